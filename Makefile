@@ -1,0 +1,49 @@
+# Needs only Python 3.11 or later and make. `make lock` also needs uv.
+PYTHON ?= python3
+VENV ?= .venv
+PEERS ?= .venv-peers
+BIN := $(VENV)/bin
+COMPILE := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
+
+.PHONY: demo test lint bench lock
+
+demo: $(VENV)/.installed
+	$(BIN)/spark demo
+
+test: $(VENV)/.installed-dev
+	$(BIN)/pytest -n 2 $(ARGS)
+
+# mypy and Django load the settings, which must not touch the developer's own installation.
+lint: $(VENV)/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports
+	export SPARK_HOME="$$(mktemp -d)" && trap 'rm -rf "$$SPARK_HOME"' EXIT && \
+	unset DATABASE_URL REDIS_URL SPARK_STORAGE_URL && \
+	$(BIN)/mypy && \
+	$(BIN)/python manage.py makemigrations --check --dry-run
+
+bench: $(VENV)/.installed $(PEERS)/.installed
+	$(BIN)/python -m benchmarks.save_emails --peers $(PEERS) $(ARGS)
+
+lock:
+	$(COMPILE) pyproject.toml --extra dev -o requirements.txt $(ARGS)
+	$(COMPILE) benchmarks/peers.in -o requirements-peers.txt $(ARGS)
+
+$(BIN)/pip $(PEERS)/bin/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+	{ echo "SPARK needs Python 3.11 or later. Name one, as in: make PYTHON=python3.11"; exit 1; }
+	$(PYTHON) -m venv $(@:/bin/pip=)
+
+# The pins are constraints, so that the demo does not wait for the development tools.
+$(VENV)/.installed: pyproject.toml requirements.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet --constraint requirements.txt --editable .
+	@touch $@
+
+$(VENV)/.installed-dev: pyproject.toml requirements.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet --constraint requirements.txt --editable '.[dev]'
+	@touch $@ $(VENV)/.installed
+
+$(PEERS)/.installed: requirements-peers.txt | $(PEERS)/bin/pip
+	$(PEERS)/bin/pip install --quiet --requirement requirements-peers.txt
+	@touch $@

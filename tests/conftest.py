@@ -1,0 +1,127 @@
+"""The fixtures that every test can use. docs/development.md lists them."""
+
+import os
+import shutil
+from contextlib import ExitStack, contextmanager, nullcontext
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import hypothesis
+import pytest
+
+from tests.support.certificates import Certificates
+from tests.support.dovecot import Dovecot
+from tests.support.installation import Installation
+from tests.support.network_guard import NetworkGuard
+from tests.support.processes import MissingProgram
+from tests.support.proxy import Proxy
+from tests.support.session import STACK
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("seeded")
+
+
+def _fail_a_skip_in_ci(report):
+    if os.environ.get("CI") == "true" and report.skipped and not hasattr(report, "wasxfail"):
+        report.outcome = "failed"
+        report.longrepr = f"CI runs every test, but this one did not run. {report.longrepr[2]}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport():
+    return _fail_a_skip_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_make_collect_report():
+    return _fail_a_skip_in_ci((yield))
+
+
+@pytest.fixture(autouse=True)
+def network_guard():
+    guard = NetworkGuard()
+    with guard.installed():
+        yield guard
+    assert not guard.refused, "The test tried to leave loopback."
+
+
+@pytest.fixture(autouse=True)
+def file_store(settings):
+    """The folder of this test's own, empty file store."""
+    with TemporaryDirectory("-files") as path:
+        store = {"BACKEND": "files.storage.DurableFolderStorage", "OPTIONS": {"location": path}}
+        settings.STORAGES = {**settings.STORAGES, "default": store}
+        yield Path(path)
+
+
+@pytest.fixture(scope="session")
+def certificates(tmp_path_factory):
+    return Certificates(tmp_path_factory.mktemp("certificates"))
+
+
+@contextmanager
+def _dovecot_or_skip(extra_config, certificate):
+    with ExitStack() as stack:
+        try:
+            server = stack.enter_context(Dovecot(extra_config, certificate))
+        except MissingProgram as error:
+            pytest.skip(str(error))
+        yield server
+
+
+@pytest.fixture(scope="session")
+def dovecot(certificates):
+    with _dovecot_or_skip("", certificates.server) as server:
+        yield server
+
+
+@pytest.fixture
+def imap_account(dovecot):
+    return dovecot.new_account()
+
+
+@pytest.fixture
+def start_dovecot(certificates):
+    """`start_dovecot("ssl = no").new_account()` gives an account on a separate server."""
+    with ExitStack() as stack:
+        yield lambda extra_config="", certificate=certificates.server: stack.enter_context(
+            _dovecot_or_skip(extra_config, certificate)
+        )
+
+
+@pytest.fixture
+def start_proxy():
+    """`start_proxy(imap_account.imap_port, drop_after=5000)` gives a running Proxy."""
+    with ExitStack() as stack:
+        yield lambda port, **options: stack.enter_context(Proxy(port, **options))
+
+
+@contextmanager
+def _installation(directory, copy_of=None):
+    template_url = copy_of and copy_of.env.get("DATABASE_URL")
+    databases = STACK.separate_databases(template_url) if STACK else nullcontext({})
+    with databases as settings, Installation(directory, **settings) as installation:
+        if copy_of:
+            shutil.copytree(copy_of.home, installation.home)
+        yield installation
+
+
+@pytest.fixture(scope="session")
+def _migrated_installation(tmp_path_factory):
+    with _installation(tmp_path_factory.mktemp("template")) as template:
+        template("runs")
+        yield template
+
+
+@pytest.fixture
+def spark(_migrated_installation, tmp_path_factory):
+    with _installation(tmp_path_factory.mktemp("spark"), _migrated_installation) as installation:
+        yield installation
+
+
+@pytest.fixture
+def unused_spark(tmp_path_factory):
+    """Like `spark`, but before its first command: no home and no tables."""
+    with _installation(tmp_path_factory.mktemp("spark")) as installation:
+        yield installation

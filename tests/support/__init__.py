@@ -1,0 +1,1 @@
+"""Servers, sample mail and other tools for the tests and benchmarks."""

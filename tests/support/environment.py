@@ -1,0 +1,21 @@
+"""Keeps tests and benchmarks away from the developer's own installation."""
+
+import os
+from pathlib import Path
+
+PROJECT_ROOT = Path(__file__).resolve().parents[2]
+
+
+def is_spark_setting(name: str) -> bool:
+    own = name.startswith("SPARK_") and name != "SPARK_TEST_STACK"
+    return own or name.startswith("CELERY_") or name in ("DATABASE_URL", "REDIS_URL")
+
+
+def child_environment(**settings: str) -> dict[str, str]:
+    """The environment for a child that runs this checkout with only the given settings."""
+    inherited = {
+        name: value
+        for name, value in os.environ.items()
+        if not is_spark_setting(name) and name not in ("DJANGO_SETTINGS_MODULE", "FORCE_COLOR")
+    }
+    return inherited | {"PYTHONPATH": str(PROJECT_ROOT)} | settings

@@ -1,0 +1,36 @@
+"""What a test process sets up before Django reads its settings, and removes when it exits."""
+
+import atexit
+import os
+from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pytest
+
+from tests.support.environment import is_spark_setting
+from tests.support.processes import MissingProgram
+from tests.support.scaled_stack import ScaledStack
+
+
+def _start_stack() -> ScaledStack | None:
+    name = os.environ.get("SPARK_TEST_STACK") or "embedded"
+    if name not in ("embedded", "scaled"):
+        raise pytest.UsageError(f"SPARK_TEST_STACK is {name!r}. Use embedded or scaled.")
+    try:
+        return _cleanup.enter_context(ScaledStack()) if name == "scaled" else None
+    except MissingProgram as error:
+        raise pytest.UsageError(f"SPARK_TEST_STACK=scaled cannot run: {error}") from None
+
+
+def isolate_environment() -> None:
+    for name in list(filter(is_spark_setting, os.environ)):
+        del os.environ[name]
+    os.environ["SPARK_HOME"] = str(HOME)
+    os.environ.update(STACK.environment if STACK else {})
+
+
+_cleanup = ExitStack()
+HOME = Path(_cleanup.enter_context(TemporaryDirectory("-spark-home")))
+atexit.register(_cleanup.close)
+STACK = _start_stack()
