@@ -1,0 +1,141 @@
+"""Turn bytes into text, whatever their charset label says."""
+
+import codecs
+import re
+from encodings.aliases import aliases
+from functools import lru_cache
+
+import webencodings
+
+WESTERN = "cp1252"
+
+# Senders name the small charset and write in the larger one that their system has.
+_SUPERSETS = {
+    "gbk": "gb18030",
+    "gb2312": "gb18030",
+    "shift_jis": "cp932",
+    "euc_kr": "cp949",
+    "euc_jp": "euc_jis_2004",
+    "iso2022_jp": "iso2022_jp_ext",
+    "iso8859-1": WESTERN,
+}
+_MULTIBYTE = ("utf", "gb", "big5", "cp932", "cp949", "cp950", "euc", "iso2022", "hz", "johab")
+_NOT_CHARSETS = ("_codec", "rot_13", "mbcs")
+_PYTHON_NAMES = {
+    re.sub("[^a-z0-9]", "", name): codec
+    for alias, codec in aliases.items()
+    if not codec.endswith(_NOT_CHARSETS)
+    for name in (alias, codec)
+} | {"cp874": "cp874", "koi8u": "koi8_u", "unicode11utf7": "utf_7"}
+_BYTE_ORDER_MARKS = {
+    codecs.BOM_UTF8: "utf-8",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+_CANDIDATES = (
+    *(WESTERN, "cp1250", "iso8859-2", "cp1251", "koi8-r", "cp1253", "cp1254", "cp1255", "cp1256"),
+    *("cp874", "cp932", "euc-jp", "gb18030", "big5", "cp949"),
+)
+_WESTERN_HEAD_START = 0.1
+_SAMPLE_BYTES = 20_000
+_HIGH_BYTE = re.compile(rb"[\x80-\xff]")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_CONTROL = re.compile("[\x01-\x1f\x7f-\x9f\u2028\u2029]+")
+
+
+class Decoder:
+    """Decodes the pieces of one text. Guessing is slow, so the first guess serves them all."""
+
+    def __init__(self) -> None:
+        self._guess = ""
+
+    def decode(self, data: bytes, label: str = "") -> str:
+        text = _as_declared(data, codec_for(label))
+        if text is None:
+            self._guess = self._guess or _guess(data)
+            text = data.decode(self._guess, "replace")
+        return storable(text.removeprefix("\ufeff"))
+
+
+def storable(text: str) -> str:
+    """Drop what databases and UTF-8 refuse."""
+    text = text.replace("\0", "")
+    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+
+
+def one_line(text: str) -> str:
+    return _CONTROL.sub(" ", text).replace("\ufeff", "").strip()
+
+
+def codec_for(label: str) -> str:
+    """Python's codec for a charset label, or "" for a label that says nothing useful."""
+    return _codec_for(label[:60].lower())
+
+
+@lru_cache(maxsize=256)
+def _codec_for(label: str) -> str:
+    words = re.findall(r"[a-z0-9][\w.:-]*", label.rpartition("=")[2].removeprefix("3d"), re.ASCII)
+    name = words[0] if words else ""
+    squeezed = re.sub("[^a-z0-9]", "", name.removeprefix("x-"))
+    python_name = _PYTHON_NAMES.get(re.sub(r"^(?:windows|win|ms|ansi)(?=\d)", "cp", squeezed))
+    if python_name == "ascii":
+        return ""
+    web = webencodings.lookup(name)
+    if web and web.name not in ("replacement", "x-user-defined"):
+        codec = web.codec_info.name
+    else:
+        codec = codecs.lookup(python_name).name if python_name else ""
+    return _SUPERSETS.get(codec, codec)
+
+
+def _as_declared(data: bytes, codec: str) -> str | None:
+    """The text, or None when neither the label nor UTF-8 fits the bytes."""
+    codec = next((c for mark, c in _BYTE_ORDER_MARKS.items() if data.startswith(mark)), codec)
+    if codec == "iso2022_jp_ext" or (codec in ("", "utf-8") and b"\x1b$B" in data):
+        return _iso_2022_jp(data)
+    # Text in a legacy charset is almost never valid UTF-8 by chance.
+    utf8_first = not data.isascii() and not codec.startswith(_MULTIBYTE)
+    order = [c for c in (("utf-8", codec) if utf8_first else (codec, "utf-8")) if c]
+    for errors in ("strict", "replace"):
+        for candidate in order:
+            try:
+                text = data.decode(candidate, errors)
+            except (UnicodeError, RuntimeError):  # the ISO 2022 codecs raise both
+                continue
+            if errors == "strict" or _slightly_damaged(text, candidate):
+                return text
+    return None
+
+
+def _slightly_damaged(text: str, codec: str) -> bool:
+    if codec != "utf-8" and not codec.startswith(_MULTIBYTE):
+        return True
+    beyond_ascii = len(text) - len(text.encode("ascii", "ignore"))
+    return text.count("\ufffd") * 2 <= beyond_ascii
+
+
+def _iso_2022_jp(data: bytes) -> str | None:
+    if not data.isascii():
+        return _as_declared(data.replace(b"\x1b", b""), "cp932")
+    try:
+        return data.decode("iso2022_jp_ext")
+    except (UnicodeError, RuntimeError):
+        # Windows adds circled digits and the like, which JIS X 0213 has in the same places.
+        return _as_declared(data.replace(b"\x1b$B", b"\x1b$(Q"), "iso2022_jp_2004")
+
+
+def _guess(data: bytes) -> str:
+    import chardet
+
+    first = _HIGH_BYTE.search(data)
+    start = max(first.start() - 200, 0) if first else 0
+    results = chardet.detect_all(
+        data[start : start + _SAMPLE_BYTES],
+        ignore_threshold=True,
+        include_encodings=_CANDIDATES,
+        compat_names=False,
+    )
+    best = max(
+        results, key=lambda r: r["confidence"] + _WESTERN_HEAD_START * (r["encoding"] == WESTERN)
+    )
+    return codec_for(best["encoding"] or "") or WESTERN

@@ -1,0 +1,58 @@
+"""A fingerprint of what an email says, which stays the same however it is packed."""
+
+import hashlib
+from collections.abc import Iterable
+from contextlib import suppress
+
+from files.mime.entity import Entity
+from files.mime.envelope import read_envelope
+from files.mime.limits import UnreadableEmail
+from files.mime.structure import read_tree
+
+_MESSAGE_LEVELS = 3  # attached messages below this are hashed as they stand
+_CHUNK = 1 << 20
+
+
+def combine(subject: str, leaf_hashes: Iterable[str]) -> str:
+    return hashlib.sha256("\0".join([subject, *leaf_hashes]).encode()).hexdigest()
+
+
+def leaf_hash(leaf: Entity, data: bytes, sha256: str = "") -> str:
+    """`sha256` is the hash of `data`, where the caller has it already."""
+    if leaf.is_message:
+        with suppress(UnreadableEmail):
+            return _message_hash(data, 0, len(data), _MESSAGE_LEVELS)
+    return content_hash(data, sha256)
+
+
+def content_hash(data: bytes, sha256: str = "") -> str:
+    if b"\0" in data:
+        return sha256 or hashlib.sha256(data).hexdigest()
+    data = data.rstrip(b"\r\n")
+    hasher, at = hashlib.sha256(), 0
+    while at < len(data):
+        end = at + _CHUNK + data.startswith(b"\r\n", at + _CHUNK - 1)
+        hasher.update(_with_lf(data[at:end]))
+        at = end
+    return hasher.hexdigest()
+
+
+def _with_lf(text: bytes) -> bytes:
+    return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+
+
+def _message_hash(raw: bytes, start: int, end: int, levels: int) -> str:
+    """A server that rebuilds an email gives its attached messages new boundaries too."""
+    envelope = read_envelope(raw, start, end)
+    hashes = [envelope.from_address, envelope.message_id]
+    for leaf in read_tree(raw, start, end).leaves():
+        if leaf.is_aside:
+            continue
+        if not leaf.is_message or levels == 1:
+            hashes.append(content_hash(leaf.decode().data))
+        elif leaf.is_encoded:
+            data = leaf.decode().data
+            hashes.append(_message_hash(data, 0, len(data), levels - 1))
+        else:
+            hashes.append(_message_hash(leaf.raw, leaf.start, leaf.end, levels - 1))
+    return combine(envelope.subject, hashes)

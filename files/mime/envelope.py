@@ -1,0 +1,84 @@
+"""What the top-level header says about an email."""
+
+import re
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+
+from files.mime.addresses import Address, read_addresses
+from files.mime.charsets import one_line, storable
+from files.mime.fields import each_field, message_header, with_line_feeds
+from files.mime.values import Envelope
+from files.mime.words import header_text
+
+_BRACKETED = re.compile(rb"<[^<>]++>")
+_COMMENT = re.compile(rb"\([^()]*+\)")
+_LONGEST_DATE = 200
+
+
+def parse_envelope(raw: bytes) -> Envelope:
+    """Read a whole message, or only some of its header fields."""
+    raw = with_line_feeds(raw)
+    return read_envelope(raw, 0, len(raw))
+
+
+def read_envelope(raw: bytes, start: int, end: int) -> Envelope:
+    found = _values(raw, start, end, ("subject", "from", "to", "cc", "message-id"))
+    sender = _sender(_first(found["from"]))
+    return Envelope(
+        subject=header_text(_first(found["subject"])),
+        sender=str(sender),
+        from_address=sender.address.lower(),
+        to=_recipients(found["to"]),
+        cc=_recipients(found["cc"]),
+        message_id=identifier(_first(found["message-id"])),
+    )
+
+
+def arrival_time(raw: bytes) -> datetime | None:
+    """The date of the top Received field, else of Date, in UTC."""
+    raw = with_line_feeds(raw)
+    found = _values(raw, 0, len(raw), ("received", "date"))
+    return _date(_first(found["received"])) or _date(_first(found["date"]))
+
+
+def identifier(value: bytes) -> str:
+    """A Message-ID or Content-ID as it was sent, without the comments around it."""
+    bracketed = _BRACKETED.search(value)
+    text = (bracketed[0] if bracketed else value).decode("utf-8", "backslashreplace")
+    return one_line(storable(text))
+
+
+def _values(raw: bytes, start: int, end: int, names: Iterable[str]) -> dict[str, list[bytes]]:
+    found: dict[str, list[bytes]] = {name: [] for name in names}
+    start, end, _ = message_header(raw, start, end)
+    for name, value in each_field(raw, start, end):
+        if value and name in found:
+            found[name].append(value)
+    return found
+
+
+def _first(values: list[bytes]) -> bytes:
+    return values[0] if values else b""
+
+
+def _sender(value: bytes) -> Address:
+    fallback = None
+    for address in read_addresses(value):
+        if "@" in address.address:
+            return address
+        fallback = fallback or address
+    return fallback or Address("", "")
+
+
+def _recipients(values: list[bytes]) -> str:
+    return ", ".join(map(str, read_addresses(b", ".join(values))))
+
+
+def _date(value: bytes) -> datetime | None:
+    text = _COMMENT.sub(b" ", value).rpartition(b";")[2].strip()[:_LONGEST_DATE]
+    try:
+        moment = parsedate_to_datetime(text.decode("latin-1"))
+        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    except (ValueError, OverflowError, IndexError):
+        return None
