@@ -1,0 +1,1 @@
+"""Benchmarks: a package for each, and the modules that they share."""

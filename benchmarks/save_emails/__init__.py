@@ -1,0 +1,1 @@
+"""Saving a mailbox from Dovecot, beside other tools that do so."""

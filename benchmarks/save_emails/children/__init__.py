@@ -1,0 +1,1 @@
+"""One program for each contender. Each imports only what its own environment has."""
