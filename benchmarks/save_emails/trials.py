@@ -40,7 +40,7 @@ class Trial(NamedTuple):
     account: MailAccount
     port: int
     directory: Path
-    count: int
+    emails: int
 
 
 class Bench:
@@ -113,7 +113,7 @@ class Bench:
         os.sync()  # Nobody waits for the writes of the contender before.
         measurement = run_child(python, module, job, trial.directory, env)
         fetched = self._fetched_so_far(account) - before
-        if not rerun and fetched < trial.count:
+        if not rerun and fetched < trial.emails:
             raise BenchmarkFailed(f"Dovecot counted only {fetched} fetches by {contender.label}.")
         return measurement, fetched
 
@@ -130,8 +130,8 @@ class Bench:
 
     def _check_saved(self, contender: Contender, trial: Trial) -> None:
         emails, file_hashes = contender.find_saved(trial.directory)
-        if emails != trial.count:
-            raise BenchmarkFailed(f"{contender.label} saved {emails} emails, not {trial.count}.")
-        wanted = set().union(*self._attachment_hashes[: trial.count])
+        if emails != trial.emails:
+            raise BenchmarkFailed(f"{contender.label} saved {emails} emails, not {trial.emails}.")
+        wanted = set().union(*self._attachment_hashes[: trial.emails])
         if file_hashes is not None and (missing := wanted - file_hashes):
             raise BenchmarkFailed(f"{contender.label} lost or altered {len(missing)} attachments.")
