@@ -1,0 +1,46 @@
+import math
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from core.errors import SparkError
+
+
+class OutOfTime(SparkError):
+    pass
+
+
+class Deadline:
+    """Threads cannot be killed, so long work asks this how much time it has left."""
+
+    def __init__(self, seconds: float = math.inf) -> None:
+        self.seconds = seconds
+        self._at = time.monotonic() + seconds
+
+    @property
+    def remaining(self) -> float:
+        return max(0.0, self._at - time.monotonic())
+
+    def check(self) -> None:
+        if not self.remaining:
+            raise OutOfTime(f"The time limit of {self.seconds:g} seconds ran out.")
+
+    def timeout(self, at_most: float) -> float:
+        """How long one wait may take."""
+        self.check()
+        return min(at_most, self.remaining + 0.01)
+
+    @contextmanager
+    def interrupting(self, interrupt: Callable[[], object]) -> Iterator[None]:
+        """Break off a wait that no timeout ends, such as a slow download."""
+        if math.isinf(self.seconds):
+            yield
+            return
+        timer = threading.Timer(self.remaining + 0.01, interrupt)
+        timer.daemon = True
+        timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()

@@ -1,0 +1,84 @@
+from zoneinfo import available_timezones
+
+from django.contrib.auth.models import AbstractUser
+from django.core.exceptions import ValidationError
+from django.db import models
+from django.utils import timezone
+
+
+class Role(models.TextChoices):
+    ADMIN = "admin"
+    EDITOR = "editor"
+    VIEWER = "viewer"
+
+
+class User(AbstractUser):
+    role = models.CharField(max_length=10, choices=Role, default=Role.VIEWER)
+
+    def save(self, *args: object, **kwargs: object) -> None:
+        # The role alone decides who gets into Django admin.
+        if self._state.adding and self.is_superuser:
+            self.role = Role.ADMIN
+        self.is_staff = self.is_superuser = self.is_admin
+        super().save(*args, **kwargs)  # type: ignore[arg-type]
+
+    @property
+    def is_admin(self) -> bool:
+        return self.role == Role.ADMIN
+
+    @property
+    def can_edit(self) -> bool:
+        return self.role in (Role.ADMIN, Role.EDITOR)
+
+
+def validate_time_zone(name: str) -> None:
+    if name not in available_timezones():
+        raise ValidationError("Use a name like Europe/London.")
+
+
+class Workspace(models.Model):
+    """The settings of the installation. There is one row."""
+
+    time_zone = models.CharField(max_length=64, default="UTC", validators=[validate_time_zone])
+    blocked_extensions = models.TextField(
+        blank=True,
+        help_text="Attachments of these types are not saved. Separate them with spaces.",
+    )
+    served_at = models.CharField(max_length=300, default="http://127.0.0.1:8000", editable=False)
+
+    def __str__(self) -> str:
+        return "Workspace"
+
+    @classmethod
+    def current(cls) -> "Workspace":
+        return cls.objects.get_or_create(pk=1)[0]
+
+
+class Event(models.Model):
+    """Something that happened, written in the transaction that made it happen."""
+
+    kind = models.CharField(max_length=50)
+    key = models.CharField(max_length=200)
+    payload = models.JSONField(default=dict)
+    cause = models.JSONField(default=dict, help_text="The run and the workflows that led to it.")
+    pending = models.BooleanField(default=True, help_text="It has yet to be offered to triggers.")
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["kind", "key"], name="event_happens_once")]
+        indexes = [
+            models.Index(fields=["id"], condition=models.Q(pending=True), name="pending_events")
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.key}"
+
+
+class Heartbeat(models.Model):
+    """When a process of each role last showed that it is alive."""
+
+    role = models.CharField(max_length=50, primary_key=True)
+    seen_at = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return self.role

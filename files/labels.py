@@ -1,0 +1,33 @@
+from collections.abc import Collection, Iterable
+
+from core.errors import InvalidInput
+from core.text import folded
+from files.models import File, Label
+
+
+def find_labels(names: Iterable[str]) -> tuple[list[Label], list[str]]:
+    """The labels with these names, in any case, and the names that are no label."""
+    known = {folded(label.name): label for label in Label.objects.all()}
+    wanted = {folded(name): name for name in names}
+    found = [known[key] for key in wanted if key in known]
+    return found, [name for key, name in wanted.items() if key not in known]
+
+
+def create_label(name: str) -> Label:
+    name = " ".join(name.split())
+    if not 0 < len(name) <= 100 or not name.isprintable():
+        raise InvalidInput("A label's name has 1 to 100 characters.", field="name")
+    found, _ = find_labels([name])
+    return found[0] if found else Label.objects.get_or_create(name=name)[0]
+
+
+def put_labels(file_ids: Collection[int], labels: Collection[Label]) -> set[tuple[int, int]]:
+    """Label the files, and give the (file, label) pairs that are new."""
+    if not labels or not file_ids:
+        return set()
+    link = File.labels.through
+    there = set(link.objects.filter(file__in=file_ids).values_list("file_id", "label_id"))
+    new = {(file_id, label.pk) for file_id in file_ids for label in labels} - there
+    links = [link(file_id=file_id, label_id=label_id) for file_id, label_id in sorted(new)]
+    link.objects.bulk_create(links, ignore_conflicts=True)
+    return new

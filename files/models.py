@@ -1,0 +1,56 @@
+from django.db import models
+from django.utils import timezone
+
+from core.models import User
+from vaults.models import Vault
+
+
+class Blob(models.Model):
+    """Bytes in the file store, kept once however many files and emails share them."""
+
+    sha256 = models.CharField(max_length=64, primary_key=True)
+    size = models.BigIntegerField()
+
+    def __str__(self) -> str:
+        return self.sha256
+
+
+class Label(models.Model):
+    name = models.CharField(max_length=100, unique=True)
+
+    class Meta:
+        ordering = ["name"]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class FileQuerySet(models.QuerySet["File"]):
+    def visible_to(self, user: User | None) -> "FileQuerySet":
+        return self.filter(vault__in=Vault.objects.visible_to(user))
+
+
+class File(models.Model):
+    blob = models.ForeignKey(Blob, models.PROTECT, related_name="files")
+    name = models.CharField(max_length=255)
+    content_type = models.CharField(max_length=255)
+    vault = models.ForeignKey(Vault, models.PROTECT, related_name="files")
+    parent = models.ForeignKey(
+        "self",
+        models.PROTECT,
+        null=True,
+        blank=True,
+        related_name="contents",
+        help_text="The container that it was unpacked from.",
+    )
+    labels = models.ManyToManyField(Label, blank=True, related_name="files")
+    event_key = models.CharField(
+        max_length=64,
+        help_text="The key of its File Received event. A copy that is saved anew has the same.",
+    )
+    created_at = models.DateTimeField(default=timezone.now)
+
+    objects = FileQuerySet.as_manager()
+
+    def __str__(self) -> str:
+        return self.name

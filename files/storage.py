@@ -1,0 +1,42 @@
+import os
+import tempfile
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from django.core.files.storage import FileSystemStorage
+
+from core.private_files import sync
+
+# Syncs that wait side by side share the file system's journal commits.
+SYNCS_AT_ONCE = 16
+
+
+class DurableFolderStorage(FileSystemStorage):
+    """A folder in which a name, once it exists, always holds all of its bytes."""
+
+    def save_durably(self, contents: Mapping[str, bytes]) -> None:
+        root = Path(self.location)
+        staging = root / "staging"
+        staging.mkdir(mode=0o700, parents=True, exist_ok=True)
+        paths = {root / name: data for name, data in contents.items()}
+        folders = {path.parent for path in paths}
+        with (
+            tempfile.TemporaryDirectory(dir=staging) as scratch,
+            ThreadPoolExecutor(SYNCS_AT_ONCE) as pool,
+        ):
+            staged = {path: Path(scratch, path.name) for path in paths if not path.exists()}
+            for path, draft in staged.items():
+                _write(draft, paths[path])
+            list(pool.map(sync, staged.values()))
+            for folder in folders:
+                folder.mkdir(mode=0o700, exist_ok=True)
+            for path, draft in staged.items():
+                draft.replace(path)
+            # Also for names that were there: whoever wrote them may have died before this step.
+            list(pool.map(sync, [*folders, root]))
+
+
+def _write(path: Path, data: bytes) -> None:
+    with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+        file.write(data)

@@ -1,0 +1,58 @@
+from core.models import User
+from ingestion.mailboxes import mailbox_named
+from ingestion.saving.job import Caps
+from ingestion.saving.save import Origin, save
+from ingestion.saving.settings import SaveAllEmailsSettings, SaveEmailsSettings, Selection
+from ingestion.sources.base import SOURCES, find_folder
+from workflows.engine.step import Step
+from workflows.models import Queue
+from workflows.registry import Action
+
+EXAMINED_A_RUN = 1000
+
+
+def _origin(settings: Selection, user: User | None, for_workflow: bool = True) -> Origin:
+    mailbox = mailbox_named(settings.mailbox, user, for_workflow=for_workflow)
+    return Origin(mailbox, SOURCES[mailbox.kind], lambda all: [find_folder(all, settings.folder)])
+
+
+def _origin_for(settings: Selection, step: Step) -> Origin:
+    origin = _origin(settings, step.run.user, for_workflow=step.run.of_workflow)
+    if origin.mailbox.connection is None and not origin.mailbox.on:
+        step.warn("The Mailbox is off, so it holds only what came before that.")
+    return origin
+
+
+def _check(settings: Selection, user: User | None) -> None:
+    _origin(settings, user).target(settings)
+
+
+def _save_emails(settings: SaveEmailsSettings, step: Step) -> None:
+    caps = Caps(saves=settings.max_emails, examined=EXAMINED_A_RUN)
+    save(step, _origin_for(settings, step), settings, settings, caps=caps)
+
+
+def _save_all_emails(settings: SaveAllEmailsSettings, step: Step) -> None:
+    quiet = not settings.trigger_workflows
+    save(step, _origin_for(settings, step), settings, settings, quiet=quiet)
+
+
+SAVE_EMAILS = Action(
+    name="save_emails",
+    label="Save Emails",
+    group="Data",
+    description="Saves a mailbox's emails as records and their attachments as files, once each.",
+    settings=SaveEmailsSettings,
+    perform=_save_emails,
+    check=_check,
+)
+SAVE_ALL_EMAILS = Action(
+    name="save_all_emails",
+    label="Save All Emails",
+    group="Data",
+    description="Save Emails without its caps, for a mailbox's history.",
+    settings=SaveAllEmailsSettings,
+    perform=_save_all_emails,
+    check=_check,
+    queue=Queue.BACKFILLS,
+)

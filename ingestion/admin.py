@@ -1,0 +1,35 @@
+from core.admin import show
+from ingestion import models
+
+show(models.Mailbox, "name", "kind", exclude=["local_part"], vault_path="connection__vault")
+show(models.Delivery, "id", "received", "mail_from", exclude=["recipient"])
+show(
+    models.SavedEmail,
+    "subject",
+    "sender",
+    "received",
+    "object",
+    search_fields=["subject", "sender"],
+    vault_path="object__vault",
+)
+show(models.Attachment, "name", "email", "reason", vault_path="email__object__vault")
+show(models.Folder, "mailbox", "name", exclude=["cursor"], vault_path="mailbox__connection__vault")
+show(
+    models.Listed,
+    "provider_id",
+    "folder",
+    "received",
+    "gone",
+    vault_path="folder__mailbox__connection__vault",
+)
+show(models.Ledger, "folder", "object", vault_path="object__vault")
+show(
+    models.Outcome,
+    "provider_id",
+    "ledger",
+    "fate",
+    "reason",
+    "retry_at",
+    list_filter=["fate"],
+    vault_path="ledger__object__vault",
+)

@@ -1,0 +1,48 @@
+"""The workspace's own Mailbox: on, off, and its address."""
+
+import base64
+import secrets
+
+from django.conf import settings
+from django.db.models import QuerySet
+
+from ingestion.models import Mailbox
+
+
+def workspace_mailbox() -> Mailbox:
+    return Mailbox.objects.get_or_create(kind="workspace", connection=None)[0]
+
+
+def address_of(mailbox: Mailbox) -> str:
+    """Empty until the Mailbox is first turned on."""
+    return f"{mailbox.local_part}@{settings.MAIL_DOMAIN}" if mailbox.local_part else ""
+
+
+def _new_local_part() -> str:
+    # 120 bits, in one case: mail servers may change an address's case.
+    return "in-" + base64.b32encode(secrets.token_bytes(15)).decode().lower()
+
+
+def _row() -> QuerySet[Mailbox]:
+    return Mailbox.objects.filter(pk=workspace_mailbox().pk)
+
+
+def turn_on() -> None:
+    _row().filter(local_part="").update(local_part=_new_local_part())
+    _row().update(on=True)
+
+
+def turn_off() -> None:
+    _row().update(on=False)
+
+
+def rotate() -> None:
+    _row().update(local_part=_new_local_part())
+
+
+def takes_mail_for(recipient: str) -> bool:
+    mailbox = workspace_mailbox()
+    given, own = (
+        text.lower().encode(errors="replace") for text in (recipient, address_of(mailbox))
+    )
+    return mailbox.on and secrets.compare_digest(given, own)

@@ -1,0 +1,52 @@
+"""Takes a message into the workspace's Mailbox: store first, parse later."""
+
+import hashlib
+from datetime import timedelta
+
+from django.db import transaction
+from django.utils import timezone
+
+from files import blobs
+from files.mime import split_message
+from ingestion.mailbox.address import workspace_mailbox
+from ingestion.models import Delivery
+
+MAX_BYTES = 50 * 1024 * 1024
+# A relay adds headers of its own at each try, so only the author's are compared.
+AUTHORS_HEADERS = {"message-id", "date", "from", "to", "cc", "subject", "content-disposition"}
+UNSTAMPED_REDELIVERY = timedelta(minutes=30)
+
+
+def deliver(raw: bytes, mail_from: str, recipient: str) -> Delivery:
+    """When this returns, the message is durable. A redelivery gives the first delivery."""
+    mailbox = workspace_mailbox()
+    digest, stamped = _digest(raw)
+    if earlier := mailbox.deliveries.filter(digest=digest).first():
+        if stamped or timezone.now() - earlier.received < UNSTAMPED_REDELIVERY:
+            return earlier
+        # Nothing in it tells today's from yesterday's, and no sender retries this late by choice.
+        retired = hashlib.sha256(f"{digest} {earlier.pk}".encode()).hexdigest()
+        mailbox.deliveries.filter(pk=earlier.pk).update(digest=retired)
+    (blob,) = blobs.store({blobs.sha256_of(raw): raw})
+    details = {"blob": blob, "mail_from": _text(mail_from), "recipient": _text(recipient)}
+    with transaction.atomic():
+        blobs.register([blob])
+        return mailbox.deliveries.get_or_create(digest=digest, defaults=details)[0]
+
+
+def _digest(raw: bytes) -> tuple[str, bool]:
+    """What a redelivery shares with the first, and whether that holds an id or a time."""
+    fields, body_at = split_message(raw)
+    names = {name for name, _ in fields}
+    if names & {"message-id", "date"}:
+        fields = sorted(field for field in fields if field[0] in AUTHORS_HEADERS)
+    digest = hashlib.sha256()
+    for name, value in fields:
+        digest.update(b"%b:%b\n" % (name.encode(), b" ".join(value.split())))
+    digest.update(b"\n")
+    digest.update(raw[body_at:].replace(b"\r\n", b"\n").rstrip(b"\n"))
+    return digest.hexdigest(), bool(names & {"message-id", "date", "received"})
+
+
+def _text(address: str) -> str:
+    return address.replace("\0", "").encode(errors="replace").decode()

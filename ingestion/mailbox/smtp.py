@@ -1,0 +1,109 @@
+"""The Mailbox's SMTP listener. It takes mail for one address and relays nothing."""
+
+import asyncio
+import logging
+import socket
+import ssl
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from aiosmtpd.smtp import SMTP, Envelope, Session
+from django.conf import settings
+from django.db import connection
+
+from core.errors import SparkError
+from ingestion.mailbox.address import takes_mail_for
+from ingestion.mailbox.delivery import MAX_BYTES, deliver
+
+T = TypeVar("T")
+logger = logging.getLogger(__name__)
+
+MAX_SESSIONS = 50
+TRY_LATER = "451 4.3.0 The message cannot be stored just now; try again later"
+
+
+async def _off_the_loop(work: Callable[..., T], *args: Any) -> T:
+    def run() -> T:
+        try:
+            return work(*args)
+        except Exception:
+            connection.close()  # It may be broken, and the next try deserves a new one.
+            raise
+
+    return await asyncio.to_thread(run)
+
+
+class _Handler:
+    async def handle_RCPT(
+        self, server: SMTP, session: Session, envelope: Envelope, address: str, options: list[str]
+    ) -> str:
+        if not await _off_the_loop(takes_mail_for, address):
+            return "550 5.1.1 No such mailbox here"
+        envelope.rcpt_tos[:] = [address]
+        return "250 2.1.5 OK"
+
+    async def handle_DATA(self, server: SMTP, session: Session, envelope: Envelope) -> str:
+        raw = envelope.original_content or b""
+        try:
+            await _off_the_loop(deliver, raw, envelope.mail_from or "", envelope.rcpt_tos[0])
+        except Exception as error:
+            return await self.handle_exception(error)
+        return "250 2.0.0 Stored"
+
+    async def handle_exception(self, error: Exception) -> str:
+        # Left alone, aiosmtpd would answer a permanent 500, and the sender would give up.
+        logger.error("The Mailbox asked a sender to try later: %s", error)
+        return TRY_LATER
+
+
+class _Session(SMTP):
+    # Real mail has lines of any length, and mail with bare LF is all one line.
+    line_length_limit = MAX_BYTES
+    open_sessions: set["_Session"] = set()
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        super().connection_made(transport)
+        self.open_sessions.add(self)
+        if len(self.open_sessions) > MAX_SESSIONS and isinstance(transport, asyncio.Transport):
+            transport.write(b"421 4.3.2 Too many connections; try again later\r\n")
+            transport.close()
+
+    def connection_lost(self, error: Exception | None) -> None:
+        self.open_sessions.discard(self)
+        super().connection_lost(error)
+
+    def data_received(self, data: bytes) -> None:
+        # Time out on silence, not on a slow upload.
+        self._reset_timeout()
+        super().data_received(data)
+
+
+def _tls_context() -> ssl.SSLContext | None:
+    if not settings.SMTP_CERTIFICATE:
+        return None
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    try:
+        context.load_cert_chain(settings.SMTP_CERTIFICATE, settings.SMTP_KEY or None)
+    except OSError as error:
+        raise SparkError(
+            f"The SMTP certificate or its key cannot be loaded ({error}). "
+            "Check SPARK_SMTP_CERTIFICATE and SPARK_SMTP_KEY."
+        ) from None
+    return context
+
+
+async def listen(listener: socket.socket) -> asyncio.Server:
+    handler, tls = _Handler(), _tls_context()
+
+    def session() -> SMTP:
+        return _Session(
+            handler,
+            data_size_limit=MAX_BYTES,
+            enable_SMTPUTF8=True,
+            hostname=settings.MAIL_DOMAIN,
+            ident="SPARK",
+            tls_context=tls,
+            auth_exclude_mechanism=["LOGIN", "PLAIN"],
+        )
+
+    return await asyncio.get_running_loop().create_server(session, sock=listener)

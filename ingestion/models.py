@@ -1,0 +1,206 @@
+from django.db import models
+from django.utils import timezone
+
+from core.models import User
+from core.text import fingerprint
+from files.models import Blob, File
+from tables.models import DataObject
+from vaults.models import Connection, Vault
+from workflows.models import Run
+
+
+class Mailbox(models.Model):
+    """Somewhere to read mail from: a connection, the workspace's own Mailbox, or the disk."""
+
+    kind = models.CharField(max_length=30)
+    connection = models.OneToOneField(Connection, models.CASCADE, null=True, blank=True)
+    local_part = models.CharField(
+        max_length=64, blank=True, help_text="Of the address of the workspace's Mailbox."
+    )
+    on = models.BooleanField(default=False)
+
+    class Meta:
+        verbose_name_plural = "mailboxes"
+        constraints = [
+            models.UniqueConstraint(
+                fields=["kind"], condition=models.Q(connection=None), name="one_built_in_mailbox"
+            )
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def name(self) -> str:
+        return self.connection.name if self.connection else self.kind
+
+    @property
+    def vault(self) -> Vault:
+        return self.connection.vault if self.connection else Vault.default()
+
+
+class Delivery(models.Model):
+    """A message that the workspace's Mailbox has accepted."""
+
+    mailbox = models.ForeignKey(Mailbox, models.PROTECT, related_name="deliveries")
+    blob = models.ForeignKey(Blob, models.PROTECT, related_name="deliveries")
+    digest = models.CharField(max_length=64, help_text="The same for a redelivery.")
+    mail_from = models.TextField(blank=True)
+    recipient = models.TextField(blank=True)
+    received = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        verbose_name_plural = "deliveries"
+        constraints = [models.UniqueConstraint(fields=["mailbox", "digest"], name="delivered_once")]
+
+    def __str__(self) -> str:
+        return f"Delivery {self.pk}"
+
+
+class SavedEmailQuerySet(models.QuerySet["SavedEmail"]):
+    def visible_to(self, user: User | None) -> "SavedEmailQuerySet":
+        return self.filter(object__in=DataObject.objects.visible_to(user))
+
+    def current(self) -> "SavedEmailQuerySet":
+        return self.filter(archived_at=None)
+
+
+class SavedEmail(models.Model):
+    object = models.ForeignKey(DataObject, models.PROTECT, related_name="emails", db_index=False)
+    key = models.CharField(max_length=64, help_text="A hash of Message-ID, sender and arrival.")
+    digest = models.CharField(max_length=64, help_text="A hash of the content.")
+    original = models.ForeignKey(Blob, models.PROTECT, related_name="emails")
+    archived_at = models.DateTimeField(null=True, blank=True)
+
+    subject = models.TextField(blank=True)
+    sender = models.TextField("from", blank=True)
+    from_address = models.TextField(blank=True)
+    to = models.TextField(blank=True)
+    cc = models.TextField(blank=True)
+    received = models.DateTimeField()
+    message_id = models.TextField("message ID", blank=True)
+    connector = models.CharField(max_length=30)
+    account = models.TextField(blank=True)
+    folder = models.TextField(blank=True)
+    link = models.TextField(blank=True)
+
+    mailbox = models.ForeignKey(Mailbox, models.SET_NULL, null=True, blank=True)
+    run = models.ForeignKey(Run, models.SET_NULL, null=True, blank=True, related_name="emails")
+    saved_at = models.DateTimeField(default=timezone.now)
+    # Last, so that SQLite reads the other columns without walking through a long text.
+    body = models.TextField(blank=True)
+
+    objects = SavedEmailQuerySet.as_manager()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["object", "key", "digest"],
+                condition=models.Q(archived_at=None),
+                name="saved_once",
+            )
+        ]
+        indexes = [models.Index(fields=["object", "received"])]
+
+    def __str__(self) -> str:
+        return self.subject or "(no subject)"
+
+    @property
+    def shown_key(self) -> str:
+        """The digest stands in for a missing Message-ID."""
+        return self.key if self.message_id else fingerprint(self.key, self.digest)
+
+
+class Attachment(models.Model):
+    """One part of an email: saved as a file, or not saved for a reason."""
+
+    email = models.ForeignKey(SavedEmail, models.CASCADE, related_name="attachments")
+    name = models.CharField(max_length=255)
+    sha256 = models.CharField(max_length=64)
+    file = models.OneToOneField(File, models.PROTECT, null=True, blank=True)
+    reason = models.TextField(blank=True)
+
+    class Meta:
+        ordering = ["pk"]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Folder(models.Model):
+    """A folder of a mailbox, and how far its listing has come."""
+
+    mailbox = models.ForeignKey(Mailbox, models.CASCADE, related_name="folders")
+    key = models.CharField(max_length=64, help_text="A hash of the account and the folder's id.")
+    name = models.TextField(blank=True)
+    cursor = models.TextField(blank=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["mailbox", "key"], name="folder_key")]
+
+    def __str__(self) -> str:
+        return f"{self.mailbox} {self.name}"
+
+
+class Listed(models.Model):
+    """A message that a folder's listing has shown."""
+
+    folder = models.ForeignKey(Folder, models.CASCADE, related_name="listed", db_index=False)
+    provider_id = models.TextField()
+    received = models.DateTimeField()
+    size = models.BigIntegerField()
+    gone = models.BooleanField(default=False)
+
+    class Meta:
+        verbose_name = "listed message"
+        constraints = [
+            models.UniqueConstraint(fields=["folder", "provider_id"], name="listed_once")
+        ]
+
+    def __str__(self) -> str:
+        return self.provider_id
+
+
+class Ledger(models.Model):
+    """One way of reading a folder: into this data object, with these settings."""
+
+    folder = models.ForeignKey(Folder, models.CASCADE, related_name="ledgers")
+    object = models.ForeignKey(DataObject, models.CASCADE, related_name="ledgers")
+    fingerprint = models.CharField(max_length=64)
+    settings = models.JSONField()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["folder", "object", "fingerprint"], name="one_ledger")
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.folder} into {self.object}"
+
+
+class Fate(models.TextChoices):
+    SAVED = "saved"
+    LEFT_OUT = "left_out"
+    FAILED = "failed"
+
+
+class Outcome(models.Model):
+    """What became of a listed message."""
+
+    ledger = models.ForeignKey(Ledger, models.CASCADE, related_name="outcomes", db_index=False)
+    provider_id = models.TextField()
+    fate = models.CharField(max_length=10, choices=Fate)
+    reason = models.TextField(blank=True, help_text="The filter that left it out, or the fault.")
+    email = models.ForeignKey(
+        SavedEmail, models.CASCADE, null=True, blank=True, related_name="outcomes"
+    )
+    failures = models.PositiveIntegerField(default=0)
+    retry_at = models.DateTimeField(null=True, blank=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["ledger", "provider_id"], name="one_outcome")
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.provider_id}: {self.fate}"

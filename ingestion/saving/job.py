@@ -1,0 +1,52 @@
+from dataclasses import dataclass, field
+from typing import Any
+
+from files.models import Label
+from ingestion.models import Mailbox
+from ingestion.saving.filters import MailFilter
+from ingestion.saving.settings import Keeping
+from tables.models import DataObject
+from workflows.engine.step import Step
+
+
+@dataclass(frozen=True)
+class Caps:
+    saves: int
+    examined: int
+
+
+@dataclass(frozen=True)
+class Job:
+    """One reading of a mailbox, with every name in its settings looked up."""
+
+    step: Step
+    mailbox: Mailbox
+    connector: str
+    account: str
+    target: DataObject
+    filter: MailFilter
+    keeping: Keeping
+    labels: list[Label]
+    blocked: frozenset[str]
+    caps: Caps | None
+    quiet: bool
+
+    def ledger_settings(self) -> dict[str, Any]:
+        """Change any of these, and every message deserves another look."""
+        return self.filter.lasting() | {
+            "save_attachments": self.keeping.save_attachments,
+            "labels": sorted(label.pk for label in self.labels),
+            "blocked": sorted(self.blocked),
+        }
+
+
+@dataclass
+class Tally:
+    saved: int = 0
+    already_saved: int = 0
+    left_out: int = 0
+    failed: int = 0
+    awaiting_retry: int = 0
+    stopped_by: str = ""
+    timed_out: bool = False
+    failures: list[dict[str, Any]] = field(default_factory=list)

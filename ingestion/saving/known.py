@@ -1,0 +1,49 @@
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+
+from files import blobs
+from files.mime import UnreadableEmail, parse
+from ingestion.models import SavedEmail
+from ingestion.saving.plan import Plan
+from tables.models import DataObject
+
+
+class KnownEmails:
+    """Tells which emails a data object already holds."""
+
+    def __init__(self, target: DataObject) -> None:
+        self._records = SavedEmail.objects.current().filter(object=target.pk or 0)
+        self._digests_today: dict[str, str] = {}
+
+    def keys_among(self, keys: Iterable[str]) -> set[str]:
+        return set(self._records.filter(key__in=set(keys)).values_list("key", flat=True))
+
+    def find(self, plans: Collection[Plan], *, reread: bool) -> dict[Plan, SavedEmail]:
+        """With `reread`, also a record whose digest came from an earlier parser.
+
+        What that finds is remembered, so a transaction need not read the file store.
+        """
+        by_key = defaultdict(list)
+        columns = ("key", "digest", "original", "run")
+        for record in self._records.filter(key__in={plan.key for plan in plans}).only(*columns):
+            by_key[record.key].append(record)
+        found = {plan: self._match(plan, by_key[plan.key], reread) for plan in plans}
+        return {plan: record for plan, record in found.items() if record}
+
+    def _match(self, plan: Plan, records: list[SavedEmail], reread: bool) -> SavedEmail | None:
+        digest = plan.email.digest
+        if same := next((record for record in records if record.digest == digest), None):
+            return same
+        for record in records:
+            if reread and record.original_id not in self._digests_today:
+                self._digests_today[record.original_id] = _digest_again(record)
+            if self._digests_today.get(record.original_id) == digest:
+                return record
+        return None
+
+
+def _digest_again(record: SavedEmail) -> str:
+    try:
+        return parse(blobs.read(record.original_id)).digest
+    except (blobs.BytesMissing, UnreadableEmail):
+        return record.digest

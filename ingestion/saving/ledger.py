@@ -1,0 +1,161 @@
+"""What a folder holds, and what became of each message. A dry run reads it and writes nothing."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.utils import timezone
+
+from core.iterables import batched
+from core.text import fingerprint
+from ingestion.models import Fate, Folder, Ledger, Listed, Outcome
+from ingestion.saving.job import Job
+from ingestion.sources.base import Listing, MailFolder, MailSource, Ref
+
+ROWS_A_WRITE = 2000
+# The next run tries again, then after these waits; the last one repeats.
+RETRY_WAITS = [timedelta(minutes=minutes) for minutes in (0, 1, 5, 30, 120, 360, 1440)]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    ref: Ref
+    fate: Fate
+    reason: str = ""
+    email_id: int | None = None
+
+
+class FolderLedger:
+    def __init__(self, job: Job, source: MailSource, folder: MailFolder) -> None:
+        self._job, self._source, self.folder = job, source, folder
+        self._row, self._ledger = self._rows()
+        self._listed = Listed.objects.filter(folder=self._row.pk or 0, gone=False)
+        self._outcomes = Outcome.objects.filter(ledger=self._ledger.pk or 0)
+        # What the listing changed, kept here because a dry run cannot write it down.
+        self._arrived: dict[str, Ref] = {}
+        self._gone: set[str] = set()
+
+    def _rows(self) -> tuple[Folder, Ledger]:
+        job, settings = self._job, self._job.ledger_settings()
+        where: dict[str, Any] = {
+            "mailbox": job.mailbox,
+            "key": fingerprint(self._source.identity, self.folder.id),
+        }
+        how = {"object_id": job.target.pk, "fingerprint": fingerprint(settings)}
+        if job.step.dry_run:
+            row = Folder.objects.filter(**where).first() or Folder()
+            return row, Ledger.objects.filter(folder=row.pk or 0, **how).first() or Ledger()
+        with job.step.transaction():
+            row, _ = Folder.objects.update_or_create(**where, defaults={"name": self.folder.name})
+            return row, row.ledgers.get_or_create(**how, defaults={"settings": settings})[0]
+
+    def refresh(self) -> None:
+        """Ask the source what is new in the folder."""
+        listing = self._source.listing(self.folder, self._row.cursor)
+        if listing.present is not None:
+            known = set(self._listed.values_list("provider_id", flat=True))
+            if listing.present - known - {ref.id for ref in listing.refs}:
+                listing = self._source.listing(self.folder, "")  # The cursor skipped something.
+            self._gone = known - (listing.present or set())
+        self._arrived = {ref.id: ref for ref in listing.refs}
+        if not self._job.step.dry_run:
+            self._write_down(listing)
+            self._arrived = {}
+
+    def _write_down(self, listing: Listing) -> None:
+        for refs in batched(self._arrived.values(), ROWS_A_WRITE):
+            rows = [
+                Listed(folder=self._row, provider_id=ref.id, received=ref.received, size=ref.size)
+                for ref in sorted(refs, key=lambda ref: ref.id)
+            ]
+            with self._job.step.transaction():
+                self._lock()
+                Listed.objects.bulk_create(
+                    rows,
+                    update_conflicts=True,
+                    unique_fields=["folder", "provider_id"],
+                    update_fields=["received", "size", "gone"],
+                )
+        with self._job.step.transaction():
+            # If another run has moved the cursor, its view of what is gone may be the newer.
+            unmoved = Folder.objects.filter(pk=self._row.pk, cursor=self._row.cursor)
+            if unmoved.update(cursor=listing.cursor):
+                for ids in batched(self._gone, ROWS_A_WRITE):
+                    self._listed.filter(provider_id__in=ids).update(gone=True)
+
+    def _lock(self) -> None:
+        Folder.objects.select_for_update(no_key=True).values("pk").get(pk=self._row.pk)
+
+    def _settled(self) -> Q:
+        settled = Q(fate=Fate.LEFT_OUT) | Q(fate=Fate.FAILED, retry_at__gt=timezone.now())
+        return settled | Q(fate=Fate.SAVED) if self._job.keeping.skip_already_saved else settled
+
+    def _in_window(self) -> QuerySet[Listed]:
+        return self._listed.filter(received__range=self._job.filter.window())
+
+    def pending(self) -> list[Ref]:
+        """The messages in the date range that this run may have to look at."""
+        settled = self._outcomes.filter(self._settled())
+        rows = self._in_window().exclude(
+            Exists(settled.filter(provider_id=OuterRef("provider_id")))
+        )
+        refs = {
+            row[0]: Ref(self.folder.id, *row)
+            for row in rows.order_by("pk").values_list("provider_id", "received", "size").iterator()
+        }
+        if self._arrived:
+            done = set(settled.values_list("provider_id", flat=True))
+            first, last = self._job.filter.window()
+            for ref in self._arrived.values():
+                if ref.id not in done and first <= ref.received <= last:
+                    refs[ref.id] = ref
+        return [ref for ref in refs.values() if ref.id not in self._gone]
+
+    def count_settled(self, fate: Fate) -> int:
+        """Of the messages still in the folder and in the date range."""
+        there = self._in_window().filter(provider_id=OuterRef("provider_id"))
+        found = self._outcomes.filter(self._settled(), Exists(there), fate=fate)
+        if not self._gone:
+            return found.count()
+        return len(set(found.values_list("provider_id", flat=True)) - self._gone)
+
+    def judged_before(self) -> set[str]:
+        unsettled = self._outcomes.exclude(self._settled())
+        return set(unsettled.values_list("provider_id", flat=True))
+
+    def originals(self, refs: Iterable[Ref]) -> dict[str, tuple[str, str]]:
+        """The stored original and link of each message that other settings have saved."""
+        ledgers = Ledger.objects.filter(folder=self._row.pk or 0, object=self._job.target.pk or 0)
+        saved = Outcome.objects.filter(
+            ledger__in=ledgers, provider_id__in=[ref.id for ref in refs], email__isnull=False
+        )
+        rows = saved.values_list("provider_id", "email__original", "email__link")
+        return {provider_id: (original, link) for provider_id, original, link in rows}
+
+    def record(self, verdicts: list[Verdict]) -> None:
+        """Call it in the transaction that saves them."""
+        failed = [verdict.ref.id for verdict in verdicts if verdict.fate == Fate.FAILED]
+        earlier = dict(
+            self._outcomes.filter(provider_id__in=failed).values_list("provider_id", "failures")
+        )
+        Outcome.objects.bulk_create(
+            [self._outcome(verdict, earlier.get(verdict.ref.id, 0)) for verdict in verdicts],
+            update_conflicts=True,
+            unique_fields=["ledger", "provider_id"],
+            update_fields=["fate", "reason", "email", "failures", "retry_at"],
+        )
+
+    def _outcome(self, verdict: Verdict, failures: int) -> Outcome:
+        outcome = Outcome(
+            ledger=self._ledger,
+            provider_id=verdict.ref.id,
+            fate=verdict.fate,
+            reason=verdict.reason,
+            email_id=verdict.email_id,
+        )
+        if verdict.fate == Fate.FAILED:
+            outcome.failures = failures + 1
+            outcome.retry_at = timezone.now() + RETRY_WAITS[min(failures, len(RETRY_WAITS) - 1)]
+        return outcome

@@ -1,0 +1,74 @@
+"""What saving an email would mean. Nothing here writes."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from core.text import fingerprint
+from files.mime import Email, Envelope, Part
+from files.programs import program_kind
+from ingestion.saving.job import Job
+from ingestion.sources.base import RawMessage
+from workflows.table import Column, Row
+
+OUTPUT_COLUMNS: list[Column] = [
+    {"name": "Subject", "type": "text"},
+    {"name": "From", "type": "text"},
+    {"name": "Received", "type": "datetime"},
+    {"name": "Attachments", "type": "list"},
+    {"name": "Record ID", "type": "number"},
+]
+
+
+def key_of(envelope: Envelope, received: datetime) -> str:
+    return fingerprint(envelope.message_id, envelope.from_address, int(received.timestamp()))
+
+
+@dataclass(frozen=True)
+class PlannedPart:
+    part: Part
+    reason: str  # Why it is not saved. Empty if it is.
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    message: RawMessage
+    email: Email
+    key: str
+    parts: list[PlannedPart]
+
+    @property
+    def received(self) -> datetime:
+        return self.message.ref.received.replace(microsecond=0)
+
+    @property
+    def identity(self) -> tuple[str, str]:
+        return self.key, self.email.digest
+
+    @property
+    def wanted(self) -> list[Part]:
+        return [planned.part for planned in self.parts if not planned.reason]
+
+    def output_row(self, record: int | None = None, files: list[int] | None = None) -> Row:
+        values = {
+            "Subject": self.email.envelope.subject,
+            "From": self.email.envelope.sender,
+            "Received": self.received,
+            "Attachments": [part.name for part in self.wanted],
+            "Record ID": record,
+        }
+        return Row(values, files or [], record)
+
+
+def plan_for(message: RawMessage, email: Email, job: Job) -> Plan:
+    parts = [PlannedPart(part, _why_not_saved(part, job)) for part in email.parts]
+    return Plan(message, email, key_of(email.envelope, message.ref.received), parts)
+
+
+def _why_not_saved(part: Part, job: Job) -> str:
+    if part.shown_in_text:
+        return "An image inside the text"
+    if kind := program_kind(part.name, part.data, job.blocked):
+        return f"A program or script, or another type that is not accepted (.{kind})"
+    if not job.keeping.save_attachments:
+        return "Save attachments is off"
+    return ""

@@ -1,0 +1,148 @@
+"""Writes a batch of emails: records, files, labels and events. It runs inside a transaction."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+
+from django.utils import timezone
+
+from core.events import raise_events
+from core.models import Event
+from core.text import fingerprint
+from files.events import file_received
+from files.labels import put_labels
+from files.mime import Part
+from files.models import File
+from ingestion.models import Attachment, Outcome, SavedEmail
+from ingestion.saving.job import Job
+from ingestion.saving.plan import Plan
+
+EMAIL_SAVED = "email.saved"
+
+
+class BatchWriter:
+    def __init__(self, job: Job, folder_names: Mapping[str, str]) -> None:
+        self._job, self._folder_names = job, folder_names
+        self._new_rows: list[Attachment] = []
+        self._filled_rows: list[Attachment] = []
+        self._new_files: list[tuple[File, Plan, SavedEmail]] = []
+        self._wanted: dict[Plan, list[Attachment]] = defaultdict(list)
+
+    def archive(self, records: list[SavedEmail]) -> None:
+        ids = [record.pk for record in records]
+        SavedEmail.objects.filter(pk__in=ids).update(archived_at=timezone.now())
+        # Other steps look at it again, and give the new record their labels and files.
+        Outcome.objects.filter(email__in=ids).delete()
+
+    def write(
+        self, originals: Mapping[Plan, str], known: Mapping[Plan, SavedEmail]
+    ) -> dict[Plan, SavedEmail]:
+        """Make a record for each new email, and give the known ones what they lack."""
+        made = {plan: self._record(plan, original) for plan, original in originals.items()}
+        SavedEmail.objects.bulk_create(made.values())
+        rows = defaultdict(list)
+        for row in Attachment.objects.filter(email__in=known.values()):
+            rows[row.email_id].append(row)
+        for plan, record in {**known, **made}.items():
+            self._attach(plan, record, rows[record.pk])
+        File.objects.bulk_create(file for file, _, _ in self._new_files)
+        Attachment.objects.bulk_create(self._new_rows)
+        Attachment.objects.bulk_update(self._filled_rows, ["file", "reason"])
+        put_labels([pk for plan in self._wanted for pk in self.files_of(plan)], self._job.labels)
+        if not self._job.target.vault.is_personal:
+            raise_events(self._events(made))
+        return made
+
+    def files_of(self, plan: Plan) -> list[int]:
+        return [row.file_id for row in self._wanted.get(plan, []) if row.file_id]
+
+    def _record(self, plan: Plan, original: str) -> SavedEmail:
+        job, envelope = self._job, plan.email.envelope
+        return SavedEmail(
+            object=job.target,
+            key=plan.key,
+            digest=plan.email.digest,
+            original_id=original,
+            subject=envelope.subject,
+            sender=envelope.sender,
+            from_address=envelope.from_address,
+            to=envelope.to,
+            cc=envelope.cc,
+            received=plan.received,
+            body=plan.email.text,
+            message_id=envelope.message_id,
+            connector=job.connector,
+            account=job.account,
+            folder=self._folder_names[plan.message.ref.folder],
+            link=plan.message.link,
+            mailbox=job.mailbox,
+            run=job.step.run,
+        )
+
+    def _attach(self, plan: Plan, record: SavedEmail, rows: list[Attachment]) -> None:
+        unclaimed = list(rows)
+        copies: Counter[str] = Counter()
+        for planned in plan.parts:
+            part = planned.part
+            copies[part.sha256] += 1
+            row = _claim(unclaimed, part)
+            if row is None:
+                row = Attachment(
+                    email=record, name=part.name, sha256=part.sha256, reason=planned.reason
+                )
+                self._new_rows.append(row)
+            if planned.reason:
+                continue
+            self._wanted[plan].append(row)
+            if row.file_id is None:
+                row.file, row.reason = self._file(part, record, copies[part.sha256]), ""
+                self._new_files.append((row.file, plan, record))
+                if row.pk:
+                    self._filled_rows.append(row)
+
+    def _file(self, part: Part, record: SavedEmail, copy: int) -> File:
+        target = self._job.target
+        return File(
+            blob_id=part.sha256,
+            name=part.name,
+            content_type=part.content_type,
+            vault_id=target.vault_id,
+            event_key=fingerprint(target.pk, record.key, record.digest, part.sha256, copy),
+        )
+
+    def _events(self, made: Mapping[Plan, SavedEmail]) -> list[Event]:
+        job, cause = self._job, self._job.step.cause
+        emails = [
+            Event(
+                kind=EMAIL_SAVED,
+                key=str(record.pk),
+                payload={"vault": job.target.vault_id, **self._origin(plan, record)},
+                cause=cause,
+                pending=not job.quiet,
+            )
+            for plan, record in made.items()
+        ]
+        return emails + [
+            file_received(file, self._origin(plan, record), cause, job.quiet)
+            for file, plan, record in self._new_files
+        ]
+
+    def _origin(self, plan: Plan, record: SavedEmail) -> dict[str, object]:
+        return {
+            "email": record.pk,
+            "data_object": self._job.target.pk,
+            "mailbox": self._job.mailbox.name,
+            "from": plan.email.envelope.sender,
+            "from_address": plan.email.envelope.from_address,
+            "subject": plan.email.envelope.subject,
+            "received": plan.received.isoformat(),
+        }
+
+
+def _claim(rows: list[Attachment], part: Part) -> Attachment | None:
+    """The stored row for this part. Line ends differ between copies, so the name counts too."""
+    same_bytes = [row for row in rows if row.sha256 == part.sha256]
+    matches = [row for row in same_bytes or rows if row.name == part.name] or same_bytes
+    if not matches:
+        return None
+    rows.remove(matches[0])
+    return matches[0]

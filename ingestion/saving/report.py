@@ -1,0 +1,71 @@
+"""What a save says of itself."""
+
+from dataclasses import asdict
+from typing import Any
+
+from core.text import counted
+from ingestion.saving.job import Job, Tally
+from ingestion.saving.reading import MAX_EMAILS, MAX_EXAMINED
+from workflows.models import StepRun
+from workflows.table import Table
+
+
+def summary_of(step: StepRun) -> dict[str, Any]:
+    """A finished save, with its emails newest first."""
+    emails = [
+        {
+            "id": row.record,
+            "subject": row.values["Subject"],
+            "from": row.values["From"],
+            "received": row.values["Received"],
+            "attachments": row.values["Attachments"],
+        }
+        for row in Table(step)
+    ]
+    emails.sort(key=lambda email: email["received"], reverse=True)
+    notes = list(step.log.filter(level="warning").values_list("message", flat=True))
+    return step.result | {"emails": emails, "notes": notes}
+
+
+def report(job: Job, tally: Tally) -> None:
+    step = job.step
+    headline = _headline(job, tally)
+    step.log(headline)
+    for note in _notes(job, tally):
+        step.warn(note)
+    result = {
+        "data_object": job.target.name,
+        "dry_run": step.dry_run,
+        "creates_data_object": job.target.pk is None,
+        "headline": headline,
+        "more": bool(tally.stopped_by),
+        **asdict(tally),
+    }
+    failures = f"{counted(tally.failed, 'email')} could not be saved." if tally.failed else ""
+    step.report(result, failures=failures)
+
+
+def _headline(job: Job, tally: Tally) -> str:
+    counts = [f"{tally.already_saved:,} already saved"]
+    counts += [f"{tally.left_out:,} left out"] * bool(tally.left_out)
+    counts += [f"{tally.failed:,} failed"] * bool(tally.failed)
+    if job.step.dry_run:
+        return f"{' · '.join([f'{tally.saved:,} to save', *counts])}. Nothing was saved."
+    return f"{' · '.join([f'{tally.saved:,} saved to {job.target.name}', *counts])}."
+
+
+def _notes(job: Job, tally: Tally) -> list[str]:
+    notes = []
+    if job.caps and tally.stopped_by == MAX_EMAILS:
+        notes.append(f"More match than one run takes (Max emails is {job.caps.saves}).")
+    if job.caps and tally.stopped_by == MAX_EXAMINED:
+        notes.append(f"One run examines {job.caps.examined:,} new emails. The next one goes on.")
+    if tally.timed_out:
+        notes.append("The dry run stopped after a minute, so a run may find more.")
+    if tally.awaiting_retry:
+        notes.append(
+            f"{counted(tally.awaiting_retry, 'email')} that failed earlier will be retried."
+        )
+    if job.step.dry_run and job.target.pk is None:
+        notes.append(f"The first run will make the data object {job.target.name}.")
+    return notes

@@ -1,0 +1,89 @@
+"""Save Emails as a whole: look up the names in its settings, read, and report."""
+
+import math
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+
+from core.deadline import Deadline, OutOfTime
+from files.accepted import blocked_extensions
+from files.labels import find_labels
+from ingestion.email_objects import EMAIL
+from ingestion.mailboxes import state_kept
+from ingestion.models import Mailbox
+from ingestion.saving.filters import MailFilter
+from ingestion.saving.job import Caps, Job, Tally
+from ingestion.saving.plan import OUTPUT_COLUMNS
+from ingestion.saving.reading import Reading
+from ingestion.saving.report import report
+from ingestion.saving.settings import Keeping
+from ingestion.sources.base import MailFolder, SourceKind
+from tables.models import DataObject
+from tables.objects import data_object_for, stored
+from workflows.engine.step import Step
+
+DRY_RUN_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where to read."""
+
+    mailbox: Mailbox
+    kind: SourceKind
+    pick_folders: Callable[[list[MailFolder]], list[MailFolder]]
+
+    def target(self, keeping: Keeping) -> DataObject:
+        own = self.kind.own_object.format(
+            connector=self.kind.connector, account=self.kind.account(self.mailbox)
+        )
+        return data_object_for(keeping.data_object or own, EMAIL, self.mailbox.vault)
+
+
+def save(
+    step: Step,
+    origin: Origin,
+    mail_filter: MailFilter,
+    keeping: Keeping,
+    *,
+    caps: Caps | None = None,
+    quiet: bool = False,
+) -> None:
+    step.uses(origin.mailbox.vault)
+    labels, unknown = find_labels(keeping.labels)
+    for name in unknown:
+        step.warn(f"{name!r} is not a label of this workspace, so it was left off.")
+    job = Job(
+        step=step,
+        mailbox=origin.mailbox,
+        connector=origin.kind.connector,
+        account=origin.kind.account(origin.mailbox),
+        target=origin.target(keeping),
+        filter=mail_filter,
+        keeping=keeping,
+        labels=labels,
+        blocked=blocked_extensions(),
+        caps=caps,
+        quiet=quiet,
+    )
+    with step.transaction():
+        step.output.declare(OUTPUT_COLUMNS)
+    report(job, _read(job, origin))
+
+
+def _read(job: Job, origin: Origin) -> Tally:
+    step = job.step
+    tally = Tally(saved=len(step.output))
+    deadline = Deadline(DRY_RUN_SECONDS if step.dry_run else math.inf)
+    noting_state = nullcontext() if step.dry_run else state_kept(job.mailbox)
+
+    try:
+        with noting_state, origin.kind.open(job.mailbox, deadline) as source:
+            folders = origin.pick_folders(source.folders())
+            if not step.dry_run:
+                with step.transaction():
+                    job = replace(job, target=stored(job.target))
+            Reading(job, source, deadline, tally).read(folders)
+    except OutOfTime:
+        tally.timed_out = True
+    return tally

@@ -1,0 +1,189 @@
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime
+from itertools import groupby
+from typing import Any
+
+from imapclient import IMAPClient
+from imapclient.exceptions import IMAPClientAbortError, IMAPClientError
+
+from core.deadline import Deadline
+from core.errors import PassingError
+from core.iterables import batched
+from files.mime import Envelope, parse_envelope
+from ingestion.models import Mailbox
+from ingestion.sources.base import Failure, Listing, MailFolder, RawMessage, Ref, SourceKind
+from vaults.connectors import imap
+from vaults.connectors.mail_server import MailServer
+from vaults.errors import Dropped, Unreachable
+from vaults.models import Connection
+
+# A command must stay under 8,192 bytes, and imaplib takes reply lines of 1,000,000.
+UIDS_A_COMMAND = 600
+UIDS_A_SEARCH = 50_000
+HEADERS = "BODY.PEEK[HEADER]"
+NOT_HANDED_OVER = "The server lists this message but does not hand it over"
+
+
+class ImapSource:
+    """Opens folders with EXAMINE and reads with BODY.PEEK, so nothing is marked."""
+
+    def __init__(self, connection: Connection, deadline: Deadline, session: ExitStack) -> None:
+        self._server = MailServer.model_validate(connection.config)
+        self._password = connection.secret["password"]
+        self._deadline = deadline
+        self._session = session
+        self._client = self._connect()
+        self._examined: tuple[str, int] | None = None
+        self.identity = f"{self._server.user} {self._server.where}"
+
+    def _connect(self) -> IMAPClient:
+        self._session.close()
+        self._examined = None
+        return self._session.enter_context(
+            imap.signed_in(self._server, self._password, self._deadline)
+        )
+
+    def folders(self) -> list[MailFolder]:
+        with imap.faults_explained(self._server, self._deadline):
+            found = self._client.list_folders()
+        return [
+            MailFolder(name, name.replace((mark or b"/").decode(), "/"), name.upper() == "INBOX")
+            for flags, mark, name in found
+            if not {flag.lower() for flag in flags} & {rb"\noselect", rb"\nonexistent"}
+        ]
+
+    def listing(self, folder: MailFolder, cursor: str) -> Listing:
+        with imap.faults_explained(self._server, self._deadline):
+            state = self._examine(folder.id)
+            validity, exists = state[b"UIDVALIDITY"], state[b"EXISTS"]
+            known_validity, last, count = map(int, (cursor or "-1 0 0").split())
+            uid_next = state.get(b"UIDNEXT")
+            if known_validity != validity or (uid_next and uid_next <= last):
+                last = count = 0
+            if last and (uid_next, exists) == (last + 1, count):
+                return Listing([], cursor)
+            uids, whole = self._uids(last, count, exists)
+            new = [uid for uid in uids if uid > last]
+            refs = list(self._refs(folder, validity, new))
+        cursor = f"{validity} {max(new, default=last)} {len(uids) + (0 if whole else count)}"
+        return Listing(refs, cursor, {f"{validity}:{uid}" for uid in uids} if whole else None)
+
+    def _uids(self, last: int, count: int, exists: int) -> tuple[list[int], bool]:
+        """The new UIDs if they explain the folder's size; else all, and True."""
+        if last and exists and exists - count < UIDS_A_SEARCH:
+            # `n:*` names the last message even when it is below n.
+            new = [uid for uid in self._client.search(f"UID {last + 1}:*") if uid > last]
+            if count + len(new) == exists:
+                return sorted(new), False
+        uids: set[int] = set()
+        # Downwards: an expunge meanwhile moves messages into the ranges still to come.
+        for top in range(exists, 0, -UIDS_A_SEARCH):
+            end = "*" if top == exists else top
+            uids.update(self._client.search(f"{max(1, top - UIDS_A_SEARCH + 1)}:{end}"))
+        return sorted(uids), True
+
+    def _refs(self, folder: MailFolder, validity: int, uids: list[int]) -> Iterator[Ref]:
+        for batch in batched(uids, UIDS_A_COMMAND):
+            replies = self._client.fetch(batch, ["INTERNALDATE", "RFC822.SIZE"])
+            dated = {uid: data for uid, data in replies.items() if b"INTERNALDATE" in data}
+            if self._still_there([uid for uid in batch if uid not in dated]):
+                raise Unreachable(f"{self._server.where} gave an incomplete listing. Try again.")
+            for uid, data in dated.items():
+                received = data[b"INTERNALDATE"] or datetime.fromtimestamp(0, UTC)
+                size = data.get(b"RFC822.SIZE") or 0
+                yield Ref(folder.id, f"{validity}:{uid}", received.astimezone(UTC), size)
+
+    def envelopes(self, refs: Sequence[Ref]) -> dict[Ref, Envelope]:
+        return {
+            item.ref: parse_envelope(item.raw)
+            for item in self._read(refs, HEADERS)
+            if isinstance(item, RawMessage)
+        }
+
+    def fetch(self, refs: Sequence[Ref]) -> Iterator[RawMessage | Failure]:
+        return self._read(refs, "BODY.PEEK[]")
+
+    def _read(self, refs: Sequence[Ref], section: str) -> Iterator[RawMessage | Failure]:
+        for _, in_folder in groupby(sorted(refs, key=_folder_of), _folder_of):
+            for batch in batched(in_folder, UIDS_A_COMMAND):
+                yield from self._read_apart_on_fault(batch, section)
+
+    def _read_apart_on_fault(self, refs: list[Ref], section: str) -> list[RawMessage | Failure]:
+        """A server refuses a whole batch, or hangs up, over one damaged message."""
+        try:
+            with imap.faults_explained(self._server, self._deadline):
+                return self._read_together(refs, section)
+        except Dropped:
+            self._client = self._connect()
+            reason = "The server hangs up when asked for this message."
+        except _Refused as refusal:
+            reason = f"{NOT_HANDED_OVER}: {refusal}"
+        if len(refs) > 1:
+            halves = refs[: len(refs) // 2], refs[len(refs) // 2 :]
+            return [item for half in halves for item in self._read_apart_on_fault(half, section)]
+        with imap.faults_explained(self._server, self._deadline):
+            self._enter_folder_of(refs[0])
+            return [Failure(refs[0], reason)] if self._still_there([_uid(refs[0])]) else []
+
+    def _read_together(self, refs: list[Ref], section: str) -> list[RawMessage | Failure]:
+        self._enter_folder_of(refs[0])
+        by_uid = {_uid(ref): ref for ref in refs}
+        try:
+            replies = self._client.fetch(list(by_uid), [section])
+        except IMAPClientAbortError:
+            raise
+        except IMAPClientError as error:
+            raise _Refused(error) from None
+        item = section.replace(".PEEK", "").encode()
+        raws = {uid: data[item] for uid, data in replies.items() if data.get(item)}
+        withheld = self._still_there([uid for uid in by_uid if uid not in raws])
+        return [
+            *(RawMessage(by_uid[uid], raw) for uid, raw in raws.items()),
+            *(Failure(by_uid[uid], f"{NOT_HANDED_OVER}, or it is empty.") for uid in withheld),
+        ]
+
+    def _still_there(self, uids: list[int]) -> set[int]:
+        if not uids:
+            return set()
+        self._client.noop()  # Lets the server tell of what was expunged.
+        return set(self._client.search(["UID", ",".join(map(str, uids))])) & set(uids)
+
+    def _examine(self, folder: str) -> dict[bytes, Any]:
+        state = self._client.select_folder(folder, readonly=True)
+        self._examined = folder, state[b"UIDVALIDITY"]
+        return state
+
+    def _enter_folder_of(self, ref: Ref) -> None:
+        wanted = ref.folder, int(ref.id.partition(":")[0])
+        if self._examined != wanted:
+            self._examine(ref.folder)
+        if self._examined != wanted:
+            raise PassingError(f"The folder {ref.folder!r} was rebuilt meanwhile. Run again.")
+
+
+class _Refused(Exception):
+    pass
+
+
+def _uid(ref: Ref) -> int:
+    return int(ref.id.partition(":")[2])
+
+
+def _folder_of(ref: Ref) -> str:
+    return ref.folder
+
+
+@contextmanager
+def _open(mailbox: Mailbox, deadline: Deadline) -> Iterator[ImapSource]:
+    assert mailbox.connection
+    with ExitStack() as session:
+        yield ImapSource(mailbox.connection, deadline, session)
+
+
+def _account(mailbox: Mailbox) -> str:
+    assert mailbox.connection
+    return MailServer.model_validate(mailbox.connection.config).address
+
+
+IMAP = SourceKind("imap", "IMAP", _account, _open)

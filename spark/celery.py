@@ -1,0 +1,38 @@
+"""The broker only wakes workers. What there is to do is in the database."""
+
+from celery import Celery
+from django.conf import settings
+
+CLOCK_QUEUE = "clock"
+
+app = Celery("spark", include=["workflows.tasks"])
+app.set_default()
+app.conf.update(
+    task_ignore_result=True,
+    task_default_queue="runs",
+    worker_enable_remote_control=False,
+    worker_hijack_root_logger=False,
+    worker_redirect_stdouts=False,
+    broker_connection_retry_on_startup=True,
+    broker_connection_max_retries=None,
+    beat_scheduler="django_celery_beat.schedulers:DatabaseScheduler",
+    result_expires=None,
+    beat_schedule={
+        "Start the workflows that are due": {
+            "task": "workflows.start_due",
+            "schedule": 1,
+            "options": {"queue": CLOCK_QUEUE, "expire_seconds": 30},
+        }
+    },
+)
+if settings.REDIS_URL:
+    app.conf.update(
+        broker_url=settings.REDIS_URL,
+        broker_transport_options={"socket_connect_timeout": 2, "max_retries": 0},
+    )
+else:
+    app.conf.update(
+        broker_url="folder://",
+        broker_transport="spark.broker:Transport",
+        broker_transport_options={"folder": str(settings.HOME / "broker")},
+    )

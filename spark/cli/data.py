@@ -1,0 +1,46 @@
+import sys
+from pathlib import Path
+
+import click
+
+from core.errors import InvalidInput
+from files.labels import create_label
+from files.models import Label
+from spark.cli.base import HomeCommand, json_option
+from spark.cli.output import print_json, say
+from tables.export import export
+from tables.objects import data_object_named
+from tables.writer import WRITERS
+
+
+@click.command("export", cls=HomeCommand)
+@click.argument("data_object")
+@click.option("--format", "form", type=click.Choice(list(WRITERS)), default="jsonl")
+@click.option(
+    "--files",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Also write the attachments into this folder.",
+)
+@click.option("--vault", default="", help="Needed only if several vaults hold that name.")
+def export_records(data_object: str, form: str, files: Path | None, vault: str) -> None:
+    """Print the records of DATA_OBJECT that are not archived."""
+    if form == "xlsx" and sys.stdout.isatty():
+        raise InvalidInput("A workbook is not for the terminal. Add `> NAME.xlsx`.")
+    export(data_object_named(data_object, vault=vault), form, sys.stdout.buffer, files)
+
+
+@click.command(cls=HomeCommand)
+@click.argument("names", nargs=-1)
+@json_option
+def labels(names: tuple[str, ...], as_json: bool) -> None:
+    """Add any NAMES to the workspace's labels, and list them all."""
+    for name in names:
+        create_label(name)
+    known = [label.name for label in Label.objects.all()]
+    if as_json:
+        print_json(known)
+    else:
+        say("\n".join(known) or "There are no labels yet.")
+
+
+COMMANDS = [export_records, labels]

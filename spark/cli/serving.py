@@ -1,0 +1,121 @@
+import os
+import socket
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+from django.conf import settings
+
+from core.models import Workspace
+from core.users import first_admin, sign_in_link
+from core.web import site_url
+from spark.cli.base import HomeCommand
+from spark.cli.output import note
+from spark.serving import roles
+from spark.serving.ports import bind
+from spark.serving.supervisor import follow_supervisor, supervise
+
+PORT = click.IntRange(1, 65535)
+LOOPBACK = "127.0.0.1"
+host_option = click.option("--host", default=LOOPBACK, show_default=True)
+port_option = click.option("--port", type=PORT, default=8000, show_default=True)
+smtp_port_option = click.option("--smtp-port", type=PORT, default=2525, show_default=True)
+descriptor_option = click.option("--descriptor", type=int, hidden=True)
+
+
+class RoleCommand(HomeCommand):
+    def invoke(self, ctx: click.Context) -> Any:
+        follow_supervisor()
+        return super().invoke(ctx)
+
+
+@click.command(cls=HomeCommand)
+@host_option
+@port_option
+@click.option("--smtp-host", default=LOOPBACK, show_default=True)
+@smtp_port_option
+@click.option("--with-demo", is_flag=True, hidden=True)
+def serve(host: str, port: int, smtp_host: str, smtp_port: int, with_demo: bool) -> None:
+    """Run the web app, workers, scheduler and the Mailbox's SMTP listener."""
+    from spark.demo import play
+
+    web_socket = bind(host, port, "--port")
+    smtp_socket = bind(smtp_host, smtp_port, "--smtp-port")
+    _remember_address(host, port)
+    admin = first_admin()
+
+    def when_up() -> None:
+        note(f"SPARK is up at {site_url()}, with SMTP on {smtp_host}:{smtp_port}.")
+        note(f"Its home is {settings.HOME}. Ctrl-C stops it.")
+        if with_demo:
+            play(smtp_port)
+        elif admin.last_login is None and sys.stderr.isatty():
+            note(f"Sign in: {sign_in_link(admin)}")
+        else:
+            note("`spark login` prints a sign-in link.")
+
+    supervise(web_socket, smtp_socket, when_up)
+
+
+def _remember_address(host: str, port: int) -> None:
+    name = LOOPBACK if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
+    Workspace.objects.filter(pk=Workspace.current().pk).update(served_at=f"http://{name}:{port}")
+    os.environ["SPARK_ALLOWED_HOSTS"] = " ".join([*settings.ALLOWED_HOSTS, name])
+
+
+@click.command()
+@port_option
+@smtp_port_option
+def demo(port: int, smtp_port: int) -> None:
+    """Serve a home of its own, with sample mail and workflows."""
+    # A new process, so that nothing set for the real installation reaches the demo.
+    outside = ("SPARK_", "DATABASE_URL", "REDIS_URL")
+    env = {name: value for name, value in os.environ.items() if not name.startswith(outside)}
+    env["SPARK_HOME"] = str(Path(f"{settings.HOME}-demo"))
+    arguments = ["serve", "--with-demo", f"--port={port}", f"--smtp-port={smtp_port}"]
+    os.execve(sys.executable, [sys.executable, "-P", "-m", "spark", *arguments], env)
+
+
+def _listening(
+    role: Callable[[socket.socket], None], host: str, port: int, descriptor: int | None
+) -> None:
+    role(bind(host, port, "--port") if descriptor is None else socket.socket(fileno=descriptor))
+
+
+@click.command(cls=RoleCommand)
+@host_option
+@port_option
+@descriptor_option
+def web(host: str, port: int, descriptor: int | None) -> None:
+    """Run only the web app."""
+    _listening(roles.web, host, port, descriptor)
+
+
+@click.command(cls=RoleCommand)
+@host_option
+@click.option("--port", type=PORT, default=2525, show_default=True)
+@descriptor_option
+def smtp(host: str, port: int, descriptor: int | None) -> None:
+    """Run only the Mailbox's SMTP listener."""
+    _listening(roles.smtp, host, port, descriptor)
+
+
+@click.command(cls=RoleCommand)
+@click.option("--queues", default=",".join(roles.QUEUES), show_default=True)
+@click.option("--concurrency", type=click.IntRange(1), default=8, show_default=True)
+def worker(queues: str, concurrency: int) -> None:
+    """Run only a Celery worker."""
+    if unknown := set(queues.split(",")) - set(roles.QUEUES):
+        raise click.BadParameter(f"there is no queue {unknown.pop()!r}", param_hint="--queues")
+    roles.worker(queues.split(","), concurrency)
+
+
+@click.command(cls=RoleCommand)
+def beat() -> None:
+    """Run only the scheduler."""
+    roles.beat()
+
+
+COMMANDS = [serve, demo, web, smtp, worker, beat]

@@ -1,0 +1,81 @@
+"""A morning's mail for a made-up fund."""
+
+import io
+from datetime import date
+from email.message import EmailMessage
+
+from django.utils import timezone
+
+from core.text import fingerprint
+from tables.writer import WRITERS
+
+XLSX = "vnd.openxmlformats-officedocument.spreadsheetml.sheet"
+
+
+def sample_emails(to: str) -> list[EmailMessage]:
+    today = timezone.now().date()
+    emails = [_nav(today), _confirmation(today), _statement(today), _notice(today)]
+    for email in emails:
+        email["To"] = to
+        email["Message-ID"] = f"<{fingerprint(email['Subject'])[:20]}@demo.example>"
+    return emails
+
+
+def _email(sender: str, subject: str, text: str, subtype: str = "plain") -> EmailMessage:
+    email = EmailMessage()
+    email["From"], email["Subject"] = sender, subject
+    email.set_content(text, subtype)
+    return email
+
+
+def _nav(day: date) -> EmailMessage:
+    email = _email(
+        "Fabrikam Fund Services <nav@fabrikam.example>",
+        f"Daily NAV pack {day}",
+        "Good morning,\n\nToday's NAV per share is attached.\n\nFabrikam Fund Services\n",
+    )
+    table = (
+        "Fund,Date,NAV per share,Currency\n"
+        f"Global Macro,{day},104.2817,USD\n"
+        f"Credit Opportunities,{day},98.7705,EUR\n"
+        f"Asia Equity,{day},131.0942,USD\n"
+    )
+    email.add_attachment(table, "csv", filename=f"nav-{day}.csv")
+    return email
+
+
+def _confirmation(day: date) -> EmailMessage:
+    email = _email(
+        "Northwind Prime <confirms@northwind.example>",
+        f"Trade confirmations {day}",
+        "Two trades were executed for your account. Please affirm by 16:00 UTC.\n",
+    )
+    table = "Trade,Side,ISIN,Quantity,Price\nT-1,BUY,XS0000000017,2500,99.125\n"
+    table += "T-2,SELL,XS0000000025,1200,101.500\n"
+    email.add_attachment(table, "csv", filename=f"trades-{day}.csv")
+    return email
+
+
+def _statement(day: date) -> EmailMessage:
+    email = _email(
+        "Contoso Custody <statements@custody.contoso.example>",
+        f"Custody statement {day}",
+        "Your statement of holdings is attached.\n",
+    )
+    holdings = [
+        {"Account": "00417", "ISIN": "XS0000000017", "Quantity": 12500},
+        {"Account": "00552", "ISIN": "XS0000000025", "Quantity": 4300},
+    ]
+    book = io.BytesIO()
+    WRITERS["xlsx"](list(holdings[0]), holdings, book)
+    email.add_attachment(book.getvalue(), "application", XLSX, filename=f"holdings-{day}.xlsx")
+    return email
+
+
+def _notice(day: date) -> EmailMessage:
+    return _email(
+        "Zoë Müller <zoe.mueller@woodgrove.example>",
+        f"Dealing cut-off on {day} is 11:00 CET",
+        "<p>Dear team,</p><p>Today's dealing cut-off is <b>11:00 CET</b>.</p><p>Zoë</p>",
+        "html",
+    )

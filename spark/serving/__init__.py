@@ -1,0 +1,1 @@
+"""The long-running processes, and `spark serve`, which keeps one of each."""

@@ -1,0 +1,144 @@
+"""Everything is set by environment variables; docs/configuration.md lists them."""
+
+import os
+import secrets
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import environ
+from django.utils.functional import lazy
+from platformdirs import user_data_path
+
+from core.private_files import read_or_make_secret
+from spark.storage_url import storage_from
+
+
+def _env(name: str, default: str = "") -> str:
+    return os.environ.get(name) or default
+
+
+HOME = Path(_env("SPARK_HOME") or user_data_path("spark-ingest")).expanduser().resolve()
+
+
+@cache
+def _own_secret_key() -> str:
+    return read_or_make_secret(HOME / "secret-key", lambda: secrets.token_urlsafe(50))
+
+
+# Lazy, so that reading the settings makes no file.
+SECRET_KEY = _env("SPARK_SECRET_KEY") or lazy(_own_secret_key, str)()
+VAULT_KEY = _env("SPARK_VAULT_KEY")
+VAULT_KEY_FILE = HOME / "vault-key"
+DEBUG = False
+
+SITE_URL = _env("SPARK_URL").rstrip("/")
+ALLOWED_HOSTS = ["127.0.0.1", "localhost", "[::1]", *_env("SPARK_ALLOWED_HOSTS").split()]
+if SITE_URL:
+    ALLOWED_HOSTS.append(urlsplit(SITE_URL).hostname or "")
+    CSRF_TRUSTED_ORIGINS = [SITE_URL]
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SITE_URL.startswith("https:")
+
+MAIL_DOMAIN = _env("SPARK_MAIL_DOMAIN", "spark.localhost")
+SMTP_CERTIFICATE = _env("SPARK_SMTP_CERTIFICATE")
+SMTP_KEY = _env("SPARK_SMTP_KEY")
+LEASE_SECONDS = float(_env("SPARK_LEASE_SECONDS", "30"))
+
+INSTALLED_APPS = [
+    "django.contrib.admin",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.messages",
+    "django.contrib.sessions",
+    "django.contrib.staticfiles",
+    "bootstrap",
+    "django_celery_beat",
+    "core",
+    "vaults",
+    "files",
+    "workflows",
+    "tables",
+    "ingestion",
+    "spark",
+]
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.auth.middleware.LoginRequiredMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+]
+ROOT_URLCONF = "spark.urls"
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [str(files("templates"))],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ]
+        },
+    }
+]
+
+if _env("DATABASE_URL"):
+    _database = environ.Env.db_url_config(_env("DATABASE_URL"))
+else:
+    _database = {"ENGINE": "django.db.backends.sqlite3", "NAME": HOME / "spark.sqlite3"}
+if _database.get("ENGINE", "").endswith("sqlite3"):
+    _database["OPTIONS"] = {
+        "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL",
+        "transaction_mode": "IMMEDIATE",
+        "timeout": 30,
+    }
+DATABASES = {"default": _database}
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+
+STORAGES = {
+    "default": storage_from(_env("SPARK_STORAGE_URL"), HOME / "files"),
+    "staticfiles": {"BACKEND": "django.contrib.staticfiles.storage.StaticFilesStorage"},
+}
+STATIC_URL = "/static/"
+WHITENOISE_USE_FINDERS = True
+
+AUTH_USER_MODEL = "core.User"
+AUTHENTICATION_BACKENDS = [
+    "django.contrib.auth.backends.ModelBackend",
+    "sesame.backends.ModelBackend",
+]
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
+    for name in ("MinimumLength", "CommonPassword", "NumericPassword")
+]
+LOGIN_URL = LOGOUT_REDIRECT_URL = "sign-in"
+LOGIN_REDIRECT_URL = "home"
+SESAME_ONE_TIME = True
+SESAME_MAX_AGE = 3600
+SESAME_TOKEN_NAME = "token"
+
+TIME_ZONE = "UTC"
+USE_TZ = True
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "root": {"handlers": ["stderr"], "level": _env("SPARK_LOG_LEVEL", "WARNING").upper()},
+    "loggers": {
+        # Below these levels they write out addresses, passwords and mail.
+        "mail.log": {"level": "ERROR"},
+        "imapclient": {"level": "WARNING"},
+        "django.request": {"level": "ERROR"},
+    },
+}
+
+REDIS_URL = _env("REDIS_URL")

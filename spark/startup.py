@@ -1,0 +1,60 @@
+"""Makes the home and brings its database up to date, on whichever command comes first."""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import django
+from django.conf import settings
+from django.db import connection
+
+from core.errors import SparkError
+
+MIGRATION_LOCK = 0x5350_4152_4B
+
+
+def load_django() -> None:
+    os.environ.setdefault("DJANGO_SETTINGS_MODULE", "spark.settings")
+    django.setup()
+
+
+def start() -> None:
+    load_django()
+    try:
+        settings.HOME.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with _migration_lock():
+            _migrate()
+    except OSError as error:
+        raise SparkError(
+            f"Cannot use {settings.HOME} as SPARK's home: {error.strerror}. "
+            "Set SPARK_HOME to a folder that you can write to."
+        ) from None
+
+
+@contextmanager
+def _migration_lock() -> Iterator[None]:
+    with (settings.HOME / "migration.lock").open("w") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        if connection.vendor == "sqlite":
+            # SQLite would let everyone read it. Its side files copy this mode.
+            if not (path := Path(connection.settings_dict["NAME"])).exists():
+                path.touch(mode=0o600)
+            yield
+            return
+        with connection.cursor() as cursor:  # Other machines share this database.
+            cursor.execute("SELECT pg_advisory_lock(%s)", [MIGRATION_LOCK])
+            try:
+                yield
+            finally:
+                cursor.execute("SELECT pg_advisory_unlock(%s)", [MIGRATION_LOCK])
+
+
+def _migrate() -> None:
+    from django.core.management import call_command
+    from django.db.migrations.executor import MigrationExecutor
+
+    executor = MigrationExecutor(connection)
+    if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+        call_command("migrate", verbosity=0, skip_checks=True)

@@ -1,0 +1,17 @@
+from django.contrib import admin
+from django.contrib.auth.views import LoginView, LogoutView
+from django.urls import path
+
+from core.views import sign_in_by_link
+from files.views import download
+from spark import views
+
+urlpatterns = [
+    path("", views.home, name="home"),
+    path("healthz", views.healthz),
+    path("sign-in/", LoginView.as_view(template_name="core/sign_in.html"), name="sign-in"),
+    path("sign-in/link/", sign_in_by_link, name="sign-in-link"),
+    path("sign-out/", LogoutView.as_view(), name="sign-out"),
+    path("files/<int:pk>/download/", download, name="file-download"),
+    path("admin/", admin.site.urls),
+]

@@ -1,0 +1,55 @@
+from core.errors import SparkError, listed
+from core.models import User
+from tables.kinds import Kind
+from tables.models import DataObject
+from vaults.models import Vault
+
+
+def data_object_for(name: str, kind: Kind, vault: Vault) -> DataObject:
+    """Where records from this vault go: a stored data object, or one that is yet to be made.
+
+    Records follow their vault, so only vaults that are open to all share a data object.
+    """
+    named = DataObject.objects.filter(name=name).order_by("pk")
+    found = named.filter(vault=vault).first()
+    if found is None and vault.is_open:
+        found = named.filter(vault__in=Vault.objects.open()).first()
+    if found is None:
+        return DataObject(
+            vault=vault, name=name, kind=kind.name, group=kind.group, columns=kind.columns
+        )
+    if found.kind != kind.name:
+        raise SparkError(
+            f"The data object {name!r} is not an {kind.name} object. Choose another name.",
+            field="data_object",
+        )
+    return found
+
+
+def stored(target: DataObject) -> DataObject:
+    if target.pk:
+        return target
+    template = {"kind": target.kind, "group": target.group, "columns": target.columns}
+    return DataObject.objects.get_or_create(
+        vault=target.vault, name=target.name, defaults=template
+    )[0]
+
+
+def lock(target: DataObject) -> None:
+    """Until the transaction ends, nobody else writes records to this data object."""
+    DataObject.objects.select_for_update(no_key=True).values("pk").get(pk=target.pk)
+
+
+def data_object_named(name: str, user: User | None = None, vault: str = "") -> DataObject:
+    visible = DataObject.objects.visible_to(user).select_related("vault")
+    if vault:
+        visible = visible.filter(vault__name=vault)
+    match list(visible.filter(name=name)):
+        case [only]:
+            return only
+        case []:
+            names = listed(visible.values_list("name", flat=True))
+            raise SparkError(f"There is no data object named {name!r}. Data objects: {names}.")
+        case several:
+            vaults = listed(found.vault.name for found in several)
+            raise SparkError(f"Several vaults hold {name!r}: {vaults}. Name one with --vault.")

@@ -1,0 +1,17 @@
+from core.errors import PassingError, SparkError
+
+
+class ConnectionFault(SparkError):
+    """The connection as a whole cannot be used."""
+
+
+class Unreachable(ConnectionFault, PassingError):
+    pass
+
+
+class Dropped(Unreachable):
+    """The server was there, and hung up."""
+
+
+class SignInNeeded(ConnectionFault):
+    """The password or grant was refused, and only a person can mend that."""

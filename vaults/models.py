@@ -1,0 +1,99 @@
+from typing import Any
+
+from django.conf import settings
+from django.db import models
+
+from core.models import User
+from vaults import encryption
+
+
+class VaultQuerySet(models.QuerySet["Vault"]):
+    def shared(self) -> "VaultQuerySet":
+        return self.filter(owner=None)
+
+    def open(self) -> "VaultQuerySet":
+        return self.filter(owner=None, limited=False)
+
+    def visible_to(self, user: User | None) -> "VaultQuerySet":
+        """None is the command line, which has every shared vault and no personal one."""
+        if user is None:
+            return self.shared()
+        if user.is_admin:
+            return self.filter(models.Q(owner=None) | models.Q(owner=user))
+        named = models.Q(limited=False) | models.Q(pk__in=user.vaults.values("pk"))
+        return self.filter(models.Q(named, owner=None) | models.Q(owner=user))
+
+
+class Vault(models.Model):
+    """Holds connections, and decides who sees what is saved from them."""
+
+    name = models.CharField(max_length=200)
+    owner = models.OneToOneField(
+        settings.AUTH_USER_MODEL,
+        models.PROTECT,
+        null=True,
+        blank=True,
+        related_name="personal_vault",
+        help_text="Set on a personal vault, which is its owner's alone.",
+    )
+    limited = models.BooleanField(default=False, help_text="Only its members and admins see it.")
+    members = models.ManyToManyField(settings.AUTH_USER_MODEL, blank=True, related_name="vaults")
+
+    objects = VaultQuerySet.as_manager()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["name"], condition=models.Q(owner=None), name="shared_vault_name"
+            )
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def is_personal(self) -> bool:
+        return self.owner_id is not None
+
+    @property
+    def is_open(self) -> bool:
+        return not (self.is_personal or self.limited)
+
+    @classmethod
+    def default(cls) -> "Vault":
+        """The first shared vault, which also holds what comes through no connection."""
+        first = cls.objects.shared().order_by("pk").first()
+        return first or cls.objects.get_or_create(name="Shared", owner=None)[0]
+
+
+class ConnectionState(models.TextChoices):
+    WORKING = "working"
+    NEEDS_SIGN_IN = "needs_sign_in", "Needs sign-in"
+    FAILING = "failing"
+
+
+class Connection(models.Model):
+    """An account on an outside service. Workflows refer to it by name."""
+
+    vault = models.ForeignKey(Vault, models.PROTECT, related_name="connections")
+    name = models.CharField(max_length=100, unique=True)
+    kind = models.CharField(max_length=30)
+    config = models.JSONField(default=dict)
+    sealed_secret = models.TextField(editable=False)
+    state = models.CharField(
+        max_length=20, choices=ConnectionState, default=ConnectionState.WORKING
+    )
+    last_success_at = models.DateTimeField(null=True, blank=True)
+    last_error = models.TextField(blank=True)
+    last_error_at = models.DateTimeField(null=True, blank=True)
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def secret(self) -> dict[str, Any]:
+        return encryption.unseal(self.sealed_secret)
+
+    @secret.setter
+    def secret(self, value: dict[str, Any]) -> None:
+        self.sealed_secret = encryption.seal(value)

@@ -1,0 +1,57 @@
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime, timedelta
+from typing import Self
+
+from django.conf import settings
+from django.db import transaction
+from django.db.models import F, Value
+from django.db.models.functions import Coalesce
+from django.utils import timezone
+
+from core.background import Repeating
+from workflows.models import Run, Status
+
+
+class LeaseLost(BaseException):
+    """The run was cancelled or given to another worker. No handler of step errors may catch it."""
+
+
+def _expiry() -> datetime:
+    return timezone.now() + timedelta(seconds=settings.LEASE_SECONDS)
+
+
+class Lease:
+    """The right to write for one attempt at a run."""
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self._held = Run.objects.filter(pk=run.pk, attempt=run.attempt, status=Status.RUNNING)
+
+    @classmethod
+    @transaction.atomic
+    def claim(cls, run_id: int) -> Self | None:
+        claimed = Run.objects.filter(pk=run_id, status=Status.QUEUED).update(
+            status=Status.RUNNING,
+            attempt=F("attempt") + 1,
+            lease_until=_expiry(),
+            started_at=Coalesce("started_at", Value(timezone.now())),
+        )
+        return cls(Run.objects.get(pk=run_id)) if claimed else None
+
+    def renew(self) -> bool:
+        return bool(self._held.update(lease_until=_expiry()))
+
+    def kept_alive(self) -> Repeating:
+        return Repeating(self.renew, settings.LEASE_SECONDS / 3, at_once=False)
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """Commits only for the current attempt: renewing locks the run's row until the end."""
+        with transaction.atomic():
+            if not self.renew():
+                raise LeaseLost
+            yield
+
+    def finish(self, status: Status, error: str = "") -> None:
+        self._held.update(status=status, error=error, lease_until=None, finished_at=timezone.now())

@@ -1,0 +1,186 @@
+from django.conf import settings
+from django.core.serializers.json import DjangoJSONEncoder
+from django.db import models
+from django.utils import timezone
+
+from core.models import Event, User
+from vaults.models import Vault
+
+
+class WorkflowState(models.TextChoices):
+    DRAFT = "draft"
+    ACTIVE = "active"
+    PAUSED = "paused"
+
+
+class Workflow(models.Model):
+    name = models.CharField(max_length=200, unique=True)
+    state = models.CharField(max_length=10, choices=WorkflowState, default=WorkflowState.DRAFT)
+    activated_at = models.DateTimeField(null=True, blank=True)
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def version(self) -> "Version":
+        return self.versions.latest("number")
+
+
+class Version(models.Model):
+    """A workflow as it was saved once. It never changes."""
+
+    workflow = models.ForeignKey(Workflow, models.CASCADE, related_name="versions")
+    number = models.PositiveIntegerField()
+    definition = models.JSONField(encoder=DjangoJSONEncoder)
+    author = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, blank=True)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["workflow", "number"], name="version_number")
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.workflow} v{self.number}"
+
+
+class Schedule(models.Model):
+    """When an active workflow is next due."""
+
+    workflow = models.ForeignKey(Workflow, models.CASCADE, related_name="schedules")
+    timing = models.JSONField()
+    due_at = models.DateTimeField(db_index=True)
+
+    def __str__(self) -> str:
+        return f"{self.workflow} at {self.due_at:%Y-%m-%d %H:%M} UTC"
+
+
+class Status(models.TextChoices):
+    QUEUED = "queued"
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+DIRECT = "direct"
+UNFINISHED = (Status.QUEUED, Status.RUNNING)
+
+
+class Queue(models.TextChoices):
+    RUNS = "runs"
+    DRY_RUNS = "dry_runs"
+    BACKFILLS = "backfills"
+
+
+class RunQuerySet(models.QuerySet["Run"]):
+    def visible_to(self, user: User | None) -> "RunQuerySet":
+        """A run shows what it read, so it is as closed as every vault that it used."""
+        closed = Vault.objects.exclude(pk__in=Vault.objects.visible_to(user))
+        return self.exclude(vaults__in=closed)
+
+
+class Run(models.Model):
+    """One execution of a workflow, or of a single step that someone asked for."""
+
+    workflow = models.ForeignKey(
+        Workflow, models.SET_NULL, null=True, blank=True, related_name="runs"
+    )
+    version = models.ForeignKey(Version, models.SET_NULL, null=True, blank=True)
+    name = models.CharField(max_length=200)
+    definition = models.JSONField(encoder=DjangoJSONEncoder)
+    trigger = models.CharField(max_length=30)
+    event = models.ForeignKey(Event, models.PROTECT, null=True, blank=True, related_name="runs")
+    user = models.ForeignKey(
+        settings.AUTH_USER_MODEL,
+        models.SET_NULL,
+        null=True,
+        blank=True,
+        help_text="Whose access it has. Nobody's means that of the command line.",
+    )
+    vaults = models.ManyToManyField(Vault, blank=True, related_name="runs")
+    dry_run = models.BooleanField(default=False)
+    queue = models.CharField(
+        max_length=20,
+        choices=Queue,
+        blank=True,
+        help_text="Empty when the command that started it runs it.",
+    )
+
+    status = models.CharField(max_length=10, choices=Status, default=Status.QUEUED)
+    error = models.TextField(blank=True)
+    attempt = models.PositiveIntegerField(default=0)
+    lease_until = models.DateTimeField(null=True, blank=True)
+    woken_at = models.DateTimeField(default=timezone.now)
+    created_at = models.DateTimeField(default=timezone.now)
+    started_at = models.DateTimeField(null=True, blank=True)
+    finished_at = models.DateTimeField(null=True, blank=True)
+
+    objects = RunQuerySet.as_manager()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["workflow", "event"], name="one_run_for_an_event")
+        ]
+        indexes = [models.Index(fields=["status", "woken_at"])]
+
+    def __str__(self) -> str:
+        return f"{self.name} #{self.pk}"
+
+    @property
+    def of_workflow(self) -> bool:
+        """False for a single step that a person or a command asked for."""
+        return self.trigger != DIRECT
+
+    @property
+    def finished(self) -> bool:
+        return self.status not in UNFINISHED
+
+
+class StepRun(models.Model):
+    run = models.ForeignKey(Run, models.CASCADE, related_name="steps")
+    path = models.CharField(max_length=500, help_text="Its place in the workflow.")
+    action = models.CharField(max_length=50)
+    status = models.CharField(max_length=10, choices=Status, default=Status.RUNNING)
+    error = models.TextField(blank=True)
+    result = models.JSONField(default=dict, encoder=DjangoJSONEncoder)
+    columns = models.JSONField(default=list)
+    row_count = models.PositiveBigIntegerField(default=0)
+    done = models.PositiveBigIntegerField(default=0)
+    total = models.PositiveBigIntegerField(default=0)
+    started_at = models.DateTimeField(default=timezone.now)
+    finished_at = models.DateTimeField(null=True, blank=True)
+
+    class Meta:
+        ordering = ["pk"]
+        constraints = [models.UniqueConstraint(fields=["run", "path"], name="step_runs_once")]
+
+    def __str__(self) -> str:
+        return f"{self.run} step {self.path}"
+
+
+class LogLine(models.Model):
+    step = models.ForeignKey(StepRun, models.CASCADE, related_name="log")
+    level = models.CharField(max_length=10, default="info")
+    message = models.TextField()
+    at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        ordering = ["pk"]
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class TableChunk(models.Model):
+    """Consecutive rows of a step's output."""
+
+    step = models.ForeignKey(StepRun, models.CASCADE, related_name="chunks")
+    start = models.PositiveBigIntegerField()
+    rows = models.JSONField(encoder=DjangoJSONEncoder)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["step", "start"], name="chunk_place")]
+
+    def __str__(self) -> str:
+        return f"{self.step} from row {self.start + 1}"

@@ -1,0 +1,53 @@
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypedDict
+
+from core.iterables import batched
+from workflows.models import StepRun, TableChunk
+
+CHUNK_ROWS = 500
+
+
+class Column(TypedDict):
+    name: str
+    type: Literal["text", "number", "date", "datetime", "list"]
+
+
+@dataclass(frozen=True)
+class Row:
+    values: dict[str, Any]
+    files: list[int] = field(default_factory=list)
+    record: int | None = None
+
+
+class Table:
+    """What one step hands to the next. It lives in the database, and is read a chunk at a time."""
+
+    def __init__(self, step: StepRun) -> None:
+        self._step = step
+
+    @property
+    def columns(self) -> list[Column]:
+        return self._step.columns
+
+    def __len__(self) -> int:
+        return self._step.row_count
+
+    def __iter__(self) -> Iterator[Row]:
+        start = 0
+        while start < len(self):
+            rows = self._step.chunks.get(start=start).rows
+            yield from (Row(*row) for row in rows)
+            start += len(rows)
+
+    def declare(self, columns: list[Column]) -> None:
+        self._step.columns = columns
+        self._step.save(update_fields=["columns"])
+
+    def append(self, rows: Iterable[Row]) -> None:
+        """Call it in the step's transaction, so that rows commit with the work they tell of."""
+        for batch in batched(rows, CHUNK_ROWS):
+            stored = [[row.values, row.files, row.record] for row in batch]
+            TableChunk.objects.create(step=self._step, start=len(self), rows=stored)
+            self._step.row_count += len(batch)
+            self._step.save(update_fields=["row_count"])
