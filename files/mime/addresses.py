@@ -7,16 +7,16 @@ from typing import NamedTuple
 from files.mime.charsets import Decoder, one_line
 from files.mime.words import decode_words
 
-_WORD = r"=\?[^?\s]{0,60}+\?[bBqQ]\?[^?\s]*+\?="
-_QUOTED = r'"(?:[^"\\]|\\.){0,998}"'
-_COMMENT = r"\((?:[^()\\]|\\.|\([^()]{0,998}+\)){0,998}\)"
+_WORD = r"=\?[^?\s]{0,60}+\?[bBqQ]\?[^?]*+\?="
+_QUOTED = r'"[^"\\]*+(?:\\.[^"\\]*+){0,998}"'
+_COMMENT = r"\([^()\\]*+(?:(?:\\.|\([^()]*+\))[^()\\]*+){0,998}\)"
 _TOKEN = re.compile(
     rf"(?P<name>{_WORD}|{_QUOTED})|(?P<comment>{_COMMENT})"
     rf"|<(?P<angle>(?:{_QUOTED})?[^<>]*+)(?:>|\Z)|(?P<separator>[,;:])|(?P<space>\s++)"
     r'|(?P<atom>\[[\w:.]++\]|\\.|[^\s"(<,;:\\=\[]++|.)',
     re.DOTALL,
 )
-_NOT_ADDRESS = re.compile(rf"({_QUOTED})|{_COMMENT}|\s++")
+_NOT_ADDRESS = re.compile(rf"({_QUOTED}|\\.)|{_COMMENT}|\s++")
 _ROUTE = re.compile(r"(?i)^(?:@[^:]*+|mailto|smtp):")
 _ESCAPED = re.compile(r"\\(.)")
 _SPECIALS = re.compile(r'[][()<>@,:;"\\]')
@@ -58,14 +58,14 @@ class _Entry:
             self.words.append(_Word())
         word, self.spaced = self.words[-1], False
         word.tokens.append(token)
-        quoted = is_name and token[0] == '"'
+        quoted = token[0] == '"'  # a quote that is never closed shows nothing
         word.shown.append(_ESCAPED.sub(r"\1", token[1:-1]) if quoted else token)
         word.is_name |= is_name
         if not is_name and "@" in token:
             word.is_address = self.has_address = True
 
     def name(self) -> str:
-        return " ".join("".join(word.shown) for word in self.words).strip('", ')
+        return " ".join("".join(word.shown) for word in self.words).strip(", ")
 
     def bare_addresses(self) -> Iterator[Address]:
         """The entry as it stands when no angle brackets follow."""

@@ -22,7 +22,15 @@ def decode_body(leaf: Entity, data: bytes) -> str:
     label = leaf.parameter("charset")
     if not label and leaf.content_type != PLAIN and (meta := _META_CHARSET.search(data, 0, 4096)):
         label = meta[1].decode().lower().replace("utf-16", "utf-8")  # it was readable as ASCII
-    text = Decoder().decode(data, label).replace("\r\n", "\n").replace("\r", "\n")
+    return Decoder().decode(data, label)
+
+
+def is_blank(text: str | bytes) -> bool:
+    return not text or text.isspace()
+
+
+def _lines_restored(leaf: Entity, text: str) -> str:
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
     if leaf.content_type == PLAIN and leaf.parameter("format") == "flowed":
         return "".join(_unflow(text, leaf.parameter("delsp") == "yes"))
     return text
@@ -34,7 +42,7 @@ def readable_text(root: Entity, bodies: Mapping[Entity, str]) -> str:
 
 def _chosen(entity: Entity, bodies: Mapping[Entity, str]) -> list[Entity]:
     if not entity.is_multipart:
-        return [entity] if bodies.get(entity, "").strip() else []
+        return [] if is_blank(bodies.get(entity, "")) else [entity]
     options = [leaves for child in entity.children if (leaves := _chosen(child, bodies))]
     if options and entity.content_type == "multipart/alternative":
         best = min(map(_rank, options))
@@ -49,9 +57,11 @@ def _rank(leaves: list[Entity]) -> int:
 
 
 def _as_text(leaf: Entity, content: str) -> str:
+    if leaf.content_type.endswith("html"):
+        return html_to_text(content)
     if leaf.content_type in _ENRICHED:
-        return _ENRICHED_MARKUP.sub(r"\1", content)
-    return content if leaf.content_type == PLAIN else html_to_text(content)
+        content = _ENRICHED_MARKUP.sub(r"\1", content)
+    return _lines_restored(leaf, content)
 
 
 def _unflow(text: str, delete_space: bool) -> Iterator[str]:

@@ -28,10 +28,9 @@ def leaf_hash(leaf: Entity, data: bytes, sha256: str = "") -> str:
 def content_hash(data: bytes, sha256: str = "") -> str:
     if b"\0" in data:
         return sha256 or hashlib.sha256(data).hexdigest()
-    data = data.rstrip(b"\r\n")
-    hasher, at = hashlib.sha256(), 0
-    while at < len(data):
-        end = at + _CHUNK + data.startswith(b"\r\n", at + _CHUNK - 1)
+    hasher, at, length = hashlib.sha256(), 0, len(data.rstrip(b"\r\n"))
+    while at < length:
+        end = min(at + _CHUNK + data.startswith(b"\r\n", at + _CHUNK - 1), length)
         hasher.update(_with_lf(data[at:end]))
         at = end
     return hasher.hexdigest()

@@ -32,7 +32,13 @@ class Entity:
         self.name: Parameter | None = _file_name(read_parameters(disposition), self.parameters)
         self.is_attachment = disposition.lstrip(b"\"' ")[:10].lower() == b"attachment"
         self.encoding = transfer.encoding_named(self.fields.get("transfer-encoding", b""))
-        self.content_type = media_type(content_type) or self.default_type
+        self.content_type = media_type(content_type) or self._implied_type()
+
+    def _implied_type(self) -> str:
+        """For a missing or damaged type, such as `multipart/*`."""
+        stated = self.fields.get("type", b"")[:20].lower()
+        is_multipart = "boundary" in self.parameters or stated.startswith(b"multipart")
+        return "multipart/mixed" if is_multipart else self.default_type
 
     @property
     def is_multipart(self) -> bool:

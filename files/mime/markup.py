@@ -27,6 +27,8 @@ _SOURCE = re.compile(
 _HUGE_REFERENCE = re.compile(r"&#\d{20,}+;?")
 _CELL_WITH_ONE_PARAGRAPH = re.compile(r"<td>\s*+<(p|div)>([^<]*+)</\1>\s*+</td>")
 _UNPARSABLE = re.compile("[\x01-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+_WHITE_SPACE = re.compile(r"\s{2,}+|[^\S ]")
+_OUTLINE_TAGS = re.compile(r"<[^>]++>(?: ?<[^>]++>){0,20} ?")
 _BLANK_LINES = re.compile(r"\n{3,}")
 _KEPT = {"br", "div", "li", "ol", "p", "pre", "td", "ul"}
 _BLOCKS = "address article aside caption center dd dl dt footer form header hr section table tr"
@@ -38,11 +40,26 @@ _LAYOUT = (
 )
 # inscriptis copies a line for each piece that it adds, so only short pages get its layout.
 _LONGEST_LAID_OUT = 300_000
+_SECTION_PIECES = 100_000
 _TEXT, _HIDDEN = "#text", "#hidden"
 
 
 def html_to_text(source: str) -> str:
-    outline = "".join(_outline(source))
+    return "\n".join(filter(None, map(_section_text, _sections(source))))
+
+
+def _sections(source: str) -> Iterator[str]:
+    """The outline, cut where a line ends anyway, so that a huge page takes little memory."""
+    pieces: list[str] = []
+    for piece in _outline(source):
+        pieces.append(piece)
+        if len(pieces) >= _SECTION_PIECES and piece in ("<br>", "<div>", "<li>", "<p>"):
+            yield "".join(pieces[:-1])
+            pieces = [piece]
+    yield "".join(pieces)
+
+
+def _section_text(outline: str) -> str:
     outline = _CELL_WITH_ONE_PARAGRAPH.sub(r"\2</td>", outline).replace("<td>", " ")
     text = _laid_out(outline) if len(outline) <= _LONGEST_LAID_OUT else None
     if text is None:
@@ -107,8 +124,8 @@ def _laid_out(outline: str) -> str | None:
 
 
 def _flattened(outline: str) -> str:
-    text = re.sub(r"<[^>]++>", "\n", " ".join(outline.split()).replace("</td>", "\t"))
-    return html.unescape(text)
+    text = _WHITE_SPACE.sub(" ", outline).replace("</td>", "\t")
+    return html.unescape(_OUTLINE_TAGS.sub("\n", text))
 
 
 @cache

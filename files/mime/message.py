@@ -8,7 +8,7 @@ from dataclasses import replace
 from urllib.parse import unquote, urljoin
 
 from files.mime import digest
-from files.mime.body import BODY_TYPES, HTML, PLAIN, decode_body, readable_text
+from files.mime.body import BODY_TYPES, HTML, PLAIN, decode_body, is_blank, readable_text
 from files.mime.charsets import Decoder
 from files.mime.entity import Entity
 from files.mime.envelope import identifier, parse_envelope
@@ -36,7 +36,7 @@ def parse(raw: bytes) -> Email:
     return Email(
         envelope=envelope,
         text=contents.text(),
-        html="\n".join(contents.pages().values()),
+        html="\n".join(contents.pages().values()).replace("\r\n", "\n"),
         parts=tuple(contents.parts()),
         digest=digest.combine(envelope.subject, contents.hashes),
     )
@@ -56,7 +56,7 @@ class _Contents:
         for leaf in leaves:
             if not leaf.is_aside:
                 self._add(leaf)
-        if not any(text.strip() for text in self.bodies.values()):
+        if all(map(is_blank, self.bodies.values())):
             self._find_misplaced_body(leaves)
 
     def text(self) -> str:
@@ -92,7 +92,7 @@ class _Contents:
             part = self._add_file(leaf, self._sent_name(leaf), data)
             self.hashes.append(digest.leaf_hash(leaf, data, part.sha256))
         elif data:
-            if data.strip():
+            if not is_blank(data):
                 self.hashes.append(digest.content_hash(data))
             if leaf.content_type == PLAIN:
                 data = self._without_uuencoded_files(data)
@@ -100,7 +100,7 @@ class _Contents:
         self._add_note(footer)
 
     def _add_note(self, data: bytes) -> None:
-        if data.strip():
+        if not is_blank(data):
             self.hashes.append(digest.content_hash(data))
             data = self._without_uuencoded_files(data)
             self.notes.append(self.decoder.decode(data, self.charset).replace("\r\n", "\n"))

@@ -3,6 +3,7 @@
 import binascii
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from io import BytesIO
 from typing import NamedTuple
 
@@ -12,9 +13,11 @@ _ALPHABET = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/="
 _NOT_BASE64 = bytes(set(range(256)) - set(_ALPHABET))
 _UNPADDED = re.compile(rb"[^=]++")
 _BASE64_LINE = re.compile(rb"(?m)^[A-Za-z0-9+/]{40,}+={0,2}\r?$")
+_SPACED_BASE64 = re.compile(rb"[A-Za-z0-9+/\s]++={1,2}\s*+")
+# Where words begin: at the very start, or after a blank line or padding.
 _PROSE = re.compile(
-    rb"(?:\A|\n\r?\n|=\r?\n|\n(?=--))"
-    rb"(?P<line>[ \t]*+(?![A-Za-z0-9+/=]{20})(?:--|__|<|\S++[ \t]++\S))"
+    rb"(?:\A|(?P<gap>\n\r?\n|=\r?\n|\n(?=--)))(?P<line>[ \t]*+(?![A-Za-z0-9+/=]{20})"
+    rb"(?:--|__|<|\S++[ \t]++\S|(?(gap)[A-Za-z]++[,.:!]|(?!))))"
 )
 _PADDED_SOFT_BREAK = re.compile(rb"=[ \t\r]++(?<!=\r)(?=\n|\Z)")
 _LITERAL_EQUALS = re.compile(rb"=(?![0-9A-Fa-f]{2}|\r?\n|\Z)")
@@ -65,13 +68,14 @@ def _decode_base64(body: memoryview) -> Decoded:
         return Decoded(pybase64.b64decode(body, validate=True, ignorechars=b"\r\n"))
     except binascii.Error:
         end = _end_of_base64(body)
-    if not bytes(body[: min(end, 100)]).strip() and end <= 100:
+    data, footer = decode_loose_base64(bytes(body[:end])), bytes(body[end:])
+    if footer and not data:
         return Decoded(bytes(body))  # labelled base64, but sent as it is
-    return Decoded(decode_loose_base64(bytes(body[:end])), bytes(body[end:]))
+    return Decoded(data, footer)
 
 
 def _end_of_base64(body: memoryview) -> int:
-    at = 0
+    at = len(body) if _SPACED_BASE64.fullmatch(body) else 0
     while prose := _PROSE.search(body, at):
         more = _BASE64_LINE.search(body, prose.end())
         if not more:
@@ -83,13 +87,13 @@ def _end_of_base64(body: memoryview) -> int:
 def decode_loose_base64(data: bytes) -> bytes:
     """Skip junk, read on after padding, and keep every whole byte of data that is cut short."""
     data = data.translate(None, _NOT_BASE64)
+    with suppress(binascii.Error):
+        return pybase64.b64decode(data, validate=True, padded=data.endswith(b"="))
     decoded = BytesIO()
     for chunk in _UNPADDED.finditer(data):
         start, end = chunk.span()
-        whole = end - (end - start) % 4
-        decoded.write(pybase64.b64decode(memoryview(data)[start:whole]))
-        if end - whole > 1:
-            decoded.write(binascii.a2b_base64(data[whole:end] + b"=="))
+        end -= (end - start) % 4 == 1  # one character is less than a byte
+        decoded.write(pybase64.b64decode(memoryview(data)[start:end], padded=False))
     return decoded.getvalue()
 
 
