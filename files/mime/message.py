@@ -36,7 +36,7 @@ def parse(raw: bytes) -> Email:
     return Email(
         envelope=envelope,
         text=contents.text(),
-        html="\n".join(contents.pages().values()).replace("\r\n", "\n"),
+        html="\n".join(contents.pages().values()),
         parts=tuple(contents.parts()),
         digest=digest.combine(envelope.subject, contents.hashes),
     )

@@ -42,7 +42,7 @@ def decode(body: memoryview, encoding: str) -> Decoded:
     if encoding == "base64":
         return _decode_base64(body)
     if encoding == "quoted-printable":
-        return Decoded(decode_quoted_printable(bytes(body)))
+        return Decoded(decode_quoted_printable(body))
     if encoding == "uuencode":
         return _decode_uu(bytes(body))
     return Decoded(bytes(body))
@@ -57,7 +57,7 @@ def encoding_named(value: bytes) -> str:
     return ""
 
 
-def decode_quoted_printable(data: bytes) -> bytes:
+def decode_quoted_printable(data: bytes | memoryview) -> bytes:
     if _LITERAL_EQUALS.search(data):
         data = _LITERAL_EQUALS.sub(b"=3D", _PADDED_SOFT_BREAK.sub(b"=", data))
     return binascii.a2b_qp(data)

@@ -70,7 +70,7 @@ def test_well_formed_mail_is_read_as_the_standard_library_reads_it(content, pack
     assert ours.envelope.subject == theirs["Subject"].strip()
     assert ours.envelope.sender == theirs["From"]
     assert ours.text == theirs.get_body(["plain"]).get_content().replace("\r\n", "\n")
-    assert ours.html == (page.get_content().replace("\r\n", "\n") if page else "")
+    assert ours.html == (page.get_content() if page else "")
     assert [(part.name, part.data) for part in ours.parts] == [
         (part.get_filename(), part.get_content()) for part in theirs.iter_attachments()
     ]
