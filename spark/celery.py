@@ -32,7 +32,7 @@ if settings.REDIS_URL:
     )
 else:
     app.conf.update(
-        broker_url="folder://",
+        broker_url="folder://localhost",
         broker_transport="spark.broker:Transport",
         broker_transport_options={"folder": str(settings.HOME / "broker")},
     )

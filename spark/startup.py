@@ -1,6 +1,7 @@
 """Makes the home and brings its database up to date, on whichever command comes first."""
 
 import fcntl
+import gc
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -31,6 +32,7 @@ def start() -> None:
             f"Cannot use {settings.HOME} as SPARK's home: {error.strerror}. "
             "Set SPARK_HOME to a folder that you can write to."
         ) from None
+    gc.freeze()  # What is loaded by now stays, so the collector need not walk it again and again.
 
 
 @contextmanager

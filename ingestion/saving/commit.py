@@ -2,12 +2,14 @@
 
 import logging
 from collections.abc import Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from django.db import InterfaceError, OperationalError
 
 from core.errors import PassingError, SparkError
 from files import blobs
+from files.models import Blob
 from ingestion.models import Fate, SavedEmail
 from ingestion.saving.job import Job
 from ingestion.saving.known import KnownEmails
@@ -32,61 +34,86 @@ def is_new(record: SavedEmail | None, job: Job) -> bool:
     return not job.keeping.skip_already_saved and record.run_id != job.step.run.pk
 
 
+@dataclass(frozen=True)
+class Staged:
+    """A batch whose bytes are on their way to the disk."""
+
+    plans: list[Plan]
+    verdicts: list[Verdict]  # For the batch's other messages.
+    firsts: dict[tuple[str, str], Plan]  # A folder can hold one email twice.
+    originals: dict[Plan, str]
+    stored: Future[list[Blob]]
+
+
 class Committer:
     def __init__(self, job: Job, ledgers: Mapping[str, FolderLedger], known: KnownEmails) -> None:
         self._job, self._ledgers, self._known = job, ledgers, known
+        self._storer = ThreadPoolExecutor(1)
 
-    def commit(self, plans: list[Plan], verdicts: list[Verdict]) -> Committed:
-        """`verdicts` are for the batch's other messages. One email never sinks the rest."""
+    def close(self) -> None:
+        self._storer.shutdown()
+
+    def stage(self, plans: list[Plan], verdicts: list[Verdict]) -> Staged:
+        firsts: dict[tuple[str, str], Plan] = {}
+        for plan in plans:
+            firsts.setdefault(plan.identity, plan)
+        known = self._known.find(firsts.values(), reread=True)
+        originals = {
+            plan: blobs.sha256_of(plan.message.raw)
+            for plan in firsts.values()
+            if is_new(known.get(plan), self._job)
+        }
+        contents = {part.sha256: part.data for plan in firsts.values() for part in plan.wanted}
+        contents |= {sha256: plan.message.raw for plan, sha256 in originals.items()}
+        return Staged(
+            plans, verdicts, firsts, originals, self._storer.submit(blobs.store, contents)
+        )
+
+    def commit(self, batch: Staged) -> Committed:
+        """One email never sinks the rest."""
         try:
-            return self._together(plans, verdicts)
+            return self._together(batch)
         except (PassingError, OperationalError, InterfaceError):
             raise
         except Exception as error:
-            if not plans:
+            if not batch.plans:
                 raise
-            if len(plans) == 1:
-                failed = Verdict(plans[0].message.ref, Fate.FAILED, _why_not_stored(error))
-                return self._together([], [*verdicts, failed])
-        total = self._together([], verdicts)
-        for plan in plans:
-            alone = self.commit([plan], [])
+            if len(batch.plans) == 1:
+                failed = Verdict(batch.plans[0].message.ref, Fate.FAILED, _why_not_stored(error))
+                return self._together(self.stage([], [*batch.verdicts, failed]))
+        total = self._together(self.stage([], batch.verdicts))
+        for plan in batch.plans:
+            alone = self.commit(self.stage([plan], []))
             total.new += alone.new
             total.verdicts += alone.verdicts
         return total
 
-    def _together(self, plans: list[Plan], verdicts: list[Verdict]) -> Committed:
+    def _together(self, batch: Staged) -> Committed:
         job = self._job
-        # A folder can hold one email twice.
-        firsts = {plan.identity: plan for plan in reversed(plans)}
-        unique = [plan for plan in plans if firsts[plan.identity] is plan]
-        before = self._known.find(unique, reread=True)
-        originals = {
-            plan: blobs.sha256_of(plan.message.raw)
-            for plan in unique
-            if is_new(before.get(plan), job)
-        }
-        contents = {part.sha256: part.data for plan in unique for part in plan.wanted}
-        stored = blobs.store(contents | {sha: plan.message.raw for plan, sha in originals.items()})
+        stored = batch.stored.result()
+        writer = BatchWriter(job, {id: book.folder.name for id, book in self._ledgers.items()})
         with job.step.transaction():
             lock(job.target)
             blobs.register(stored)
             # Asked again under the lock: another run may have saved some of them meanwhile.
-            known = self._known.find(unique, reread=False)
-            new = {plan: sha for plan, sha in originals.items() if is_new(known.get(plan), job)}
-            writer = BatchWriter(job, {id: book.folder.name for id, book in self._ledgers.items()})
+            known = self._known.find(batch.firsts.values(), reread=False)
+            new = {
+                plan: sha256
+                for plan, sha256 in batch.originals.items()
+                if is_new(known.get(plan), job)
+            }
             writer.archive([known.pop(plan) for plan in new if plan in known])
             made = writer.write(new, known)
-            records = known | made
-            saved = [
-                Verdict(plan.message.ref, Fate.SAVED, email_id=records[firsts[plan.identity]].pk)
-                for plan in plans
+            ids = {plan.identity: record.pk for plan, record in (known | made).items()}
+            verdicts = batch.verdicts + [
+                Verdict(plan.message.ref, Fate.SAVED, email_id=ids[plan.identity])
+                for plan in batch.plans
             ]
-            self._record([*verdicts, *saved])
+            self._record(verdicts)
             job.step.output.append(
                 plan.output_row(record.pk, writer.files_of(plan)) for plan, record in made.items()
             )
-        return Committed(len(made), [*verdicts, *saved])
+        return Committed(len(made), verdicts)
 
     def _record(self, verdicts: list[Verdict]) -> None:
         for folder in {verdict.ref.folder for verdict in verdicts}:

@@ -4,13 +4,14 @@ import logging
 import math
 from collections import deque
 from collections.abc import Iterator
+from contextlib import closing
 
 from core.deadline import Deadline
 from core.iterables import batched
 from files import blobs
 from files.mime import MAX_BYTES, UnreadableEmail, parse, too_large
 from ingestion.models import Fate
-from ingestion.saving.commit import Committed, Committer, is_new
+from ingestion.saving.commit import Committed, Committer, Staged, is_new
 from ingestion.saving.job import Job, Tally
 from ingestion.saving.known import KnownEmails
 from ingestion.saving.ledger import FolderLedger, Verdict
@@ -20,7 +21,7 @@ from ingestion.sources.base import Failure, MailFolder, MailSource, RawMessage, 
 logger = logging.getLogger(__name__)
 
 REFS_A_PAGE = 200
-BYTES_A_BATCH = 16 * 1024 * 1024
+BYTES_A_BATCH = 12 * 1024 * 1024
 # When only the whole message can tell whether it counts, fetch this many past the cap at once.
 GUESSES_A_BATCH = 10
 FAILURES_SHOWN = 50
@@ -34,6 +35,7 @@ class Reading:
         self._ledgers: dict[str, FolderLedger] = {}
         self._committer = Committer(job, self._ledgers, self._known)
         self._would_save: set[tuple[str, str]] = set()
+        self._staged: Staged | None = None
         self._done = self._total = 0
 
     @property
@@ -44,10 +46,16 @@ class Reading:
         pending = self._pending(folders)
         allowed = self._within_scan_cap(pending)
         self._total = len(allowed)
-        for page in batched(allowed, REFS_A_PAGE):
-            self._read_page(page)
-            if self._tally.stopped_by:
-                return
+        with closing(self._committer):
+            try:
+                for page in batched(allowed, REFS_A_PAGE):
+                    self._read_page(page)
+                    if self._tally.stopped_by:
+                        return
+            except Exception:
+                self._commit_staged()  # What was read before the fault is kept.
+                raise
+            self._commit_staged()
         if len(allowed) < len(pending):
             self._tally.stopped_by = MAX_EXAMINED
 
@@ -178,8 +186,22 @@ class Reading:
         return list(new.values())
 
     def _settle(self, plans: list[Plan], verdicts: list[Verdict]) -> None:
+        if self._job.step.dry_run:
+            self._count(self._pretend(plans, verdicts))
+            return
+        self._commit_staged()
+        self._staged = self._committer.stage(plans, verdicts)
+        # With no cap to count against, the next batch is read while the disk syncs this one.
+        if self._job.caps:
+            self._commit_staged()
+
+    def _commit_staged(self) -> None:
+        staged, self._staged = self._staged, None
+        if staged:
+            self._count(self._committer.commit(staged))
+
+    def _count(self, result: Committed) -> None:
         step, tally = self._job.step, self._tally
-        result = (self._pretend if step.dry_run else self._committer.commit)(plans, verdicts)
         fates = [verdict.fate for verdict in result.verdicts]
         tally.saved += result.new
         tally.already_saved += fates.count(Fate.SAVED) - result.new

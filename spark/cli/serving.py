@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 from django.conf import settings
+from platformdirs import user_data_path
 
 from core.models import Workspace
 from core.users import first_admin, sign_in_link
@@ -68,12 +69,17 @@ def _remember_address(host: str, port: int) -> None:
 @click.command()
 @port_option
 @smtp_port_option
-def demo(port: int, smtp_port: int) -> None:
+@click.option(
+    "--home",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="By default spark-ingest-demo in your data folder.",
+)
+def demo(port: int, smtp_port: int, home: Path | None) -> None:
     """Serve a home of its own, with sample mail and workflows."""
     # A new process, so that nothing set for the real installation reaches the demo.
     outside = ("SPARK_", "DATABASE_URL", "REDIS_URL")
     env = {name: value for name, value in os.environ.items() if not name.startswith(outside)}
-    env["SPARK_HOME"] = str(Path(f"{settings.HOME}-demo"))
+    env["SPARK_HOME"] = str(home or user_data_path("spark-ingest-demo"))
     arguments = ["serve", "--with-demo", f"--port={port}", f"--smtp-port={smtp_port}"]
     os.execve(sys.executable, [sys.executable, "-P", "-m", "spark", *arguments], env)
 

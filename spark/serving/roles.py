@@ -2,8 +2,10 @@ import asyncio
 import signal
 import socket
 import sys
+import warnings
 from collections.abc import Sequence
 
+from celery.exceptions import SecurityWarning
 from django.conf import settings
 
 from core import heartbeats
@@ -48,6 +50,8 @@ def worker(queues: Sequence[str], concurrency: int) -> None:
         Repeating(sweep, min(5, settings.LEASE_SECONDS / 3)).start()
 
     _keep_own_logging()
+    # It warns of pickled messages under root, and this worker takes only JSON.
+    warnings.filterwarnings("ignore", category=SecurityWarning)
     signals.worker_ready.connect(ready, weak=False)
     options = f"--pool threads --concurrency {concurrency} --queues {','.join(queues)}"
     alone = "--without-gossip --without-mingle --without-heartbeat"

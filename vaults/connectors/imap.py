@@ -33,6 +33,8 @@ def signed_in(server: MailServer, password: str, deadline: Deadline) -> Iterator
             server.host, server.port, ssl=bool(tls), ssl_context=tls, timeout=timeout
         )
     client.normalise_times = False
+    # IMAPClient turns on imaplib's tracing, which spells out every message even if nobody logs it.
+    client._imap.debug = 0
     try:
         with deadline.interrupting(lambda: hang_up(client.socket())):
             with faults_explained(server, deadline):
