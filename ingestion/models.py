@@ -107,8 +107,8 @@ class SavedEmail(models.Model):
 
     @property
     def shown_key(self) -> str:
-        """The digest stands in for a missing Message-ID."""
-        return self.key if self.message_id else fingerprint(self.key, self.digest)
+        """With the digest, so that emails that share a Message-ID, or have none, stay apart."""
+        return fingerprint(self.key, self.digest)
 
 
 class Attachment(models.Model):

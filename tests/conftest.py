@@ -125,3 +125,10 @@ def unused_spark(tmp_path_factory):
     """Like `spark`, but before its first command: no home and no tables."""
     with _installation(tmp_path_factory.mktemp("spark")) as installation:
         yield installation
+
+
+@pytest.fixture
+def inbox(db, imap_account):
+    from tests.support.saving import Inbox  # Its models need Django to be set up.
+
+    return Inbox(imap_account)

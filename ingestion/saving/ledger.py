@@ -68,7 +68,7 @@ class FolderLedger:
         for refs in batched(self._arrived.values(), ROWS_A_WRITE):
             rows = [
                 Listed(folder=self._row, provider_id=ref.id, received=ref.received, size=ref.size)
-                for ref in sorted(refs, key=lambda ref: ref.id)
+                for ref in refs
             ]
             with self._job.step.transaction():
                 self._lock()

@@ -4,6 +4,8 @@ import os
 from pathlib import Path
 
 PROJECT_ROOT = Path(__file__).resolve().parents[2]
+# Without bytecode files, each child would compile the whole project again.
+NOT_INHERITED = ("DJANGO_SETTINGS_MODULE", "FORCE_COLOR", "PYTHONDONTWRITEBYTECODE")
 
 
 def is_spark_setting(name: str) -> bool:
@@ -16,6 +18,6 @@ def child_environment(**settings: str) -> dict[str, str]:
     inherited = {
         name: value
         for name, value in os.environ.items()
-        if not is_spark_setting(name) and name not in ("DJANGO_SETTINGS_MODULE", "FORCE_COLOR")
+        if not is_spark_setting(name) and name not in NOT_INHERITED
     }
     return inherited | {"PYTHONPATH": str(PROJECT_ROOT)} | settings

@@ -1,3 +1,4 @@
+import socket
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
@@ -35,6 +36,8 @@ def signed_in(server: MailServer, password: str, deadline: Deadline) -> Iterator
     client.normalise_times = False
     # IMAPClient turns on imaplib's tracing, which spells out every message even if nobody logs it.
     client._imap.debug = 0
+    # It also sends some commands in pieces, each of which would wait for an acknowledgement.
+    client.socket().setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     try:
         with deadline.interrupting(lambda: hang_up(client.socket())):
             with faults_explained(server, deadline):

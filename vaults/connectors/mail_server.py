@@ -10,6 +10,7 @@ from pydantic import Field
 
 from core.deadline import Deadline
 from core.schema import Schema
+from core.text import counted
 from vaults.errors import ConnectionFault, Dropped, Unreachable
 
 Security = Literal["tls", "starttls", "none"]
@@ -63,7 +64,7 @@ def network_faults_explained(server: MailServer, deadline: Deadline) -> Iterator
         ) from None
     except TimeoutError:
         raise Unreachable(
-            f"{server.where} was silent for {server.timeout} seconds. "
+            f"{server.where} was silent for {counted(server.timeout, 'second')}. "
             "Check that the server is up, and that the port and security are right."
         ) from None
     except ssl.SSLError as error:

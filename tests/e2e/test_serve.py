@@ -1,0 +1,61 @@
+import os
+import signal
+import socket
+import subprocess
+from urllib.request import HTTPCookieProcessor, build_opener
+
+import pytest
+
+from tests.support.mail import make_email
+from tests.support.processes import free_ports
+
+
+def children_of(process):
+    listing = subprocess.run(["pgrep", "-P", str(process.pid)], capture_output=True, text=True)
+    return [int(pid) for pid in listing.stdout.split()]
+
+
+def is_running(pid):
+    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True)
+    return state.stdout.strip()[:1] not in ("", "Z")
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_a_schedule_saves_mail_sent_by_smtp_and_all_stops_together(spark, stop):
+    address = spark.json("mailbox", "on")["address"]
+    spark.apply(
+        "name: Save\ntrigger: {type: schedule, every: 1s}\n"
+        "steps: [{action: save_emails, with: {mailbox: workspace}}]"
+    )
+    spark("workflow", "activate", "Save")
+
+    with spark.serve() as server:
+        server.send(make_email(attachments={"nav.csv": b"1"}), address)
+        spark.wait_for(lambda: spark.sql("select 1 from files_file"))
+        children = children_of(server.process)
+        os.killpg(server.process.pid, stop)
+        server.process.wait(30)
+
+        assert len(children) == 5
+        spark.wait_for(lambda: not any(map(is_running, children)))
+    assert "Traceback" not in server.log.read_text()
+
+
+def test_a_taken_port_is_named(spark):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        result = spark("serve", "--port", free_ports(1)[0], "--smtp-port", port, ok=(1,))
+
+    assert f"Port {port} on 127.0.0.1 is taken" in result.stderr
+
+
+def test_the_demo_saves_its_mail_and_prints_a_link_that_signs_in(unused_spark):
+    port, smtp_port = free_ports(2)
+    demo = unused_spark.start("demo", "--port", port, "--smtp-port", smtp_port, "--home", "demo")
+
+    link = next(line for line in demo.stdout if line.startswith("Sign in:")).split()[-1]
+
+    browser = build_opener(HTTPCookieProcessor())
+    assert b"Daily NAV pack" in browser.open(link).read()
+    assert browser.open(f"http://127.0.0.1:{port}/static/spark/icon.svg").status == 200
+    assert not unused_spark.home.exists()

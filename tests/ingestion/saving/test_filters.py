@@ -1,0 +1,118 @@
+from datetime import UTC, datetime, timedelta, timezone
+
+import pytest
+from pydantic import ValidationError
+
+from ingestion.saving.filters import sent_by
+from ingestion.saving.settings import SaveEmailsSettings
+from tests.support.saving import RunFailed, records, save_emails
+
+PNG = b"\x89PNG\r\n\x1a\n" + bytes(40)
+
+
+@pytest.mark.parametrize(
+    ("address", "wanted", "matches"),
+    [
+        ("nav@fabrikam.com", "NAV@Fabrikam.COM", True),
+        ("nav@fabrikam.com", "@fabrikam.com", True),
+        ("nav@eu.fabrikam.com", "fabrikam.com", True),
+        ("nav@xn--mller-kva.example", "Müller.example", True),
+        ("nav@eu.fabrikam.com", "nav@fabrikam.com", False),
+        ("xnav@fabrikam.com", "nav@fabrikam.com", False),
+        ("nav@notfabrikam.com", "fabrikam.com", False),
+        ("nav@fabrikam.com.evil.example", "fabrikam.com", False),
+        ("nav@strasse.example", "straße.example", False),
+        ("fabrikam.com", "fabrikam.com", False),
+    ],
+)
+def test_from_takes_an_address_or_a_domain(address, wanted, matches):
+    assert sent_by(address, wanted) is matches
+
+
+def test_from_never_matches_a_display_name(inbox):
+    inbox.receive("real", sender="NAV <Nav@EU.Fabrikam.example>")
+    inbox.receive("imitation", sender='"nav@fabrikam.example" <thief@notfabrikam.example>')
+
+    saved = save_emails(sender="fabrikam.example")
+
+    assert (saved.subjects, saved.left_out) == (["real"], 1)
+
+
+@pytest.mark.parametrize(
+    ("subject", "wanted"),
+    [
+        ("Invoice 7", "VOICE"),
+        ("Отчёт о стоимости", "ОТЧЁТ"),
+        ("Straße 1", "STRASSE"),
+        ("Européen NAV", "EUROPE\u0301EN"),
+        ("İSTANBUL KAPANIŞ", "istanbul kapanış"),
+        ("Daily\u00a0NAV", "daily nav"),
+    ],
+)
+def test_subject_contains_ignores_case_in_every_script(inbox, subject, wanted):
+    inbox.receive(subject)
+    inbox.receive("Lunch")
+
+    assert save_emails(subject_contains=wanted).saved == 1
+
+
+def test_received_days_are_utc_and_both_included(inbox):
+    tokyo = timezone(timedelta(hours=9))
+    inbox.receive("before", at=datetime(2026, 3, 2, 8, 59, 59, tzinfo=tokyo))
+    inbox.receive("first", at=datetime(2026, 3, 2, tzinfo=UTC))
+    inbox.receive("last", at=datetime(2026, 3, 3, 23, 59, 59, tzinfo=UTC))
+    inbox.receive("after", at=datetime(2026, 3, 4, tzinfo=UTC))
+
+    days = {"received_from": "2026-03-02", "received_to": "2026-03-03"}
+
+    assert save_emails(**days, dry_run=True).subjects == ["last", "first"]
+    assert save_emails(**days).subjects == ["last", "first"]
+    assert save_emails().subjects == ["after", "before"]
+
+
+def test_an_image_inside_the_text_is_no_attachment(inbox):
+    inbox.receive("logo", inline_images={"logo": PNG})
+    inbox.receive("photo", attachments={"cheque.png": PNG})
+    inbox.receive("plain")
+
+    assert save_emails(only_with_attachments=True).subjects == ["photo"]
+
+
+@pytest.mark.parametrize("asked", ["NAV/Entwürfe & R&D", "nav/ENTWÜRFE & r&d/"])
+def test_a_nested_non_ascii_folder_is_read(inbox, asked):
+    inbox.receive("filed", folder="NAV/Entwürfe & R&D")
+    inbox.receive("in the Inbox")
+
+    assert save_emails(folder=asked).subjects == ["filed"]
+    assert records()[0]["folder"] == "NAV/Entwürfe & R&D"
+
+
+def test_an_unknown_folder_lists_those_that_exist(inbox):
+    inbox.receive(folder="Custody")
+
+    with pytest.raises(RunFailed, match=r"no folder 'Custdy'\. Folders: Custody, INBOX"):
+        save_emails(folder="Custdy")
+
+
+def test_changed_filters_look_at_old_mail_again(inbox):
+    inbox.receive("NAV")
+    inbox.receive("Trades")
+
+    assert save_emails(subject_contains="NAV").subjects == ["NAV"]
+    assert save_emails(subject_contains="Trades").subjects == ["Trades"]
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"max_emails": 0},
+        {"max_emails": 101},
+        {"from": "Fabrikam <nav@fabrikam.example>"},
+        {"received_from": "03/04/2026"},
+        {"received_from": "2026-03-05", "received_to": "2026-03-04"},
+        {"subjet_contains": "NAV"},
+    ],
+)
+def test_settings_that_could_not_work_are_refused(given):
+    with pytest.raises(ValidationError):
+        SaveEmailsSettings(mailbox="ops", **given)

@@ -1,0 +1,165 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from ingestion.models import Folder, Listed
+from tests.support.processes import free_ports
+from tests.support.saving import Inbox, RunFailed, connect_imap, records, save_emails
+
+
+def test_reading_changes_nothing(inbox):
+    inbox.receive("unread")
+    inbox.account.mark_read(inbox.receive("read"))
+    with inbox.account.client() as imap:
+        imap.select_folder("INBOX")
+        imap.delete_messages([2])
+        imap.unselect_folder()
+    before = inbox.account.snapshot()
+
+    save_emails(dry_run=True)
+
+    assert save_emails().saved == 2
+    assert inbox.account.snapshot() == before
+
+
+def test_a_uidvalidity_reset_neither_doubles_nor_hides_mail(inbox):
+    inbox.receive("Monday")
+    inbox.receive("Tuesday")
+    save_emails()
+    inbox.receive("Wednesday")
+    inbox.account.reset_uidvalidity()
+
+    after = save_emails(max_emails=1)
+
+    assert (after.subjects, after.already_saved, after.more) == (["Wednesday"], 2, False)
+
+
+def test_an_email_that_is_moved_is_not_saved_twice(inbox):
+    message = inbox.receive()
+    save_emails()
+    inbox.account.move(message, "Done")
+
+    assert (save_emails(folder="Done").already_saved, len(records())) == (1, 1)
+
+
+def test_one_in_and_one_out_is_noticed(inbox):
+    old = inbox.receive("old")
+    save_emails()
+    inbox.account.expunge(old)
+    inbox.receive("new")
+
+    after = save_emails()
+
+    assert (after.subjects, after.already_saved) == (["new"], 0)
+
+
+def test_a_cursor_that_skipped_a_message_is_found_out(inbox):
+    inbox.receive("one")
+    save_emails()
+    inbox.receive("skipped")
+    validity = Folder.objects.get().cursor.split()[0]
+    Folder.objects.update(cursor=f"{validity} 2 1")
+
+    assert save_emails().subjects == ["skipped"]
+
+
+def test_another_account_under_the_same_name_is_read_afresh(inbox, dovecot):
+    inbox.receive("first account")
+    save_emails()
+
+    Inbox(dovecot.new_account()).receive("second account")
+
+    assert save_emails().subjects == ["second account"]
+
+
+def test_a_large_folder_is_searched_in_ranges(inbox, monkeypatch):
+    monkeypatch.setattr("ingestion.sources.imap.UIDS_A_SEARCH", 3)
+    monkeypatch.setattr("ingestion.sources.imap.UIDS_A_COMMAND", 2)
+    messages = [inbox.receive(f"NAV {number}") for number in range(9)]
+    inbox.account.expunge(messages[4])
+
+    assert save_emails().saved == Listed.objects.count() == 8
+
+
+def test_unsolicited_replies_are_ignored(inbox, start_proxy):
+    def chatter(chunk):
+        return re.sub(rb"(?m)^(?=\* \d+ FETCH)", rb"* 1 FETCH (FLAGS (\\Seen))\r\n", chunk)
+
+    inbox.through(start_proxy(inbox.account.imap_port, rewrite=chatter))
+    inbox.receive("one")
+    inbox.receive("two")
+
+    assert save_emails().subjects == ["two", "one"]
+
+
+def test_a_message_that_the_server_cannot_read_blocks_no_other(inbox):
+    inbox.receive("older")
+    damaged = inbox.receive("damaged")
+    inbox.receive("newer")
+    save_emails(subject_contains="nothing")
+    (path,) = inbox.account.maildir.glob(f"*/{damaged.name}*")
+    path.chmod(0)
+
+    first = save_emails()
+    path.chmod(0o600)
+
+    assert (first.subjects, first.failed) == (["newer", "older"], 1)
+    assert save_emails().subjects == ["damaged"]
+
+
+def test_a_wrong_password_fails_the_run_and_marks_the_connection(inbox):
+    inbox.receive()
+    connection = connect_imap(inbox.account, password="wröng")
+
+    with pytest.raises(RunFailed, match="refused the user name or password"):
+        save_emails()
+
+    connection.refresh_from_db()
+    assert connection.state == "needs_sign_in"
+    connect_imap(inbox.account)
+    assert save_emails().saved == 1
+
+
+def test_a_dead_or_silent_server_fails_the_run(inbox, start_proxy):
+    connect_imap(inbox.account, port=free_ports(1)[0])
+    with pytest.raises(RunFailed, match=r"Cannot reach 127\.0\.0\.1"):
+        save_emails()
+
+    inbox.through(start_proxy(inbox.account.imap_port, stall_after=300), timeout=1)
+    with pytest.raises(RunFailed, match="was silent for 1 second"):
+        save_emails()
+
+
+@pytest.mark.parametrize("security", ["tls", "starttls"])
+def test_certificates_are_verified(inbox, security):
+    account = inbox.account
+    port = account.imaps_port if security == "tls" else account.imap_port
+    inbox.receive()
+
+    connect_imap(account, port=port, security=security)
+    with pytest.raises(RunFailed, match="is not trusted"):
+        save_emails()
+
+    ca = Path(account.ca_file).read_text()
+    connect_imap(account, port=port, security=security, ca_certificate=ca)
+    assert save_emails().saved == 1
+
+
+def test_a_certificate_for_another_name_is_refused(db, start_dovecot, certificates):
+    account = start_dovecot(certificate=certificates.wrong_name).new_account()
+    ca = Path(account.ca_file).read_text()
+    connect_imap(account, port=account.imaps_port, security="tls", ca_certificate=ca)
+
+    with pytest.raises(RunFailed, match="mismatch"):
+        save_emails()
+
+
+def test_without_starttls_the_password_is_not_sent(inbox, start_proxy):
+    stripped = start_proxy(inbox.account.imap_port, rewrite=lambda c: c.replace(b"STARTTLS", b"X"))
+    inbox.through(stripped, security="starttls")
+
+    with pytest.raises(RunFailed, match="does not offer STARTTLS"):
+        save_emails()
+
+    assert inbox.account.password.encode() not in stripped.sent

@@ -1,0 +1,78 @@
+from datetime import timedelta
+
+import pytest
+from django.utils import timezone
+
+from tests.support.saving import records
+from workflows import editing
+from workflows.engine.leases import Lease, LeaseLost
+from workflows.engine.runner import execute
+from workflows.engine.sweeper import sweep
+from workflows.models import Run, Schedule
+from workflows.runs import start_workflow
+from workflows.table import Table
+from workflows.triggers.schedule import start_due
+from workflows.workflow_files import read_workflows
+
+
+@pytest.fixture
+def workflow(inbox):
+    (definition,) = read_workflows(b"""
+        name: Save
+        trigger: {type: schedule, every: 10m}
+        steps: [{action: save_emails, with: {mailbox: ops, max_emails: 3}}]
+    """)
+    return editing.save_workflow(definition)
+
+
+def expire_leases():
+    Run.objects.update(lease_until=timezone.now() - timedelta(seconds=1))
+    sweep()
+
+
+def test_a_worker_that_was_replaced_can_write_nothing(workflow):
+    run = start_workflow(workflow)
+    stalled = Lease.claim(run.pk)
+    assert Lease.claim(run.pk) is None
+
+    expire_leases()
+    replacement = Lease.claim(run.pk)
+
+    with pytest.raises(LeaseLost), stalled.transaction():
+        pass
+    assert replacement.renew()
+
+
+def test_a_retried_step_outputs_all_that_its_run_saved_within_the_cap(inbox, workflow, monkeypatch):
+    for number in range(5):
+        inbox.receive(f"NAV {number}")
+    monkeypatch.setattr("ingestion.saving.reading.BYTES_A_BATCH", 1)
+    run = start_workflow(workflow)
+
+    def crash(done, total):
+        if done == 2:
+            raise SystemExit
+
+    with pytest.raises(SystemExit):
+        execute(run.pk, crash)
+    expire_leases()
+    execute(run.pk)
+
+    step = run.steps.get()
+    assert [row.values["Subject"] for row in Table(step)] == ["NAV 4", "NAV 3", "NAV 2"]
+    assert (len(records()), step.result["already_saved"]) == (3, 0)
+
+
+def test_a_schedule_catches_up_once_and_never_overlaps_itself(workflow):
+    editing.activate(workflow)
+    start_due()
+    assert Run.objects.count() == 0
+
+    for _ in range(2):
+        Schedule.objects.update(due_at=timezone.now() - timedelta(days=3))
+        start_due()
+    execute(Run.objects.get().pk)
+    start_due()
+    start_due()
+
+    assert Run.objects.count() == 2

@@ -1,0 +1,73 @@
+import pytest
+
+from core.errors import SparkError
+from workflows import editing
+from workflows.models import Workflow
+from workflows.workflow_files import read_workflows, write_workflow
+
+pytestmark = pytest.mark.django_db
+
+DAILY = """\
+name: Daily NAV
+trigger: {type: schedule, cron: "*/10 * * * *", time_zone: Europe/London}
+steps:
+  - action: save_emails
+    with: {mailbox: ops, from: f.example, max_emails: 50, labels: [NAV], save_attachments: no}
+"""
+
+
+def apply(text, encoding="utf-8"):
+    return [editing.save_workflow(each) for each in read_workflows(text.encode(encoding))]
+
+
+def test_a_file_round_trips_and_only_a_change_makes_a_version():
+    (workflow,) = apply(DAILY)
+    exported = write_workflow(editing.definition_of(workflow))
+
+    apply(exported)
+    assert workflow.version.number == 1
+    assert "max_emails: 50\n" in exported
+    assert "save_attachments: false\n" in exported
+
+    apply(DAILY.replace("50", "60"))
+    assert (workflow.version.number, Workflow.objects.count()) == (2, 1)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_saved_on_windows_is_the_same_workflow(encoding):
+    assert read_workflows(DAILY.replace("\n", "\r\n").encode(encoding)) == read_workflows(
+        DAILY.encode()
+    )
+
+
+@pytest.mark.parametrize("text", ["0123", "NO", "1.10", "12:30", "2026-03-02"])
+def test_text_that_yaml_would_reinterpret_stays_as_typed(text):
+    (workflow,) = apply(DAILY.replace("from: f.example", f"subject_contains: {text}"))
+
+    assert editing.definition_of(workflow).steps[0].settings["subject_contains"] == text
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("save_emails", "save_email", "no action 'save_email'. Actions: .*save_emails"),
+        ("save_emails", "import_emails", "no action 'import_emails'"),
+        ("max_emails: 50", "max_email: 50", "step 1: max_email: There is no such setting"),
+        ("50", "500", "max_emails: Input should be less than or equal to 100"),
+        ("*/10 * * * *", "every day", "five fields"),
+        ("*/10 * * * *", "0 0 30 2 *", "not a cron expression"),
+        ("Europe/London", "London", "no time zone"),
+        ("steps:", "name: Again\nsteps:", "Line 3 .* 'name' is given twice"),
+        ("[NAV]", "[NAV", "Line 5 is not valid YAML"),
+    ],
+)
+def test_a_mistake_is_named(old, new, message):
+    with pytest.raises(SparkError, match=message):
+        apply(DAILY.replace(old, new))
+
+
+def test_activation_needs_the_mailbox():
+    (workflow,) = apply(DAILY)
+
+    with pytest.raises(SparkError, match="step 1: There is no mailbox named 'ops'"):
+        editing.activate(workflow)
