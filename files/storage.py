@@ -9,7 +9,7 @@ from django.core.files.storage import FileSystemStorage
 from core.private_files import sync
 
 # Syncs that wait side by side share the file system's journal commits.
-SYNCS_AT_ONCE = 16
+_syncing = ThreadPoolExecutor(8, "sync")
 
 
 class DurableFolderStorage(FileSystemStorage):
@@ -21,20 +21,17 @@ class DurableFolderStorage(FileSystemStorage):
         staging.mkdir(mode=0o700, parents=True, exist_ok=True)
         paths = {root / name: data for name, data in contents.items()}
         folders = {path.parent for path in paths}
-        with (
-            tempfile.TemporaryDirectory(dir=staging) as scratch,
-            ThreadPoolExecutor(SYNCS_AT_ONCE) as pool,
-        ):
+        with tempfile.TemporaryDirectory(dir=staging) as scratch:
             staged = {path: Path(scratch, path.name) for path in paths if not path.exists()}
             for path, draft in staged.items():
                 _write(draft, paths[path])
-            list(pool.map(sync, staged.values()))
+            list(_syncing.map(sync, staged.values()))
             for folder in folders:
                 folder.mkdir(mode=0o700, exist_ok=True)
             for path, draft in staged.items():
                 draft.replace(path)
             # Also for names that were there: whoever wrote them may have died before this step.
-            list(pool.map(sync, [*folders, root]))
+            list(_syncing.map(sync, [*folders, root]))
 
 
 def _write(path: Path, data: bytes) -> None:
