@@ -31,6 +31,10 @@ class Deadline:
         self.check()
         return min(at_most, self.remaining + 0.01)
 
+    def sleep(self, seconds: float) -> None:
+        time.sleep(max(0, min(seconds, self.remaining)))
+        self.check()
+
     @contextmanager
     def interrupting(self, interrupt: Callable[[], object]) -> Iterator[None]:
         """Break off a wait that no timeout ends, such as a slow download."""

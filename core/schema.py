@@ -1,6 +1,19 @@
-from typing import Any
+import re
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
+
+
+def _split(given: Any) -> Any:
+    if isinstance(given, str):
+        given = re.split(r"[,;\n]", given)
+    if isinstance(given, list | tuple):
+        return [each for each in given if not isinstance(each, str) or each.strip()]
+    return given
+
+
+# A list, or text with commas, semicolons or line breaks between the values.
+Several = Annotated[list[str], BeforeValidator(_split)]
 
 
 class Schema(BaseModel):
@@ -9,6 +22,7 @@ class Schema(BaseModel):
     model_config = ConfigDict(
         extra="forbid",
         frozen=True,
+        hide_input_in_errors=True,
         str_strip_whitespace=True,
         coerce_numbers_to_str=True,
         validate_by_name=True,

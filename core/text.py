@@ -1,6 +1,7 @@
 import hashlib
 import json
 import unicodedata
+from fnmatch import fnmatchcase
 
 
 def folded(text: str) -> str:
@@ -16,3 +17,12 @@ def counted(number: int, noun: str) -> str:
 
 def fingerprint(*values: object) -> str:
     return hashlib.sha256(json.dumps(values, sort_keys=True, default=str).encode()).hexdigest()
+
+
+def matches_wildcards(text: str, pattern: str) -> bool:
+    """The whole text, in any case. Only * and ? are special: brackets are common in subjects."""
+    return fnmatchcase(folded(text), folded(pattern).replace("[", "[[]"))
+
+
+def has_extension(name: str, extensions: list[str]) -> bool:
+    return name.lower().endswith(tuple("." + each.lower().lstrip("*.") for each in extensions))

@@ -8,14 +8,14 @@ class IngestionConfig(AppConfig):
         from ingestion.actions.import_emails import IMPORT_EMAILS
         from ingestion.actions.save_emails import SAVE_ALL_EMAILS, SAVE_EMAILS
         from ingestion.email_objects import EMAIL
-        from ingestion.sources.base import register_source
+        from ingestion.mailboxes import register_source
         from ingestion.sources.imap import IMAP
         from ingestion.sources.workspace import WORKSPACE
         from tables.kinds import register_kind
         from workflows.registry import register_action
 
         register_kind(EMAIL)
-        for source in (WORKSPACE, IMAP):
-            register_source(source)
+        register_source(WORKSPACE)
+        register_source(IMAP)
         for action in (SAVE_EMAILS, SAVE_ALL_EMAILS, IMPORT_EMAILS):
             register_action(action)

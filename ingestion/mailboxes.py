@@ -1,23 +1,23 @@
 """Finding a mailbox by name, and trying one out."""
 
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 
 from django.db.models import QuerySet
 
-from core.deadline import Deadline
 from core.errors import SparkError, listed
 from core.models import User
 from ingestion.mailbox.address import workspace_mailbox
 from ingestion.models import Mailbox
-from ingestion.sources.base import SOURCES, MailFolder
+from ingestion.sources.base import SOURCES, MailSource, SourceKind
 from vaults.connections import RESERVED_NAME, state_recorded
+from vaults.connectors.base import TESTS, Use
+from vaults.errors import SignInNeeded
 from vaults.models import Connection, Vault
 
 
 def mail_connections(user: User | None) -> QuerySet[Connection]:
-    vaults = Vault.objects.visible_to(user)
-    return Connection.objects.filter(kind__in=SOURCES, vault__in=vaults).select_related("vault")
+    return Connection.objects.visible_to(user).filter(kind__in=SOURCES).select_related("vault")
 
 
 def mailbox_named(name: str, user: User | None, *, for_workflow: bool) -> Mailbox:
@@ -50,17 +50,33 @@ def _own_mailbox(user: User | None) -> Mailbox:
     return mailbox
 
 
-def state_kept(mailbox: Mailbox) -> AbstractContextManager[None]:
-    return state_recorded(mailbox.connection) if mailbox.connection else nullcontext()
+def register_source(kind: SourceKind) -> None:
+    SOURCES[kind.name] = kind
+    TESTS[kind.name] = _try_out
 
 
-@dataclass(frozen=True)
-class Trial:
-    folders: list[MailFolder]
+@contextmanager
+def opened(
+    mailbox: Mailbox, kind: SourceKind, use: Use, *, note_state: bool = True
+) -> Iterator[MailSource]:
+    connection = mailbox.connection
+    with state_recorded(connection) if connection and note_state else nullcontext():
+        if connection and not connection.sealed_secret:
+            raise SignInNeeded(f"The connection {connection.name!r} needs signing in again.")
+        with kind.open(mailbox, use) as source:
+            yield source
 
 
-def try_out(connection: Connection) -> Trial:
-    """Sign in and list the folders. The connection need not be stored yet."""
+def _try_out(connection: Connection) -> list[str]:
+    """List the folders and read one message. The connection need not be stored yet."""
+    kind = SOURCES[connection.kind]
     mailbox = Mailbox(kind=connection.kind, connection=connection)
-    with SOURCES[connection.kind].open(mailbox, Deadline()) as source:
-        return Trial(source.folders())
+    with opened(mailbox, kind, Use(), note_state=False) as source:
+        names = [folder.name for folder in source.folders() if folder.name]
+        sample = source.sample()
+    found = [f"Folders: {listed(names)}."] if names else []
+    if sample:
+        found.append(f"Read a message from {sample.sender}: {sample.subject or '(no subject)'}")
+    else:
+        found.append("There is no message in the Inbox to read yet.")
+    return [*found, *kind.caveats]

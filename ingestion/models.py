@@ -35,6 +35,11 @@ class Mailbox(models.Model):
         return self.connection.name if self.connection else self.kind
 
     @property
+    def connected(self) -> Connection:
+        assert self.connection
+        return self.connection
+
+    @property
     def vault(self) -> Vault:
         return self.connection.vault if self.connection else Vault.default()
 
@@ -71,6 +76,8 @@ class SavedEmail(models.Model):
     digest = models.CharField(max_length=64, help_text="A hash of the content.")
     original = models.ForeignKey(Blob, models.PROTECT, related_name="emails")
     archived_at = models.DateTimeField(null=True, blank=True)
+    provisional = models.BooleanField(default=False, help_text="Its digest may yet change.")
+    waiting = models.BooleanField(default=False, help_text="Attachments are still to come.")
 
     subject = models.TextField(blank=True)
     sender = models.TextField("from", blank=True)
@@ -116,7 +123,7 @@ class Attachment(models.Model):
 
     email = models.ForeignKey(SavedEmail, models.CASCADE, related_name="attachments")
     name = models.CharField(max_length=255)
-    sha256 = models.CharField(max_length=64)
+    sha256 = models.CharField(max_length=64, blank=True)
     file = models.OneToOneField(File, models.PROTECT, null=True, blank=True)
     reason = models.TextField(blank=True)
 
@@ -147,7 +154,7 @@ class Listed(models.Model):
 
     folder = models.ForeignKey(Folder, models.CASCADE, related_name="listed", db_index=False)
     provider_id = models.TextField()
-    received = models.DateTimeField()
+    received = models.DateTimeField(null=True, blank=True)
     size = models.BigIntegerField()
     gone = models.BooleanField(default=False)
 
@@ -182,6 +189,7 @@ class Fate(models.TextChoices):
     SAVED = "saved"
     LEFT_OUT = "left_out"
     FAILED = "failed"
+    WAITING = "waiting"
 
 
 class Outcome(models.Model):

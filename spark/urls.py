@@ -5,6 +5,7 @@ from django.urls import path
 from core.views import sign_in_by_link
 from files.views import download
 from spark import views
+from vaults.views import sign_in_finish, sign_in_reply
 
 urlpatterns = [
     path("", views.home, name="home"),
@@ -13,5 +14,7 @@ urlpatterns = [
     path("sign-in/link/", sign_in_by_link, name="sign-in-link"),
     path("sign-out/", LogoutView.as_view(), name="sign-out"),
     path("files/<int:pk>/download/", download, name="file-download"),
+    path("connect/<slug:app>/reply/", sign_in_reply, name="sign-in-reply"),
+    path("connect/finish/<str:state>/", sign_in_finish, name="sign-in-finish"),
     path("admin/", admin.site.urls),
 ]

@@ -17,6 +17,7 @@ from tests.support.processes import MissingProgram
 from tests.support.proxy import Proxy
 from tests.support.session import STACK
 
+pytest.register_assert_rewrite("tests.ingestion.sources.contract")
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
 

@@ -3,7 +3,7 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 
 from core.admin import show
-from vaults.models import Connection, Vault
+from vaults.models import Connection, ConnectorApp, Pace, PendingSignIn, Vault
 
 
 @admin.register(Vault)
@@ -16,3 +16,6 @@ class SharedVaultAdmin(admin.ModelAdmin):
 
 
 show(Connection, "name", "kind", "vault", "state", exclude=["sealed_secret"], vault_path="vault")
+show(ConnectorApp, "name", exclude=["sealed_secret"])
+show(PendingSignIn, "user", "created_at", fields=["user", "created_at"])
+show(Pace, "key", "until")

@@ -2,6 +2,7 @@ from typing import Any
 
 from django.conf import settings
 from django.db import models
+from django.utils import timezone
 
 from core.models import User
 from vaults import encryption
@@ -72,14 +73,35 @@ class ConnectionState(models.TextChoices):
     FAILING = "failing"
 
 
-class Connection(models.Model):
+class HoldsSecret(models.Model):
+    sealed_secret = models.TextField(editable=False)
+
+    class Meta:
+        abstract = True
+
+    @property
+    def secret(self) -> dict[str, Any]:
+        return encryption.unseal(self.sealed_secret) if self.sealed_secret else {}
+
+    @secret.setter
+    def secret(self, value: dict[str, Any]) -> None:
+        self.sealed_secret = encryption.seal(value)
+
+
+class ConnectionQuerySet(models.QuerySet["Connection"]):
+    def visible_to(self, user: User | None) -> "ConnectionQuerySet":
+        return self.filter(vault__in=Vault.objects.visible_to(user))
+
+
+class Connection(HoldsSecret):
     """An account on an outside service. Workflows refer to it by name."""
 
     vault = models.ForeignKey(Vault, models.PROTECT, related_name="connections")
     name = models.CharField(max_length=100, unique=True)
     kind = models.CharField(max_length=30)
     config = models.JSONField(default=dict)
-    sealed_secret = models.TextField(editable=False)
+    filters = models.JSONField(default=dict, blank=True, help_text="Steps can only narrow them.")
+    debug = models.BooleanField(default=False, help_text="Log the exchange with the server.")
     state = models.CharField(
         max_length=20, choices=ConnectionState, default=ConnectionState.WORKING
     )
@@ -87,13 +109,42 @@ class Connection(models.Model):
     last_error = models.TextField(blank=True)
     last_error_at = models.DateTimeField(null=True, blank=True)
 
+    # True while new settings are tested, before they replace the stored ones.
+    on_trial = False
+
+    objects = ConnectionQuerySet.as_manager()
+
     def __str__(self) -> str:
         return self.name
 
-    @property
-    def secret(self) -> dict[str, Any]:
-        return encryption.unseal(self.sealed_secret)
 
-    @secret.setter
-    def secret(self, value: dict[str, Any]) -> None:
-        self.sealed_secret = encryption.seal(value)
+class ConnectorApp(HoldsSecret):
+    """The settings with which an admin has activated a connector."""
+
+    name = models.CharField(max_length=30, primary_key=True)
+    config = models.JSONField(default=dict)
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class PendingSignIn(HoldsSecret):
+    """A sign-in that is under way in a browser."""
+
+    state_hash = models.CharField(max_length=64, primary_key=True)
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, null=True, blank=True)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    def __str__(self) -> str:
+        return f"Sign-in begun at {self.created_at:%H:%M}"
+
+
+class Pace(models.Model):
+    """One share of a provider's allowance, which all workers draw on."""
+
+    key = models.CharField(max_length=400, primary_key=True)
+    until = models.DateTimeField(help_text="It is taken until then.")
+    holder = models.CharField(max_length=32, blank=True)
+
+    def __str__(self) -> str:
+        return self.key

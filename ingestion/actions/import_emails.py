@@ -23,10 +23,10 @@ def _path(uri: str) -> Path:
 def _import(settings: ImportSettings, step: Step) -> None:
     source = DiskSource([_path(uri) for uri in settings.paths])
     kind = SourceKind(
-        "disk", "Import", lambda _: "", lambda *_: nullcontext(source), own_object="Emails - Import"
+        "disk", "Import", lambda *_: nullcontext(source), lambda _: "", own_object="Emails - Import"
     )
     mailbox, _ = Mailbox.objects.get_or_create(kind=kind.name, connection=None)
-    origin = Origin(mailbox, kind, lambda folders: folders)
+    origin = Origin(mailbox, kind)
     save(step, origin, MailFilter(), settings, quiet=not settings.trigger_workflows)
     if others := source.passed_over:
         names = ", ".join(others[:NAMES_SHOWN] + ["..."] * (len(others) > NAMES_SHOWN))

@@ -3,7 +3,7 @@ from ingestion.mailboxes import mailbox_named
 from ingestion.saving.job import Caps
 from ingestion.saving.save import Origin, save
 from ingestion.saving.settings import SaveAllEmailsSettings, SaveEmailsSettings, Selection
-from ingestion.sources.base import SOURCES, find_folder
+from ingestion.sources.base import SOURCES
 from workflows.engine.step import Step
 from workflows.models import Queue
 from workflows.registry import Action
@@ -13,7 +13,7 @@ EXAMINED_A_RUN = 1000
 
 def _origin(settings: Selection, user: User | None, for_workflow: bool = True) -> Origin:
     mailbox = mailbox_named(settings.mailbox, user, for_workflow=for_workflow)
-    return Origin(mailbox, SOURCES[mailbox.kind], lambda all: [find_folder(all, settings.folder)])
+    return Origin(mailbox, SOURCES[mailbox.kind], settings.folder, settings.include_subfolders)
 
 
 def _origin_for(settings: Selection, step: Step) -> Origin:

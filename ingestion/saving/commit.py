@@ -27,11 +27,16 @@ class Committed:
     verdicts: list[Verdict] = field(default_factory=list)
 
 
-def is_new(record: SavedEmail | None, job: Job) -> bool:
-    """Whether an email that matches this record, if any, gets a record of its own."""
-    if record is None:
+def is_new(plan: Plan, record: SavedEmail | None, job: Job) -> bool:
+    """Whether an email that matches this record, if any, counts as a save."""
+    if record is None or plan.completes(record):
         return True
     return not job.keeping.skip_already_saved and record.run_id != job.step.run.pk
+
+
+def verdict_on(plan: Plan, email_id: int | None = None) -> Verdict:
+    fate = Fate.WAITING if plan.message.waiting else Fate.SAVED
+    return Verdict(plan.message.ref, fate, email_id=email_id, recorded=True)
 
 
 @dataclass(frozen=True)
@@ -61,7 +66,7 @@ class Committer:
         originals = {
             plan: blobs.sha256_of(plan.message.raw)
             for plan in firsts.values()
-            if is_new(known.get(plan), self._job)
+            if is_new(plan, known.get(plan), self._job)
         }
         contents = {part.sha256: part.data for plan in firsts.values() for part in plan.wanted}
         contents |= {sha256: plan.message.raw for plan, sha256 in originals.items()}
@@ -100,14 +105,12 @@ class Committer:
             new = {
                 plan: sha256
                 for plan, sha256 in batch.originals.items()
-                if is_new(known.get(plan), job)
+                if is_new(plan, known.get(plan), job)
             }
-            writer.archive([known.pop(plan) for plan in new if plan in known])
             made = writer.write(new, known)
             ids = {plan.identity: record.pk for plan, record in (known | made).items()}
             verdicts = batch.verdicts + [
-                Verdict(plan.message.ref, Fate.SAVED, email_id=ids[plan.identity])
-                for plan in batch.plans
+                verdict_on(plan, ids[plan.identity]) for plan in batch.plans
             ]
             self._record(verdicts)
             job.step.output.append(

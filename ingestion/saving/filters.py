@@ -1,16 +1,18 @@
 """The one mail filter. It is decided here, so it means the same for every source."""
 
 import re
-from datetime import UTC, date, datetime, time
+from datetime import date
+from email.utils import getaddresses
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from core.schema import Schema
-from core.text import folded
+from core.schema import Schema, Several
+from core.text import folded, has_extension, matches_wildcards
 from files.mime import Email, Envelope
 
 SENDER = re.compile(r"(?:[^\s@<>,;*]+@|@)?[^\s@<>,;*]+")
+WORDS = re.compile(r'"([^"]+)"|([^\s"]+)')
 
 
 def _iso_day(given: Any) -> Any:
@@ -23,19 +25,67 @@ def _iso_day(given: Any) -> Any:
     return given
 
 
+def _addresses_or_domains(values: list[str]) -> list[str]:
+    if not all(map(SENDER.fullmatch, values)):
+        raise ValueError("Give addresses (nav@fabrikam.com) or domains (fabrikam.com)")
+    return values
+
+
 Day = Annotated[date | None, BeforeValidator(_iso_day)]
+Addresses = Annotated[Several, AfterValidator(_addresses_or_domains)]
 
 
-class MailFilter(Schema):
-    sender: str = Field(
-        "", alias="from", title="From", description="An address, or a domain with its subdomains."
+class EnvelopeFilter(Schema):
+    """What can be judged from the headers alone."""
+
+    sender: Addresses = Field(
+        [], alias="from", title="From", description="Addresses, or domains with their subdomains."
     )
     subject_contains: str = Field("", title="Subject contains", description="In any case.")
+    subject_matches: str = Field(
+        "", title="Subject matches", description="The whole subject, with * and ? as wildcards."
+    )
+    from_contains: str = Field(
+        "", title="From contains", description="A part of the sender's name or address."
+    )
+    to: Addresses = Field([], title="To", description="Addresses or domains in the To header.")
+
+    def judge_envelope(self, envelope: Envelope) -> str | None:
+        """Name the first setting that leaves this email out."""
+        if self.sender and not _any_of([envelope.from_address], self.sender):
+            return "From"
+        if self.from_contains and folded(self.from_contains) not in folded(envelope.sender):
+            return "From contains"
+        if self.to and not _any_of([each for _, each in getaddresses([envelope.to])], self.to):
+            return "To"
+        if self.subject_contains and folded(self.subject_contains) not in folded(envelope.subject):
+            return "Subject contains"
+        if self.subject_matches and not matches_wildcards(envelope.subject, self.subject_matches):
+            return "Subject matches"
+        return None
+
+
+class MailFilter(EnvelopeFilter):
     received_from: Day = Field(
         None, title="Received from", description="The first day of arrival, in UTC."
     )
     received_to: Day = Field(
         None, title="Received to", description="The last day of arrival, in UTC."
+    )
+    last_days: int | None = Field(
+        None,
+        ge=1,
+        le=36500,
+        alias="received_in_the_last_n_days",
+        title="Received in the last N days",
+        description="Each day is 24 hours, counted back from the start of the run.",
+    )
+    only_unread: bool = Field(False, title="Only unread")
+    body_contains: str = Field("", title="Body contains", description="In any case.")
+    has_the_words: str = Field(
+        "",
+        title="Has the words",
+        description="Each is in the subject, body or an attachment's name. Quote a phrase.",
     )
     only_with_attachments: bool = Field(
         False,
@@ -43,13 +93,14 @@ class MailFilter(Schema):
         title="Only emails with attachments",
         description="Images inside the text do not count.",
     )
-
-    @field_validator("sender")
-    @classmethod
-    def _address_or_domain(cls, sender: str) -> str:
-        if sender and not SENDER.fullmatch(sender):
-            raise ValueError("Give an address (nav@fabrikam.com) or a domain (fabrikam.com)")
-        return sender
+    file_name: Several = Field(
+        [],
+        title="File name",
+        description="Save only attachments with such names (* and ?), and skip emails with none.",
+    )
+    file_type: Several = Field(
+        [], title="File type", description="The same, by extension, such as pdf or xlsx."
+    )
 
     @model_validator(mode="after")
     def _days_in_order(self) -> Self:
@@ -57,44 +108,33 @@ class MailFilter(Schema):
             raise ValueError("Received from is after Received to, so nothing could match")
         return self
 
-    def window(self) -> tuple[datetime, datetime]:
-        """The first and last moment of arrival. It is judged afresh on every run."""
-        first, last = self.received_from or date(1, 1, 2), self.received_to or date(9999, 12, 30)
-        return datetime.combine(first, time.min, UTC), datetime.combine(last, time.max, UTC)
-
-    def lasting(self) -> dict[str, Any]:
-        """The settings whose verdict on a message never changes, and so can be remembered."""
-        names = set(MailFilter.model_fields) - {"received_from", "received_to"}
-        return self.model_dump(mode="json", include=names, exclude_defaults=True)
-
-    @property
-    def reads_headers(self) -> bool:
-        return bool(self.sender or self.subject_contains)
-
-    @property
-    def reads_content(self) -> bool:
-        return self.only_with_attachments
-
-    def judge_envelope(self, envelope: Envelope) -> str | None:
-        """Name the first setting that leaves this email out."""
-        if self.sender and not sent_by(envelope.from_address, self.sender):
-            return "From"
-        if folded(self.subject_contains) not in folded(envelope.subject):
-            return "Subject contains"
-        return None
-
-    def judge(self, email: Email) -> str | None:
-        if setting := self.judge_envelope(email.envelope):
-            return setting
-        documents = [part for part in email.parts if not (part.shown_in_text or part.is_signature)]
-        if self.only_with_attachments and not documents:
+    def judge_content(self, email: Email, file_names: list[str]) -> str | None:
+        if self.only_with_attachments and not file_names:
             return "Only emails with attachments"
+        if self.body_contains and folded(self.body_contains) not in folded(email.text):
+            return "Body contains"
+        if words := [folded(phrase or word) for phrase, word in WORDS.findall(self.has_the_words)]:
+            text = "\n".join(map(folded, [email.envelope.subject, email.text, *file_names]))
+            if not all(word in text for word in words):
+                return "Has the words"
+        return None
+
+    def judge_file(self, name: str) -> str | None:
+        if self.file_name and not any(matches_wildcards(name, each) for each in self.file_name):
+            return "File name"
+        if self.file_type and not has_extension(name, self.file_type):
+            return "File type"
         return None
 
 
-def sent_by(address: str, sender: str) -> bool:
+def _any_of(addresses: list[str], wanted: list[str]) -> bool:
+    return any(is_from(address.lower(), each) for address in addresses for each in wanted)
+
+
+def is_from(address: str, wanted: str) -> bool:
+    """Whether the address is the one wanted, or in the domain wanted or below it."""
     local, at, domain = address.rpartition("@")
-    wanted_local, _, wanted_domain = sender.lower().rpartition("@")
+    wanted_local, _, wanted_domain = wanted.lower().rpartition("@")
     domain, wanted_domain = _ascii_domain(domain), _ascii_domain(wanted_domain)
     if wanted_local:
         return (local, domain) == (wanted_local, wanted_domain)

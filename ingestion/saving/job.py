@@ -3,7 +3,7 @@ from typing import Any
 
 from files.models import Label
 from ingestion.models import Mailbox
-from ingestion.saving.filters import MailFilter
+from ingestion.saving.rules import Rules
 from ingestion.saving.settings import Keeping
 from tables.models import DataObject
 from workflows.engine.step import Step
@@ -24,7 +24,7 @@ class Job:
     connector: str
     account: str
     target: DataObject
-    filter: MailFilter
+    filter: Rules
     keeping: Keeping
     labels: list[Label]
     blocked: frozenset[str]
@@ -33,7 +33,8 @@ class Job:
 
     def ledger_settings(self) -> dict[str, Any]:
         """Change any of these, and every message deserves another look."""
-        return self.filter.lasting() | {
+        return {
+            "filters": self.filter.lasting(),
             "save_attachments": self.keeping.save_attachments,
             "labels": sorted(label.pk for label in self.labels),
             "blocked": sorted(self.blocked),
@@ -47,6 +48,7 @@ class Tally:
     left_out: int = 0
     failed: int = 0
     awaiting_retry: int = 0
+    waiting: int = 0
     stopped_by: str = ""
     timed_out: bool = False
     failures: list[dict[str, Any]] = field(default_factory=list)

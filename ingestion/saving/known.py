@@ -14,9 +14,12 @@ class KnownEmails:
     def __init__(self, target: DataObject) -> None:
         self._records = SavedEmail.objects.current().filter(object=target.pk or 0)
         self._digests_today: dict[str, str] = {}
+        # The key and digest of each email that a dry run would have saved by now.
+        self.pretended: set[tuple[str, str]] = set()
 
     def keys_among(self, keys: Iterable[str]) -> set[str]:
-        return set(self._records.filter(key__in=set(keys)).values_list("key", flat=True))
+        stored = self._records.filter(key__in=set(keys)).values_list("key", flat=True)
+        return {*stored, *(key for key, _ in self.pretended)}
 
     def find(self, plans: Collection[Plan], *, reread: bool) -> dict[Plan, SavedEmail]:
         """With `reread`, also a record whose digest came from an earlier parser.
@@ -24,11 +27,15 @@ class KnownEmails:
         What that finds is remembered, so a transaction need not read the file store.
         """
         by_key = defaultdict(list)
-        columns = ("key", "digest", "original", "run")
+        columns = ("key", "digest", "original", "run", "provisional", "waiting")
         for record in self._records.filter(key__in={plan.key for plan in plans}).only(*columns):
             by_key[record.key].append(record)
-        found = {plan: self._match(plan, by_key[plan.key], reread) for plan in plans}
-        return {plan: record for plan, record in found.items() if record}
+        found = {}
+        for plan in plans:
+            if match := self._match(plan, by_key[plan.key], reread):
+                found[plan] = match
+                by_key[plan.key].remove(match)
+        return found
 
     def _match(self, plan: Plan, records: list[SavedEmail], reread: bool) -> SavedEmail | None:
         digest = plan.email.digest
@@ -39,7 +46,8 @@ class KnownEmails:
                 self._digests_today[record.original_id] = _digest_again(record)
             if self._digests_today.get(record.original_id) == digest:
                 return record
-        return None
+        # Without a digest to go by, the key alone decides.
+        return next((each for each in records if each.provisional or plan.provisional), None)
 
 
 def _digest_again(record: SavedEmail) -> str:

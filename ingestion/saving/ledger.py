@@ -10,13 +10,16 @@ from django.utils import timezone
 
 from core.iterables import batched
 from core.text import fingerprint
-from ingestion.models import Fate, Folder, Ledger, Listed, Outcome
+from ingestion.models import Fate, Folder, Ledger, Listed, Outcome, SavedEmail
 from ingestion.saving.job import Job
 from ingestion.sources.base import Listing, MailFolder, MailSource, Ref
 
 ROWS_A_WRITE = 2000
-# The next run tries again, then after these waits; the last one repeats.
-RETRY_WAITS = [timedelta(minutes=minutes) for minutes in (0, 1, 5, 30, 120, 360, 1440)]
+# The next run tries again, then after these minutes; the last wait repeats.
+RETRY_WAITS = {
+    Fate.FAILED: [0, 1, 5, 30, 120, 360, 1440],
+    Fate.WAITING: [0] * 10 + [5] * 12 + [60],
+}
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,7 @@ class Verdict:
     fate: Fate
     reason: str = ""
     email_id: int | None = None
+    recorded: bool = False  # It has a record, or would have one after a real run.
 
 
 class FolderLedger:
@@ -36,6 +40,7 @@ class FolderLedger:
         # What the listing changed, kept here because a dry run cannot write it down.
         self._arrived: dict[str, Ref] = {}
         self._gone: set[str] = set()
+        self._undated: set[str] = set()
 
     def _rows(self) -> tuple[Folder, Ledger]:
         job, settings = self._job, self._job.ledger_settings()
@@ -54,6 +59,7 @@ class FolderLedger:
     def refresh(self) -> None:
         """Ask the source what is new in the folder."""
         listing = self._source.listing(self.folder, self._row.cursor)
+        self._gone = listing.removed
         if listing.present is not None:
             known = set(self._listed.values_list("provider_id", flat=True))
             if listing.present - known - {ref.id for ref in listing.refs}:
@@ -66,18 +72,9 @@ class FolderLedger:
 
     def _write_down(self, listing: Listing) -> None:
         for refs in batched(self._arrived.values(), ROWS_A_WRITE):
-            rows = [
-                Listed(folder=self._row, provider_id=ref.id, received=ref.received, size=ref.size)
-                for ref in refs
-            ]
             with self._job.step.transaction():
-                self._lock()
-                Listed.objects.bulk_create(
-                    rows,
-                    update_conflicts=True,
-                    unique_fields=["folder", "provider_id"],
-                    update_fields=["received", "size", "gone"],
-                )
+                self._upsert([ref for ref in refs if ref.received], ["received", "size", "gone"])
+                self._upsert([ref for ref in refs if not ref.received], ["gone"])
         with self._job.step.transaction():
             # If another run has moved the cursor, its view of what is gone may be the newer.
             unmoved = Folder.objects.filter(pk=self._row.pk, cursor=self._row.cursor)
@@ -85,18 +82,51 @@ class FolderLedger:
                 for ids in batched(self._gone, ROWS_A_WRITE):
                     self._listed.filter(provider_id__in=ids).update(gone=True)
 
-    def _lock(self) -> None:
+    def _upsert(self, refs: list[Ref], columns: list[str]) -> None:
+        if not refs:
+            return
+        # One writer at a time, or two could wait for each other's rows.
         Folder.objects.select_for_update(no_key=True).values("pk").get(pk=self._row.pk)
+        Listed.objects.bulk_create(
+            [
+                Listed(folder=self._row, provider_id=ref.id, received=ref.received, size=ref.size)
+                for ref in refs
+            ],
+            update_conflicts=True,
+            unique_fields=["folder", "provider_id"],
+            update_fields=columns,
+        )
+
+    def note_arrivals(self, refs: list[Ref]) -> None:
+        """For messages that were listed without a date, once it is known."""
+        learnt = [ref for ref in refs if ref.received and ref.id in self._undated]
+        self._undated -= {ref.id for ref in learnt}
+        if learnt and not self._job.step.dry_run:
+            with self._job.step.transaction():
+                self._upsert(learnt, ["received", "size"])
 
     def _settled(self) -> Q:
-        settled = Q(fate=Fate.LEFT_OUT) | Q(fate=Fate.FAILED, retry_at__gt=timezone.now())
+        settled = Q(fate=Fate.LEFT_OUT) | Q(retry_at__gt=timezone.now())
         return settled | Q(fate=Fate.SAVED) if self._job.keeping.skip_already_saved else settled
 
     def _in_window(self) -> QuerySet[Listed]:
-        return self._listed.filter(received__range=self._job.filter.window())
+        return self._listed.filter(Q(received__range=self._job.filter.window) | Q(received=None))
 
     def pending(self) -> list[Ref]:
-        """The messages in the date range that this run may have to look at."""
+        """The messages that this run may have to look at, in the order of their listing."""
+        rules, refs = self._job.filter, self._unsettled()
+        if refs and rules.only_unread and (unread := self._source.unread(self.folder)) is not None:
+            # One that is saved and waits for its attachments may have been read since.
+            waiting = self._outcomes.filter(fate=Fate.WAITING).values_list("provider_id", flat=True)
+            wanted = unread.union(waiting)
+            refs = [ref for ref in refs if ref.id in wanted]
+        self._undated = {ref.id for ref in refs if not ref.received}
+        if self._undated and rules.has_window:
+            about = self._source.arrived_about(self.folder, *rules.window)
+            refs = [ref for ref in refs if ref.received or about is None or ref.id in about]
+        return refs
+
+    def _unsettled(self) -> list[Ref]:
         settled = self._outcomes.filter(self._settled())
         rows = self._in_window().exclude(
             Exists(settled.filter(provider_id=OuterRef("provider_id")))
@@ -106,11 +136,12 @@ class FolderLedger:
             for row in rows.order_by("pk").values_list("provider_id", "received", "size").iterator()
         }
         if self._arrived:
-            done = set(settled.values_list("provider_id", flat=True))
-            first, last = self._job.filter.window()
-            for ref in self._arrived.values():
-                if ref.id not in done and first <= ref.received <= last:
-                    refs[ref.id] = ref
+            done = {*settled.values_list("provider_id", flat=True), *refs}
+            refs |= {
+                ref.id: ref
+                for ref in self._arrived.values()
+                if ref.id not in done and self._job.filter.covers(ref.received)
+            }
         return [ref for ref in refs.values() if ref.id not in self._gone]
 
     def count_settled(self, fate: Fate) -> int:
@@ -125,18 +156,18 @@ class FolderLedger:
         unsettled = self._outcomes.exclude(self._settled())
         return set(unsettled.values_list("provider_id", flat=True))
 
-    def originals(self, refs: Iterable[Ref]) -> dict[str, tuple[str, str]]:
-        """The stored original and link of each message that other settings have saved."""
+    def saved_copies(self, refs: Iterable[Ref]) -> dict[str, SavedEmail]:
+        """The records that other settings have made of these messages, if they are whole."""
         ledgers = Ledger.objects.filter(folder=self._row.pk or 0, object=self._job.target.pk or 0)
         saved = Outcome.objects.filter(
-            ledger__in=ledgers, provider_id__in=[ref.id for ref in refs], email__isnull=False
+            ledger__in=ledgers, provider_id__in=[ref.id for ref in refs], email__waiting=False
         )
-        rows = saved.values_list("provider_id", "email__original", "email__link")
-        return {provider_id: (original, link) for provider_id, original, link in rows}
+        rows = saved.select_related("email").defer("email__body")
+        return {row.provider_id: row.email for row in rows if row.email}
 
     def record(self, verdicts: list[Verdict]) -> None:
         """Call it in the transaction that saves them."""
-        failed = [verdict.ref.id for verdict in verdicts if verdict.fate == Fate.FAILED]
+        failed = [verdict.ref.id for verdict in verdicts if verdict.fate in RETRY_WAITS]
         earlier = dict(
             self._outcomes.filter(provider_id__in=failed).values_list("provider_id", "failures")
         )
@@ -155,7 +186,9 @@ class FolderLedger:
             reason=verdict.reason,
             email_id=verdict.email_id,
         )
-        if verdict.fate == Fate.FAILED:
+        if waits := RETRY_WAITS.get(verdict.fate):
             outcome.failures = failures + 1
-            outcome.retry_at = timezone.now() + RETRY_WAITS[min(failures, len(RETRY_WAITS) - 1)]
+            outcome.retry_at = timezone.now() + timedelta(
+                minutes=waits[min(failures, len(waits) - 1)]
+            )
         return outcome

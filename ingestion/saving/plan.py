@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from core.text import fingerprint
-from files.mime import Email, Envelope, Part
+from files.mime import Email, Envelope, Part, safe_name
 from files.programs import program_kind
+from ingestion.models import SavedEmail
 from ingestion.saving.job import Job
 from ingestion.sources.base import RawMessage
 from workflows.table import Column, Row
@@ -38,11 +39,21 @@ class Plan:
 
     @property
     def received(self) -> datetime:
-        return self.message.ref.received.replace(microsecond=0)
+        return self.message.ref.arrival.replace(microsecond=0)
 
     @property
     def identity(self) -> tuple[str, str]:
         return self.key, self.email.digest
+
+    @property
+    def provisional(self) -> bool:
+        return self.message.provisional or self.message.waiting
+
+    def completes(self, record: SavedEmail) -> bool:
+        """Whether this is a better copy of an email that was saved from a provisional one."""
+        if record.waiting:
+            return not self.message.waiting
+        return record.provisional and not self.provisional
 
     @property
     def wanted(self) -> list[Part]:
@@ -60,8 +71,18 @@ class Plan:
 
 
 def plan_for(message: RawMessage, email: Email, job: Job) -> Plan:
-    parts = [PlannedPart(part, _why_not_saved(part, job)) for part in email.parts]
-    return Plan(message, email, key_of(email.envelope, message.ref.received), parts)
+    missing = {safe_name(name): reason for name, reason in message.not_saved.items()}
+    parts = [
+        PlannedPart(part, missing.get(part.name) or _why_not_saved(part, job))
+        for part in email.parts
+    ]
+    present = {part.name for part in email.parts}
+    parts += [
+        PlannedPart(Part(name, "", b"", "", shown_in_text=False, content_id=""), reason)
+        for name, reason in missing.items()
+        if name not in present
+    ]
+    return Plan(message, email, key_of(email.envelope, message.ref.arrival), parts)
 
 
 def _why_not_saved(part: Part, job: Job) -> str:
@@ -69,6 +90,8 @@ def _why_not_saved(part: Part, job: Job) -> str:
         return "An image inside the text"
     if kind := program_kind(part.name, part.data, job.blocked):
         return f"A program or script, or another type that is not accepted (.{kind})"
+    if setting := job.filter.judge_file(part.name):
+        return f"Left out by {setting}"
     if not job.keeping.save_attachments:
         return "Save attachments is off"
     return ""

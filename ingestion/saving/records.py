@@ -12,7 +12,7 @@ from files.events import file_received
 from files.labels import put_labels
 from files.mime import Part
 from files.models import File
-from ingestion.models import Attachment, Outcome, SavedEmail
+from ingestion.models import Attachment, SavedEmail
 from ingestion.saving.job import Job
 from ingestion.saving.plan import Plan
 
@@ -27,23 +27,24 @@ class BatchWriter:
         self._new_files: list[tuple[File, Plan, SavedEmail]] = []
         self._wanted: dict[Plan, list[Attachment]] = defaultdict(list)
 
-    def archive(self, records: list[SavedEmail]) -> None:
-        ids = [record.pk for record in records]
-        SavedEmail.objects.filter(pk__in=ids).update(archived_at=timezone.now())
-        # Other steps look at it again, and give the new record their labels and files.
-        Outcome.objects.filter(email__in=ids).delete()
-
     def write(
         self, originals: Mapping[Plan, str], known: Mapping[Plan, SavedEmail]
     ) -> dict[Plan, SavedEmail]:
-        """Make a record for each new email, and give the known ones what they lack."""
+        """Save each email that has an original here, and give the known ones what they lack."""
         made = {plan: self._record(plan, original) for plan, original in originals.items()}
-        SavedEmail.objects.bulk_create(made.values())
+        for plan in made.keys() & known.keys():
+            if plan.completes(known[plan]):
+                self._complete(known[plan], made[plan])
+            else:
+                self._archive(known[plan])
+        kept = [record.pk for record in {**known, **made}.values() if record.pk]
+        SavedEmail.objects.bulk_create(record for record in made.values() if not record.pk)
         rows = defaultdict(list)
-        for row in Attachment.objects.filter(email__in=known.values()):
+        for row in Attachment.objects.filter(email__in=kept):
             rows[row.email_id].append(row)
         for plan, record in {**known, **made}.items():
-            self._attach(plan, record, rows[record.pk])
+            if plan in made or record.waiting or not plan.message.waiting:
+                self._attach(plan, record, rows[record.pk])
         File.objects.bulk_create(file for file, _, _ in self._new_files)
         Attachment.objects.bulk_create(self._new_rows)
         Attachment.objects.bulk_update(self._filled_rows, ["file", "reason"])
@@ -51,6 +52,17 @@ class BatchWriter:
         if not self._job.target.vault.is_personal:
             raise_events(self._events(made))
         return made
+
+    def _archive(self, record: SavedEmail) -> None:
+        SavedEmail.objects.filter(pk=record.pk).update(archived_at=timezone.now())
+        # Other steps look at it again, and give the new record their labels and files.
+        record.outcomes.all().delete()
+
+    def _complete(self, old: SavedEmail, new: SavedEmail) -> None:
+        new.pk = old.pk
+        new.save(update_fields=["digest", "original", "body", "provisional", "waiting", "run"])
+        old.attachments.filter(file=None).delete()
+        old.outcomes.all().delete()
 
     def files_of(self, plan: Plan) -> list[int]:
         return [row.file_id for row in self._wanted.get(plan, []) if row.file_id]
@@ -62,6 +74,8 @@ class BatchWriter:
             key=plan.key,
             digest=plan.email.digest,
             original_id=original,
+            provisional=plan.provisional,
+            waiting=plan.message.waiting,
             subject=envelope.subject,
             sender=envelope.sender,
             from_address=envelope.from_address,
@@ -106,7 +120,7 @@ class BatchWriter:
             name=part.name,
             content_type=part.content_type,
             vault_id=target.vault_id,
-            event_key=fingerprint(target.pk, record.key, record.digest, part.sha256, copy),
+            event_key=fingerprint(target.name, record.key, record.digest, part.sha256, copy),
         )
 
     def _events(self, made: Mapping[Plan, SavedEmail]) -> list[Event]:
@@ -120,6 +134,7 @@ class BatchWriter:
                 pending=not job.quiet,
             )
             for plan, record in made.items()
+            if not record.waiting
         ]
         return emails + [
             file_received(file, self._origin(plan, record), cause, job.quiet)
@@ -140,7 +155,7 @@ class BatchWriter:
 
 def _claim(rows: list[Attachment], part: Part) -> Attachment | None:
     """The stored row for this part. Line ends differ between copies, so the name counts too."""
-    same_bytes = [row for row in rows if row.sha256 == part.sha256]
+    same_bytes = [row for row in rows if part.sha256 and row.sha256 == part.sha256]
     matches = [row for row in same_bytes or rows if row.name == part.name] or same_bytes
     if not matches:
         return None

@@ -66,6 +66,10 @@ def _notes(job: Job, tally: Tally) -> list[str]:
         notes.append(
             f"{counted(tally.awaiting_retry, 'email')} that failed earlier will be retried."
         )
+    if tally.waiting:
+        notes.append(
+            f"A scanner has yet to release the attachments of {counted(tally.waiting, 'email')}."
+        )
     if job.step.dry_run and job.target.pk is None:
         notes.append(f"The first run will make the data object {job.target.name}.")
     return notes

@@ -1,28 +1,32 @@
 """Save Emails as a whole: look up the names in its settings, read, and report."""
 
 import math
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from core.deadline import Deadline, OutOfTime
 from files.accepted import blocked_extensions
 from files.labels import find_labels
 from ingestion.email_objects import EMAIL
-from ingestion.mailboxes import state_kept
+from ingestion.mailboxes import opened
 from ingestion.models import Mailbox
 from ingestion.saving.filters import MailFilter
 from ingestion.saving.job import Caps, Job, Tally
 from ingestion.saving.plan import OUTPUT_COLUMNS
 from ingestion.saving.reading import Reading
 from ingestion.saving.report import report
+from ingestion.saving.rules import Rules
 from ingestion.saving.settings import Keeping
-from ingestion.sources.base import MailFolder, SourceKind
+from ingestion.sources.base import SourceKind
 from tables.models import DataObject
 from tables.objects import data_object_for, stored
+from vaults.connectors.base import Use
 from workflows.engine.step import Step
 
 DRY_RUN_SECONDS = 60
+TRACE_LINES = 2000
 
 
 @dataclass(frozen=True)
@@ -31,7 +35,8 @@ class Origin:
 
     mailbox: Mailbox
     kind: SourceKind
-    pick_folders: Callable[[list[MailFolder]], list[MailFolder]]
+    folder: str = ""
+    subfolders: bool = False
 
     def target(self, keeping: Keeping) -> DataObject:
         own = self.kind.own_object.format(
@@ -59,7 +64,7 @@ def save(
         connector=origin.kind.connector,
         account=origin.kind.account(origin.mailbox),
         target=origin.target(keeping),
-        filter=mail_filter,
+        filter=Rules.of(mail_filter, origin.mailbox.connection),
         keeping=keeping,
         labels=labels,
         blocked=blocked_extensions(),
@@ -75,11 +80,12 @@ def _read(job: Job, origin: Origin) -> Tally:
     step = job.step
     tally = Tally(saved=len(step.output))
     deadline = Deadline(DRY_RUN_SECONDS if step.dry_run else math.inf)
-    noting_state = nullcontext() if step.dry_run else state_kept(job.mailbox)
-
     try:
-        with noting_state, origin.kind.open(job.mailbox, deadline) as source:
-            folders = origin.pick_folders(source.folders())
+        with (
+            _traced(job, deadline) as use,
+            opened(job.mailbox, origin.kind, use, note_state=not step.dry_run) as source,
+        ):
+            folders = source.pick(origin.folder, origin.subfolders)
             if not step.dry_run:
                 with step.transaction():
                     job = replace(job, target=stored(job.target))
@@ -87,3 +93,15 @@ def _read(job: Job, origin: Origin) -> Tally:
     except OutOfTime:
         tally.timed_out = True
     return tally
+
+
+@contextmanager
+def _traced(job: Job, deadline: Deadline) -> Iterator[Use]:
+    if not (job.mailbox.connection and job.mailbox.connection.debug):
+        yield Use(deadline)
+        return
+    lines: deque[str] = deque(maxlen=TRACE_LINES)
+    try:
+        yield Use(deadline, lines.append)
+    finally:
+        job.step.log("\n".join(lines), "debug")

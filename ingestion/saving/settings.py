@@ -1,13 +1,7 @@
-from typing import Annotated
+from pydantic import Field
 
-from pydantic import BeforeValidator, Field
-
-from core.schema import Schema
+from core.schema import Schema, Several
 from ingestion.saving.filters import MailFilter
-
-Names = Annotated[
-    list[str], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
-]
 
 
 class _Place(Schema):
@@ -17,6 +11,7 @@ class _Place(Schema):
         description="`workspace`, or the name of a connection in a shared vault.",
     )
     folder: str = Field("", title="Folder", description="Empty means the Inbox.")
+    include_subfolders: bool = Field(False, title="Include subfolders")
 
 
 class Keeping(Schema):
@@ -35,7 +30,7 @@ class Keeping(Schema):
         title="Skip emails already saved",
         description="Off: the old record is archived and the email is saved anew.",
     )
-    labels: Names = Field([], title="Labels", description="Put on each saved file.")
+    labels: Several = Field([], title="Labels", description="Put on each saved file.")
 
 
 class Selection(Keeping, MailFilter, _Place):

@@ -1,14 +1,16 @@
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Protocol
 
-from core.deadline import Deadline
 from core.errors import SparkError, listed
 from core.text import folded
-from files.mime import Envelope
+from files.mime import MAX_BYTES, Envelope, parse_envelope
 from ingestion.models import Mailbox
+from vaults.connectors.base import Use, config_of
+
+SAMPLES_TRIED = 5
 
 
 @dataclass(frozen=True)
@@ -20,20 +22,34 @@ class MailFolder:
 
 @dataclass(frozen=True, slots=True)
 class Ref:
+    """A message in a folder. A source may learn its arrival and size only when it reads it."""
+
     folder: str
     id: str
-    received: datetime
-    size: int
+    received: datetime | None = field(default=None, compare=False)
+    size: int = field(default=0, compare=False)
+
+    @property
+    def arrival(self) -> datetime:
+        assert self.received, "Heads and raw messages carry their arrival time."
+        return self.received
 
 
 @dataclass(frozen=True)
 class Listing:
-    """What came since the cursor."""
+    """What came or went since the cursor. Refs with no arrival time go oldest first."""
 
     refs: list[Ref]
     cursor: str
-    # Every id in the folder, where the source knows them: the rest are gone.
+    # After a full listing, every id in the folder: the rest are gone.
     present: set[str] | None = None
+    removed: set[str] = field(default_factory=set)
+
+
+@dataclass(frozen=True)
+class Head:
+    ref: Ref
+    envelope: Envelope | None  # None if only the whole message can tell.
 
 
 @dataclass(frozen=True)
@@ -41,6 +57,12 @@ class RawMessage:
     ref: Ref
     raw: bytes
     link: str = ""
+    # Attachments that cannot be had, and why. A part of that name is a placeholder.
+    not_saved: Mapping[str, str] = field(default_factory=dict)
+    # It was put together from pieces, so a later download may have another digest.
+    provisional: bool = False
+    # Attachments are still to come. It is fetched again, and its record completed.
+    waiting: bool = False
 
 
 @dataclass(frozen=True)
@@ -52,39 +74,70 @@ class Failure:
 
 
 class MailSource(Protocol):
-    """A mailbox to read. No method changes it."""
+    """A mailbox to read. No method changes it. Sources inherit from it, for its defaults."""
 
-    @property
-    def identity(self) -> str:
-        """Ids hold only as long as this stays the same."""
+    # Ids hold only as long as this stays the same.
+    identity: str
+    # How many heads to ask for at once. A page of undated messages is then sorted by arrival.
+    page: int = 200
 
     def folders(self) -> list[MailFolder]: ...
+
+    def pick(self, name: str, subfolders: bool) -> list[MailFolder]:
+        """The folder of that name, or the Inbox, and on request those below it."""
+        folders = self.folders()
+        top = find_folder(folders, name)
+        below = [each for each in folders if each.name.startswith(f"{top.name}/")]
+        return [top, *below] if subfolders else [top]
 
     def listing(self, folder: MailFolder, cursor: str) -> Listing:
         """With an empty, expired or doubtful cursor, the whole folder."""
 
-    def envelopes(self, refs: Sequence[Ref]) -> dict[Ref, Envelope]:
-        """Those that can be had without the body. The others are judged once fetched."""
+    def unread(self, folder: MailFolder) -> set[str] | None:
+        """The ids of the unread messages. None if the source does not track reading."""
+        return None
+
+    def arrived_about(self, folder: MailFolder, first: datetime, last: datetime) -> set[str] | None:
+        """Where listings are undated: at least the ids of this period. None if it cannot tell."""
+        return None
+
+    def heads(self, refs: Sequence[Ref]) -> Iterator[Head | Failure]:
+        """In any order. A message that is left out is judged once it is fetched."""
+        return iter(())
 
     def fetch(self, refs: Sequence[Ref]) -> Iterator[RawMessage | Failure]:
-        """In any order, and without the messages that have left their folder."""
+        """In the order asked, without those that are gone, and never all in memory at once."""
+
+    def sample(self) -> Envelope | None:
+        """Read one recent message of the Inbox, to show that reading works."""
+        refs = self.listing(self.pick("", False)[0], "").refs
+        return self._first_of(refs[::-1][:SAMPLES_TRIED])
+
+    def _first_of(self, refs: Sequence[Ref]) -> Envelope | None:
+        failure = None
+        for ref in refs:
+            for item in self.fetch([ref] if ref.size <= MAX_BYTES else []):
+                if isinstance(item, RawMessage):
+                    return parse_envelope(item.raw)
+                failure = item
+        if failure:
+            raise SparkError(f"No message could be read. {failure.reason}")
+        return None
 
 
 @dataclass(frozen=True)
 class SourceKind:
     name: str
     connector: str
-    account: Callable[[Mailbox], str]
-    open: Callable[[Mailbox, Deadline], AbstractContextManager[MailSource]]
+    open: Callable[[Mailbox, Use], AbstractContextManager[MailSource]]
+    account: Callable[[Mailbox], str] = lambda mailbox: config_of(mailbox.connected).account
     # The name of its own data object.
     own_object: str = "Emails - {connector} ({account})"
+    # What to tell someone who has just connected.
+    caveats: tuple[str, ...] = ()
 
 
 SOURCES: dict[str, SourceKind] = {}
-
-
-def register_source(kind: SourceKind) -> None:
-    SOURCES[kind.name] = kind
 
 
 def find_folder(folders: list[MailFolder], name: str) -> MailFolder:

@@ -9,8 +9,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from core.errors import SparkError
-from files.mime import Envelope, arrival_time, split_message
-from ingestion.sources.base import Failure, Listing, MailFolder, RawMessage, Ref
+from files.mime import arrival_time, split_message
+from ingestion.sources.base import Failure, Listing, MailFolder, MailSource, RawMessage, Ref
 
 HEAD_BYTES = 256 * 1024
 # A file's own times change when it is copied, and the copy would pass for another email.
@@ -38,7 +38,7 @@ class _Stretch:
         return MBOX_ESCAPE.sub(rb"\1", data) if self.in_mbox else data
 
 
-class DiskSource:
+class DiskSource(MailSource):
     """Each path that was given is a folder."""
 
     identity = "disk"
@@ -47,6 +47,9 @@ class DiskSource:
         self._paths = {_printable(path): path for path in paths}
         self._stretches: dict[tuple[str, str], _Stretch] = {}
         self.passed_over: list[str] = []
+
+    def pick(self, name: str, subfolders: bool) -> list[MailFolder]:
+        return self.folders()
 
     def folders(self) -> list[MailFolder]:
         return [MailFolder(name, name) for name in self._paths]
@@ -70,9 +73,6 @@ class DiskSource:
                 refs.append(Ref(folder.id, ref_id, received or UNKNOWN_ARRIVAL, size))
                 self._stretches[folder.id, ref_id] = stretch
         return Listing(refs, "", {ref.id for ref in refs})
-
-    def envelopes(self, refs: Sequence[Ref]) -> dict[Ref, Envelope]:
-        return {}
 
     def fetch(self, refs: Sequence[Ref]) -> Iterator[RawMessage | Failure]:
         for ref in refs:

@@ -1,4 +1,4 @@
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 from itertools import groupby
@@ -7,14 +7,24 @@ from typing import Any
 from imapclient import IMAPClient
 from imapclient.exceptions import IMAPClientAbortError, IMAPClientError
 
-from core.deadline import Deadline
 from core.errors import PassingError
 from core.iterables import batched
 from files.mime import Envelope, parse_envelope
 from ingestion.models import Mailbox
-from ingestion.sources.base import Failure, Listing, MailFolder, RawMessage, Ref, SourceKind
+from ingestion.sources.base import (
+    SAMPLES_TRIED,
+    Failure,
+    Head,
+    Listing,
+    MailFolder,
+    MailSource,
+    RawMessage,
+    Ref,
+    SourceKind,
+)
 from vaults.connectors import imap
-from vaults.connectors.mail_server import MailServer
+from vaults.connectors.base import Use
+from vaults.connectors.mail_server import Login
 from vaults.errors import Dropped, Unreachable
 from vaults.models import Connection
 
@@ -25,13 +35,12 @@ HEADERS = "BODY.PEEK[HEADER]"
 NOT_HANDED_OVER = "The server lists this message but does not hand it over"
 
 
-class ImapSource:
+class ImapSource(MailSource):
     """Opens folders with EXAMINE and reads with BODY.PEEK, so nothing is marked."""
 
-    def __init__(self, connection: Connection, deadline: Deadline, session: ExitStack) -> None:
-        self._server = MailServer.model_validate(connection.config)
-        self._password = connection.secret["password"]
-        self._deadline = deadline
+    def __init__(self, login: Login, use: Use, session: ExitStack) -> None:
+        self._login, self._server = login, login.server
+        self._use, self._deadline = use, use.deadline
         self._session = session
         self._client = self._connect()
         self._examined: tuple[str, int] | None = None
@@ -40,9 +49,7 @@ class ImapSource:
     def _connect(self) -> IMAPClient:
         self._session.close()
         self._examined = None
-        return self._session.enter_context(
-            imap.signed_in(self._server, self._password, self._deadline)
-        )
+        return self._session.enter_context(imap.signed_in(self._login, self._use))
 
     def folders(self) -> list[MailFolder]:
         with imap.faults_explained(self._server, self._deadline):
@@ -76,12 +83,15 @@ class ImapSource:
             new = [uid for uid in self._client.search(f"UID {last + 1}:*") if uid > last]
             if count + len(new) == exists:
                 return sorted(new), False
+        return self._search(exists), True
+
+    def _search(self, exists: int, criteria: str = "") -> list[int]:
         uids: set[int] = set()
         # Downwards: an expunge meanwhile moves messages into the ranges still to come.
         for top in range(exists, 0, -UIDS_A_SEARCH):
             end = "*" if top == exists else top
-            uids.update(self._client.search(f"{max(1, top - UIDS_A_SEARCH + 1)}:{end}"))
-        return sorted(uids), True
+            uids.update(self._client.search(f"{max(1, top - UIDS_A_SEARCH + 1)}:{end}{criteria}"))
+        return sorted(uids)
 
     def _refs(self, folder: MailFolder, validity: int, uids: list[int]) -> Iterator[Ref]:
         for batch in batched(uids, UIDS_A_COMMAND):
@@ -94,34 +104,59 @@ class ImapSource:
                 size = data.get(b"RFC822.SIZE") or 0
                 yield Ref(folder.id, f"{validity}:{uid}", received.astimezone(UTC), size)
 
-    def envelopes(self, refs: Sequence[Ref]) -> dict[Ref, Envelope]:
-        return {
-            item.ref: parse_envelope(item.raw)
-            for item in self._read(refs, HEADERS)
-            if isinstance(item, RawMessage)
-        }
+    def unread(self, folder: MailFolder) -> set[str]:
+        with imap.faults_explained(self._server, self._deadline):
+            state = self._examine(folder.id)
+            uids = self._search(state[b"EXISTS"], " UNSEEN")
+        return {f"{state[b'UIDVALIDITY']}:{uid}" for uid in uids}
+
+    def sample(self) -> Envelope | None:
+        with imap.faults_explained(self._server, self._deadline):
+            state = self._examine("INBOX")
+            last = state[b"EXISTS"]
+            uids = self._client.search(f"{max(1, last - SAMPLES_TRIED + 1)}:*") if last else []
+            refs = list(self._refs(MailFolder("INBOX", ""), state[b"UIDVALIDITY"], uids[::-1]))
+        return self._first_of(refs)
+
+    def heads(self, refs: Sequence[Ref]) -> Iterator[Head | Failure]:
+        for item in self._read(refs, HEADERS):
+            if isinstance(item, RawMessage):
+                yield Head(item.ref, parse_envelope(item.raw))
 
     def fetch(self, refs: Sequence[Ref]) -> Iterator[RawMessage | Failure]:
         return self._read(refs, "BODY.PEEK[]")
 
     def _read(self, refs: Sequence[Ref], section: str) -> Iterator[RawMessage | Failure]:
-        for _, in_folder in groupby(sorted(refs, key=_folder_of), _folder_of):
-            for batch in batched(in_folder, UIDS_A_COMMAND):
-                yield from self._read_apart_on_fault(batch, section)
+        """All at once: the caller knows the sizes, and has bounded the batch."""
+        items = {
+            item.ref: item
+            for _, in_folder in groupby(sorted(refs, key=_folder_of), _folder_of)
+            for batch in batched(in_folder, UIDS_A_COMMAND)
+            for item in self._read_apart_on_fault(batch, section)
+        }
+        return (items[ref] for ref in refs if ref in items)
 
-    def _read_apart_on_fault(self, refs: list[Ref], section: str) -> list[RawMessage | Failure]:
+    def _read_apart_on_fault(
+        self, refs: list[Ref], section: str, again: bool = True
+    ) -> list[RawMessage | Failure]:
         """A server refuses a whole batch, or hangs up, over one damaged message."""
         try:
             with imap.faults_explained(self._server, self._deadline):
                 return self._read_together(refs, section)
         except Dropped:
             self._client = self._connect()
+            if again:  # Exchange also hangs up when a token expires.
+                return self._read_apart_on_fault(refs, section, again=False)
             reason = "The server hangs up when asked for this message."
         except _Refused as refusal:
             reason = f"{NOT_HANDED_OVER}: {refusal}"
         if len(refs) > 1:
             halves = refs[: len(refs) // 2], refs[len(refs) // 2 :]
-            return [item for half in halves for item in self._read_apart_on_fault(half, section)]
+            return [
+                item
+                for half in halves
+                for item in self._read_apart_on_fault(half, section, again=False)
+            ]
         with imap.faults_explained(self._server, self._deadline):
             self._enter_folder_of(refs[0])
             return [Failure(refs[0], reason)] if self._still_there([_uid(refs[0])]) else []
@@ -174,16 +209,15 @@ def _folder_of(ref: Ref) -> str:
     return ref.folder
 
 
-@contextmanager
-def _open(mailbox: Mailbox, deadline: Deadline) -> Iterator[ImapSource]:
-    assert mailbox.connection
-    with ExitStack() as session:
-        yield ImapSource(mailbox.connection, deadline, session)
+def imap_source(kind: str, login: Callable[[Connection, Use], Login]) -> SourceKind:
+    """IMAP for a kind of connection, however that signs in."""
+
+    @contextmanager
+    def open_source(mailbox: Mailbox, use: Use) -> Iterator[ImapSource]:
+        with ExitStack() as session:
+            yield ImapSource(login(mailbox.connected, use), use, session)
+
+    return SourceKind(kind, "IMAP", open_source)
 
 
-def _account(mailbox: Mailbox) -> str:
-    assert mailbox.connection
-    return MailServer.model_validate(mailbox.connection.config).address
-
-
-IMAP = SourceKind("imap", "IMAP", _account, _open)
+IMAP = imap_source("imap", imap.password_login)

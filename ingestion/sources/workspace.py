@@ -2,13 +2,20 @@ from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 
 from files import blobs
-from files.mime import Envelope
 from ingestion.mailbox.address import address_of
 from ingestion.models import Mailbox
-from ingestion.sources.base import Failure, Listing, MailFolder, RawMessage, Ref, SourceKind
+from ingestion.sources.base import (
+    Failure,
+    Listing,
+    MailFolder,
+    MailSource,
+    RawMessage,
+    Ref,
+    SourceKind,
+)
 
 
-class WorkspaceSource:
+class WorkspaceSource(MailSource):
     """The deliveries that the workspace's Mailbox has accepted."""
 
     identity = "workspace"
@@ -33,22 +40,21 @@ class WorkspaceSource:
         cursor = f"{new[-1][0] if new else last} {count + len(new)}"
         return Listing(refs, cursor, None if last else {ref.id for ref in refs})
 
-    def envelopes(self, refs: Sequence[Ref]) -> dict[Ref, Envelope]:
-        return {}
-
     def fetch(self, refs: Sequence[Ref]) -> Iterator[RawMessage | Failure]:
-        by_pk = {int(ref.id): ref for ref in refs}
-        for pk, sha256 in self._deliveries.filter(pk__in=by_pk).values_list("pk", "blob_id"):
+        stored = self._deliveries.filter(pk__in=[ref.id for ref in refs])
+        hashes = {str(pk): sha256 for pk, sha256 in stored.values_list("pk", "blob_id")}
+        for ref in refs:
             try:
-                yield RawMessage(by_pk[pk], blobs.read(sha256))
+                if ref.id in hashes:
+                    yield RawMessage(ref, blobs.read(hashes[ref.id]))
             except blobs.BytesMissing as error:
-                yield Failure(by_pk[pk], str(error))
+                yield Failure(ref, str(error))
 
 
 WORKSPACE = SourceKind(
     "workspace",
     "Mailbox",
-    address_of,
-    lambda mailbox, deadline: nullcontext(WorkspaceSource(mailbox)),
+    lambda mailbox, use: nullcontext(WorkspaceSource(mailbox)),
+    account=address_of,
     own_object="Emails - Mailbox",
 )

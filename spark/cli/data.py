@@ -7,6 +7,7 @@ from core.errors import InvalidInput
 from files.labels import create_label
 from files.models import Label
 from spark.cli.base import HomeCommand, json_option
+from spark.cli.options import acting_user, as_option
 from spark.cli.output import print_json, say
 from tables.export import export
 from tables.objects import data_object_named
@@ -22,11 +23,16 @@ from tables.writer import WRITERS
     help="Also write the attachments into this folder.",
 )
 @click.option("--vault", default="", help="Needed only if several vaults hold that name.")
-def export_records(data_object: str, form: str, files: Path | None, vault: str) -> None:
+@as_option
+def export_records(
+    data_object: str, form: str, files: Path | None, vault: str, acting: str | None
+) -> None:
     """Print the records of DATA_OBJECT that are not archived."""
     if form == "xlsx" and sys.stdout.isatty():
         raise InvalidInput("A workbook is not for the terminal. Add `> NAME.xlsx`.")
-    export(data_object_named(data_object, vault=vault), form, sys.stdout.buffer, files)
+    export(
+        data_object_named(data_object, acting_user(acting), vault), form, sys.stdout.buffer, files
+    )
 
 
 @click.command(cls=HomeCommand)

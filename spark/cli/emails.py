@@ -6,20 +6,23 @@ from typing import Any
 import click
 
 from core.errors import InvalidInput, SparkError
+from core.models import User
 from core.schema import Schema
 from ingestion.actions.import_emails import IMPORT_EMAILS
 from ingestion.actions.save_emails import SAVE_ALL_EMAILS, SAVE_EMAILS
 from ingestion.mailbox import address
 from ingestion.saving.report import summary_of
+from ingestion.saving.settings import Keeping, SaveEmailsSettings
 from spark.cli.base import HomeCommand, json_option
+from spark.cli.options import acting_user, as_option, given, options_from
 from spark.cli.output import note, print_json, print_table, progress_bar, say
 from workflows.registry import Action
 from workflows.runs import run_action
 
 ROWS_SHOWN = 100
 
-data_object_option = click.option("--data-object", help="Where records go, by name.")
-label_option = click.option("--label", "labels", multiple=True, help="Put on each saved file.")
+FILTER_FLAGS = {"sender": "from"}
+
 dry_run_option = click.option("--dry-run", is_flag=True, help="Only say what would be saved.")
 trigger_option = click.option("--trigger", is_flag=True, help="Let a backfill start workflows.")
 
@@ -42,55 +45,47 @@ def mailbox(change: str | None, as_json: bool) -> None:
 
 @click.command("save-emails", cls=HomeCommand)
 @click.argument("mailbox")
-@data_object_option
-@click.option("--folder", help="The Inbox by default. Write a nested one as NAV/Daily.")
-@click.option("--from", "sender", help="An address, or a domain with its subdomains.")
-@click.option("--subject-contains", help="In any case.")
-@click.option("--received-from", metavar="YYYY-MM-DD", help="The first day of arrival, in UTC.")
-@click.option("--received-to", metavar="YYYY-MM-DD", help="The last day of arrival, in UTC.")
-@click.option("--only-with-attachments", is_flag=True, help="Images in the text do not count.")
-@click.option("--max-emails", type=click.IntRange(1, 100), help="25 by default, newest first.")
-@click.option("--save-attachments/--no-save-attachments", default=True)
-@click.option(
-    "--skip-already-saved/--no-skip-already-saved",
-    default=True,
-    help="Without it, old records are archived and their emails saved anew.",
-)
-@label_option
+@options_from(SaveEmailsSettings, skip=["mailbox"], labels="label", **FILTER_FLAGS)
 @click.option("--all", "save_all", is_flag=True, help="Save All Emails: no caps.")
 @trigger_option
 @dry_run_option
+@as_option
 @json_option
-def save_emails(save_all: bool, trigger: bool, dry_run: bool, as_json: bool, **given: Any) -> None:
+def save_emails(
+    save_all: bool, trigger: bool, dry_run: bool, acting: str | None, as_json: bool, **options: Any
+) -> None:
     """Save the emails of MAILBOX: a connection's name, or `workspace`."""
-    if save_all and given["max_emails"]:
+    if save_all and options["max_emails"]:
         raise InvalidInput("--all has no cap. Leave out either it or --max-emails.")
     action: Action[Any] = SAVE_ALL_EMAILS if save_all else SAVE_EMAILS
     if save_all:
-        given["trigger_workflows"] = trigger
-    _save(action, action.settings.model_validate(given), dry_run, as_json)
+        options["trigger_workflows"] = trigger
+    _save(action, action.settings(**given(options)), dry_run, as_json, acting_user(acting))
 
 
 @click.command("import", cls=HomeCommand)
 @click.argument("paths", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
-@data_object_option
-@label_option
+@options_from(Keeping, labels="label")
 @trigger_option
 @dry_run_option
 @json_option
 def import_emails(
-    paths: tuple[Path, ...], trigger: bool, dry_run: bool, as_json: bool, **given: Any
+    paths: tuple[Path, ...], trigger: bool, dry_run: bool, as_json: bool, **options: Any
 ) -> None:
     """Save .eml files, mbox files, Maildirs and folders of them."""
-    given |= {"paths": [path.resolve().as_uri() for path in paths], "trigger_workflows": trigger}
-    _save(IMPORT_EMAILS, IMPORT_EMAILS.settings.model_validate(given), dry_run, as_json)
+    options |= {"paths": [path.resolve().as_uri() for path in paths], "trigger_workflows": trigger}
+    _save(IMPORT_EMAILS, IMPORT_EMAILS.settings.model_validate(given(options)), dry_run, as_json)
 
 
-def _save(action: Action[Any], settings: Schema, dry_run: bool, as_json: bool) -> None:
+def _save(
+    action: Action[Any], settings: Schema, dry_run: bool, as_json: bool, user: User | None = None
+) -> None:
     with nullcontext() if action is SAVE_EMAILS else progress_bar(action.label) as watcher:
-        run = run_action(action, settings, dry_run=dry_run, watcher=watcher)
+        run = run_action(action, settings, dry_run=dry_run, user=user, watcher=watcher)
     step = run.steps.get()
     summary = summary_of(step) if step.result else None
+    for line in step.log.filter(level="debug"):
+        note(line)
     if dry_run:
         run.delete()
     if summary is None:

@@ -58,7 +58,7 @@ def test_errors_are_sentences_with_the_right_status(spark):
 
 def test_two_overlapping_runs_save_each_email_once(spark, imap_account, start_proxy):
     fill(imap_account, 60, size=1000)
-    proxy = start_proxy(imap_account.imap_port, stall_after=50_000)
+    proxy = start_proxy(imap_account.imap_port, stall_after=20_000)
     spark.connect(imap_account, port=proxy.port)
     command = ("save-emails", "ops", "--all", "--data-object", "Mail", "--json")
 

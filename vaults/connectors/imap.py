@@ -6,12 +6,31 @@ from imapclient import IMAPClient
 from imapclient.exceptions import IMAPClientAbortError, IMAPClientError, LoginError
 
 from core.deadline import Deadline
-from vaults.connectors.mail_server import MailServer, hang_up, network_faults_explained
+from vaults.connectors.base import Connector, Use
+from vaults.connectors.imap_trace import trace_imap
+from vaults.connectors.mail_server import (
+    Login,
+    MailServer,
+    Password,
+    hang_up,
+    network_faults_explained,
+)
 from vaults.errors import ConnectionFault, Dropped, SignInNeeded, Unreachable
+from vaults.models import Connection
 
-PORTS = {"tls": 993, "starttls": 143, "none": 143}
 # Refusals that are the server's trouble and not the password's (RFC 5530).
 PASSING_REFUSALS = ("[UNAVAILABLE]", "[INUSE]", "[LIMIT]", "[SERVERBUG]")
+
+
+class ImapServer(MailServer):
+    usual_ports = {"tls": 993, "starttls": 143, "none": 143}
+
+
+IMAP = Connector("imap", "IMAP", ImapServer, Password)
+
+
+def password_login(connection: Connection, use: Use) -> Login:
+    return Login(ImapServer.model_validate(connection.config), connection.secret["password"])
 
 
 @contextmanager
@@ -26,7 +45,8 @@ def faults_explained(server: MailServer, deadline: Deadline) -> Iterator[None]:
 
 
 @contextmanager
-def signed_in(server: MailServer, password: str, deadline: Deadline) -> Iterator[IMAPClient]:
+def signed_in(login: Login, use: Use) -> Iterator[IMAPClient]:
+    server, deadline = login.server, use.deadline
     with faults_explained(server, deadline):
         tls = server.tls_context() if server.security == "tls" else None
         timeout = deadline.timeout(server.timeout)
@@ -38,11 +58,13 @@ def signed_in(server: MailServer, password: str, deadline: Deadline) -> Iterator
     client._imap.debug = 0
     # It also sends some commands in pieces, each of which would wait for an acknowledgement.
     client.socket().setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    if use.tracer:
+        trace_imap(client._imap, use.tracer)
     try:
         with deadline.interrupting(lambda: hang_up(client.socket())):
             with faults_explained(server, deadline):
                 _start_tls(client, server)
-                _log_in(client, server, password)
+                _log_in(client, login)
             yield client
             # Only on this path: after a fault the server may be silent, or in mid-reply.
             with suppress(OSError, IMAPClientError):
@@ -63,19 +85,30 @@ def _start_tls(client: IMAPClient, server: MailServer) -> None:
     client.starttls(server.tls_context())
 
 
-def _log_in(client: IMAPClient, server: MailServer, password: str) -> None:
+def _log_in(client: IMAPClient, login: Login, fresh_token: bool = False) -> None:
+    server = login.server
+    secret = login.token(fresh_token) if login.token else login.password
     try:
-        # LOGIN carries printable ASCII only.
-        if all(text.isascii() and text.isprintable() for text in (server.user, password)):
-            client.login(server.user, password)
-        else:
-            client.plain_login(server.user, password)
+        if login.token:
+            _offer_token(client, server.user, secret)
+        elif all(text.isascii() and text.isprintable() for text in (server.user, secret)):
+            client.login(server.user, secret)
+        else:  # LOGIN carries printable ASCII only.
+            client.plain_login(server.user, secret)
     except LoginError as error:
-        reply = str(error).removeprefix("b'").removesuffix("'").replace(password, "***")
+        reply = str(error).removeprefix("b'").removesuffix("'").replace(secret, "***")
         dropped = isinstance(error.__context__, IMAPClientAbortError)
         if dropped or any(code in reply for code in PASSING_REFUSALS):
             raise Unreachable(f"{server.where} cannot sign in just now: {reply}") from None
+        if login.token and not fresh_token:
+            return _log_in(client, login, fresh_token=True)
+        what = "sign-in" if login.token else "user name or password"
         raise SignInNeeded(
-            f"{server.where} refused the user name or password of {server.user} ({reply}). "
-            "Connect again with the right ones."
+            f"{server.where} refused the {what} of {server.user} ({reply}). Connect again."
         ) from None
+
+
+def _offer_token(client: IMAPClient, user: str, token: str) -> None:
+    # A second challenge explains a refusal, and must get an empty answer, not the token again.
+    answers = iter([f"user={user}\1auth=Bearer {token}\1\1"])
+    client.sasl_login("XOAUTH2", lambda challenge: next(answers, ""))

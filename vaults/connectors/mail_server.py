@@ -2,30 +2,59 @@
 
 import socket
 import ssl
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Literal
+from dataclasses import dataclass
+from typing import ClassVar, Literal
 
-from pydantic import Field
+from pydantic import ConfigDict, Field, ValidationInfo, field_validator
 
 from core.deadline import Deadline
 from core.schema import Schema
 from core.text import counted
+from vaults.connectors.base import Config
 from vaults.errors import ConnectionFault, Dropped, Unreachable
 
 Security = Literal["tls", "starttls", "none"]
 
 
-class MailServer(Schema):
-    host: str = Field(min_length=1, max_length=253, pattern=r"^[^\s/]+$")
-    port: int = Field(ge=1, le=65535)
-    user: str = Field(min_length=1, max_length=200, pattern=r"^[^\r\n]+$")
-    security: Security = "tls"
-    ca_certificate: str = Field("", title="CA certificate", description="A private CA, as PEM.")
-    timeout: int = Field(60, ge=1, le=3600, description="Seconds of silence before giving up.")
+class MailServer(Config):
+    secret_is_for = ("host", "port", "user", "security", "ca_certificate")
+    usual_ports: ClassVar[dict[str, int]] = {}
+
+    host: str = Field(min_length=1, max_length=253, pattern=r"^[^\s/]+$", title="Host")
+    user: str = Field(min_length=1, max_length=200, pattern=r"^[^\r\n]+$", title="User")
+    security: Security = Field("tls", title="Security")
+    port: int = Field(
+        0,
+        ge=0,
+        le=65535,
+        validate_default=True,
+        title="Port",
+        description="By default the usual one for the security.",
+    )
+    ca_certificate: str = Field(
+        "",
+        title="CA certificate",
+        description="A private CA to trust instead of the system's, as PEM.",
+        json_schema_extra={"advanced": True, "multiline": True},
+    )
+    timeout: int = Field(
+        60,
+        ge=1,
+        le=3600,
+        title="Timeout",
+        description="Seconds of silence before giving up.",
+        json_schema_extra={"advanced": True},
+    )
+
+    @field_validator("port")
+    @classmethod
+    def _usual_port(cls, port: int, info: ValidationInfo) -> int:
+        return port or cls.usual_ports.get(info.data.get("security", ""), 0)
 
     @property
-    def address(self) -> str:
+    def account(self) -> str:
         return self.user if "@" in self.user else f"{self.user}@{self.host}"
 
     @property
@@ -39,6 +68,22 @@ class MailServer(Schema):
             raise ConnectionFault(
                 "The CA certificate cannot be read. Give it in PEM form.", field="ca_certificate"
             ) from None
+
+
+class Password(Schema):
+    model_config = ConfigDict(str_strip_whitespace=False)
+
+    password: str = Field(min_length=1, title="Password")
+
+
+@dataclass(frozen=True, repr=False)
+class Login:
+    """How to get into a mail server."""
+
+    server: MailServer
+    password: str = ""
+    # For XOAUTH2. Given True, it must not answer from its cache: the last token was refused.
+    token: Callable[[bool], str] | None = None
 
 
 def hang_up(sock: socket.socket) -> None:

@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta, timezone
 import pytest
 from pydantic import ValidationError
 
-from ingestion.saving.filters import sent_by
+from ingestion.saving.filters import is_from
 from ingestion.saving.settings import SaveEmailsSettings
 from tests.support.saving import RunFailed, records, save_emails
 
@@ -26,7 +26,7 @@ PNG = b"\x89PNG\r\n\x1a\n" + bytes(40)
     ],
 )
 def test_from_takes_an_address_or_a_domain(address, wanted, matches):
-    assert sent_by(address, wanted) is matches
+    assert is_from(address, wanted) is matches
 
 
 def test_from_never_matches_a_display_name(inbox):

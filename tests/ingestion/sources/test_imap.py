@@ -1,14 +1,31 @@
 import re
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from ingestion.models import Folder, Listed
+from tests.ingestion.sources.contract import FolderedSourceContract
 from tests.support.processes import free_ports
 from tests.support.saving import Inbox, RunFailed, connect_imap, records, save_emails
 
 
-def test_reading_changes_nothing(inbox):
+class TestContract(FolderedSourceContract):
+    @pytest.fixture
+    def box(self, inbox):
+        account = inbox.account
+        return SimpleNamespace(
+            name="ops",
+            connector="IMAP",
+            add=lambda raw, at, folder=None: account.deliver(raw, at, folder or "INBOX"),
+            remove=account.expunge,
+            mark_read=account.mark_read,
+            move=account.move,
+            snapshot=account.snapshot,
+        )
+
+
+def test_reading_leaves_flags_and_others_deleted_mail_alone(inbox):
     inbox.receive("unread")
     inbox.account.mark_read(inbox.receive("read"))
     with inbox.account.client() as imap:

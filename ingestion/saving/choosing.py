@@ -1,0 +1,102 @@
+"""Which messages to fetch, decided from the ledger, the caps and headers alone."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import islice
+
+from files.mime import MAX_BYTES, Envelope
+from ingestion.models import Fate
+from ingestion.saving.job import Job
+from ingestion.saving.known import KnownEmails
+from ingestion.saving.ledger import FolderLedger, Verdict
+from ingestion.saving.plan import key_of
+from ingestion.sources.base import Failure, MailSource, Ref
+
+
+@dataclass
+class Page:
+    to_fetch: list[Ref] = field(default_factory=list)
+    # Of those, the ones that are sure to be new saves, which tells when the cap is reached.
+    surely_new: set[Ref] = field(default_factory=set)
+    verdicts: list[Verdict] = field(default_factory=list)
+
+
+def newest_first(by_folder: list[list[Ref]]) -> list[Ref]:
+    """Each list is in the order of its listing, where later means newer if dates do not tell."""
+    if all(ref.received for refs in by_folder for ref in refs):
+        return sorted((ref for refs in by_folder for ref in refs), key=lambda ref: ref.arrival)[
+            ::-1
+        ]
+    ranked = [(len(refs) - place, ref) for refs in by_folder for place, ref in enumerate(refs)]
+    return [ref for _, ref in sorted(ranked, key=lambda pair: pair[0])]
+
+
+class Chooser:
+    def __init__(
+        self, job: Job, source: MailSource, ledgers: Mapping[str, FolderLedger], known: KnownEmails
+    ) -> None:
+        self._job, self._source, self._ledgers, self._known = job, source, ledgers, known
+        self._envelopes: dict[Ref, Envelope] = {}
+
+    def within_scan_cap(self, pending: list[Ref]) -> list[Ref]:
+        caps = self._job.caps
+        if not caps or len(pending) <= caps.examined:
+            return pending
+        judged = {folder: ledger.judged_before() for folder, ledger in self._ledgers.items()}
+        fresh = 0
+        for place, ref in enumerate(pending):
+            fresh += ref.id not in judged[ref.folder]
+            if fresh > caps.examined:
+                return pending[:place]
+        return pending
+
+    def pages(self, pending: list[Ref]) -> Iterator[Page]:
+        job, remaining = self._job, iter(pending)
+        carried: list[Ref] = []
+        while (refs := list(islice(remaining, self._source.page))) or carried:
+            undated = not all(ref.received for ref in refs)
+            page = Page()
+            if job.caps or job.filter.reads_headers or (undated and job.filter.has_window):
+                refs = self._by_headers(refs, page)
+            refs, carried = carried + refs, []
+            if undated and job.caps and all(ref.received for ref in refs):
+                # The listing's order is only roughly right, so the oldest meet the next page too.
+                refs.sort(key=lambda ref: ref.arrival, reverse=True)
+                keep = max(0, len(refs) - self._source.page // 5)
+                refs, carried = refs[:keep], refs[keep:]
+            page.to_fetch, page.surely_new = refs, self._surely_new(refs)
+            yield page
+
+    def _by_headers(self, refs: list[Ref], page: Page) -> list[Ref]:
+        rules, heads = self._job.filter, {head.ref: head for head in self._source.heads(refs)}
+        for folder, ledger in self._ledgers.items():
+            ledger.note_arrivals([head.ref for head in heads.values() if head.ref.folder == folder])
+        chosen = []
+        for ref in refs:
+            head = heads.get(ref)
+            if head is None:
+                chosen.append(ref)
+            elif isinstance(head, Failure):
+                page.verdicts.append(Verdict(ref, Fate.FAILED, head.reason))
+            elif not rules.covers(head.ref.received):
+                continue
+            elif head.envelope and (setting := rules.judge_envelope(head.envelope)):
+                page.verdicts.append(Verdict(head.ref, Fate.LEFT_OUT, setting))
+            else:
+                chosen.append(head.ref)
+                if head.envelope:
+                    self._envelopes[ref] = head.envelope
+        return chosen
+
+    def _surely_new(self, refs: list[Ref]) -> set[Ref]:
+        keys = {
+            ref: key_of(self._envelopes.pop(ref), ref.arrival)
+            for ref in refs
+            if ref in self._envelopes
+        }
+        if self._job.filter.reads_content or not self._job.caps:
+            return set()
+        skips = self._job.keeping.skip_already_saved
+        taken = self._known.keys_among(keys.values()) if skips else set()
+        first_with = {key: ref for ref, key in reversed(keys.items()) if key not in taken}
+        return {ref for ref in first_with.values() if ref.size <= MAX_BYTES}

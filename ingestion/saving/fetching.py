@@ -1,0 +1,68 @@
+"""Gets whole messages and judges them."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from files import blobs
+from files.mime import MAX_BYTES, UnreadableEmail, parse, too_large
+from ingestion.models import Fate, SavedEmail
+from ingestion.saving.job import Job
+from ingestion.saving.ledger import FolderLedger, Verdict
+from ingestion.saving.plan import Plan, plan_for
+from ingestion.sources.base import Failure, MailSource, RawMessage, Ref
+
+logger = logging.getLogger(__name__)
+
+
+def fetch(
+    refs: list[Ref], source: MailSource, ledgers: Mapping[str, FolderLedger]
+) -> Iterator[RawMessage | Failure]:
+    """In order. A message that other settings have saved comes from the file store."""
+    copies = {
+        Ref(folder, provider_id): record
+        for folder in {ref.folder for ref in refs}
+        for provider_id, record in ledgers[folder]
+        .saved_copies(ref for ref in refs if ref.folder == folder)
+        .items()
+    }
+    from_source = source.fetch([ref for ref in refs if ref not in copies and ref.size <= MAX_BYTES])
+    ahead = None
+    for ref in refs:
+        if ref in copies:
+            yield from _stored(ref, copies[ref], source)
+        elif ref.size > MAX_BYTES:
+            yield Failure(ref, str(too_large(ref.size)))
+        elif (ahead := ahead or next(from_source, None)) and ahead.ref == ref:
+            yield ahead
+            ahead = None
+
+
+def _stored(ref: Ref, record: SavedEmail, source: MailSource) -> Iterator[RawMessage | Failure]:
+    try:
+        raw = blobs.read(record.original_id)
+    except blobs.BytesMissing:
+        yield from source.fetch([ref])
+        return
+    links = dict(record.attachments.filter(sha256="").values_list("name", "reason"))
+    dated = replace(ref, received=ref.received or record.received)
+    yield RawMessage(dated, raw, record.link, links, record.provisional)
+
+
+def judge(item: RawMessage | Failure, job: Job) -> Plan | Verdict:
+    if isinstance(item, Failure):
+        return Verdict(item.ref, Fate.FAILED, item.reason)
+    try:
+        email = parse(item.raw)
+        if setting := job.filter.judge_envelope(email.envelope):
+            return Verdict(item.ref, Fate.LEFT_OUT, setting)
+        if setting := job.filter.judge_content(email, item.not_saved):
+            # What it lacks may be among the attachments that are still to come.
+            return Verdict(item.ref, Fate.WAITING if item.waiting else Fate.LEFT_OUT, setting)
+        return plan_for(item, email, job)
+    except UnreadableEmail as error:
+        return Verdict(item.ref, Fate.FAILED, str(error))
+    except Exception as error:
+        logger.exception("An email could not be read.")
+        reason = f"It could not be read ({type(error).__name__}). SPARK's log has the details."
+        return Verdict(item.ref, Fate.FAILED, reason)

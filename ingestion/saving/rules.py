@@ -1,0 +1,83 @@
+from collections.abc import Iterable
+from datetime import UTC, datetime, time, timedelta
+from typing import Any, Self
+
+from django.utils import timezone
+
+from files.mime import Email, Envelope
+from ingestion.saving.filters import EnvelopeFilter, MailFilter
+from vaults.models import Connection
+
+# A day inside the calendar's ends, so that a time zone can still be applied.
+ALL_TIME = datetime(1, 1, 2, tzinfo=UTC), datetime(9999, 12, 30, tzinfo=UTC)
+# Their verdict on a message can change, so the ledger does not remember it.
+JUDGED_AFRESH = {"received_from", "received_to", "last_days", "only_unread"}
+BY_HEADERS = set(EnvelopeFilter.model_fields)
+BY_CONTENT = set(MailFilter.model_fields) - BY_HEADERS - JUDGED_AFRESH
+
+
+class Rules:
+    """Filters that must all hold, such as a connection's and a step's, as of this moment."""
+
+    def __init__(self, *filters: MailFilter) -> None:
+        self._filters = filters
+        self.window = max(self._starts()), min(self._ends())
+        self.has_window = self.window != ALL_TIME
+        self.only_unread = any(each.only_unread for each in filters)
+        self.reads_headers = any(getattr(each, name) for each in filters for name in BY_HEADERS)
+        self.reads_content = any(getattr(each, name) for each in filters for name in BY_CONTENT)
+
+    @classmethod
+    def of(cls, step: MailFilter, connection: Connection | None) -> Self:
+        return cls(MailFilter.model_validate(connection.filters if connection else {}), step)
+
+    def _starts(self) -> Iterable[datetime]:
+        yield ALL_TIME[0]
+        for each in self._filters:
+            if each.received_from:
+                yield datetime.combine(each.received_from, time.min, UTC)
+            if each.last_days:
+                yield timezone.now() - timedelta(days=each.last_days)
+
+    def _ends(self) -> Iterable[datetime]:
+        yield ALL_TIME[1]
+        for each in self._filters:
+            if each.received_to:
+                yield datetime.combine(each.received_to, time.max, UTC)
+
+    def lasting(self) -> list[dict[str, Any]]:
+        """The settings whose verdict on a message never changes."""
+        names = BY_HEADERS | BY_CONTENT
+        dumps = (each.model_dump(include=names, exclude_defaults=True) for each in self._filters)
+        return [dump for dump in dumps if dump]
+
+    def covers(self, received: datetime | None) -> bool:
+        return received is None or self.window[0] <= received <= self.window[1]
+
+    def judge_envelope(self, envelope: Envelope) -> str | None:
+        """Name the first setting that leaves this email out."""
+        return _first(each.judge_envelope(envelope) for each in self._filters)
+
+    def judge_file(self, name: str) -> str | None:
+        return _first(each.judge_file(name) for each in self._filters)
+
+    def judge_content(self, email: Email, other_names: Iterable[str] = ()) -> str | None:
+        """`other_names` are of attachments that are not among the email's parts."""
+        if not self.reads_content:
+            return None
+        names = [part.name for part in email.parts if not (part.shown_in_text or part.is_signature)]
+        names += other_names
+        if setting := _first(each.judge_content(email, names) for each in self._filters):
+            return setting
+        verdicts = [self.judge_file(name) for name in names] or [self._file_setting()]
+        return verdicts[0] if all(verdicts) else None
+
+    def _file_setting(self) -> str | None:
+        return _first(
+            "File name" if each.file_name else "File type" if each.file_type else None
+            for each in self._filters
+        )
+
+
+def _first(settings: Iterable[str | None]) -> str | None:
+    return next(filter(None, settings), None)

@@ -1,0 +1,60 @@
+import select
+import sys
+import time
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import parse_qsl, urlsplit
+
+import click
+
+from core.errors import InvalidInput
+from core.users import user_named
+from spark.cli.options import F, given
+from spark.cli.output import note, say
+from vaults import connections, sign_in
+from vaults.models import Connection, Vault
+from vaults.vaults import personal_vault, shared_vault_named
+
+
+def vault_options(command: F) -> F:
+    command = click.option("--personal", metavar="USER", help="That user's personal vault.")(
+        command
+    )
+    return click.option("--vault", help="A shared vault. The first one by default.")(command)
+
+
+def chosen_vault(vault: str | None, personal: str | None) -> Vault:
+    if vault and personal:
+        raise InvalidInput("Give either --vault or --personal.")
+    return personal_vault(user_named(personal)) if personal else shared_vault_named(vault or "")
+
+
+def draft_from(name: str, kind: str, options: Mapping[str, Any]) -> Connection:
+    """`options` are those of `vault_options`, and the connection's settings."""
+    config = given(dict(options))
+    vault = chosen_vault(config.pop("vault", None), config.pop("personal", None))
+    return connections.draft(name, kind, vault, config)
+
+
+def test_and_keep(connection: Connection) -> None:
+    _tell(connection, connections.keep_if_it_works(connection))
+
+
+def sign_in_by_browser(connection: Connection) -> None:
+    url, state = sign_in.begin(connection, None)
+    note(f"Open this address and sign in:\n\n{url}\n")
+    note("If the page that you end on does not load, paste its address here.")
+    listening = [sys.stdin]
+    while not sign_in.has_reply(state):
+        if not listening:
+            time.sleep(0.3)
+        elif select.select(listening, [], [], 0.3)[0]:
+            if not (line := sys.stdin.readline()):
+                listening = []
+            elif line.strip():
+                sign_in.take_reply(dict(parse_qsl(urlsplit(line.strip()).query)))
+    _tell(*sign_in.finish(state, None))
+
+
+def _tell(connection: Connection, found: list[str]) -> None:
+    say("\n".join([f"Connected {connection.name}.", *found]))

@@ -1,0 +1,160 @@
+from typing import Any
+
+import click
+
+from core.users import user_named
+from ingestion.saving.filters import MailFilter
+from spark.cli.base import HomeGroup, json_option
+from spark.cli.connect.common import chosen_vault, vault_options
+from spark.cli.emails import FILTER_FLAGS
+from spark.cli.options import acting_user, as_option, given, options_from, read_secret
+from spark.cli.output import print_json, print_table, say
+from vaults import activation, connections, secrets, sign_in
+from vaults.connectors.base import App, apps
+from vaults.models import Connection, ConnectorApp, Vault
+from vaults.vaults import save_shared_vault
+
+
+@click.group(cls=HomeGroup)
+def connection() -> None:
+    """Look after the connections that `spark connect` made."""
+
+
+@connection.command("list")
+@as_option
+@json_option
+def list_connections(acting: str | None, as_json: bool) -> None:
+    """Show each connection's state."""
+    visible = Connection.objects.visible_to(acting_user(acting)).order_by("name")
+    found = [connections.describe_connection(each) for each in visible]
+    columns = ("name", "kind", "account", "vault", "state", "last_success", "last_error")
+    if as_json:
+        print_json(found)
+    else:
+        headings = [name.replace("_", " ").capitalize() for name in columns]
+        print_table(headings, [[each[name] or "" for name in columns] for each in found])
+
+
+@connection.command()
+@click.argument("name")
+@as_option
+def test(name: str, acting: str | None) -> None:
+    """Try a connection, and record how it went."""
+    found = connections.check(connections.connection_named(name, acting_user(acting)))
+    say("\n".join([f"{name} works.", *found]))
+
+
+@connection.command()
+@click.argument("name")
+@click.argument("switch", type=click.Choice(["on", "off"]))
+@as_option
+def debug(name: str, switch: str, acting: str | None) -> None:
+    """Put the exchange with the server in each run's log."""
+    found = connections.connection_named(name, acting_user(acting))
+    found.debug = switch == "on"
+    found.save(update_fields=["debug"])
+    say(f"Debugging is {switch} for {name}.")
+
+
+@connection.command()
+@click.argument("name")
+@options_from(MailFilter, **FILTER_FLAGS)
+@as_option
+def filters(name: str, acting: str | None, **options: Any) -> None:
+    """Set the default filters, which a step can only narrow. With none given, clear them."""
+    found = connections.connection_named(name, acting_user(acting))
+    found.filters = MailFilter(**given(options)).model_dump(mode="json", exclude_defaults=True)
+    found.save(update_fields=["filters"])
+    say(f"The filters of {name}: {', '.join(found.filters) or 'none'}.")
+
+
+@connection.command()
+@click.argument("name")
+@vault_options
+@as_option
+def move(name: str, vault: str | None, personal: str | None, acting: str | None) -> None:
+    """Move a connection to another vault. What was saved from it stays."""
+    target = chosen_vault(vault, personal)
+    connections.move(connections.connection_named(name, acting_user(acting)), target)
+    say(f"{name} is now in {target}.")
+
+
+@connection.command()
+@click.argument("name")
+@as_option
+def remove(name: str, acting: str | None) -> None:
+    """Delete a connection and its secret. What was saved from it stays."""
+    connections.connection_named(name, acting_user(acting)).delete()
+    say(f"Removed {name}.")
+
+
+@click.group(cls=HomeGroup)
+def vault() -> None:
+    """Shared vaults, and the key that their secrets are encrypted with."""
+
+
+@vault.command("set")
+@click.argument("name")
+@click.option("--member", "members", multiple=True, help="Limit it to these users and admins.")
+def set_vault(name: str, members: tuple[str, ...]) -> None:
+    """Create or change a shared vault. With no --member, it is open to the workspace."""
+    save_shared_vault(name, [user_named(member) for member in members] or None)
+    say(f"{name} is open to {', '.join(members) or 'the workspace'}.")
+
+
+@vault.command("list")
+def list_vaults() -> None:
+    """Show the shared vaults."""
+    rows = [
+        (each.name, ", ".join(map(str, each.members.all())) if each.limited else "the workspace")
+        for each in Vault.objects.shared().order_by("pk")
+    ]
+    print_table(["Vault", "Open to"], rows)
+
+
+@vault.command()
+def rotate_key() -> None:
+    """Encrypt every secret with a new key. SPARK can keep running."""
+    say(f"Secrets encrypted with the new key: {secrets.rotate_key()}. Back up the new key.")
+
+
+@click.group(cls=HomeGroup)
+def connector() -> None:
+    """Give SPARK this installation's own OAuth app with a provider."""
+
+
+@connector.group(cls=HomeGroup)
+def activate() -> None:
+    """Activate a connector, or change its settings."""
+
+
+def _add_activation(app: App) -> None:
+    @activate.command(app.name, help=f"Activate {app.label}.")
+    @options_from(app.config)
+    @options_from(app.secret, skip=["client_secret"])
+    @click.option(
+        "--secret-stdin", is_flag=True, help="Read the client secret from standard input."
+    )
+    def command(secret_stdin: bool, **options: Any) -> None:
+        config = given(options)
+        secret = {name: config.pop(name) for name in app.secret.model_fields if name in config}
+        if secret_stdin:
+            secret["client_secret"] = read_secret("Client secret", "--secret-stdin", True)
+        stored = ConnectorApp.objects.filter(name=app.name).first()
+        activation.activate(app, (stored.config if stored else {}) | config, secret)
+        say(f"{app.label} is active. Its redirect address is {sign_in.redirect_uri(app)}")
+
+
+for _app in apps().values():
+    _add_activation(_app)
+
+
+@connector.command()
+@click.argument("name", type=click.Choice(list(apps())))
+def deactivate(name: str) -> None:
+    """Forget the app. Its connections must then sign in again."""
+    activation.deactivate(apps()[name])
+    say(f"{apps()[name].label} is no longer active.")
+
+
+COMMANDS = [connection, vault, connector]

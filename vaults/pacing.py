@@ -1,0 +1,75 @@
+"""A provider's limits, shared by all workers through the database.
+
+A key names the provider and the mailbox, since several connections can reach one mailbox.
+"""
+
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime, timedelta
+
+from django.conf import settings
+from django.db import transaction
+from django.utils import timezone
+
+from core.background import Repeating
+from core.deadline import Deadline
+from vaults.models import Pace
+
+POLL_SECONDS = 0.05
+
+
+def _in(seconds: float) -> datetime:
+    return timezone.now() + timedelta(seconds=seconds)
+
+
+def _ensure(keys: list[str]) -> None:
+    Pace.objects.bulk_create([Pace(key=key, until=_in(-1)) for key in keys], ignore_conflicts=True)
+
+
+def spend(key: str, units: float, per_second: float, burst: float, deadline: Deadline) -> None:
+    """Wait until `units` fit: over any T seconds, at most burst + per_second * T are spent."""
+    with transaction.atomic():
+        _ensure([key])
+        pace = Pace.objects.select_for_update().get(key=key)
+        owed = max(0, (pace.until - timezone.now()).total_seconds()) + units / per_second
+        wait = owed - burst / per_second
+        if wait < deadline.remaining:
+            Pace.objects.filter(key=key).update(until=_in(owed))
+    deadline.sleep(wait)
+
+
+def hold_off(key: str, seconds: float) -> None:
+    """The provider has throttled one worker, so every worker waits."""
+    _ensure([f"{key} throttled"])
+    Pace.objects.filter(key=f"{key} throttled", until__lt=_in(seconds)).update(until=_in(seconds))
+
+
+def wait_out_throttling(key: str, deadline: Deadline) -> None:
+    if pace := Pace.objects.filter(key=f"{key} throttled").first():
+        deadline.sleep((pace.until - timezone.now()).total_seconds())
+
+
+@contextmanager
+def slots(key: str, *, limit: int, wanted: int, deadline: Deadline) -> Iterator[int]:
+    """Hold from one to `wanted` of `limit` slots, and tell how many. A dead holder's expire."""
+    keys, holder = [f"{key} slot {number}" for number in range(limit)], uuid.uuid4().hex
+    mine = Pace.objects.filter(key__in=keys, holder=holder)
+    while not (held := _take(keys, wanted, holder)):
+        deadline.sleep(POLL_SECONDS)
+    lease = settings.LEASE_SECONDS
+    try:
+        with Repeating(lambda: mine.update(until=_in(lease)), lease / 3, at_once=False):
+            yield held
+    finally:
+        mine.update(until=_in(-1), holder="")
+
+
+@transaction.atomic
+def _take(keys: list[str], wanted: int, holder: str) -> int:
+    _ensure(keys)
+    rows = Pace.objects.select_for_update().filter(key__in=keys).order_by("key")
+    free = [row.key for row in rows if row.until <= timezone.now()][:wanted]
+    return Pace.objects.filter(key__in=free).update(
+        until=_in(settings.LEASE_SECONDS), holder=holder
+    )

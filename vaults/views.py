@@ -1,0 +1,33 @@
+from django.contrib import messages
+from django.contrib.auth.decorators import login_not_required
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.urls import reverse
+from django.views.decorators.csrf import csrf_exempt
+
+from core.errors import SparkError
+from core.web import site_url, user_of
+from vaults import sign_in
+
+
+@login_not_required
+@csrf_exempt
+def sign_in_reply(request: HttpRequest, app: str) -> HttpResponse:
+    """Microsoft posts here from its own site, so no cookie comes along: the state must do."""
+    reply = (request.POST or request.GET).dict()
+    try:
+        pending = sign_in.take_reply({name: str(value) for name, value in reply.items()})
+    except SparkError as error:
+        return render(request, "vaults/signed_in.html", {"error": error}, status=400)
+    if pending.user_id is None:
+        return render(request, "vaults/signed_in.html")
+    return redirect(site_url() + reverse("sign-in-finish", args=[reply["state"]]))
+
+
+def sign_in_finish(request: HttpRequest, state: str) -> HttpResponse:
+    try:
+        connection, found = sign_in.finish(state, user_of(request))
+        messages.success(request, " ".join([f"Connected {connection.name}.", *found]))
+    except SparkError as error:
+        messages.error(request, str(error))
+    return redirect("home")
