@@ -1,13 +1,17 @@
 import os
+import shutil
 import tempfile
+import time
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 from django.core.files.storage import FileSystemStorage
 
 from core.private_files import sync
 
+ABANDONED_AFTER_SECONDS = 3600
 # Syncs that wait side by side share the file system's journal commits.
 _syncing = ThreadPoolExecutor(8, "sync")
 
@@ -19,6 +23,7 @@ class DurableFolderStorage(FileSystemStorage):
         root = Path(self.location)
         staging = root / "staging"
         staging.mkdir(mode=0o700, parents=True, exist_ok=True)
+        _clear_abandoned(staging)
         paths = {root / name: data for name, data in contents.items()}
         folders = {path.parent for path in paths}
         with tempfile.TemporaryDirectory(dir=staging) as scratch:
@@ -32,6 +37,14 @@ class DurableFolderStorage(FileSystemStorage):
                 draft.replace(path)
             # Also for names that were there: whoever wrote them may have died before this step.
             list(_syncing.map(sync, [*folders, root]))
+
+
+def _clear_abandoned(staging: Path) -> None:
+    """A process that is killed leaves its drafts behind."""
+    for folder in staging.iterdir():
+        with suppress(FileNotFoundError):
+            if time.time() - folder.stat().st_mtime > ABANDONED_AFTER_SECONDS:
+                shutil.rmtree(folder, ignore_errors=True)
 
 
 def _write(path: Path, data: bytes) -> None:

@@ -6,11 +6,11 @@ from datetime import UTC
 from pathlib import Path
 from typing import Any
 
-from django.db.models import QuerySet
+from django.db.models import Prefetch, QuerySet
 
 from files import blobs
 from files.models import File
-from ingestion.models import SavedEmail
+from ingestion.models import Attachment, SavedEmail
 from tables.kinds import Kind
 from tables.models import DataObject
 from workflows.table import Column
@@ -36,7 +36,9 @@ COLUMNS: list[Column] = [
 
 
 def with_files(emails: QuerySet[SavedEmail]) -> QuerySet[SavedEmail]:
-    return emails.prefetch_related("attachments__file__blob", "attachments__file__labels")
+    # Joined: prefetching a foreign key makes a query too deep for SQLite past 1,000 files.
+    rows = Prefetch("attachments", Attachment.objects.select_related("file__blob"))
+    return emails.prefetch_related(rows, "attachments__file__labels")
 
 
 def describe_email(email: SavedEmail, folder: Path | None = None) -> dict[str, Any]:

@@ -90,6 +90,8 @@ TEMPLATES = [
 ]
 
 if _env("DATABASE_URL"):
+    if not _env("DATABASE_URL").startswith(("postgres", "psql:", "pgsql:", "sqlite:")):
+        raise ValueError("DATABASE_URL must start with postgres:// or sqlite://")
     _database = environ.Env.db_url_config(_env("DATABASE_URL"))
 else:
     _database = {"ENGINE": "django.db.backends.sqlite3", "NAME": HOME / "spark.sqlite3"}

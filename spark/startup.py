@@ -9,6 +9,7 @@ from pathlib import Path
 
 import django
 from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
 from django.db import connection
 
 from core.errors import SparkError
@@ -18,7 +19,10 @@ MIGRATION_LOCK = 0x5350_4152_4B
 
 def load_django() -> None:
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "spark.settings")
-    django.setup()
+    try:
+        django.setup()
+    except (ValueError, ImproperlyConfigured) as error:
+        raise SparkError(f"A setting in the environment is not valid: {error}") from None
 
 
 def start() -> None:

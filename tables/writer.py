@@ -3,7 +3,8 @@
 import csv
 import io
 import json
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import IO, Any
 
 from core.errors import SparkError
@@ -37,7 +38,8 @@ def _write_csv(columns: Sequence[str], rows: Rows, out: IO[bytes]) -> None:
 def _write_xlsx(columns: Sequence[str], rows: Rows, out: IO[bytes]) -> None:
     import xlsxwriter
 
-    with xlsxwriter.Workbook(out, {"constant_memory": True, "use_zip64": True}) as book:
+    options = {"constant_memory": True, "use_zip64": True}
+    with _write_errors_unwrapped(), xlsxwriter.Workbook(out, options) as book:
         sheet, bold = book.add_worksheet(), book.add_format({"bold": True})
         sheet.freeze_panes(1, 0)
         for place, name in enumerate(columns):
@@ -47,6 +49,16 @@ def _write_xlsx(columns: Sequence[str], rows: Rows, out: IO[bytes]) -> None:
                 raise SparkError(f"A sheet holds {XLSX_ROWS - 1:,} rows at most. Use CSV.")
             for place, name in enumerate(columns):
                 _write_cell(sheet, line, place, _cell(row.get(name)))
+
+
+@contextmanager
+def _write_errors_unwrapped() -> Iterator[None]:
+    from xlsxwriter.exceptions import FileCreateError
+
+    try:
+        yield
+    except FileCreateError as error:
+        raise SparkError(f"The workbook cannot be written: {error}.") from None
 
 
 def _write_cell(sheet: Any, line: int, place: int, value: str | int | float) -> None:

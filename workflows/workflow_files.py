@@ -65,6 +65,8 @@ def _documents(content: bytes) -> list[Any]:
         raise InvalidInput(
             f"The file is not UTF-8 text (at position {error.position}). Save it as UTF-8."
         ) from None
+    except (ValueError, KeyError):
+        raise InvalidInput("A value does not fit its YAML tag. Leave out the !! tag.") from None
     except RecursionError:
         raise InvalidInput("The file is nested too deeply to be a workflow.") from None
 

@@ -1,6 +1,7 @@
 """A fingerprint of what an email says, which stays the same however it is packed."""
 
 import hashlib
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 
@@ -11,6 +12,7 @@ from files.mime.structure import read_tree
 
 _MESSAGE_LEVELS = 3  # attached messages below this are hashed as they stand
 _CHUNK = 1 << 20
+_MBOX_ESCAPE = re.compile(rb"^>++(?=From )", re.M)
 
 
 def combine(subject: str, leaf_hashes: Iterable[str]) -> str:
@@ -28,6 +30,8 @@ def leaf_hash(leaf: Entity, data: bytes, sha256: str = "") -> str:
 def content_hash(data: bytes, sha256: str = "") -> str:
     if b"\0" in data:
         return sha256 or hashlib.sha256(data).hexdigest()
+    if b">From " in data:  # An mbox adds such marks, and a reader cannot tell which to take off.
+        data = _MBOX_ESCAPE.sub(b"", data)
     hasher, at, length = hashlib.sha256(), 0, len(data.rstrip(b"\r\n"))
     while at < length:
         end = min(at + _CHUNK + data.startswith(b"\r\n", at + _CHUNK - 1), length)

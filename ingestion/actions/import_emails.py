@@ -4,7 +4,7 @@ from pathlib import Path
 from urllib.parse import unquote_to_bytes
 
 from core.text import counted
-from ingestion.models import Mailbox
+from ingestion.models import Fate, Mailbox, Outcome
 from ingestion.saving.filters import MailFilter
 from ingestion.saving.save import Origin, save
 from ingestion.saving.settings import ImportSettings
@@ -26,6 +26,9 @@ def _import(settings: ImportSettings, step: Step) -> None:
         "disk", "Import", lambda *_: nullcontext(source), lambda _: "", own_object="Emails - Import"
     )
     mailbox, _ = Mailbox.objects.get_or_create(kind=kind.name, connection=None)
+    if not step.dry_run:
+        with step.transaction():  # Nothing retries an import by itself, so there is no back-off.
+            Outcome.objects.filter(ledger__folder__mailbox=mailbox, fate=Fate.FAILED).delete()
     origin = Origin(mailbox, kind)
     save(step, origin, MailFilter(), settings, quiet=not settings.trigger_workflows)
     if others := source.passed_over:

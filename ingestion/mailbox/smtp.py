@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 import socket
 import ssl
 from collections.abc import Callable
@@ -19,6 +20,7 @@ T = TypeVar("T")
 logger = logging.getLogger(__name__)
 
 MAX_SESSIONS = 50
+DOUBLED_DOT = re.compile(rb"\n(?<!\r\n)\.\.")
 TRY_LATER = "451 4.3.0 The message cannot be stored just now; try again later"
 
 
@@ -43,7 +45,8 @@ class _Handler:
         return "250 2.1.5 OK"
 
     async def handle_DATA(self, server: SMTP, session: Session, envelope: Envelope) -> str:
-        raw = envelope.original_content or b""
+        # Senders double a dot after a bare LF too, but aiosmtpd undoes that only after CRLF.
+        raw = DOUBLED_DOT.sub(b"\n.", envelope.original_content or b"")
         try:
             await _off_the_loop(deliver, raw, envelope.mail_from or "", envelope.rcpt_tos[0])
         except Exception as error:
@@ -71,6 +74,10 @@ class _Session(SMTP):
     def connection_lost(self, error: Exception | None) -> None:
         self.open_sessions.discard(self)
         super().connection_lost(error)
+
+    async def push(self, status: Any) -> None:
+        too_long = isinstance(status, str) and status.startswith("500 Line too long")
+        await super().push("552 5.3.4 The message is over 50 MB" if too_long else status)
 
     def data_received(self, data: bytes) -> None:
         # Time out on silence, not on a slow upload.

@@ -8,8 +8,7 @@ from files.mime import Email, Envelope
 from ingestion.saving.filters import EnvelopeFilter, MailFilter
 from vaults.models import Connection
 
-# A day inside the calendar's ends, so that a time zone can still be applied.
-ALL_TIME = datetime(1, 1, 2, tzinfo=UTC), datetime(9999, 12, 30, tzinfo=UTC)
+ALL_TIME = datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC)
 # Their verdict on a message can change, so the ledger does not remember it.
 JUDGED_AFRESH = {"received_from", "received_to", "last_days", "only_unread"}
 BY_HEADERS = set(EnvelopeFilter.model_fields)

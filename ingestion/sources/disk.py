@@ -15,9 +15,13 @@ from ingestion.sources.base import Failure, Listing, MailFolder, MailSource, Raw
 HEAD_BYTES = 256 * 1024
 # A file's own times change when it is copied, and the copy would pass for another email.
 UNKNOWN_ARRIVAL = datetime.fromtimestamp(0, UTC)
-# Not every program escapes "From " in a body, so a separator needs a time and a header after it.
+# Not every program escapes "From " in a body, so a separator needs a time and a header after
+# it, or else a blank line before it and a mail header after it.
 MBOX_SEPARATOR = re.compile(
-    rb"^(?:\xef\xbb\xbf)?From (?:[^\n]{0,500}\d\d:\d\d[^\n]{0,100}|[- ]*\r?)\n(?=[!-9;-~]+:)", re.M
+    rb"^(?:\xef\xbb\xbf)?From [^\n]{0,500}\d\d:\d\d[^\n]{0,100}\n(?:>From [^\n]*\n)*(?=[!-9;-~]+:)"
+    rb"|(?:\A\s*|(?<=\n\n)|(?<=\n\r\n))From \S*[ \r]*\n"
+    rb"(?=(?i:from|to|date|subject|received|return-path|message-id|delivered-to|x-[\w-]+):)",
+    re.M,
 )
 MBOX_ESCAPE = re.compile(rb"^>(>*From )", re.M)
 MAIL_HEADERS = {"from", "to", "date", "subject", "message-id", "received", "mime-version"}
@@ -60,11 +64,11 @@ class DiskSource(MailSource):
         for path in _files_under(root):
             name = _printable(path.relative_to(root.parent))
             try:
-                changed = path.stat().st_mtime_ns
+                changed = path.stat().st_ctime_ns  # Unlike mtime, no copy can preserve it.
                 stretches = _messages_in(path, must_be_mail=path == root or _named_as_mail(path))
             except OSError as error:
                 changed, stretches = 0, [_Stretch(path, 0, 0, fault=_unreadable(error))]
-            if not stretches:
+            if not stretches and path.stat().st_size:
                 self.passed_over.append(name)
             for stretch in stretches:
                 ref_id = f"{name} (bytes {stretch.start}-{stretch.end}, version {changed:x})"
@@ -94,27 +98,39 @@ def _files_under(root: Path) -> Iterator[Path]:
     if not root.is_dir():
         yield root
         return
-    for folder, subfolders, names in os.walk(root, onerror=refuse):
-        if {"cur", "new", "tmp"} <= set(subfolders):
+    seen = set()
+    for folder, subfolders, names in os.walk(root, onerror=refuse, followlinks=True):
+        if (real := os.path.realpath(folder)) in seen:
+            subfolders.clear()
+            continue
+        seen.add(real)
+        if "tmp" in subfolders and {"cur", "new"} & set(subfolders):
             subfolders.remove("tmp")  # A Maildir's deliveries in progress.
         subfolders.sort()
         # "._" files are macOS's notes on the file of the same name.
         paths = (Path(folder, name) for name in sorted(names) if not name.startswith("._"))
-        yield from filter(Path.is_file, paths)
+        yield from (path for path in paths if path.is_file() or not path.exists())
+
+
+def _in_maildir(path: Path) -> bool:
+    return path.parent.name in ("cur", "new") and path.suffix.lower() != ".mbox"
 
 
 def _named_as_mail(path: Path) -> bool:
-    return path.suffix.lower() in (".eml", ".mbox") or path.parent.name in ("cur", "new")
+    return path.suffix.lower() in (".eml", ".mbox") or _in_maildir(path)
 
 
 def _messages_in(path: Path, must_be_mail: bool) -> list[_Stretch]:
     whole = _Stretch(path, 0, path.stat().st_size)
     head = whole.read(HEAD_BYTES)
-    if MBOX_SEPARATOR.match(head) and path.suffix.lower() != ".eml":
+    if not head and path.suffix.lower() == ".mbox":
+        return []
+    if MBOX_SEPARATOR.match(head.lstrip(b"\r\n")) and not _in_maildir(path):
         with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
             cuts = [match.span() for match in MBOX_SEPARATOR.finditer(data)]
         ends = [start for start, _ in cuts[1:]] + [whole.end]
-        return [_Stretch(path, cut[1], end, True) for cut, end in zip(cuts, ends, strict=True)]
+        escaped = len(cuts) > 1 or path.suffix.lower() != ".eml"
+        return [_Stretch(path, cut[1], end, escaped) for cut, end in zip(cuts, ends, strict=True)]
     headers = MAIL_HEADERS & {name for name, _ in split_message(head)[0]}
     if headers and (must_be_mail or ("from" in headers and len(headers) > 1)):
         return [whole]

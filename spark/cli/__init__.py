@@ -4,7 +4,7 @@ import sys
 from importlib import import_module
 
 import click
-from django.db import InterfaceError, OperationalError
+from django.db import DatabaseError, InterfaceError
 from pydantic import ValidationError
 
 from core.errors import InvalidInput, SparkError, invalid
@@ -64,7 +64,9 @@ def main() -> None:
         _fail(invalid(error), 2)
     except SparkError as error:
         _fail(error, 2 if isinstance(error, InvalidInput) else 1)
-    except (OperationalError, InterfaceError) as error:
+    except UnicodeEncodeError:
+        _fail("An argument is not valid text. Check that your locale is UTF-8.", 2)
+    except (DatabaseError, InterfaceError) as error:
         cause = str(error).strip().splitlines()[0]
         _fail(f"The database cannot be used: {cause}. Check that it is up and has disk space.", 1)
     except OSError as error:

@@ -73,6 +73,8 @@ def import_emails(
     paths: tuple[Path, ...], trigger: bool, dry_run: bool, as_json: bool, **options: Any
 ) -> None:
     """Save .eml files, mbox files, Maildirs and folders of them."""
+    if pipe := next((path for path in paths if not (path.is_file() or path.is_dir())), None):
+        raise InvalidInput(f"{pipe} is a pipe or a device. Save the mail to a file first.")
     options |= {"paths": [path.resolve().as_uri() for path in paths], "trigger_workflows": trigger}
     _save(IMPORT_EMAILS, IMPORT_EMAILS.settings.model_validate(given(options)), dry_run, as_json)
 

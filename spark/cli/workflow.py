@@ -82,7 +82,7 @@ def run(name: str, dry_run: bool, as_json: bool) -> None:
 
 
 @click.command(cls=HomeCommand)
-@click.option("--limit", type=click.IntRange(1), default=500, help="How many to show.")
+@click.option("--limit", type=click.IntRange(1, 100_000), default=500, help="How many to show.")
 @json_option
 def runs(limit: int, as_json: bool) -> None:
     """List recent runs, newest first."""

@@ -98,6 +98,14 @@ def test_long_lines_and_8_bit_bytes_are_kept_exactly(smtp):
     assert blobs.read(Delivery.objects.get().blob_id) == raw
 
 
+def test_dots_in_mail_with_bare_line_feeds_are_not_doubled(smtp):
+    raw = b"Subject: rates\n\nrate\n.5\n.\n..\nend\r\n"
+
+    smtp.sendmail("", [own_address()], raw)
+
+    assert blobs.read(Delivery.objects.get().blob_id) == raw
+
+
 def test_a_redelivery_is_the_same_email(smtp):
     raw = make_email(message_id="<1@x.example>")
     smtp.sendmail("a@x.example", [own_address()], b"Received: by relay 1\r\n" + raw)

@@ -116,3 +116,59 @@ def test_changed_filters_look_at_old_mail_again(inbox):
 def test_settings_that_could_not_work_are_refused(given):
     with pytest.raises(ValidationError):
         SaveEmailsSettings(mailbox="ops", **given)
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ({"sender": ["contoso.example", "nav@fabrikam.example"]}, ["Statement [Q1]", "NAV Monday"]),
+        ({"sender": "contoso.example, nobody.example"}, ["Statement [Q1]"]),
+        ({"from_contains": "CUSTODY"}, ["Statement [Q1]"]),
+        ({"to": "audit@fund.example"}, ["Statement [Q1]"]),
+        ({"subject_matches": "nav *day"}, ["NAV Monday"]),
+        ({"subject_matches": "* [Q?]"}, ["Statement [Q1]"]),
+        ({"subject_matches": "NAV"}, []),
+        ({"body_contains": "PER SHARE"}, ["NAV Monday"]),
+        ({"has_the_words": 'monday prices "per share"'}, ["NAV Monday"]),
+        ({"has_the_words": '"share per"'}, []),
+        ({"file_name": "HOLD*"}, ["Statement [Q1]"]),
+        ({"file_type": ".CSV"}, ["NAV Monday"]),
+        ({"file_name": "hold*", "file_type": "csv"}, []),
+        ({"file_name": "*"}, ["Statement [Q1]", "NAV Monday"]),
+    ],
+)
+def test_each_filter(inbox, given, expected):
+    inbox.receive("NAV Monday", body="NAV per\nshare", attachments={"prices.csv": b"1"})
+    inbox.receive(
+        "Statement [Q1]",
+        sender="Custody Desk <desk@contoso.example>",
+        to="Ops <ops@fund.example>, Audit <Audit@fund.example>",
+        attachments={"holdings.pdf": b"2"},
+    )
+    inbox.receive("Lunch", sender="chef@canteen.example")
+
+    assert save_emails(**given).subjects == expected
+
+
+def test_file_filters_pick_attachments_and_another_step_adds_the_rest(inbox):
+    inbox.receive(attachments={"nav.csv": b"1", "pack.pdf": b"2"})
+
+    save_emails(file_type="csv")
+    assert records()[0]["attachments_not_saved"] == [
+        {"name": "pack.pdf", "reason": "Left out by File type"}
+    ]
+
+    save_emails(file_type="pdf")
+    assert [len(record["attachments"]) for record in records()] == [2]
+
+
+def test_a_step_can_only_narrow_the_connections_filters(inbox):
+    inbox.connection.filters = {"from": ["fabrikam.example"], "received_from": "2026-03-02"}
+    inbox.connection.save()
+    inbox.receive("NAV")
+    inbox.receive("Lunch")
+    inbox.receive("NAV, old", at=datetime(2026, 3, 1, tzinfo=UTC))
+    inbox.receive("NAV, other", sender="nav@contoso.example")
+
+    assert save_emails(subject_contains="NAV", received_from="2020-01-01").subjects == ["NAV"]
+    assert save_emails(sender="contoso.example").subjects == []
