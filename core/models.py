@@ -5,6 +5,8 @@ from django.core.exceptions import ValidationError
 from django.db import models
 from django.utils import timezone
 
+from core.networks import validate_allowed_addresses
+
 
 class Role(models.TextChoices):
     ADMIN = "admin"
@@ -43,6 +45,11 @@ class Workspace(models.Model):
     blocked_extensions = models.TextField(
         blank=True,
         help_text="Attachments of these types are not saved. Separate them with spaces.",
+    )
+    allowed_addresses = models.TextField(
+        blank=True,
+        validators=[validate_allowed_addresses],
+        help_text="Private networks (10.1.0.0/16) and hosts that SPARK may fetch from or post to.",
     )
     served_at = models.CharField(max_length=300, default="http://127.0.0.1:8000", editable=False)
 

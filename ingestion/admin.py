@@ -1,8 +1,11 @@
 from core.admin import show
 from ingestion import models
+from ingestion.mailbox.inbound.models import InboundEndpoint, InboundReceipt
 
 show(models.Mailbox, "name", "kind", exclude=["local_part"], vault_path="connection__vault")
 show(models.Delivery, "id", "received", "mail_from", exclude=["recipient"])
+show(InboundEndpoint, "service", "last_success_at", "last_error", exclude=["sealed_secret"])
+show(InboundReceipt, "key", "stored", "expires_at")
 show(
     models.SavedEmail,
     "subject",

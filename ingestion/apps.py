@@ -9,7 +9,9 @@ class IngestionConfig(AppConfig):
         from ingestion.actions.save_emails import SAVE_ALL_EMAILS, SAVE_EMAILS
         from ingestion.email_objects import EMAIL
         from ingestion.mailboxes import register_source
+        from ingestion.sources.gmail import GMAIL, GMAIL_IMAP
         from ingestion.sources.imap import IMAP
+        from ingestion.sources.pop3 import POP3
         from ingestion.sources.workspace import WORKSPACE
         from tables.kinds import register_kind
         from workflows.registry import register_action
@@ -17,5 +19,8 @@ class IngestionConfig(AppConfig):
         register_kind(EMAIL)
         register_source(WORKSPACE)
         register_source(IMAP)
+        register_source(POP3)
+        register_source(GMAIL)
+        register_source(GMAIL_IMAP)
         for action in (SAVE_EMAILS, SAVE_ALL_EMAILS, IMPORT_EMAILS):
             register_action(action)

@@ -4,6 +4,7 @@ from django.utils import timezone
 from core.models import User
 from core.text import fingerprint
 from files.models import Blob, File
+from ingestion.mailbox.inbound import models as _inbound  # noqa: F401 (they are this app's too)
 from tables.models import DataObject
 from vaults.models import Connection, Vault
 from workflows.models import Run

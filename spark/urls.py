@@ -4,6 +4,7 @@ from django.urls import path
 
 from core.views import sign_in_by_link
 from files.views import download
+from ingestion.mailbox.inbound.views import inbound
 from spark import views
 from vaults.views import sign_in_finish, sign_in_reply
 
@@ -16,5 +17,7 @@ urlpatterns = [
     path("files/<int:pk>/download/", download, name="file-download"),
     path("connect/<slug:app>/reply/", sign_in_reply, name="sign-in-reply"),
     path("connect/finish/<str:state>/", sign_in_finish, name="sign-in-finish"),
+    # Mailgun sends raw mail only to an address that ends in "mime".
+    path("inbound/<slug:name>/mime", inbound, name="inbound"),
     path("admin/", admin.site.urls),
 ]

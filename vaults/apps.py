@@ -6,6 +6,11 @@ class VaultsConfig(AppConfig):
 
     def ready(self) -> None:
         from vaults.connectors.base import register_connector
+        from vaults.connectors.google import GMAIL, GMAIL_IMAP
         from vaults.connectors.imap import IMAP
+        from vaults.connectors.pop3 import POP3
 
         register_connector(IMAP)
+        register_connector(GMAIL)
+        register_connector(GMAIL_IMAP)
+        register_connector(POP3)

@@ -20,7 +20,7 @@ UNSTAMPED_REDELIVERY = timedelta(minutes=30)
 def deliver(raw: bytes, mail_from: str, recipient: str) -> Delivery:
     """When this returns, the message is durable. A redelivery gives the first delivery."""
     mailbox = workspace_mailbox()
-    digest, stamped = _digest(raw)
+    digest, stamped = redelivery_digest(raw)
     if earlier := mailbox.deliveries.filter(digest=digest).first():
         if stamped or timezone.now() - earlier.received < UNSTAMPED_REDELIVERY:
             return earlier
@@ -34,7 +34,7 @@ def deliver(raw: bytes, mail_from: str, recipient: str) -> Delivery:
         return mailbox.deliveries.get_or_create(digest=digest, defaults=details)[0]
 
 
-def _digest(raw: bytes) -> tuple[str, bool]:
+def redelivery_digest(raw: bytes) -> tuple[str, bool]:
     """What a redelivery shares with the first, and whether that holds an id or a time."""
     fields, body_at = split_message(raw)
     names = {name for name, _ in fields}

@@ -98,10 +98,10 @@ def _read(job: Job, origin: Origin) -> Tally:
 @contextmanager
 def _traced(job: Job, deadline: Deadline) -> Iterator[Use]:
     if not (job.mailbox.connection and job.mailbox.connection.debug):
-        yield Use(deadline)
+        yield Use(deadline, dry_run=job.step.dry_run)
         return
     lines: deque[str] = deque(maxlen=TRACE_LINES)
     try:
-        yield Use(deadline, lines.append)
+        yield Use(deadline, lines.append, job.step.dry_run)
     finally:
         job.step.log("\n".join(lines), "debug")

@@ -35,6 +35,8 @@ class Use:
     deadline: Deadline = field(default_factory=Deadline)
     # Set while the connection's debug switch is on. It takes no credential and no mail content.
     tracer: Callable[[str], None] | None = None
+    # Nothing that is read will be kept, so reading must leave no mark at all.
+    dry_run: bool = False
 
     def trace(self, line: str) -> None:
         if self.tracer:

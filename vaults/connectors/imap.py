@@ -6,16 +6,16 @@ from imapclient import IMAPClient
 from imapclient.exceptions import IMAPClientAbortError, IMAPClientError, LoginError
 
 from core.deadline import Deadline
+from core.networks import hang_up
 from vaults.connectors.base import Connector, Use
 from vaults.connectors.imap_trace import trace_imap
 from vaults.connectors.mail_server import (
     Login,
     MailServer,
     Password,
-    hang_up,
     network_faults_explained,
 )
-from vaults.errors import ConnectionFault, Dropped, SignInNeeded, Unreachable
+from vaults.errors import ConnectionFault, Dropped, Unreachable
 from vaults.models import Connection
 
 # Refusals that are the server's trouble and not the password's (RFC 5530).
@@ -102,10 +102,7 @@ def _log_in(client: IMAPClient, login: Login, fresh_token: bool = False) -> None
             raise Unreachable(f"{server.where} cannot sign in just now: {reply}") from None
         if login.token and not fresh_token:
             return _log_in(client, login, fresh_token=True)
-        what = "sign-in" if login.token else "user name or password"
-        raise SignInNeeded(
-            f"{server.where} refused the {what} of {server.user} ({reply}). Connect again."
-        ) from None
+        raise login.refused(reply) from None
 
 
 def _offer_token(client: IMAPClient, user: str, token: str) -> None:

@@ -1,19 +1,19 @@
 """What IMAP, POP3 and SMTP accounts have in common."""
 
-import socket
 import ssl
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 from pydantic import ConfigDict, Field, ValidationInfo, field_validator
 
 from core.deadline import Deadline
+from core.networks import hang_up as hang_up
 from core.schema import Schema
 from core.text import counted
 from vaults.connectors.base import Config
-from vaults.errors import ConnectionFault, Dropped, Unreachable
+from vaults.errors import ConnectionFault, Dropped, SignInNeeded, Unreachable
 
 Security = Literal["tls", "starttls", "none"]
 
@@ -85,11 +85,12 @@ class Login:
     # For XOAUTH2. Given True, it must not answer from its cache: the last token was refused.
     token: Callable[[bool], str] | None = None
 
-
-def hang_up(sock: socket.socket) -> None:
-    """Wake the thread that waits on this socket."""
-    with suppress(OSError):
-        socket.socket.shutdown(sock, socket.SHUT_RDWR)
+    def refused(self, reply: str) -> SignInNeeded:
+        what = "sign-in" if self.token else "user name or password"
+        return SignInNeeded(
+            f"{self.server.where} refused the {what} of {self.server.user} ({reply}). "
+            "Connect again."
+        )
 
 
 @contextmanager

@@ -1,7 +1,9 @@
 import click
 
+from spark.cli.connect.gmail import gmail
 from spark.cli.connect.password import password_command
 from vaults.connectors.imap import IMAP
+from vaults.connectors.pop3 import POP3
 
 
 @click.group()
@@ -10,5 +12,7 @@ def connect() -> None:
 
 
 connect.add_command(password_command(IMAP))
+connect.add_command(password_command(POP3))
+connect.add_command(gmail)
 
 COMMANDS = [connect]

@@ -1,0 +1,56 @@
+import logging
+
+from django.contrib.auth.decorators import login_not_required
+from django.http import HttpRequest, HttpResponse
+from django.utils import timezone
+from django.views.decorators.csrf import csrf_exempt
+from django.views.decorators.http import require_POST
+
+from core.errors import SparkError
+from ingestion.mailbox.address import workspace_mailbox
+from ingestion.mailbox.inbound.base import FinalRefusal, Refusal, Replayed, Service, Unproven
+from ingestion.mailbox.inbound.models import InboundEndpoint
+from ingestion.mailbox.inbound.receiving import receive
+from ingestion.mailbox.inbound.services import SERVICES
+
+logger = logging.getLogger(__name__)
+
+
+@csrf_exempt
+@login_not_required
+@require_POST
+def inbound(request: HttpRequest, name: str) -> HttpResponse:
+    try:
+        endpoint = InboundEndpoint.objects.filter(pk=name).first()
+        if not (endpoint and name in SERVICES and workspace_mailbox().on):
+            return _answer(404, "This service is not set up, or the Mailbox is off.")
+        _take(request, SERVICES[name], endpoint)
+    except Refusal as refusal:
+        logger.warning("A post from %s was refused: %s", name, refusal)
+        stop = isinstance(refusal, FinalRefusal) and SERVICES[name].stop_status
+        return _answer(stop or refusal.status, str(refusal))
+    except Exception as error:  # Whatever went wrong here, every service retries after a 503.
+        unforeseen = not isinstance(error, SparkError)
+        logger.error("The Mailbox asked %s to try later: %s", name, error, exc_info=unforeseen)
+        return _answer(503, "The email cannot be stored just now. Try again later.")
+    return _answer(200, "OK")
+
+
+def _take(request: HttpRequest, service: Service, endpoint: InboundEndpoint) -> None:
+    row = InboundEndpoint.objects.filter(pk=endpoint.pk)
+    try:
+        settings = service.settings.model_validate(endpoint.config)
+        if posted := service.read(request, settings, service.secret(**endpoint.secret)):
+            receive(service, posted)
+    except (Unproven, Replayed):
+        raise  # Anyone can cause these, so they must not push a real fault out of sight.
+    except SparkError as error:
+        row.update(last_error=str(error), last_error_at=timezone.now())
+        raise
+    row.update(last_success_at=timezone.now())
+
+
+def _answer(status: int, text: str) -> HttpResponse:
+    # Some clients send their password only after this challenge.
+    headers = {"WWW-Authenticate": 'Basic realm="SPARK"'} if status == 401 else {}
+    return HttpResponse(f"{text}\n", "text/plain; charset=utf-8", status, headers=headers)

@@ -1,0 +1,217 @@
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from functools import partial
+
+from core.errors import SparkError
+from core.text import fingerprint
+from files.blobs import sha256_of
+from files.mime import MAX_BYTES, Envelope, arrival_time, parse_envelope
+from ingestion.models import Fate, Mailbox, Outcome
+from ingestion.sources.base import (
+    SAMPLES_TRIED,
+    Failure,
+    Head,
+    Listing,
+    MailFolder,
+    MailSource,
+    RawMessage,
+    Ref,
+    SourceKind,
+)
+from ingestion.sources.disk import UNKNOWN_ARRIVAL
+from vaults.connectors import pop3
+from vaults.connectors.base import Use
+from vaults.connectors.mail_server import Login
+from vaults.connectors.pop3_client import ALL_LINES, Refused, TooLong
+from vaults.errors import Dropped, Unreachable
+
+INBOX = MailFolder("", "", is_inbox=True)
+# After so many refusals and no success, the server is taken to have no TOP.
+TOPS_TRIED = 3
+
+
+class Pop3Source(MailSource):
+    """Never sends DELE, and sends QUIT only when no server could hide unsaved mail for it."""
+
+    def __init__(self, login: Login, use: Use, session: ExitStack) -> None:
+        self._login, self._use, self._session = login, use, session
+        self._explained = partial(pop3.faults_explained, login.server, use.deadline)
+        self.identity = f"{login.server.account} {login.server.where}"
+        self._tops_refused = 0
+        self._connect()
+
+    def _connect(self) -> None:
+        self._session.close()
+        self._client = self._session.enter_context(pop3.signed_in(self._login, self._use))
+        with self._explained():
+            self._sizes = self._client.sizes()
+            self._ids = self._identify()
+        self._numbers = {id: number for number, id in self._ids.items()}
+
+    def _identify(self) -> dict[int, str]:
+        """By UIDL. Where that is absent or shared, by the headers too, and then by the body."""
+        uidls = self._client.unique_ids()
+        ids = {n: f"{uidls.get(n, '')} ({size} bytes)".strip() for n, size in self._sizes.items()}
+        for number in _sharing(ids) | (ids.keys() - uidls.keys()):
+            ids[number] += f" {self._mark(number, 0)}"
+        for number in _sharing(ids):
+            ids[number] += f" {self._mark(number, ALL_LINES)}"
+        return ids
+
+    def _mark(self, number: int, lines: int) -> str:
+        with suppress(Refused):
+            if not lines or self._sizes[number] <= MAX_BYTES:
+                return sha256_of(self._peek_or_retrieve(number, lines))[:32]
+        return f"unread, at place {number}"
+
+    def folders(self) -> list[MailFolder]:
+        return [INBOX]
+
+    def listing(self, folder: MailFolder, cursor: str) -> Listing:
+        ids, known = list(self._numbers), int(cursor.partition(" ")[0] or 0)
+        new = ids[known:] if cursor == _cursor(ids[:known]) else ids
+        return Listing(self._oldest_first([*map(self._ref, new)]), _cursor(ids), set(ids))
+
+    def _ref(self, id: str) -> Ref:
+        return Ref(INBOX.id, id, size=self._sizes[self._numbers[id]])
+
+    def _oldest_first(self, refs: list[Ref]) -> list[Ref]:
+        """Some servers list the newest first. Within a page, the caller sorts by arrival."""
+        ends = [refs[0], refs[-1]] if len(refs) > self.page else []
+        times = [head.ref.arrival for head in self.heads(ends)]
+        return refs[::-1] if times[1:] and times[0] > times[1] > UNKNOWN_ARRIVAL else refs
+
+    def sample(self) -> Envelope | None:
+        newest = self.listing(INBOX, "").refs[::-1][:SAMPLES_TRIED]
+        head = next(self.heads(newest), None)
+        return head.envelope if head else self._first_of(newest)
+
+    def heads(self, refs: Sequence[Ref]) -> Iterator[Head]:
+        for ref in refs:
+            item = self._read(ref, partial(self._peek, lines=0))
+            if isinstance(item, RawMessage):
+                yield Head(item.ref, parse_envelope(item.raw))
+
+    def fetch(self, refs: Sequence[Ref]) -> Iterator[RawMessage | Failure]:
+        read = self._peek_or_retrieve if self._use.dry_run else self._retrieve
+        return filter(None, (self._read(ref, read) for ref in refs))
+
+    def _peek(self, number: int, lines: int) -> bytes:
+        if self._lacks_top:
+            raise Refused("It has no TOP command.")
+        try:
+            return self._client.peek(number, lines, MAX_BYTES)
+        except Refused:
+            self._tops_refused += 1
+            raise
+
+    @property
+    def _lacks_top(self) -> bool:
+        return self._tops_refused >= TOPS_TRIED and not self._client.peeked
+
+    def _peek_or_retrieve(self, number: int, lines: int = ALL_LINES) -> bytes:
+        try:
+            return self._peek(number, lines)
+        except Refused as refusal:
+            if not self._use.dry_run:
+                return self._retrieve(number)
+            if self._client.peeked:
+                raise
+            raise SparkError(
+                f"A dry run reads with TOP, which {self._login.server.where} refuses ({refusal}). "
+                "Any other way could mark mail as read, so only a real run can read this mailbox."
+            ) from None
+
+    def _retrieve(self, number: int) -> bytes:
+        if self._sizes[number] > MAX_BYTES:
+            raise Refused("It is too large.")
+        return self._client.retrieve(number, MAX_BYTES)
+
+    def _read(self, ref: Ref, read: Callable[[int], bytes]) -> RawMessage | Failure | None:
+        """Twice at most, since a server also hangs up on a session that was idle."""
+        for _ in range(2):
+            if ref.id not in self._numbers:
+                return None
+            try:
+                with self._explained():
+                    return self._read_once(ref, read)
+            except Dropped:
+                self._connect()
+        return Failure(ref, "The server hangs up when asked for this message.")
+
+    def _read_once(self, ref: Ref, read: Callable[[int], bytes]) -> RawMessage | Failure:
+        try:
+            raw = read(self._numbers[ref.id])
+        except Refused as refusal:
+            return Failure(ref, f"The server lists this message but withholds it: {refusal}")
+        except TooLong:
+            self._connect()
+            return Failure(ref, f"It is over the limit of {MAX_BYTES >> 20} MB for one email.")
+        if not raw.strip():
+            return Failure(ref, "The server hands this message over empty.")
+        return RawMessage(replace(ref, received=arrival_time(raw) or UNKNOWN_ARRIVAL), raw)
+
+    def sign_off(self, saved: Callable[[], set[str]]) -> None:
+        """Gmail hides what a session has read once it ends with QUIT; a hang-up hides nothing."""
+        with suppress(Unreachable), self._explained():
+            if self._client.hides_retrieved:
+                self._let_hide(set() if self._use.dry_run else saved() & self._numbers.keys())
+                return
+            if self._client.retrieved:
+                with suppress(Refused):
+                    self._client.unmark()
+            if not self._client.retrieved or self._all_among(self._client.retrieved, saved()):
+                self._client.ask("QUIT")
+
+    def _let_hide(self, saved: set[str]) -> None:
+        """Exactly what is saved, by this run or by one that failed, so that the listing goes on."""
+        if saved and not self._all_among(self._client.retrieved | self._client.peeked, saved):
+            self._connect()
+        for id in saved & self._numbers.keys():
+            if self._numbers[id] not in self._client.retrieved:
+                self._retrieve(self._numbers[id])
+        if self._all_among(self._client.retrieved | self._client.peeked, saved):
+            self._client.ask("QUIT")
+
+    def _all_among(self, numbers: set[int], ids: set[str]) -> bool:
+        return all(self._ids[number] in ids for number in numbers)
+
+
+def _sharing(ids: dict[int, str]) -> set[int]:
+    counts = Counter(ids.values())
+    return {number for number, id in ids.items() if counts[id] > 1}
+
+
+def _cursor(ids: list[str]) -> str:
+    return f"{len(ids)} {fingerprint(ids)}"
+
+
+def _saved_ids(mailbox: Mailbox, identity: str) -> set[str]:
+    saved = Outcome.objects.filter(
+        ledger__folder__mailbox=mailbox.pk or 0,
+        ledger__folder__key=fingerprint(identity, INBOX.id),
+        fate=Fate.SAVED,
+    )
+    return set(saved.values_list("provider_id", flat=True))
+
+
+@contextmanager
+def _open(mailbox: Mailbox, use: Use) -> Iterator[Pop3Source]:
+    login = pop3.password_login(mailbox.connected)
+    with pop3.sole_use(login.server, use.deadline), ExitStack() as session:
+        source = Pop3Source(login, use, session)
+        yield source
+        source.sign_off(partial(_saved_ids, mailbox, source.identity))
+
+
+POP3 = SourceKind(
+    "pop3",
+    "POP3",
+    _open,
+    caveats=(
+        "SPARK never deletes mail while reading, but some POP3 servers mark fetched mail as read, "
+        "and Gmail hides it from POP3 and may archive or trash it. Prefer IMAP where you can.",
+    ),
+)

@@ -1,0 +1,129 @@
+"""One POP3 session (RFC 1939). Message numbers mean nothing outside it."""
+
+import base64
+import poplib
+import socket
+
+from vaults.connectors.base import Use
+from vaults.connectors.mail_server import MailServer
+
+LONGEST_STATUS = 4096
+LONGEST_LISTING = 200 * 1024 * 1024
+ALL_LINES = 99_999_999
+
+
+class Refused(Exception):
+    """The server said -ERR. The session can go on."""
+
+
+class TooLong(Exception):
+    """The rest of the reply is still on its way, so the session cannot go on."""
+
+
+class Pop3Client(poplib.POP3):
+    """poplib, but with lines of any length, bytes kept as sent, and a hang-up told from -ERR."""
+
+    def __init__(self, server: MailServer, use: Use) -> None:
+        self._server, self._use = server, use
+        self._signing_in = False
+        # The messages that this session has read with RETR, and with TOP.
+        self.retrieved: set[int] = set()
+        self.peeked: set[int] = set()
+        try:
+            super().__init__(server.host, server.port, use.deadline.timeout(server.timeout))
+        except Exception:
+            if hasattr(self, "file"):
+                self.close()
+            raise
+
+    def _create_socket(self, timeout: float) -> socket.socket:
+        tls = self._server.tls_context() if self._server.security == "tls" else None
+        sock = socket.create_connection((self.host, self.port), timeout)
+        return tls.wrap_socket(sock, server_hostname=self.host) if tls else sock
+
+    def _getresp(self) -> bytes:
+        line = self._line(LONGEST_STATUS).rstrip(b"\r\n")
+        # A refusal may quote what it was sent.
+        self._use.trace(f"< {_printable(line.partition(b' ')[0] if self._signing_in else line)}")
+        if not line.startswith(b"+"):
+            raise Refused(_printable(line.removeprefix(b"-ERR").strip()))
+        return line
+
+    def _line(self, room: int) -> bytes:
+        line = self.file.readline(room + 1)
+        if len(line) > room:
+            raise TooLong
+        if not line.endswith(b"\n"):
+            raise ConnectionResetError
+        return line
+
+    def ask(self, command: str, shown: str = "") -> bytes:
+        """Send a command that has a one-line reply."""
+        self._use.trace(f"> {shown or command}")
+        self.sock.sendall(f"{command}\r\n".encode())
+        return self._getresp()
+
+    def _ask_for_lines(self, command: str, max_bytes: int) -> bytes:
+        self.ask(command)
+        data = bytearray()
+        while (line := self._line(max_bytes - len(data) + 3)) != b".\r\n":
+            data += line[1:] if line.startswith(b"..") else line
+        self._use.trace(f"< ({len(data):,} bytes)")
+        return bytes(data)
+
+    def log_in(self, user: str, password: str) -> None:
+        self._signing_in = True
+        self.ask(f"USER {user}", "USER ***")
+        self.ask(f"PASS {password}", "PASS ***")
+        self._signing_in = False
+
+    def offer_token(self, user: str, token: str) -> None:
+        self._signing_in = True
+        self.ask("AUTH XOAUTH2")  # Microsoft takes the token only on a line of its own.
+        payload = base64.b64encode(f"user={user}\1auth=Bearer {token}\1\1".encode()).decode()
+        if not self.ask(payload, "***").startswith(b"+OK"):
+            self.ask("")  # That was a challenge which explains a refusal. Now comes the refusal.
+        self._signing_in = False
+
+    def sizes(self) -> dict[int, int]:
+        return {number: int(size) for number, size in self._listing("LIST").items()}
+
+    def unique_ids(self) -> dict[int, str]:
+        """Empty if the server has no UIDL."""
+        try:
+            return self._listing("UIDL")
+        except Refused as refusal:
+            if str(refusal).startswith("[SYS/TEMP]"):
+                raise
+            return {}
+
+    def _listing(self, command: str) -> dict[int, str]:
+        rows = map(bytes.split, self._ask_for_lines(command, LONGEST_LISTING).splitlines())
+        return {int(row[0]): _printable(row[1]) for row in rows if len(row) > 1}
+
+    def peek(self, number: int, lines: int, max_bytes: int) -> bytes:
+        """The headers, and that many lines of the body. Unlike `retrieve`, it marks nothing."""
+        data = self._ask_for_lines(f"TOP {number} {lines}", max_bytes)
+        self.peeked.add(number)
+        return data
+
+    def retrieve(self, number: int, max_bytes: int) -> bytes:
+        data = self._ask_for_lines(f"RETR {number}", max_bytes)
+        self.retrieved.add(number)
+        return data
+
+    def unmark(self) -> None:
+        """Where the server allows it, as Dovecot does, undo what RETR would mark as read."""
+        try:
+            self.ask("LAST")  # Where this works, RSET would mark the whole mailbox as unread.
+        except Refused:
+            self.ask("RSET")
+
+    @property
+    def hides_retrieved(self) -> bool:
+        """Whether this is Gmail, which lists more mail only once earlier mail has been hidden."""
+        return b"Gpop" in self.welcome and not self._server.user.startswith("recent:")
+
+
+def _printable(data: bytes) -> str:
+    return repr(data)[2:-1]
