@@ -139,6 +139,8 @@ LOGGING = {
         # Below these levels they write out addresses, passwords and mail.
         "mail.log": {"level": "ERROR"},
         "imapclient": {"level": "WARNING"},
+        "oauthlib": {"level": "WARNING"},
+        "requests_oauthlib": {"level": "WARNING"},
         "django.request": {"level": "ERROR"},
     },
 }

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import islice
+from datetime import datetime
 
 from files.mime import MAX_BYTES, Envelope
 from ingestion.models import Fate
@@ -10,6 +10,7 @@ from ingestion.saving.job import Job
 from ingestion.saving.known import KnownEmails
 from ingestion.saving.ledger import FolderLedger, Verdict
 from ingestion.saving.plan import key_of
+from ingestion.saving.rules import ALL_TIME
 from ingestion.sources.base import Failure, MailSource, Ref
 
 
@@ -29,6 +30,10 @@ def newest_first(by_folder: list[list[Ref]]) -> list[Ref]:
         ]
     ranked = [(len(refs) - place, ref) for refs in by_folder for place, ref in enumerate(refs)]
     return [ref for _, ref in sorted(ranked, key=lambda pair: pair[0])]
+
+
+def _arrival_or_latest(ref: Ref) -> datetime:
+    return ref.received or ALL_TIME[1]
 
 
 class Chooser:
@@ -51,18 +56,20 @@ class Chooser:
         return pending
 
     def pages(self, pending: list[Ref]) -> Iterator[Page]:
-        job, remaining = self._job, iter(pending)
+        job, size = self._job, self._source.page
+        undated = not all(ref.received for ref in pending)
+        # Headers cost such a source a request each, and the cap needs none if all are under it.
+        capped = bool(job.caps and (not undated or len(pending) > job.caps.saves))
         carried: list[Ref] = []
-        while (refs := list(islice(remaining, self._source.page))) or carried:
-            undated = not all(ref.received for ref in refs)
-            page = Page()
-            if job.caps or job.filter.reads_headers or (undated and job.filter.has_window):
+        for start in range(0, len(pending), size):
+            refs, page = pending[start : start + size], Page()
+            lacks_dates = job.filter.has_window and not all(ref.received for ref in refs)
+            if capped or job.filter.reads_headers or lacks_dates:
                 refs = self._by_headers(refs, page)
-            refs, carried = carried + refs, []
-            if undated and job.caps and all(ref.received for ref in refs):
+            if capped and undated:
                 # The listing's order is only roughly right, so the oldest meet the next page too.
-                refs.sort(key=lambda ref: ref.arrival, reverse=True)
-                keep = max(0, len(refs) - self._source.page // 5)
+                refs = sorted(carried + refs, key=_arrival_or_latest, reverse=True)
+                keep = max(0, len(refs) - size // 5) if start + size < len(pending) else len(refs)
                 refs, carried = refs[:keep], refs[keep:]
             page.to_fetch, page.surely_new = refs, self._surely_new(refs)
             yield page

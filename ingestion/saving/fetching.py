@@ -36,6 +36,8 @@ def fetch(
         elif (ahead := ahead or next(from_source, None)) and ahead.ref == ref:
             yield ahead
             ahead = None
+        else:
+            ledgers[ref.folder].note_missing(ref)
 
 
 def _stored(ref: Ref, record: SavedEmail, source: MailSource) -> Iterator[RawMessage | Failure]:

@@ -41,6 +41,8 @@ class FolderLedger:
         self._arrived: dict[str, Ref] = {}
         self._gone: set[str] = set()
         self._undated: set[str] = set()
+        # Those that this run's listing has shown. None if it showed the whole folder.
+        self._just_listed: set[str] | None = None
 
     def _rows(self) -> tuple[Folder, Ledger]:
         job, settings = self._job, self._job.ledger_settings()
@@ -66,6 +68,7 @@ class FolderLedger:
                 listing = self._source.listing(self.folder, "")  # The cursor skipped something.
             self._gone = known - (listing.present or set())
         self._arrived = {ref.id: ref for ref in listing.refs}
+        self._just_listed = set(self._arrived) if listing.present is None else None
         if not self._job.step.dry_run:
             self._write_down(listing)
             self._arrived = {}
@@ -104,6 +107,14 @@ class FolderLedger:
         if learnt and not self._job.step.dry_run:
             with self._job.step.transaction():
                 self._upsert(learnt, ["received", "size"])
+
+    def note_missing(self, ref: Ref) -> None:
+        """It is gone and no listing has said so: have the next run list the whole folder."""
+        if self._job.step.dry_run or self._just_listed is None or ref.id in self._just_listed:
+            return
+        self._just_listed = None
+        with self._job.step.transaction():
+            Folder.objects.filter(pk=self._row.pk).update(cursor="")
 
     def _settled(self) -> Q:
         settled = Q(fate=Fate.LEFT_OUT) | Q(retry_at__gt=timezone.now())
@@ -157,11 +168,18 @@ class FolderLedger:
         return set(unsettled.values_list("provider_id", flat=True))
 
     def saved_copies(self, refs: Iterable[Ref]) -> dict[str, SavedEmail]:
-        """The records that other settings have made of these messages, if they are whole."""
-        ledgers = Ledger.objects.filter(folder=self._row.pk or 0, object=self._job.target.pk or 0)
+        """The records that other settings or labels made of these messages, if they are whole."""
+        job = self._job
+        ledgers = Ledger.objects.filter(
+            folder__mailbox=job.mailbox.pk or 0, object=job.target.pk or 0
+        )
         saved = Outcome.objects.filter(
             ledger__in=ledgers, provider_id__in=[ref.id for ref in refs], email__waiting=False
         )
+        if self._source.ids_span_folders:
+            saved = saved.filter(email__account=job.account)
+        else:
+            saved = saved.filter(ledger__in=ledgers.filter(folder=self._row.pk or 0))
         rows = saved.select_related("email").defer("email__body")
         return {row.provider_id: row.email for row in rows if row.email}
 

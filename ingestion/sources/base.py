@@ -80,6 +80,8 @@ class MailSource(Protocol):
     identity: str
     # How many heads to ask for at once. A page of undated messages is then sorted by arrival.
     page: int = 200
+    # Whether a message has the same id in every folder that shows it.
+    ids_span_folders: bool = False
 
     def folders(self) -> list[MailFolder]: ...
 

@@ -1,0 +1,1 @@
+from tests.support.google.fixtures import google_fixture  # noqa: F401
