@@ -3,6 +3,7 @@
 import base64
 import poplib
 import socket
+from contextlib import suppress
 
 from vaults.connectors.base import Use
 from vaults.connectors.mail_server import MailServer
@@ -40,6 +41,10 @@ class Pop3Client(poplib.POP3):
         tls = self._server.tls_context() if self._server.security == "tls" else None
         sock = socket.create_connection((self.host, self.port), timeout)
         return tls.wrap_socket(sock, server_hostname=self.host) if tls else sock
+
+    def close(self) -> None:
+        with suppress(OSError):  # A failed TLS handshake has closed the socket already.
+            super().close()
 
     def _getresp(self) -> bytes:
         line = self._line(LONGEST_STATUS).rstrip(b"\r\n")
