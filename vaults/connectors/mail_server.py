@@ -9,7 +9,6 @@ from typing import ClassVar, Literal
 from pydantic import ConfigDict, Field, ValidationInfo, field_validator
 
 from core.deadline import Deadline
-from core.networks import hang_up as hang_up
 from core.schema import Schema
 from core.text import counted
 from vaults.connectors.base import Config
