@@ -10,6 +10,7 @@ class IngestionConfig(AppConfig):
         from ingestion.email_objects import EMAIL
         from ingestion.mailboxes import register_source
         from ingestion.sources.gmail import GMAIL, GMAIL_IMAP
+        from ingestion.sources.graph import MICROSOFT, MICROSOFT_IMAP
         from ingestion.sources.imap import IMAP
         from ingestion.sources.pop3 import POP3
         from ingestion.sources.workspace import WORKSPACE
@@ -22,5 +23,7 @@ class IngestionConfig(AppConfig):
         register_source(POP3)
         register_source(GMAIL)
         register_source(GMAIL_IMAP)
+        register_source(MICROSOFT)
+        register_source(MICROSOFT_IMAP)
         for action in (SAVE_EMAILS, SAVE_ALL_EMAILS, IMPORT_EMAILS):
             register_action(action)

@@ -141,6 +141,8 @@ LOGGING = {
         "imapclient": {"level": "WARNING"},
         "oauthlib": {"level": "WARNING"},
         "requests_oauthlib": {"level": "WARNING"},
+        "msal": {"level": "WARNING"},
+        "urllib3": {"level": "ERROR"},
         "django.request": {"level": "ERROR"},
     },
 }

@@ -9,16 +9,22 @@ from core.errors import SparkError
 from core.web import site_url, user_of
 from vaults import sign_in
 
+CONSENT_GIVEN = "Microsoft reports that consent was given. Mailboxes can now be connected."
+CONSENT_REFUSED = "Consent was not given. An admin of the tenant can open the link again."
+
 
 @login_not_required
 @csrf_exempt
 def sign_in_reply(request: HttpRequest, app: str) -> HttpResponse:
     """Microsoft posts here from its own site, so no cookie comes along: the state must do."""
     reply = (request.POST or request.GET).dict()
+    if "admin_consent" in reply:  # A refusal carries it too.
+        said = CONSENT_REFUSED if "error" in reply else CONSENT_GIVEN
+        return render(request, "vaults/signed_in.html", {"message": said})
     try:
         pending = sign_in.take_reply({name: str(value) for name, value in reply.items()})
     except SparkError as error:
-        return render(request, "vaults/signed_in.html", {"error": error}, status=400)
+        return render(request, "vaults/signed_in.html", {"message": error}, status=400)
     if pending.user_id is None:
         return render(request, "vaults/signed_in.html")
     return redirect(site_url() + reverse("sign-in-finish", args=[reply["state"]]))

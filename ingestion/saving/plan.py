@@ -72,15 +72,15 @@ class Plan:
 
 def plan_for(message: RawMessage, email: Email, job: Job) -> Plan:
     missing = {safe_name(name): reason for name, reason in message.not_saved.items()}
+    # A placeholder is listed without its bytes, so that no later step takes it for the file.
     parts = [
-        PlannedPart(part, missing.get(part.name) or _why_not_saved(part, job))
+        PlannedPart(part, _why_not_saved(part, job))
         for part in email.parts
+        if part.name not in missing
     ]
-    present = {part.name for part in email.parts}
     parts += [
         PlannedPart(Part(name, "", b"", "", shown_in_text=False, content_id=""), reason)
         for name, reason in missing.items()
-        if name not in present
     ]
     return Plan(message, email, key_of(email.envelope, message.ref.arrival), parts)
 

@@ -61,12 +61,16 @@ class MailServer(Config):
         return f"{self.host}:{self.port}"
 
     def tls_context(self) -> ssl.SSLContext:
-        try:
-            return ssl.create_default_context(cadata=self.ca_certificate or None)
-        except (ssl.SSLError, TypeError):
-            raise ConnectionFault(
-                "The CA certificate cannot be read. Give it in PEM form.", field="ca_certificate"
-            ) from None
+        return tls_context(self.ca_certificate)
+
+
+def tls_context(ca_certificate: str) -> ssl.SSLContext:
+    try:
+        return ssl.create_default_context(cadata=ca_certificate or None)
+    except (ssl.SSLError, TypeError):
+        raise ConnectionFault(
+            "The CA certificate cannot be read. Give it in PEM form.", field="ca_certificate"
+        ) from None
 
 
 class Password(Schema):

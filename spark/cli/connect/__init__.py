@@ -1,6 +1,7 @@
 import click
 
 from spark.cli.connect.gmail import gmail
+from spark.cli.connect.microsoft import microsoft
 from spark.cli.connect.password import password_command
 from vaults.connectors.imap import IMAP
 from vaults.connectors.pop3 import POP3
@@ -14,5 +15,6 @@ def connect() -> None:
 connect.add_command(password_command(IMAP))
 connect.add_command(password_command(POP3))
 connect.add_command(gmail)
+connect.add_command(microsoft)
 
 COMMANDS = [connect]

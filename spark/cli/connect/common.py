@@ -40,11 +40,14 @@ def test_and_keep(connection: Connection) -> None:
     _tell(connection, connections.keep_if_it_works(connection))
 
 
-def sign_in_by_browser(connection: Connection) -> None:
+def sign_in_by_browser(connection: Connection, *, reply_in_address: bool = True) -> None:
     url, state = sign_in.begin(connection, None)
     note(f"Open this address and sign in:\n\n{url}\n")
-    note("If the page that you end on does not load, paste its address here.")
-    listening = [sys.stdin]
+    if reply_in_address:
+        note("If the page that you end on does not load, paste its address here.")
+    else:
+        note("The reply goes to SPARK's web app, so `spark serve` must be running.")
+    listening = [sys.stdin] if reply_in_address else []
     while not sign_in.has_reply(state):
         if not listening:
             time.sleep(0.3)

@@ -1,0 +1,1 @@
+from tests.support.microsoft.fixtures import microsoft, outlook, stand_in  # noqa: F401

@@ -1,0 +1,28 @@
+"""A conftest imports these."""
+
+import pytest
+
+from tests.support.microsoft.connecting import activate, connect
+from tests.support.microsoft.server import Microsoft
+from vaults.connectors.microsoft import transport
+
+
+@pytest.fixture
+def stand_in(certificates):
+    with Microsoft(certificates.server) as server:
+        yield server
+
+
+@pytest.fixture
+def microsoft(db, stand_in, monkeypatch):
+    """The stand-in, with the connector activated."""
+    monkeypatch.setattr(transport, "FIRST_PAUSE", 0.001)
+    activate(stand_in)
+    return stand_in
+
+
+@pytest.fixture
+def outlook(microsoft):
+    """The mailbox that is connected as `ops`."""
+    connect(microsoft)
+    return microsoft.box

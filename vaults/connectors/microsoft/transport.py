@@ -1,0 +1,155 @@
+"""One HTTPS exchange with Microsoft, and how long to wait before the next try."""
+
+import json
+import ssl
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+from urllib.parse import urlsplit
+
+import requests
+from requests.adapters import HTTPAdapter
+
+from core.deadline import Deadline
+from core.text import counted
+from vaults.connectors.mail_server import tls_context
+from vaults.errors import ConnectionFault, Unreachable
+
+NO_ANSWER = 0
+BUSY = (429, 503)
+BROKEN = (NO_ANSWER, 408, 500, 502, 504)
+TRIES_WHEN_BUSY, TRIES_WHEN_BROKEN = 10, 5
+FIRST_PAUSE, LONGEST_PAUSE, LONGEST_RETRY_AFTER = 0.5, 30.0, 600.0
+LONGEST_JSON = 64 * 1024 * 1024
+
+
+@dataclass(frozen=True, repr=False)
+class Reply:
+    """Its attributes are those that msal expects of a response."""
+
+    status_code: int
+    content: bytes = b""
+    headers: Mapping[str, str] = field(default_factory=dict)  # Names are in lower case.
+    trouble: str = ""  # Why there was no answer.
+    oversize: int = 0  # If the body was given up: how large it is at least.
+
+    @property
+    def ok(self) -> bool:
+        return 200 <= self.status_code < 300 and not self.oversize
+
+    @property
+    def text(self) -> str:
+        return self.content.decode(errors="replace")
+
+    @cached_property
+    def data(self) -> dict[str, Any]:
+        """Empty if the body is no JSON object: a gateway answers in HTML."""
+        with suppress(ValueError):
+            if isinstance(data := json.loads(self.content), dict):
+                return data
+        return {}
+
+    def json(self) -> dict[str, Any]:
+        return self.data
+
+    def raise_for_status(self) -> None:
+        if not self.ok:
+            raise ConnectionFault(f"Microsoft's sign-in service answered {self.summary}.")
+
+    @property
+    def code(self) -> str:
+        error = "" if self.ok else self.data.get("error", "")
+        return str(error.get("code", "") if isinstance(error, dict) else error)[:100]
+
+    @property
+    def summary(self) -> str:
+        """For errors and traces. It leaves out the error's own text, which may quote mail."""
+        if self.status_code == NO_ANSWER:
+            return f"nothing ({self.trouble})"
+        request = f"(request {self.headers['request-id']})" if "request-id" in self.headers else ""
+        return " ".join(filter(None, [str(self.status_code), self.code, request]))
+
+    def pause(self, tries: int) -> float:
+        """Seconds to wait after this many tries."""
+        try:
+            asked = float(self.headers.get("retry-after", ""))
+        except ValueError:
+            asked = 0
+        if asked > LONGEST_RETRY_AFTER:
+            raise Unreachable(
+                f"Microsoft asks for a pause of {asked:.0f} seconds. Run again later."
+            )
+        return asked if asked > 0 else min(FIRST_PAUSE * 2 ** (tries - 1), LONGEST_PAUSE)
+
+
+class _PrivateTrust(HTTPAdapter):
+    """requests takes a CA only as a file, and lets REQUESTS_CA_BUNDLE override it."""
+
+    def __init__(self, context: ssl.SSLContext) -> None:
+        super().__init__()
+        self._context = context
+
+    def build_connection_pool_key_attributes(
+        self, request: requests.PreparedRequest, verify: Any, cert: Any = None
+    ) -> Any:
+        host, pool = super().build_connection_pool_key_attributes(request, True, cert)
+        return host, {**pool, "ssl_context": self._context}
+
+    def cert_verify(self, conn: Any, url: Any, verify: Any, cert: Any) -> None:
+        """The context verifies, and must not be given the usual CAs as well."""
+
+
+class Transport:
+    """Threads can share it. It never retries, follows a redirect or touches the database."""
+
+    def __init__(self, ca_certificate: str, timeout: int, deadline: Deadline) -> None:
+        self._timeout, self._deadline = timeout, deadline
+        self._session = requests.Session()
+        self._session.auth = lambda request: request  # Or ~/.netrc would replace the token.
+        if ca_certificate:
+            self._session.mount("https://", _PrivateTrust(tls_context(ca_certificate)))
+
+    def close(self) -> None:
+        self._session.close()
+
+    def exchange(self, method: str, url: str, limit: int = LONGEST_JSON, **options: Any) -> Reply:
+        options |= {"timeout": self._deadline.timeout(self._timeout), "allow_redirects": False}
+        try:
+            with (
+                self._session.request(method, url, stream=True, **options) as response,
+                self._deadline.interrupting(lambda: _hang_up(response)),
+            ):
+                reply = _read(response, limit)
+        except requests.RequestException as error:
+            reply = Reply(NO_ANSWER, trouble=self._explain(error, urlsplit(url).netloc))
+        self._deadline.check()
+        return reply
+
+    def _explain(self, error: requests.RequestException, host: str) -> str:
+        if "CERTIFICATE_VERIFY_FAILED" in str(error):
+            raise ConnectionFault(
+                f"The certificate of {host} is not trusted. Check the connector's endpoints, "
+                "or give it the CA certificate of your TLS proxy."
+            ) from None
+        if isinstance(error, requests.Timeout):
+            return f"{host} was silent for {counted(self._timeout, 'second')}"
+        return f"the connection to {host} failed"
+
+
+def _hang_up(response: requests.Response) -> None:
+    with suppress(OSError, RuntimeError, ValueError):
+        response.raw.shutdown()
+
+
+def _read(response: requests.Response, limit: int) -> Reply:
+    headers = {name.lower(): value for name, value in response.headers.items()}
+    if (announced := response.raw.length_remaining or 0) > limit:
+        return Reply(response.status_code, b"", headers, oversize=announced)
+    pieces, size = [], 0
+    for piece in response.iter_content(256 * 1024):
+        if (size := size + len(piece)) > limit:
+            return Reply(response.status_code, b"", headers, oversize=size)
+        pieces.append(piece)
+    return Reply(response.status_code, b"".join(pieces), headers)
