@@ -26,6 +26,10 @@ lint: $(VENV)/.installed-dev
 bench: $(VENV)/.installed $(PEERS)/.installed
 	$(BIN)/python -m benchmarks.save_emails --peers $(PEERS) $(ARGS)
 
+# Each other package in benchmarks/, such as `make bench-provider_requests`.
+bench-%: $(VENV)/.installed-dev
+	$(BIN)/python -m benchmarks.$* $(ARGS)
+
 lock:
 	$(COMPILE) pyproject.toml --extra dev -o requirements.txt $(ARGS)
 	$(COMPILE) benchmarks/peers.in -o requirements-peers.txt $(ARGS)

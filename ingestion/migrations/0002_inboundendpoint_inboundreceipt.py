@@ -4,33 +4,43 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('ingestion', '0001_initial'),
+        ("ingestion", "0001_initial"),
     ]
 
     operations = [
         migrations.CreateModel(
-            name='InboundEndpoint',
+            name="InboundEndpoint",
             fields=[
-                ('sealed_secret', models.TextField(editable=False)),
-                ('service', models.CharField(max_length=30, primary_key=True, serialize=False)),
-                ('config', models.JSONField(default=dict)),
-                ('last_success_at', models.DateTimeField(blank=True, null=True)),
-                ('last_error', models.TextField(blank=True)),
-                ('last_error_at', models.DateTimeField(blank=True, null=True)),
+                ("sealed_secret", models.TextField(editable=False)),
+                ("service", models.CharField(max_length=30, primary_key=True, serialize=False)),
+                ("config", models.JSONField(default=dict)),
+                ("last_success_at", models.DateTimeField(blank=True, null=True)),
+                ("last_error", models.TextField(blank=True)),
+                ("last_error_at", models.DateTimeField(blank=True, null=True)),
             ],
             options={
-                'abstract': False,
+                "abstract": False,
             },
         ),
         migrations.CreateModel(
-            name='InboundReceipt',
+            name="InboundReceipt",
             fields=[
-                ('key', models.CharField(help_text='A hash of the token.', max_length=64, primary_key=True, serialize=False)),
-                ('digest', models.CharField(max_length=64)),
-                ('stored', models.BooleanField(default=False, help_text='Until then, a retry is welcome.')),
-                ('expires_at', models.DateTimeField(db_index=True)),
+                (
+                    "key",
+                    models.CharField(
+                        help_text="A hash of the token.",
+                        max_length=64,
+                        primary_key=True,
+                        serialize=False,
+                    ),
+                ),
+                ("digest", models.CharField(max_length=64)),
+                (
+                    "stored",
+                    models.BooleanField(default=False, help_text="Until then, a retry is welcome."),
+                ),
+                ("expires_at", models.DateTimeField(db_index=True)),
             ],
         ),
     ]

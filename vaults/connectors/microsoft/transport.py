@@ -1,7 +1,6 @@
 """One HTTPS exchange with Microsoft, and how long to wait before the next try."""
 
 import json
-import ssl
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -10,11 +9,9 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import requests
-from requests.adapters import HTTPAdapter
 
 from core.deadline import Deadline
-from core.text import counted
-from vaults.connectors.mail_server import tls_context
+from vaults.connectors import https
 from vaults.errors import ConnectionFault, Unreachable
 
 NO_ANSWER = 0
@@ -84,32 +81,12 @@ class Reply:
         return asked if asked > 0 else min(FIRST_PAUSE * 2 ** (tries - 1), LONGEST_PAUSE)
 
 
-class _PrivateTrust(HTTPAdapter):
-    """requests takes a CA only as a file, and lets REQUESTS_CA_BUNDLE override it."""
-
-    def __init__(self, context: ssl.SSLContext) -> None:
-        super().__init__()
-        self._context = context
-
-    def build_connection_pool_key_attributes(
-        self, request: requests.PreparedRequest, verify: Any, cert: Any = None
-    ) -> Any:
-        host, pool = super().build_connection_pool_key_attributes(request, True, cert)
-        return host, {**pool, "ssl_context": self._context}
-
-    def cert_verify(self, conn: Any, url: Any, verify: Any, cert: Any) -> None:
-        """The context verifies, and must not be given the usual CAs as well."""
-
-
 class Transport:
     """Threads can share it. It never retries, follows a redirect or touches the database."""
 
     def __init__(self, ca_certificate: str, timeout: int, deadline: Deadline) -> None:
         self._timeout, self._deadline = timeout, deadline
-        self._session = requests.Session()
-        self._session.auth = lambda request: request  # Or ~/.netrc would replace the token.
-        if ca_certificate:
-            self._session.mount("https://", _PrivateTrust(tls_context(ca_certificate)))
+        self._session = https.prepared(requests.Session(), ca_certificate)
 
     def close(self) -> None:
         self._session.close()
@@ -117,39 +94,17 @@ class Transport:
     def exchange(self, method: str, url: str, limit: int = LONGEST_JSON, **options: Any) -> Reply:
         options |= {"timeout": self._deadline.timeout(self._timeout), "allow_redirects": False}
         try:
-            with (
-                self._session.request(method, url, stream=True, **options) as response,
-                self._deadline.interrupting(lambda: _hang_up(response)),
-            ):
-                reply = _read(response, limit)
+            with self._session.request(method, url, stream=True, **options) as response:
+                return self._read(response, limit)
         except requests.RequestException as error:
-            reply = Reply(NO_ANSWER, trouble=self._explain(error, urlsplit(url).netloc))
-        self._deadline.check()
-        return reply
+            self._deadline.check()
+            trouble = https.passing_trouble(error, urlsplit(url).netloc, self._timeout)
+            return Reply(NO_ANSWER, trouble=trouble)
 
-    def _explain(self, error: requests.RequestException, host: str) -> str:
-        if "CERTIFICATE_VERIFY_FAILED" in str(error):
-            raise ConnectionFault(
-                f"The certificate of {host} is not trusted. Check the connector's endpoints, "
-                "or give it the CA certificate of your TLS proxy."
-            ) from None
-        if isinstance(error, requests.Timeout):
-            return f"{host} was silent for {counted(self._timeout, 'second')}"
-        return f"the connection to {host} failed"
-
-
-def _hang_up(response: requests.Response) -> None:
-    with suppress(OSError, RuntimeError, ValueError):
-        response.raw.shutdown()
-
-
-def _read(response: requests.Response, limit: int) -> Reply:
-    headers = {name.lower(): value for name, value in response.headers.items()}
-    if (announced := response.raw.length_remaining or 0) > limit:
-        return Reply(response.status_code, b"", headers, oversize=announced)
-    pieces, size = [], 0
-    for piece in response.iter_content(256 * 1024):
-        if (size := size + len(piece)) > limit:
-            return Reply(response.status_code, b"", headers, oversize=size)
-        pieces.append(piece)
-    return Reply(response.status_code, b"".join(pieces), headers)
+    def _read(self, response: requests.Response, limit: int) -> Reply:
+        headers = {name.lower(): value for name, value in response.headers.items()}
+        try:
+            content = https.read_at_most(response, limit, self._deadline)
+        except https.Oversize as oversize:
+            return Reply(response.status_code, b"", headers, oversize=oversize.at_least)
+        return Reply(response.status_code, content, headers)
