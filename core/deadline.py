@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from core.errors import SparkError
+from core.text import counted
 
 
 class OutOfTime(SparkError):
@@ -18,13 +19,16 @@ class Deadline:
         self.seconds = seconds
         self._at = time.monotonic() + seconds
 
+    def at_most(self, seconds: float) -> "Deadline":
+        return Deadline(seconds) if seconds < self.remaining else self
+
     @property
     def remaining(self) -> float:
         return max(0.0, self._at - time.monotonic())
 
     def check(self) -> None:
         if not self.remaining:
-            raise OutOfTime(f"The time limit of {self.seconds:g} seconds ran out.")
+            raise OutOfTime(f"The time limit of {counted(round(self.seconds), 'second')} ran out.")
 
     def timeout(self, at_most: float) -> float:
         """How long one wait may take."""

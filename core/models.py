@@ -68,7 +68,9 @@ class Event(models.Model):
     key = models.CharField(max_length=200)
     payload = models.JSONField(default=dict)
     cause = models.JSONField(default=dict, help_text="The run and the workflows that led to it.")
-    pending = models.BooleanField(default=True, help_text="It has yet to be offered to triggers.")
+    quiet = models.BooleanField(default=False, help_text="Of a backfill: it triggers nothing.")
+    pending = models.BooleanField(default=True, help_text="It waits to be offered to triggers.")
+    offered = models.BooleanField(default=False, help_text="It has been offered at least once.")
     created_at = models.DateTimeField(default=timezone.now)
 
     class Meta:

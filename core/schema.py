@@ -1,7 +1,8 @@
 import re
 from typing import Annotated, Any
+from zoneinfo import ZoneInfo
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, model_validator
 
 
 def _split(given: Any) -> Any:
@@ -14,6 +15,17 @@ def _split(given: Any) -> Any:
 
 # A list, or text with commas, semicolons or line breaks between the values.
 Several = Annotated[list[str], BeforeValidator(_split)]
+
+
+def _known_zone(name: str) -> str:
+    try:
+        ZoneInfo(name or "UTC")
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f"{name!r} is no time zone. Use one like Europe/London") from None
+    return name
+
+
+Zone = Annotated[str, AfterValidator(_known_zone)]
 
 
 class Schema(BaseModel):

@@ -1,7 +1,8 @@
 from collections.abc import Collection, Iterable
 
-from core.errors import InvalidInput
+from core.errors import InvalidInput, SparkError, listed
 from core.text import folded
+from files.events import files_labelled
 from files.models import File, Label
 
 
@@ -21,13 +22,22 @@ def create_label(name: str) -> Label:
     return found[0] if found else Label.objects.get_or_create(name=name)[0]
 
 
-def put_labels(file_ids: Collection[int], labels: Collection[Label]) -> set[tuple[int, int]]:
-    """Label the files, and give the (file, label) pairs that are new."""
+def put_labels(file_ids: Collection[int], labels: Collection[Label], quiet: bool = False) -> None:
+    """Call it in a transaction. Unless it is quiet, a new label can set off File Received."""
     if not labels or not file_ids:
-        return set()
+        return
     link = File.labels.through
     there = set(link.objects.filter(file__in=file_ids).values_list("file_id", "label_id"))
     new = {(file_id, label.pk) for file_id in file_ids for label in labels} - there
     links = [link(file_id=file_id, label_id=label_id) for file_id, label_id in sorted(new)]
     link.objects.bulk_create(links, ignore_conflicts=True)
-    return new
+    if new and not quiet:
+        files_labelled({file_id for file_id, _ in new})
+
+
+def labels_named(names: Iterable[str]) -> list[Label]:
+    found, unknown = find_labels(names)
+    if unknown:
+        known = listed(Label.objects.values_list("name", flat=True))
+        raise SparkError(f"There is no label {unknown[0]!r}. Labels: {known}.", field="labels")
+    return found

@@ -46,6 +46,7 @@ class File(models.Model):
     labels = models.ManyToManyField(Label, blank=True, related_name="files")
     event_key = models.CharField(
         max_length=64,
+        db_index=True,
         help_text="The key of its File Received event. A copy that is saved anew has the same.",
     )
     created_at = models.DateTimeField(default=timezone.now)

@@ -14,16 +14,15 @@ class IngestionConfig(AppConfig):
         from ingestion.sources.imap import IMAP
         from ingestion.sources.pop3 import POP3
         from ingestion.sources.workspace import WORKSPACE
+        from ingestion.triggers.email_received import EMAIL_RECEIVED_TRIGGER, WATCH_MAILBOX
+        from ingestion.triggers.file_received import FILE_RECEIVED_TRIGGER
         from tables.kinds import register_kind
-        from workflows.registry import register_action
+        from workflows.registry import register_action, register_trigger
 
         register_kind(EMAIL)
-        register_source(WORKSPACE)
-        register_source(IMAP)
-        register_source(POP3)
-        register_source(GMAIL)
-        register_source(GMAIL_IMAP)
-        register_source(MICROSOFT)
-        register_source(MICROSOFT_IMAP)
-        for action in (SAVE_EMAILS, SAVE_ALL_EMAILS, IMPORT_EMAILS):
+        for source in (WORKSPACE, IMAP, POP3, GMAIL, GMAIL_IMAP, MICROSOFT, MICROSOFT_IMAP):
+            register_source(source)
+        for action in (SAVE_EMAILS, SAVE_ALL_EMAILS, IMPORT_EMAILS, WATCH_MAILBOX):
             register_action(action)
+        register_trigger(FILE_RECEIVED_TRIGGER)
+        register_trigger(EMAIL_RECEIVED_TRIGGER)

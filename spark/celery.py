@@ -3,7 +3,7 @@
 from celery import Celery
 from django.conf import settings
 
-CLOCK_QUEUE = "clock"
+from core.wake import CLOCK_QUEUE
 
 app = Celery("spark", include=["workflows.tasks"])
 app.set_default()
@@ -19,10 +19,15 @@ app.conf.update(
     result_expires=None,
     beat_schedule={
         "Start the workflows that are due": {
-            "task": "workflows.start_due",
+            "task": "workflows.tick",
             "schedule": 1,
             "options": {"queue": CLOCK_QUEUE, "expire_seconds": 30},
-        }
+        },
+        "Prune idle runs": {
+            "task": "workflows.prune",
+            "schedule": 3600,
+            "options": {"queue": "backfills", "expire_seconds": 3600},
+        },
     },
 )
 if settings.REDIS_URL:

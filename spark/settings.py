@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import sys
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
@@ -44,6 +45,7 @@ MAIL_DOMAIN = _env("SPARK_MAIL_DOMAIN", "spark.localhost")
 SMTP_CERTIFICATE = _env("SPARK_SMTP_CERTIFICATE")
 SMTP_KEY = _env("SPARK_SMTP_KEY")
 LEASE_SECONDS = float(_env("SPARK_LEASE_SECONDS", "30"))
+EXECUTE_COMMAND = [sys.executable, "-P", "-m", "spark", "execute"]
 
 INSTALLED_APPS = [
     "django.contrib.admin",
@@ -61,6 +63,7 @@ INSTALLED_APPS = [
     "tables",
     "ingestion",
     "spark",
+    *_env("SPARK_APPS").split(),
 ]
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
@@ -101,6 +104,11 @@ if _database.get("ENGINE", "").endswith("sqlite3"):
         "transaction_mode": "IMMEDIATE",
         "timeout": 30,
     }
+else:
+    # A worker that freezes inside a transaction must not keep its locks for good.
+    _limit = f"-c idle_in_transaction_session_timeout={max(LEASE_SECONDS, 10):.0f}s"
+    _database.setdefault("OPTIONS", {}).setdefault("options", _limit)
+    _database |= {"CONN_MAX_AGE": 60, "CONN_HEALTH_CHECKS": True}
 DATABASES = {"default": _database}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
@@ -138,6 +146,7 @@ LOGGING = {
     "loggers": {
         # Below these levels they write out addresses, passwords and mail.
         "mail.log": {"level": "ERROR"},
+        "waitress.queue": {"level": "ERROR"},
         "imapclient": {"level": "WARNING"},
         "oauthlib": {"level": "WARNING"},
         "requests_oauthlib": {"level": "WARNING"},

@@ -7,6 +7,7 @@ from files.views import download
 from ingestion.mailbox.inbound.views import inbound
 from spark import views
 from vaults.views import sign_in_finish, sign_in_reply
+from workflows.views import receive_webhook
 
 urlpatterns = [
     path("", views.home, name="home"),
@@ -19,5 +20,6 @@ urlpatterns = [
     path("connect/finish/<str:state>/", sign_in_finish, name="sign-in-finish"),
     # Mailgun sends raw mail only to an address that ends in "mime".
     path("inbound/<slug:name>/mime", inbound, name="inbound"),
+    path("hooks/<slug:token>/", receive_webhook, name="webhook"),
     path("admin/", admin.site.urls),
 ]

@@ -16,7 +16,7 @@ def home(request: HttpRequest) -> HttpResponse:
     emails = SavedEmail.objects.visible_to(user).current().select_related("object")
     context = {
         "emails": with_files(emails.order_by("-pk"))[:25],
-        "runs": Run.objects.visible_to(user).order_by("-pk")[:10],
+        "runs": Run.objects.visible_to(user).worth_listing().order_by("-pk")[:10],
     }
     return render(request, "spark/home.html", context)
 

@@ -13,6 +13,7 @@ from tests.support.certificates import Certificates
 from tests.support.dovecot import Dovecot
 from tests.support.installation import Installation
 from tests.support.network_guard import NetworkGuard
+from tests.support.plugin import apps as plugin
 from tests.support.processes import MissingProgram
 from tests.support.proxy import Proxy
 from tests.support.session import STACK
@@ -133,3 +134,11 @@ def inbox(db, imap_account):
     from tests.support.saving import Inbox  # Its models need Django to be set up.
 
     return Inbox(imap_account)
+
+
+@pytest.fixture
+def mended():
+    """The messages of the plugin's `fail` steps that no longer fail."""
+    plugin.CALLS.clear()
+    yield plugin.MENDED
+    plugin.MENDED.clear()

@@ -1,5 +1,15 @@
 from core.admin import show
-from workflows.models import LogLine, Run, Schedule, StepRun, TableChunk, Version, Workflow
+from workflows.models import (
+    Firing,
+    LogLine,
+    Run,
+    Schedule,
+    StepRun,
+    TableChunk,
+    Unprocessed,
+    Version,
+    Workflow,
+)
 
 show(Workflow, "name", "state", "activated_at")
 show(Version, "workflow", "number", "author", "created_at")
@@ -8,3 +18,5 @@ show(Run, "id", "name", "status", "trigger", "created_at", vault_path="vaults")
 show(StepRun, "run", "path", "action", "status", "row_count", vault_path="run__vaults")
 show(LogLine, "at", "step", "level", "message", vault_path="step__run__vaults")
 show(TableChunk, "step", "start", vault_path="step__run__vaults")
+show(Firing, "workflow", "event", "waiting")
+show(Unprocessed, "title", "run", vault_path="run__vaults")

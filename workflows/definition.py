@@ -1,32 +1,111 @@
 """The shape of a workflow, as a file and as a stored version."""
 
-from typing import Annotated, Any, Literal
+import unicodedata
+from collections.abc import Iterator
+from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
+from core.durations import Duration
 from core.schema import Schema
-from workflows.timing import Timing
+from workflows.variables import Variable
+
+BRANCH_LABELS = {
+    "then": "Then",
+    "else": "Else",
+    "steps": "For each row",
+    "on_success": "On success",
+    "on_failure": "On failure",
+}
 
 
-class ManualTrigger(Schema):
-    type: Literal["manual"]
+class StepOptions(Schema):
+    """What every step has, whatever its action."""
+
+    name: str = Field("", max_length=200, title="Name", description="For later steps' Input.")
+    input: str = Field(
+        "", title="Input", description="An earlier step's name. Empty means the previous step."
+    )
+    retries: int = Field(0, ge=0, le=10, title="Retries", description="For faults that may pass.")
+    retry_wait: Duration = Field(
+        "10s", min_length=1, title="Retry wait", description="It doubles with each retry."
+    )
+    time_limit: Duration = Field("", title="Time limit", description="Such as 30s or 10m.")
+    on_exception: Literal["stop", "ignore"] = Field("stop", title="On exception")
+    mask: str = Field(
+        "", title="Mask", description="Ignore only errors whose message contains this."
+    )
+    execute_if_error: bool = Field(
+        False,
+        title="Execute if error",
+        description="Run only when an earlier step failed. Its error is {{$error}}.",
+    )
 
 
-class ScheduleTrigger(Timing):
-    type: Literal["schedule"]
-
-
-class StepDefinition(Schema):
+class _Does(Schema):
     action: str
+
+
+class StepDefinition(StepOptions, _Does):
     settings: dict[str, Any] = Field({}, alias="with")
+    then: list["StepDefinition"] = []
+    otherwise: list["StepDefinition"] = Field([], alias="else")
+    steps: list["StepDefinition"] = []
+    on_success: list["StepDefinition"] = []
+    on_failure: list["StepDefinition"] = []
+
+    def branch(self, name: str) -> list["StepDefinition"]:
+        return getattr(self, "otherwise" if name == "else" else name)
+
+    def branches(self) -> dict[str, list["StepDefinition"]]:
+        return {name: self.branch(name) for name in BRANCH_LABELS if self.branch(name)}
+
+
+def each_step(steps: list[StepDefinition], under: str = "") -> Iterator[tuple[str, StepDefinition]]:
+    """Every step with its path, such as `2.then.1`."""
+    for number, step in enumerate(steps, 1):
+        yield f"{under}{number}", step
+        for name, inner in step.branches().items():
+            yield from each_step(inner, f"{under}{number}.{name}.")
+
+
+def tidy_name(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", name).split())
 
 
 class Definition(Schema):
     name: str = Field(min_length=1, max_length=200)
-    trigger: Annotated[ManualTrigger | ScheduleTrigger, Field(discriminator="type")] = (
-        ManualTrigger(type="manual")
-    )
+    description: str = Field("", max_length=2000)
+    trigger: dict[str, Any] = {"type": "manual"}
+    variables: list[Variable] = []
     steps: list[StepDefinition] = []
+
+    _tidy = field_validator("name")(tidy_name)
+
+    @field_validator("trigger", mode="before")
+    @classmethod
+    def _has_type(cls, given: Any) -> Any:
+        trigger = {"type": given} if isinstance(given, str) else given
+        if not (isinstance(trigger, dict) and isinstance(trigger.get("type"), str)):
+            raise ValueError(
+                "Write it as {type: manual}, with the trigger's settings after the type"
+            )
+        return trigger
+
+    @field_validator("variables")
+    @classmethod
+    def _named_once(cls, variables: list[Variable]) -> list[Variable]:
+        if len({variable.name for variable in variables}) < len(variables):
+            raise ValueError("Two variables have the same name")
+        return variables
+
+    @property
+    def trigger_type(self) -> str:
+        return self.trigger["type"]
+
+    @property
+    def trigger_settings(self) -> dict[str, Any]:
+        return {name: value for name, value in self.trigger.items() if name != "type"}
 
     def as_data(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude_defaults=True)

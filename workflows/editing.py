@@ -1,22 +1,32 @@
-"""Saving and activating workflows."""
+"""Saving, activating and pausing workflows."""
+
+from datetime import timedelta
 
 from django.db import transaction
 from django.utils import timezone
-from pydantic import ValidationError
 
-from core.errors import SparkError, invalid, listed
+from core.errors import InvalidInput, SparkError, listed
 from core.models import User
-from workflows.definition import Definition, StepDefinition
+from core.wake import wake_triggers
+from workflows.definition import Definition, each_step, tidy_name
 from workflows.models import Workflow, WorkflowState
-from workflows.registry import workflow_action
-from workflows.triggers import schedule
+from workflows.registry import TRIGGERS
+from workflows.validation import Problem, normalised, problems_of
+
+RUN_WORKFLOW = "run_workflow"
+# A provider may list mail this long after it arrived.
+LISTING_LAG = timedelta(minutes=5)
+
+
+class EditConflict(SparkError):
+    pass
 
 
 def workflow_named(name: str) -> Workflow:
-    if workflow := Workflow.objects.filter(name=name).first():
+    if workflow := Workflow.objects.filter(name=tidy_name(name)).first():
         return workflow
     names = listed(Workflow.objects.values_list("name", flat=True))
-    raise SparkError(f"There is no workflow named {name!r}. Workflows: {names}.")
+    raise SparkError(f"There is no workflow named {name!r}. Workflows: {names}.", field="workflow")
 
 
 def definition_of(workflow: Workflow) -> Definition:
@@ -24,51 +34,117 @@ def definition_of(workflow: Workflow) -> Definition:
 
 
 @transaction.atomic
-def save_workflow(definition: Definition, author: User | None = None) -> Workflow:
-    """Create or update by name. An active workflow stays active, so it must stay runnable."""
-    steps = [
-        _typed(step, f"{definition.name}, step {n}") for n, step in enumerate(definition.steps, 1)
-    ]
-    definition = definition.model_copy(update={"steps": steps})
-    workflow, created = Workflow.objects.select_for_update().get_or_create(name=definition.name)
-    if not created and workflow.version.definition == definition.as_data():
+def save_workflow(
+    definition: Definition,
+    author: User | None = None,
+    *,
+    workflow: Workflow | None = None,
+    based_on: int | None = None,
+) -> Workflow:
+    """Create or update by name, or rename `workflow`. An active one must stay runnable.
+
+    `based_on` is the version that was edited: if someone has saved since, nothing is overwritten.
+    """
+    mistakes = [problem for problem in problems_of(definition, author) if problem.mistake]
+    _refuse(definition.name, mistakes, InvalidInput)
+    definition = normalised(definition)
+    _refuse_cycle(definition)
+    workflow = _row_for(definition.name, workflow)
+    latest = workflow.versions.order_by("number").last()
+    if latest and based_on not in (None, latest.number):
+        who = latest.author or "Someone"
+        raise EditConflict(f"{who} saved version {latest.number} while you were editing.")
+    if latest and latest.definition == definition.as_data():
         return workflow
-    number = 1 if created else workflow.version.number + 1
+    if latest:
+        _restart_trigger(workflow, Definition.model_validate(latest.definition), definition)
+    workflow.name = definition.name
+    workflow.save()
+    number = latest.number + 1 if latest else 1
     workflow.versions.create(number=number, definition=definition.as_data(), author=author)
     if workflow.state == WorkflowState.ACTIVE:
         activate(workflow)
     return workflow
 
 
-def _typed(step: StepDefinition, where: str) -> StepDefinition:
-    try:
-        settings = workflow_action(step.action).settings.model_validate(step.settings)
-    except ValidationError as error:
-        raise invalid(error, where) from None
-    given = settings.model_dump(mode="json", exclude_unset=True)
-    return step.model_copy(update={"settings": given})
+def _row_for(name: str, workflow: Workflow | None) -> Workflow:
+    rows = Workflow.objects.select_for_update(no_key=True)
+    if workflow is None:
+        return rows.get_or_create(name=name)[0]
+    if Workflow.objects.filter(name=name).exclude(pk=workflow.pk).exists():
+        raise InvalidInput(f"Another workflow is named {name!r}.", field="name")
+    return rows.get(pk=workflow.pk)
+
+
+def _restart_trigger(workflow: Workflow, old: Definition, new: Definition) -> None:
+    """A changed trigger does not reach back to what came while it was otherwise."""
+    if old.trigger_type != new.trigger_type:
+        workflow.activated_at = workflow.polled_at = None
+        workflow.firings.filter(waiting=True).delete()
+    elif old.trigger != new.trigger and workflow.activated_at and workflow.polled_at:
+        workflow.activated_at = max(workflow.activated_at, workflow.polled_at - LISTING_LAG)
+
+
+def _refuse(name: str, problems: list[Problem], error: type[SparkError] = SparkError) -> None:
+    if problems:
+        raise error(f"{name}, {' '.join(map(str, problems))}", field=problems[0].field)
+
+
+def _refuse_cycle(definition: Definition) -> None:
+    trails, seen = [(definition, [definition.name])], set()
+    while trails:
+        caller, trail = trails.pop()
+        for _, step in each_step(caller.steps):
+            name = (
+                tidy_name(str(step.settings.get("workflow"))) if step.action == RUN_WORKFLOW else ""
+            )
+            if name == definition.name:
+                raise InvalidInput(f"A workflow cannot run itself: {' → '.join([*trail, name])}.")
+            if name and name not in seen and (inner := Workflow.objects.filter(name=name).first()):
+                seen.add(name)
+                trails.append((definition_of(inner), [*trail, name]))
+
+
+def check_runnable(workflow: Workflow) -> None:
+    _refuse(workflow.name, problems_of(definition_of(workflow), workflow.version.author))
+
+
+def what_it_lacks(definition: Definition) -> str:
+    """For a workflow that can be active, and yet would never start."""
+    trigger = TRIGGERS[definition.trigger_type]
+    return trigger.lacks(trigger.settings.model_validate(definition.trigger_settings))
 
 
 @transaction.atomic
 def activate(workflow: Workflow) -> None:
-    definition = definition_of(workflow)
-    if not definition.steps:
-        raise SparkError(f"{workflow.name} has no steps. Add one first.")
-    for number, step in enumerate(definition.steps, 1):
-        action = workflow_action(step.action)
-        try:
-            if action.check:
-                action.check(action.settings.model_validate(step.settings), workflow.version.author)
-        except SparkError as error:
-            raise SparkError(f"{workflow.name}, step {number}: {error}") from None
+    check_runnable(workflow)
     workflow.state = WorkflowState.ACTIVE
     workflow.activated_at = workflow.activated_at or timezone.now()
-    workflow.save()
-    schedule.arm(workflow, definition)
+    workflow.save(update_fields=["state", "activated_at"])
+    _arm(workflow)
+    wake_triggers()
+
+
+def _arm(workflow: Workflow) -> None:
+    """Bring the schedule rows into line. One that did not change keeps its due time."""
+    definition, now = definition_of(workflow), timezone.now()
+    trigger = TRIGGERS[definition.trigger_type]
+    settings = trigger.settings.model_validate(definition.trigger_settings)
+    kept = [
+        workflow.schedules.get_or_create(
+            timing=timing.model_dump(),
+            topic=trigger.topic(settings),
+            defaults={"due_at": now if trigger.poll else timing.next_after(now)},
+        )[0].pk
+        for timing in trigger.timings(settings)
+    ]
+    workflow.schedules.exclude(pk__in=kept).delete()
 
 
 @transaction.atomic
 def pause(workflow: Workflow) -> None:
+    if workflow.state == WorkflowState.DRAFT:
+        raise SparkError(f"{workflow.name} is a draft, so it does not start by itself anyway.")
     workflow.state = WorkflowState.PAUSED
-    workflow.save()
+    workflow.save(update_fields=["state"])
     workflow.schedules.all().delete()

@@ -1,8 +1,11 @@
+import secrets
+
 from django.conf import settings
 from django.core.serializers.json import DjangoJSONEncoder
 from django.db import models
 from django.utils import timezone
 
+from core.fields import OrderedJSONField
 from core.models import Event, User
 from vaults.models import Vault
 
@@ -13,10 +16,19 @@ class WorkflowState(models.TextChoices):
     PAUSED = "paused"
 
 
+def new_token() -> str:
+    return secrets.token_urlsafe(32)
+
+
 class Workflow(models.Model):
     name = models.CharField(max_length=200, unique=True)
     state = models.CharField(max_length=10, choices=WorkflowState, default=WorkflowState.DRAFT)
-    activated_at = models.DateTimeField(null=True, blank=True)
+    activated_at = models.DateTimeField(
+        null=True, blank=True, help_text="Its trigger ignores what came before this."
+    )
+    last_success_at = models.DateTimeField(null=True, blank=True)
+    polled_at = models.DateTimeField(null=True, blank=True)
+    hook_token = models.CharField(max_length=64, unique=True, default=new_token, editable=False)
 
     def __str__(self) -> str:
         return self.name
@@ -31,7 +43,7 @@ class Version(models.Model):
 
     workflow = models.ForeignKey(Workflow, models.CASCADE, related_name="versions")
     number = models.PositiveIntegerField()
-    definition = models.JSONField(encoder=DjangoJSONEncoder)
+    definition = OrderedJSONField(encoder=DjangoJSONEncoder)
     author = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, blank=True)
     created_at = models.DateTimeField(default=timezone.now)
 
@@ -49,6 +61,7 @@ class Schedule(models.Model):
 
     workflow = models.ForeignKey(Workflow, models.CASCADE, related_name="schedules")
     timing = models.JSONField()
+    topic = models.CharField(max_length=200, blank=True, help_text="News of this makes it due.")
     due_at = models.DateTimeField(db_index=True)
 
     def __str__(self) -> str:
@@ -63,7 +76,10 @@ class Status(models.TextChoices):
     CANCELLED = "cancelled"
 
 
-DIRECT = "direct"
+# Ways for a run to start, besides the triggers.
+DIRECT = "direct"  # One step, outside any workflow.
+POLL = "poll"  # A trigger's own look for something new.
+TRIGGER_PATH = "0"  # The place of the table that a run starts with.
 UNFINISHED = (Status.QUEUED, Status.RUNNING)
 
 
@@ -78,6 +94,9 @@ class RunQuerySet(models.QuerySet["Run"]):
         """A run shows what it read, so it is as closed as every vault that it used."""
         closed = Vault.objects.exclude(pk__in=Vault.objects.visible_to(user))
         return self.exclude(vaults__in=closed)
+
+    def worth_listing(self) -> "RunQuerySet":
+        return self.filter(~models.Q(trigger=POLL) | models.Q(status=Status.FAILED))
 
 
 class Run(models.Model):
@@ -99,6 +118,9 @@ class Run(models.Model):
         help_text="Whose access it has. Nobody's means that of the command line.",
     )
     vaults = models.ManyToManyField(Vault, blank=True, related_name="runs")
+    variables = models.JSONField(default=dict, encoder=DjangoJSONEncoder)
+    zone = models.CharField(max_length=64, blank=True, help_text="That of its schedule, if any.")
+    chain = models.JSONField(default=list, help_text="The workflows that led to it.")
     dry_run = models.BooleanField(default=False)
     queue = models.CharField(
         max_length=20,
@@ -109,7 +131,13 @@ class Run(models.Model):
 
     status = models.CharField(max_length=10, choices=Status, default=Status.QUEUED)
     error = models.TextField(blank=True)
+    partial = models.BooleanField(default=False, help_text="Every step ran, but some items failed.")
+    did_work = models.BooleanField(default=False, help_text="It saved, loaded or sent something.")
     attempt = models.PositiveIntegerField(default=0)
+    round = models.PositiveIntegerField(default=0, help_text="How often it was resumed.")
+    stalls = models.PositiveIntegerField(default=0, help_text="Workers lost with no progress made.")
+    progress_mark = models.CharField(max_length=100, blank=True)
+    retry_at = models.DateTimeField(null=True, blank=True)
     lease_until = models.DateTimeField(null=True, blank=True)
     woken_at = models.DateTimeField(default=timezone.now)
     created_at = models.DateTimeField(default=timezone.now)
@@ -133,16 +161,65 @@ class Run(models.Model):
         return self.trigger != DIRECT
 
     @property
+    def can_resume(self) -> bool:
+        stopped = self.status in (Status.FAILED, Status.CANCELLED) and not self.partial
+        return stopped and bool(self.queue) and not self.dry_run and self.trigger != POLL
+
+    @property
     def finished(self) -> bool:
         return self.status not in UNFINISHED
+
+
+class Firing(models.Model):
+    """An event has matched a workflow. It outlives the run, so the event never fires again."""
+
+    workflow = models.ForeignKey(Workflow, models.CASCADE, related_name="firings")
+    event = models.ForeignKey(Event, models.CASCADE, related_name="firings")
+    waiting = models.BooleanField(default=False, help_text="Until the workflow is active again.")
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["workflow", "event"], name="fires_once")]
+        indexes = [
+            models.Index(fields=["id"], condition=models.Q(waiting=True), name="waiting_firings")
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.event} for {self.workflow}"
+
+
+class Unprocessed(models.Model):
+    """An email or file whose later steps did not run. It stays until resumed or dismissed."""
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="unprocessed")
+    title = models.TextField(blank=True)
+    record = models.BigIntegerField(null=True, blank=True)
+    files = models.JSONField(default=list)
+
+    class Meta:
+        verbose_name_plural = "unprocessed"
+
+    def __str__(self) -> str:
+        return self.title
 
 
 class StepRun(models.Model):
     run = models.ForeignKey(Run, models.CASCADE, related_name="steps")
     path = models.CharField(max_length=500, help_text="Its place in the workflow.")
     action = models.CharField(max_length=50)
+    name = models.CharField(max_length=200, blank=True)
     status = models.CharField(max_length=10, choices=Status, default=Status.RUNNING)
     error = models.TextField(blank=True)
+    ignored = models.BooleanField(default=False, help_text="It failed, and the run went on.")
+    round = models.PositiveIntegerField(default=0)
+    retries = models.PositiveIntegerField(default=0)
+    passes_on = models.ForeignKey(
+        "self",
+        models.CASCADE,
+        null=True,
+        blank=True,
+        related_name="+",
+        help_text="The step whose table is its output, if it makes none of its own.",
+    )
     result = models.JSONField(default=dict, encoder=DjangoJSONEncoder)
     columns = models.JSONField(default=list)
     row_count = models.PositiveBigIntegerField(default=0)

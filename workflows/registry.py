@@ -1,13 +1,16 @@
-"""The actions that steps can use. Packages register theirs at start-up."""
+"""The actions and triggers that workflows can use. Packages register theirs at start-up."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from core.errors import InvalidInput, listed
-from core.models import User
+from core.models import Event, User
 from core.schema import Schema
-from workflows.models import Queue
+from workflows.definition import StepDefinition
+from workflows.models import Queue, Workflow
+from workflows.table import Column, Row
+from workflows.timing import Timing
 
 if TYPE_CHECKING:
     from workflows.engine.step import Step
@@ -22,22 +25,75 @@ class Action(Generic[S]):
     group: str
     description: str
     settings: type[S]
+    # It may be called again after a crash, and must then leave what one call leaves.
     perform: Callable[[S, "Step"], None]
     # Raises if the step could not run for this user, as the workspace stands.
     check: Callable[[S, User | None], object] | None = None
+    # Its rows commit with emails or files that no later run will output, so a retry keeps them.
+    brings_in: bool = False
+    # The lists of steps that it holds, such as `then` and `else`.
+    branches: tuple[str, ...] = ()
+    # It runs other steps, so each attempt goes through it again to reach them.
+    nests: bool = False
     queue: Queue = Queue.RUNS
     in_workflows: bool = True
 
 
+@dataclass(frozen=True)
+class Start:
+    """What a trigger hands to a run."""
+
+    variables: dict[str, Any] = field(default_factory=dict)
+    columns: list[Column] = field(default_factory=list)
+    rows: list[Row] = field(default_factory=list)
+    vault: int | None = None
+
+
+@dataclass(frozen=True)
+class Trigger(Generic[S]):
+    name: str
+    label: str
+    description: str
+    settings: type[S]
+    check: Callable[[S, User | None], object] | None = None
+    variables: tuple[str, ...] = ()
+    # For events of this kind, `match` gives a Start to fire the workflow, or None.
+    event: str = ""
+    match: Callable[[S, Event, Workflow], Start | None] | None = None
+    # A person runs it on something by giving this variable, which `by_hand` looks up.
+    subject: str = ""
+    by_hand: Callable[[str, User | None], Start] | None = None
+    # When it is due. With `poll`, that step runs then, and not the workflow.
+    timings: Callable[[S], list[Timing]] = lambda settings: []
+    poll: Callable[[S], StepDefinition] | None = None
+    topic: Callable[[S], str] = lambda settings: ""
+    # What an active workflow with these settings still lacks, if anything.
+    lacks: Callable[[S], str] = lambda settings: ""
+
+
 ACTIONS: dict[str, Action[Any]] = {}
+TRIGGERS: dict[str, Trigger[Any]] = {}
 
 
 def register_action(action: Action[Any]) -> None:
     ACTIONS[action.name] = action
 
 
+def register_trigger(trigger: Trigger[Any]) -> None:
+    TRIGGERS[trigger.name] = trigger
+
+
+def workflow_actions() -> Mapping[str, Action[Any]]:
+    return {name: action for name, action in ACTIONS.items() if action.in_workflows}
+
+
 def workflow_action(name: str) -> Action[Any]:
-    offered = {key: action for key, action in ACTIONS.items() if action.in_workflows}
-    if name not in offered:
-        raise InvalidInput(f"There is no action {name!r}. Actions: {listed(offered)}.")
-    return offered[name]
+    if name not in workflow_actions():
+        raise InvalidInput(f"There is no action {name!r}. Actions: {listed(workflow_actions())}.")
+    return ACTIONS[name]
+
+
+def trigger_named(name: str) -> Trigger[Any]:
+    if name not in TRIGGERS:
+        raise InvalidInput(f"There is no trigger {name!r}. Triggers: {listed(TRIGGERS)}.")
+    return TRIGGERS[name]

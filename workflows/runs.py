@@ -1,39 +1,24 @@
-"""Starting runs, waiting for them and describing them."""
+"""Waiting for runs, stepping in, and describing them."""
 
 import time
 from typing import Any
 
 from django.db import transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from core import heartbeats
+from core.errors import SparkError
 from core.models import User
 from core.schema import Schema
-from workflows.definition import Definition, StepDefinition
+from workflows.engine.ending import end
 from workflows.engine.runner import execute
 from workflows.engine.step import Watcher
 from workflows.engine.sweeper import sweep
-from workflows.engine.wake import wake_worker
-from workflows.models import DIRECT, UNFINISHED, Queue, Run, Status, StepRun, Workflow
-from workflows.registry import ACTIONS, Action
-
-
-def start_workflow(workflow: Workflow, *, trigger: str = "manual", dry_run: bool = False) -> Run:
-    version = workflow.version
-    steps = Definition.model_validate(version.definition).steps
-    long = any(ACTIONS[step.action].queue == Queue.BACKFILLS for step in steps)
-    run = Run.objects.create(
-        workflow=workflow,
-        version=version,
-        name=workflow.name,
-        definition=version.definition,
-        trigger=trigger,
-        user=version.author,
-        dry_run=dry_run,
-        queue=Queue.DRY_RUNS if dry_run else Queue.BACKFILLS if long else Queue.RUNS,
-    )
-    wake_worker(run)
-    return run
+from workflows.models import POLL, TRIGGER_PATH, Run, Status, StepRun, Unprocessed
+from workflows.registry import Action, Start
+from workflows.starting import start_action, start_workflow, wake_worker
+from workflows.table import Table
 
 
 def run_action(
@@ -45,13 +30,7 @@ def run_action(
     watcher: Watcher | None = None,
 ) -> Run:
     """Run one step in this process, outside any workflow."""
-    given = settings.model_dump(mode="json", exclude_defaults=True)
-    step = StepDefinition.model_validate({"action": action.name, "with": given})
-    definition = Definition(name=action.label, steps=[step]).as_data()
-    run = Run.objects.create(
-        name=action.label, definition=definition, trigger=DIRECT, user=user, dry_run=dry_run
-    )
-    return see_through(run, watcher)
+    return see_through(start_action(action, settings, dry_run=dry_run, user=user), watcher)
 
 
 def see_through(run: Run, watcher: Watcher | None = None) -> Run:
@@ -70,12 +49,59 @@ def see_through(run: Run, watcher: Watcher | None = None) -> Run:
     return run
 
 
+def run_numbered(number: int, user: User | None) -> Run:
+    if run := Run.objects.visible_to(user).filter(pk=number).first():
+        return run
+    raise SparkError(f"There is no run {number}. `spark runs` lists them.")
+
+
+def _locked(run: Run) -> Run:
+    run.refresh_from_db(from_queryset=Run.objects.select_for_update(no_key=True))
+    return run
+
+
 @transaction.atomic
 def cancel(run: Run) -> None:
     """What it has committed stays. Its worker stops at its next write."""
-    ended = {"status": Status.CANCELLED, "finished_at": timezone.now()}
-    if Run.objects.filter(pk=run.pk, status__in=UNFINISHED).update(**ended):
-        run.steps.filter(status=Status.RUNNING).update(**ended)
+    if not _locked(run).finished:
+        end(run, Status.CANCELLED)
+
+
+@transaction.atomic
+def resume(run: Run) -> None:
+    """Go on from the step that failed, in the version that it started with."""
+    if not _locked(run).can_resume:
+        raise SparkError(f"Run {run.pk} has no failed or cancelled step to go on from.")
+    run.status, run.error, run.finished_at = Status.QUEUED, "", None
+    run.round, run.stalls, run.woken_at = run.round + 1, 0, timezone.now()
+    run.save()
+    run.unprocessed.all().delete()
+    wake_worker(run)
+
+
+@transaction.atomic
+def run_again(run: Run, user: User | None = None) -> Run:
+    """A new run of today's version, on what this one's trigger handed over."""
+    if not (_locked(run).finished and run.workflow and run.trigger != POLL):
+        raise SparkError("Only a finished run of a workflow that still exists can be run again.")
+    handed = Table(run.steps.filter(path=TRIGGER_PATH).first())
+    start = Start(run.variables, handed.columns, list(handed))
+    again = start_workflow(run.workflow, start=start, dry_run=run.dry_run, zone=run.zone, user=user)
+    again.vaults.add(*run.vaults.all())
+    again.chain = run.chain
+    again.save(update_fields=["chain"])
+    for row in start.rows:  # The new run answers for them now.
+        run.unprocessed.filter(record=row.record, files=row.files).delete()
+    return again
+
+
+def unprocessed_for(user: User | None) -> QuerySet[Unprocessed]:
+    return Unprocessed.objects.filter(run__in=Run.objects.visible_to(user)).select_related("run")
+
+
+def steps_of(run: Run) -> list[StepRun]:
+    """Without the tables that only carry a trigger's or a loop's rows."""
+    return [step for step in run.steps.all() if step.path.rpartition(".")[2] != TRIGGER_PATH]
 
 
 def describe(run: Run) -> dict[str, Any]:
@@ -83,13 +109,15 @@ def describe(run: Run) -> dict[str, Any]:
         "id": run.pk,
         "workflow": run.name,
         "status": run.status,
+        "partial": run.partial,
         "error": run.error,
         "trigger": run.trigger,
+        "variables": run.variables,
         "dry_run": run.dry_run,
         "created": run.created_at,
         "started": run.started_at,
         "finished": run.finished_at,
-        "steps": [_describe_step(step) for step in run.steps.all()],
+        "steps": [_describe_step(step) for step in steps_of(run)],
     }
 
 
@@ -97,9 +125,15 @@ def _describe_step(step: StepRun) -> dict[str, Any]:
     return {
         "path": step.path,
         "action": step.action,
+        "name": step.name,
         "status": step.status,
         "error": step.error,
-        "rows": step.row_count,
+        "ignored": step.ignored,
+        "started": step.started_at,
+        "finished": step.finished_at,
+        "done": step.done,
+        "total": step.total,
+        "rows": len(Table(step)),
         "result": step.result,
         "log": [line.message for line in step.log.all()],
     }

@@ -23,31 +23,41 @@ class Row:
 class Table:
     """What one step hands to the next. It lives in the database, and is read a chunk at a time."""
 
-    def __init__(self, step: StepRun) -> None:
-        self._step = step
+    def __init__(self, step: StepRun | None = None) -> None:
+        self.source = (step.passes_on or step) if step else StepRun()
 
     @property
     def columns(self) -> list[Column]:
-        return self._step.columns
+        return self.source.columns
+
+    @property
+    def names(self) -> list[str]:
+        return [column["name"] for column in self.columns]
 
     def __len__(self) -> int:
-        return self._step.row_count
+        return self.source.row_count
 
     def __iter__(self) -> Iterator[Row]:
         start = 0
         while start < len(self):
-            rows = self._step.chunks.get(start=start).rows
+            rows = self.source.chunks.get(start=start).rows
             yield from (Row(*row) for row in rows)
             start += len(rows)
 
     def declare(self, columns: list[Column]) -> None:
-        self._step.columns = columns
-        self._step.save(update_fields=["columns"])
+        self.source.columns = columns
+        self.source.save(update_fields=["columns"])
 
     def append(self, rows: Iterable[Row]) -> None:
         """Call it in the step's transaction, so that rows commit with the work they tell of."""
         for batch in batched(rows, CHUNK_ROWS):
             stored = [[row.values, row.files, row.record] for row in batch]
-            TableChunk.objects.create(step=self._step, start=len(self), rows=stored)
-            self._step.row_count += len(batch)
-            self._step.save(update_fields=["row_count"])
+            TableChunk.objects.create(step=self.source, start=len(self), rows=stored)
+            self.source.row_count += len(batch)
+            self.source.save(update_fields=["row_count"])
+
+    def clear(self) -> None:
+        if len(self):
+            self.source.chunks.all().delete()
+            self.source.row_count = 0
+            self.source.save(update_fields=["row_count"])

@@ -1,14 +1,19 @@
 from celery import shared_task
 
-from workflows.engine import runner
-from workflows.triggers import schedule
+from workflows.engine import clock, dispatch, pruning, runner
 
 
 @shared_task(name="workflows.execute")
 def execute(run_id: int) -> None:
-    runner.execute(run_id)
+    runner.execute_on_worker(run_id)
 
 
-@shared_task(name="workflows.start_due")
-def start_due() -> None:
-    schedule.start_due()
+@shared_task(name="workflows.tick")
+def tick() -> None:
+    clock.start_due()
+    dispatch.dispatch()
+
+
+@shared_task(name="workflows.prune")
+def prune() -> None:
+    pruning.prune()

@@ -43,6 +43,7 @@ IMPORT_EMAILS = Action(
     description="Saves mail from files on this machine.",
     settings=ImportSettings,
     perform=_import,
+    brings_in=True,
     # It reads any path, which is for whoever has a shell here and not for every editor.
     in_workflows=False,
 )

@@ -2,7 +2,7 @@ from core.models import User
 from ingestion.mailboxes import mailbox_named
 from ingestion.saving.job import Caps
 from ingestion.saving.save import Origin, save
-from ingestion.saving.settings import SaveAllEmailsSettings, SaveEmailsSettings, Selection
+from ingestion.saving.settings import Place, SaveAllEmailsSettings, SaveEmailsSettings, Selection
 from ingestion.sources.base import SOURCES
 from workflows.engine.step import Step
 from workflows.models import Queue
@@ -11,20 +11,20 @@ from workflows.registry import Action
 EXAMINED_A_RUN = 1000
 
 
-def _origin(settings: Selection, user: User | None, for_workflow: bool = True) -> Origin:
+def origin_of(settings: Place, user: User | None, for_workflow: bool = True) -> Origin:
     mailbox = mailbox_named(settings.mailbox, user, for_workflow=for_workflow)
     return Origin(mailbox, SOURCES[mailbox.kind], settings.folder, settings.include_subfolders)
 
 
-def _origin_for(settings: Selection, step: Step) -> Origin:
-    origin = _origin(settings, step.run.user, for_workflow=step.run.of_workflow)
+def _origin_for(settings: Place, step: Step) -> Origin:
+    origin = origin_of(settings, step.run.user, for_workflow=step.run.of_workflow)
     if origin.mailbox.connection is None and not origin.mailbox.on:
         step.warn("The Mailbox is off, so it holds only what came before that.")
     return origin
 
 
 def _check(settings: Selection, user: User | None) -> None:
-    _origin(settings, user).target(settings)
+    origin_of(settings, user).target(settings)
 
 
 def _save_emails(settings: SaveEmailsSettings, step: Step) -> None:
@@ -44,6 +44,7 @@ SAVE_EMAILS = Action(
     description="Saves a mailbox's emails as records and their attachments as files, once each.",
     settings=SaveEmailsSettings,
     perform=_save_emails,
+    brings_in=True,
     check=_check,
 )
 SAVE_ALL_EMAILS = Action(
@@ -53,6 +54,7 @@ SAVE_ALL_EMAILS = Action(
     description="Save Emails without its caps, for a mailbox's history.",
     settings=SaveAllEmailsSettings,
     perform=_save_all_emails,
+    brings_in=True,
     check=_check,
     queue=Queue.BACKFILLS,
 )

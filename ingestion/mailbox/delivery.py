@@ -10,6 +10,7 @@ from files import blobs
 from files.mime import split_message
 from ingestion.mailbox.address import workspace_mailbox
 from ingestion.models import Delivery
+from workflows.engine.clock import make_due
 
 MAX_BYTES = 50 * 1024 * 1024
 # A relay adds headers of its own at each try, so only the author's are compared.
@@ -31,6 +32,7 @@ def deliver(raw: bytes, mail_from: str, recipient: str) -> Delivery:
     details = {"blob": blob, "mail_from": _text(mail_from), "recipient": _text(recipient)}
     with transaction.atomic():
         blobs.register([blob])
+        make_due(mailbox.name)
         return mailbox.deliveries.get_or_create(digest=digest, defaults=details)[0]
 
 

@@ -1,4 +1,5 @@
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any
 
 from files.models import Label
@@ -30,6 +31,8 @@ class Job:
     blocked: frozenset[str]
     caps: Caps | None
     quiet: bool
+    # The Email Received workflow that each matching email is to start, if this is its poll.
+    watcher: int | None = None
 
     def ledger_settings(self) -> dict[str, Any]:
         """Change any of these, and every message deserves another look."""
@@ -38,7 +41,7 @@ class Job:
             "save_attachments": self.keeping.save_attachments,
             "labels": sorted(label.pk for label in self.labels),
             "blocked": sorted(self.blocked),
-        }
+        } | ({"watcher": self.watcher} if self.watcher else {})
 
 
 @dataclass
@@ -51,4 +54,7 @@ class Tally:
     waiting: int = 0
     stopped_by: str = ""
     timed_out: bool = False
+    # How many emails got a lasting verdict, and when the newest that a cap left behind arrived.
+    settled: int = 0
+    newest_left: datetime | None = None
     failures: list[dict[str, Any]] = field(default_factory=list)

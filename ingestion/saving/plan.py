@@ -60,14 +60,23 @@ class Plan:
         return [planned.part for planned in self.parts if not planned.reason]
 
     def output_row(self, record: int | None = None, files: list[int] | None = None) -> Row:
-        values = {
-            "Subject": self.email.envelope.subject,
-            "From": self.email.envelope.sender,
-            "Received": self.received,
-            "Attachments": [part.name for part in self.wanted],
-            "Record ID": record,
-        }
-        return Row(values, files or [], record)
+        envelope, names = self.email.envelope, [part.name for part in self.wanted]
+        return email_row(
+            envelope.subject, envelope.sender, self.received, names, record, files or []
+        )
+
+
+def email_row(
+    subject: str,
+    sender: str,
+    received: datetime,
+    names: list[str],
+    record: int | None,
+    files: list[int],
+) -> Row:
+    headings = [column["name"] for column in OUTPUT_COLUMNS]
+    values = dict(zip(headings, [subject, sender, received, names, record], strict=True))
+    return Row(values, files, record)
 
 
 def plan_for(message: RawMessage, email: Email, job: Job) -> Plan:

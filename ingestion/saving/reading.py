@@ -5,6 +5,7 @@ import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import closing
+from datetime import datetime
 
 from core.deadline import Deadline
 from ingestion.models import Fate
@@ -33,6 +34,7 @@ class Reading:
         self._committer = Committer(job, self._ledgers, self._known)
         self._staged: Staged | None = None
         self._done = self._total = 0
+        self._oldest_seen: datetime | None = None
 
     @property
     def _room(self) -> float:
@@ -55,7 +57,11 @@ class Reading:
             self._commit_staged()
         self._job.step.progress(self._total, self._total)
         if len(allowed) < len(pending):
-            self._tally.stopped_by = MAX_EXAMINED
+            self._stop(MAX_EXAMINED, pending[len(allowed)])
+
+    def _stop(self, cap: str, newest_left: Ref) -> None:
+        self._tally.stopped_by = cap
+        self._tally.newest_left = newest_left.received or self._oldest_seen
 
     def _pending(self, folders: list[MailFolder]) -> list[Ref]:
         tally, pending = self._tally, []
@@ -78,7 +84,7 @@ class Reading:
         queue = deque(page.to_fetch)
         while queue and not self._tally.stopped_by:
             if not self._room and queue[0] in page.surely_new:
-                self._tally.stopped_by = MAX_EMAILS
+                self._stop(MAX_EMAILS, queue[0])
                 return
             refs = self._take(queue, page.surely_new)
             for batch in _in_batches(fetch(refs, self._source, self._ledgers)):
@@ -114,8 +120,9 @@ class Reading:
         new = self._new_among(plans)
         if len(new) <= self._room:
             return plans
-        self._tally.stopped_by = MAX_EMAILS
-        return plans[: plans.index(new[int(self._room)])]
+        first_left = new[int(self._room)]
+        self._stop(MAX_EMAILS, first_left.message.ref)
+        return plans[: plans.index(first_left)]
 
     def _new_among(self, plans: list[Plan]) -> list[Plan]:
         firsts: dict[tuple[str, str], Plan] = {}
@@ -156,6 +163,8 @@ class Reading:
         for verdict in result.verdicts:
             if verdict.fate == Fate.FAILED:
                 self._note_failure(verdict.ref, verdict.reason)
+            self._oldest_seen = verdict.ref.received or self._oldest_seen
+        tally.settled += fates.count(Fate.SAVED) + fates.count(Fate.LEFT_OUT)
         self._done += len(fates)
         self._job.step.progress(self._done, self._total)
 

@@ -17,6 +17,7 @@ from ingestion.saving.job import Job
 from ingestion.saving.plan import Plan
 
 EMAIL_SAVED = "email.saved"
+EMAIL_RECEIVED = "email.received"
 
 
 class BatchWriter:
@@ -48,9 +49,14 @@ class BatchWriter:
         File.objects.bulk_create(file for file, _, _ in self._new_files)
         Attachment.objects.bulk_create(self._new_rows)
         Attachment.objects.bulk_update(self._filled_rows, ["file", "reason"])
-        put_labels([pk for plan in self._wanted for pk in self.files_of(plan)], self._job.labels)
-        if not self._job.target.vault.is_personal:
-            raise_events(self._events(made))
+        job = self._job
+        put_labels(
+            [pk for plan in self._wanted for pk in self.files_of(plan)], job.labels, job.quiet
+        )
+        if made or self._new_files:
+            job.step.did_work()
+        if not job.target.vault.is_personal:
+            raise_events(self._events(made) + self._for_watcher({**known, **made}))
         return made
 
     def _archive(self, record: SavedEmail) -> None:
@@ -131,6 +137,7 @@ class BatchWriter:
                 key=str(record.pk),
                 payload={"vault": job.target.vault_id, **self._origin(plan, record)},
                 cause=cause,
+                quiet=job.quiet,
                 pending=not job.quiet,
             )
             for plan, record in made.items()
@@ -139,6 +146,19 @@ class BatchWriter:
         return emails + [
             file_received(file, self._origin(plan, record), cause, job.quiet)
             for file, plan, record in self._new_files
+        ]
+
+    def _for_watcher(self, records: Mapping[Plan, SavedEmail]) -> list[Event]:
+        """Also for an email that another workflow saved first. Oldest first, as they are run."""
+        job = self._job
+        return [
+            Event(
+                kind=EMAIL_RECEIVED,
+                key=fingerprint(job.watcher, record.key, record.digest),
+                payload={"workflow": job.watcher, "email": record.pk, "files": self.files_of(plan)},
+            )
+            for plan, record in sorted(records.items(), key=lambda item: item[0].received)
+            if job.watcher and not plan.message.waiting
         ]
 
     def _origin(self, plan: Plan, record: SavedEmail) -> dict[str, object]:

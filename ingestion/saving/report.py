@@ -39,10 +39,20 @@ def report(job: Job, tally: Tally) -> None:
         "creates_data_object": job.target.pk is None,
         "headline": headline,
         "more": bool(tally.stopped_by),
+        "behind": _behind(job, tally),
         **asdict(tally),
     }
     failures = f"{counted(tally.failed, 'email')} could not be saved." if tally.failed else ""
     step.report(result, failures=failures)
+
+
+def _behind(job: Job, tally: Tally) -> bool:
+    """Whether a cap left mail that came since activation, and another run would get further."""
+    workflow = job.step.run.workflow
+    if not (workflow and workflow.activated_at and tally.newest_left):
+        return False
+    is_news = tally.newest_left >= workflow.activated_at.replace(microsecond=0)
+    return is_news and tally.settled > 0 and job.keeping.skip_already_saved
 
 
 def _headline(job: Job, tally: Tally) -> str:

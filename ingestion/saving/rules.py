@@ -18,20 +18,25 @@ BY_CONTENT = set(MailFilter.model_fields) - BY_HEADERS - JUDGED_AFRESH
 class Rules:
     """Filters that must all hold, such as a connection's and a step's, as of this moment."""
 
-    def __init__(self, *filters: MailFilter) -> None:
+    def __init__(self, *filters: MailFilter, since: datetime | None = None) -> None:
         self._filters = filters
-        self.window = max(self._starts()), min(self._ends())
+        # Providers give arrival in whole seconds.
+        since = since.replace(microsecond=0) if since else ALL_TIME[0]
+        self.window = max([since, *self._starts()]), min(self._ends())
         self.has_window = self.window != ALL_TIME
         self.only_unread = any(each.only_unread for each in filters)
         self.reads_headers = any(getattr(each, name) for each in filters for name in BY_HEADERS)
         self.reads_content = any(getattr(each, name) for each in filters for name in BY_CONTENT)
 
     @classmethod
-    def of(cls, step: MailFilter, connection: Connection | None) -> Self:
-        return cls(MailFilter.model_validate(connection.filters if connection else {}), step)
+    def of(
+        cls, step: MailFilter, connection: Connection | None, since: datetime | None = None
+    ) -> Self:
+        return cls(
+            MailFilter.model_validate(connection.filters if connection else {}), step, since=since
+        )
 
     def _starts(self) -> Iterable[datetime]:
-        yield ALL_TIME[0]
         for each in self._filters:
             if each.received_from:
                 yield datetime.combine(each.received_from, time.min, UTC)

@@ -1,6 +1,5 @@
 """Save Emails as a whole: look up the names in its settings, read, and report."""
 
-import math
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -24,6 +23,7 @@ from tables.models import DataObject
 from tables.objects import data_object_for, stored
 from vaults.connectors.base import Use
 from workflows.engine.step import Step
+from workflows.models import Workflow
 
 DRY_RUN_SECONDS = 60
 TRACE_LINES = 2000
@@ -53,6 +53,7 @@ def save(
     *,
     caps: Caps | None = None,
     quiet: bool = False,
+    watching: Workflow | None = None,
 ) -> None:
     step.uses(origin.mailbox.vault)
     labels, unknown = find_labels(keeping.labels)
@@ -64,12 +65,15 @@ def save(
         connector=origin.kind.connector,
         account=origin.kind.account(origin.mailbox),
         target=origin.target(keeping),
-        filter=Rules.of(mail_filter, origin.mailbox.connection),
+        filter=Rules.of(
+            mail_filter, origin.mailbox.connection, watching.activated_at if watching else None
+        ),
         keeping=keeping,
         labels=labels,
         blocked=blocked_extensions(),
         caps=caps,
         quiet=quiet,
+        watcher=watching.pk if watching else None,
     )
     with step.transaction():
         step.output.declare(OUTPUT_COLUMNS)
@@ -79,7 +83,7 @@ def save(
 def _read(job: Job, origin: Origin) -> Tally:
     step = job.step
     tally = Tally(saved=len(step.output))
-    deadline = Deadline(DRY_RUN_SECONDS if step.dry_run else math.inf)
+    deadline = step.deadline.at_most(DRY_RUN_SECONDS) if step.dry_run else step.deadline
     try:
         with (
             _traced(job, deadline) as use,
@@ -91,6 +95,8 @@ def _read(job: Job, origin: Origin) -> Tally:
                     job = replace(job, target=stored(job.target))
             Reading(job, source, deadline, tally).read(folders)
     except OutOfTime:
+        if deadline is step.deadline:
+            raise
         tally.timed_out = True
     return tally
 

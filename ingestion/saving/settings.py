@@ -4,7 +4,7 @@ from core.schema import Schema, Several
 from ingestion.saving.filters import MailFilter
 
 
-class _Place(Schema):
+class Place(Schema):
     mailbox: str = Field(
         min_length=1,
         title="Mailbox",
@@ -33,7 +33,7 @@ class Keeping(Schema):
     labels: Several = Field([], title="Labels", description="Put on each saved file.")
 
 
-class Selection(Keeping, MailFilter, _Place):
+class Selection(Keeping, MailFilter, Place):
     """What Save Emails and Save All Emails share."""
 
 

@@ -4,7 +4,8 @@ from pathlib import Path
 import click
 
 from core.errors import InvalidInput
-from files.labels import create_label
+from files import uploads
+from files.labels import create_label, labels_named
 from files.models import Label
 from spark.cli.base import HomeCommand, json_option
 from spark.cli.options import acting_user, as_option
@@ -12,6 +13,7 @@ from spark.cli.output import print_json, say
 from tables.export import export
 from tables.objects import data_object_named
 from tables.writer import WRITERS
+from vaults.vaults import shared_vault_named
 
 
 @click.command("export", cls=HomeCommand)
@@ -49,4 +51,17 @@ def labels(names: tuple[str, ...], as_json: bool) -> None:
         say("\n".join(known) or "There are no labels yet.")
 
 
-COMMANDS = [export_records, labels]
+@click.command("upload", cls=HomeCommand)
+@click.argument("path", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.option("--label", "names", multiple=True, help="Put on the file.")
+@click.option("--vault", default="", help="A shared vault. The first one by default.")
+def upload_file(path: Path, names: tuple[str, ...], vault: str) -> None:
+    """Add a file to Files, which can set off File Received. Prints its id."""
+    uploads.check_size(path.stat().st_size)
+    file = uploads.upload(
+        path.name, path.read_bytes(), shared_vault_named(vault), labels_named(names)
+    )
+    say(file.pk)
+
+
+COMMANDS = [export_records, labels, upload_file]

@@ -11,6 +11,7 @@ from core.schema import Schema
 from ingestion.actions.import_emails import IMPORT_EMAILS
 from ingestion.actions.save_emails import SAVE_ALL_EMAILS, SAVE_EMAILS
 from ingestion.mailbox import address
+from ingestion.mailbox.first_workflow import create_workflow
 from ingestion.saving.report import summary_of
 from ingestion.saving.settings import Keeping, SaveEmailsSettings
 from spark.cli.base import HomeCommand, json_option
@@ -28,11 +29,15 @@ trigger_option = click.option("--trigger", is_flag=True, help="Let a backfill st
 
 
 @click.command(cls=HomeCommand)
-@click.argument("change", type=click.Choice(["on", "off", "rotate"]), required=False)
+@click.argument(
+    "change", type=click.Choice(["on", "off", "rotate", "create-workflow"]), required=False
+)
 @json_option
 def mailbox(change: str | None, as_json: bool) -> None:
     """Show the workspace's Mailbox, turn it on or off, or give it a new address."""
-    if change:
+    if change == "create-workflow":
+        note(f"The workflow {create_workflow(None).name!r} saves the Mailbox's mail.")
+    elif change:
         {"on": address.turn_on, "off": address.turn_off, "rotate": address.rotate}[change]()
     own = address.workspace_mailbox()
     if as_json:

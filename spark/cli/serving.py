@@ -17,6 +17,7 @@ from spark.cli.output import note
 from spark.serving import roles
 from spark.serving.ports import bind
 from spark.serving.supervisor import follow_supervisor, supervise
+from workflows.engine import runner
 
 PORT = click.IntRange(1, 65535)
 LOOPBACK = "127.0.0.1"
@@ -124,4 +125,11 @@ def beat() -> None:
     roles.beat()
 
 
-COMMANDS = [serve, demo, web, smtp, worker, beat]
+@click.command(cls=HomeCommand, hidden=True)
+@click.argument("run", type=int)
+def execute(run: int) -> None:
+    """Do one queued run. A worker uses this for a run that may have killed it before."""
+    runner.execute(run)
+
+
+COMMANDS = [serve, demo, web, smtp, worker, beat, execute]

@@ -1,15 +1,17 @@
-import sys
 from typing import IO
 
 import click
 from django.db import transaction
 
-from spark.cli.base import HomeCommand, HomeGroup, json_option
+from core.errors import InvalidInput, SparkError
+from spark.cli.base import HomeGroup, json_option
 from spark.cli.output import note, print_json, print_table, say
+from spark.cli.runs import wait_and_print
 from workflows import editing, workflow_files
-from workflows.engine.sweeper import sweep
-from workflows.models import Run, Status, Workflow
-from workflows.runs import describe, see_through, start_workflow
+from workflows.models import Workflow
+from workflows.starting import start_by_hand
+from workflows.triggers import webhook
+from workflows.validation import problems_of
 
 
 @click.group(cls=HomeGroup)
@@ -26,6 +28,8 @@ def apply(file: IO[bytes]) -> None:
         saved = [editing.save_workflow(definition) for definition in definitions]
     for each in saved:
         say(f"{each.name}: version {each.version.number}, {each.state}")
+        for problem in problems_of(editing.definition_of(each), None):
+            note(f"  Before it can run: {problem}")
 
 
 @workflow.command()
@@ -40,8 +44,9 @@ def export(name: str) -> None:
 @click.argument("name")
 def activate(name: str) -> None:
     """Check a workflow's steps, and let its trigger start it."""
-    editing.activate(editing.workflow_named(name))
-    say(f"{name} is active.")
+    found = editing.workflow_named(name)
+    editing.activate(found)
+    say(f"{name} is active. {editing.what_it_lacks(editing.definition_of(found))}".strip())
 
 
 @workflow.command()
@@ -65,37 +70,28 @@ def list_workflows(as_json: bool) -> None:
 
 @workflow.command()
 @click.argument("name")
+@click.option("--set", "settings", multiple=True, metavar="KEY=VALUE", help="Give a variable.")
 @click.option("--dry-run", is_flag=True, help="Only say what each step would do.")
 @json_option
-def run(name: str, dry_run: bool, as_json: bool) -> None:
+def run(name: str, settings: tuple[str, ...], dry_run: bool, as_json: bool) -> None:
     """Run a workflow and wait for it, with or without a server."""
-    ended = describe(see_through(start_workflow(editing.workflow_named(name), dry_run=dry_run)))
-    if as_json:
-        print_json(ended)
-    else:
-        for step in ended["steps"]:
-            say("\n  ".join([f"{step['path']}. {step['action']}: {step['status']}", *step["log"]]))
-        say(f"Run {ended['id']} of {name} {ended['status']}.")
-    if ended["status"] != Status.SUCCEEDED:
-        note(f"Error: {ended['error'] or 'The run was cancelled.'}")
-        sys.exit(1)
+    if not all("=" in each for each in settings):
+        raise InvalidInput("Write a variable as --set KEY=VALUE.")
+    given = dict(each.split("=", 1) for each in settings)
+    wait_and_print(start_by_hand(editing.workflow_named(name), given, dry_run=dry_run), as_json)
 
 
-@click.command(cls=HomeCommand)
-@click.option("--limit", type=click.IntRange(1, 100_000), default=500, help="How many to show.")
-@json_option
-def runs(limit: int, as_json: bool) -> None:
-    """List recent runs, newest first."""
-    sweep()
-    recent = Run.objects.visible_to(None).order_by("-pk")
-    if as_json:
-        print_json([describe(each) for each in recent.prefetch_related("steps__log")[:limit]])
-        return
-    rows = [
-        (each.pk, f"{each.created_at:%Y-%m-%d %H:%M:%S}", each.name, each.status, each.error)
-        for each in recent[:limit]
-    ]
-    print_table(["Run", "Created (UTC)", "Workflow", "Status", "Error"], rows)
+@workflow.command("webhook")
+@click.argument("name")
+@click.option("--rotate", is_flag=True, help="Make a new address. The old one stops working.")
+def webhook_address(name: str, rotate: bool) -> None:
+    """Print the secret address of a workflow's Webhook trigger."""
+    found = editing.workflow_named(name)
+    if editing.definition_of(found).trigger_type != webhook.WEBHOOK.name:
+        raise SparkError(f"The trigger of {name} is not a webhook.")
+    if rotate:
+        webhook.rotate_address(found)
+    say(webhook.address_of(found))
 
 
-COMMANDS = [workflow, runs]
+COMMANDS = [workflow]

@@ -10,7 +10,8 @@ from django.conf import settings
 
 from core import heartbeats
 from core.background import Repeating
-from spark.celery import CLOCK_QUEUE, app
+from core.wake import CLOCK_QUEUE
+from spark.celery import app
 from workflows.engine.sweeper import sweep
 from workflows.models import Queue
 
@@ -47,7 +48,7 @@ def worker(queues: Sequence[str], concurrency: int) -> None:
 
     def ready(**_: object) -> None:
         heartbeats.keep_beating(*(f"worker:{queue}" for queue in queues))
-        Repeating(sweep, min(5, settings.LEASE_SECONDS / 3)).start()
+        Repeating(sweep, min(1, settings.LEASE_SECONDS / 3)).start()
 
     _keep_own_logging()
     # It warns of pickled messages under root, and this worker takes only JSON.

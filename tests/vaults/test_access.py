@@ -10,7 +10,8 @@ from vaults.models import Connection
 from vaults.vaults import personal_vault, save_shared_vault
 from workflows import editing
 from workflows.models import Run
-from workflows.runs import see_through, start_workflow
+from workflows.runs import see_through
+from workflows.starting import start_workflow
 from workflows.workflow_files import read_workflows
 
 

@@ -5,13 +5,13 @@ from django.utils import timezone
 
 from tests.support.saving import records
 from workflows import editing
+from workflows.engine.clock import start_due
 from workflows.engine.leases import Lease, LeaseLost
 from workflows.engine.runner import execute
 from workflows.engine.sweeper import sweep
 from workflows.models import Run, Schedule
-from workflows.runs import start_workflow
+from workflows.starting import start_workflow
 from workflows.table import Table
-from workflows.triggers.schedule import start_due
 from workflows.workflow_files import read_workflows
 
 

@@ -69,5 +69,77 @@ def test_a_mistake_is_named(old, new, message):
 def test_activation_needs_the_mailbox():
     (workflow,) = apply(DAILY)
 
-    with pytest.raises(SparkError, match="step 1: There is no mailbox named 'ops'"):
+    with pytest.raises(SparkError, match="step 1: mailbox: There is no mailbox named 'ops'"):
         editing.activate(workflow)
+
+
+EVERYTHING = """\
+name: All of it
+description: Uses every part of the format.
+trigger:
+  type: schedule
+  schedules:
+  - cron: 0 7 * * MON-FRI
+    time_zone: Europe/London
+  - every: 2h
+variables:
+- name: day
+  type: date
+  default: previous business day
+steps:
+- action: save_emails
+  name: Mail
+  retries: 2
+  time_limit: 5m
+  with:
+    mailbox: workspace
+    received_from: '{{day}}'
+    max_emails: 5
+  on_failure:
+  - action: log
+    with:
+      message: '{{$error}}'
+- action: if
+  input: Mail
+  with:
+    value: '{{$rows}}'
+    operator: greater_than
+    compare_to: '0'
+  then:
+  - action: for_each
+    steps:
+    - action: log
+      with:
+        message: '{{Subject}}'
+"""
+
+
+def test_every_part_of_a_workflow_round_trips():
+    (workflow,) = apply(EVERYTHING)
+
+    assert write_workflow(editing.definition_of(workflow)) == EVERYTHING
+
+
+def test_a_draft_may_be_incomplete_and_activation_says_all_that_is_missing():
+    (workflow,) = apply(
+        "name: A\nsteps:\n- action: save_emails\n"
+        "- {action: log, input: B, with: {message: '{{$x}}'}}"
+    )
+
+    with pytest.raises(SparkError) as refusal:
+        editing.activate(workflow)
+
+    assert str(refusal.value) == (
+        "A, step 1: mailbox: This is required. step 2: input: No earlier step has that name. "
+        "Names: trigger. step 2: message: There is no variable or tag '$x'."
+    )
+
+
+def test_an_active_workflow_cannot_be_saved_broken():
+    (workflow,) = apply("name: A\nsteps: [{action: log, with: {message: hi}}]")
+    editing.activate(workflow)
+
+    with pytest.raises(SparkError, match="message: This is required"):
+        apply("name: A\nsteps: [{action: log}]")
+
+    assert workflow.version.number == 1

@@ -31,7 +31,9 @@ class Lease:
     @classmethod
     @transaction.atomic
     def claim(cls, run_id: int) -> Self | None:
-        claimed = Run.objects.filter(pk=run_id, status=Status.QUEUED).update(
+        ready = Run.objects.filter(pk=run_id, status=Status.QUEUED)
+        claimed = ready.exclude(retry_at__gt=timezone.now()).update(
+            retry_at=None,
             status=Status.RUNNING,
             attempt=F("attempt") + 1,
             lease_until=_expiry(),
@@ -53,5 +55,5 @@ class Lease:
                 raise LeaseLost
             yield
 
-    def finish(self, status: Status, error: str = "") -> None:
-        self._held.update(status=status, error=error, lease_until=None, finished_at=timezone.now())
+    def release_until(self, when: datetime) -> None:
+        self._held.update(status=Status.QUEUED, retry_at=when, lease_until=None)

@@ -1,18 +1,31 @@
-import logging
+import subprocess
 from contextlib import suppress
 
-from django.db import OperationalError
-from django.utils import timezone
-from pydantic import ValidationError
+from django.conf import settings
 
-from core.errors import SparkError, invalid
-from workflows.definition import Definition, StepDefinition
+from core.errors import SparkError
+from workflows.definition import Definition
+from workflows.engine import sweeper
+from workflows.engine.ending import end
+from workflows.engine.flow import Flow, RetryLater
 from workflows.engine.leases import Lease, LeaseLost
-from workflows.engine.step import Step, Watcher
-from workflows.models import Status, StepRun
-from workflows.registry import ACTIONS
+from workflows.engine.step import Ending, Scope, Watcher
+from workflows.models import TRIGGER_PATH, Run, Status
+from workflows.starting import days_for
+from workflows.table import Table
+from workflows.validation import TRIGGER
+from workflows.variables import values_for
 
-logger = logging.getLogger(__name__)
+
+def execute_on_worker(run_id: int) -> None:
+    """A worker's threads die together, so a run that may be the cause gets a process to itself."""
+    suspect = Run.objects.filter(pk=run_id, status=Status.QUEUED, stalls__gte=sweeper.SUSPECT_AFTER)
+    if not (run := suspect.first()):
+        execute(run_id)
+    elif subprocess.run(
+        [*settings.EXECUTE_COMMAND, str(run_id)], stdin=subprocess.DEVNULL
+    ).returncode:
+        sweeper.died_alone(run_id, attempt=run.attempt + 1)
 
 
 def execute(run_id: int, watcher: Watcher | None = None) -> None:
@@ -20,40 +33,33 @@ def execute(run_id: int, watcher: Watcher | None = None) -> None:
     lease = Lease.claim(run_id)
     if lease is None:
         return
-    with suppress(LeaseLost), lease.kept_alive():
-        errors = []
-        for number, step in enumerate(Definition.model_validate(lease.run.definition).steps, 1):
-            record = _run_step(lease, step, str(number), watcher)
-            if record.error:
-                errors.append(record.error)
-            if record.status == Status.FAILED:
-                break
-        lease.finish(Status.FAILED if errors else Status.SUCCEEDED, " ".join(errors))
+    with suppress(LeaseLost, RetryLater), lease.kept_alive():
+        flow = Flow(lease, watcher)
+        stopped_by = _walk(flow).error
+        error = stopped_by or " ".join(flow.item_failures)
+        with lease.transaction():
+            status = Status.FAILED if error else Status.SUCCEEDED
+            end(lease.run, status, error, partial=bool(error and not stopped_by))
 
 
-def _run_step(lease: Lease, step: StepDefinition, path: str, watcher: Watcher | None) -> StepRun:
-    with lease.transaction():
-        record, _ = lease.run.steps.get_or_create(path=path, defaults={"action": step.action})
-    if record.status != Status.RUNNING:
-        return record
+def _walk(flow: Flow) -> Ending:
+    run = flow.run
+    definition = Definition.model_validate(run.definition)
+    table = Table(run.steps.filter(path=TRIGGER_PATH).first())
     try:
-        action = ACTIONS[step.action]
-        action.perform(action.settings.model_validate(step.settings), Step(lease, record, watcher))
-        record.status = Status.SUCCEEDED
-    except OperationalError:
-        raise  # The database is down or full. The lease runs out, and the run is tried again.
-    except Exception as error:
-        record.status, record.error = Status.FAILED, _explained(error, lease.run.pk)
-    record.finished_at = timezone.now()
-    with lease.transaction():
-        record.save(update_fields=["status", "error", "finished_at"])
-    return record
+        _fill_in_defaults(flow, definition)
+    except SparkError as error:
+        return Ending(table, str(error))
+    own = (run.workflow_id,) if run.workflow_id else ()
+    scope = Scope(run.name, run.variables, own, named={TRIGGER: table})
+    return flow.run_steps(definition.steps, "", table, scope)
 
 
-def _explained(error: Exception, run_id: int) -> str:
-    if isinstance(error, ValidationError):
-        return str(invalid(error))
-    if isinstance(error, SparkError):
-        return str(error)
-    logger.exception("Run %s met an unexpected error.", run_id)
-    return f"SPARK met an unexpected error ({type(error).__name__}). Its log has the details."
+def _fill_in_defaults(flow: Flow, definition: Definition) -> None:
+    """Once, so that a run resumed tomorrow keeps its today."""
+    run = flow.run
+    unset = [each for each in definition.variables if each.name not in run.variables]
+    if unset and run.workflow:
+        run.variables |= values_for(unset, {}, days_for(run.workflow, run.zone), run.user)
+        with flow.lease.transaction():
+            run.save(update_fields=["variables"])

@@ -1,24 +1,59 @@
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
+from core.deadline import Deadline
 from vaults.models import Vault
-from workflows.engine.leases import Lease
-from workflows.models import StepRun
-from workflows.table import Table
+from workflows.definition import StepDefinition
+from workflows.models import Run, StepRun
+from workflows.table import Row, Table
+from workflows.tags import Tags
+
+if TYPE_CHECKING:
+    from workflows.engine.flow import Flow
 
 Watcher = Callable[[int, int], None]
 
 
-class Step:
-    """What an action is given: its run, and the only ways to write to it."""
+@dataclass
+class Scope:
+    """What the steps of one list can see."""
 
-    def __init__(self, lease: Lease, record: StepRun, watcher: Watcher | None = None) -> None:
-        self.run = lease.run
-        self.record = record
-        self.output = Table(record)
-        self._lease = lease
-        self._watcher = watcher
+    flow_name: str
+    variables: Mapping[str, Any]
+    # The workflows whose steps these are, outermost first.
+    workflows: tuple[int, ...]
+    deadline: Deadline = field(default_factory=Deadline)
+    named: dict[str, Table] = field(default_factory=dict)
+    errors: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Ending:
+    """How a list of steps ended: with its last table, or stopped by an error."""
+
+    table: Table
+    error: str = ""
+
+
+class Step:
+    """What an action is given: its input, its run, and the only ways to write to it."""
+
+    def __init__(
+        self, flow: "Flow", definition: StepDefinition, record: StepRun, table: Table, scope: Scope
+    ) -> None:
+        self.run = flow.run
+        self.definition, self.record, self.input, self.scope = definition, record, table, scope
+        self.deadline = scope.deadline
+        self.tags = Tags(
+            scope.variables, table, scope.flow_name, flow.now(), (scope.errors or [""])[-1]
+        )
+        self._flow = flow
+
+    @property
+    def output(self) -> Table:
+        return Table(self.record)
 
     @property
     def dry_run(self) -> bool:
@@ -26,27 +61,43 @@ class Step:
 
     @property
     def cause(self) -> dict[str, Any]:
-        """For the events that this step raises."""
-        return {
-            "run": self.run.pk,
-            "workflows": [self.run.workflow_id] if self.run.workflow else [],
-        }
+        """For the events that this step raises, so that they cannot start what led to them."""
+        return {"run": self.run.pk, "workflows": [*self.run.chain, *self.scope.workflows]}
+
+    def rows(self) -> Iterator[Row]:
+        """The input, within the time limit."""
+        for row in self.input:
+            self.deadline.check()
+            yield row
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """Every write of a step goes through here, so a replaced worker can write nothing."""
         rows_before = self.record.row_count
         try:
-            with self._lease.transaction():
+            with self._flow.lease.transaction():
                 yield
         except BaseException:
             self.record.row_count = rows_before
             raise
 
+    def did_work(self) -> None:
+        """Call it in the transaction that saves, loads or sends: the run is then never pruned."""
+        Run.objects.filter(pk=self.run.pk).update(did_work=True)
+
     def uses(self, vault: Vault) -> None:
         """Call it before showing anything from a vault: the run becomes as closed as it is."""
         with self.transaction():
             self.run.vaults.add(vault)
+
+    def pass_on(self, table: Table) -> None:
+        """Make another step's table this one's output. It is stored when the step ends."""
+        self.record.passes_on = table.source if table.source.pk else None
+
+    def run_steps(
+        self, steps: list[StepDefinition], place: str, table: Table, scope: Scope
+    ) -> Ending:
+        return self._flow.run_steps(steps, f"{self.record.path}.{place}.", table, scope)
 
     def log(self, message: str, level: str = "info") -> None:
         with self.transaction():
@@ -57,11 +108,14 @@ class Step:
 
     def progress(self, done: int, total: int) -> None:
         self._update(done=done, total=total)
-        if self._watcher:
-            self._watcher(done, total)
+        if self._flow.watcher:
+            self._flow.watcher(done, total)
 
     def report(self, result: dict[str, Any], *, failures: str = "") -> None:
-        """With `failures`, later steps still get what was done, but the run ends as failed."""
+        """With `failures`, later steps still get what was done, but the run ends as failed.
+
+        With a true `behind` in the result, a scheduled workflow runs again at once.
+        """
         self._update(result=result, error=failures)
 
     def _update(self, **fields: Any) -> None:

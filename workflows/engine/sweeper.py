@@ -1,27 +1,64 @@
+"""Makes up for workers that died and for messages that the broker lost."""
+
 from datetime import timedelta
 
 from django.conf import settings
-from django.db.models import Q
+from django.db import transaction
+from django.db.models import Count, Q, Sum
 from django.utils import timezone
 
-from workflows.engine.wake import wake_worker
-from workflows.models import Run, Status, StepRun
+from workflows.engine.ending import end
+from workflows.models import Run, Status
+from workflows.starting import wake_worker
 
-WAKES_A_SWEEP = 100
+RUNS_A_SWEEP = 100
+# Stalls with no progress between them. Its neighbours' fault may be the cause, until it is alone.
+SUSPECT_AFTER = 2
+DEATH_ALONE_COUNTS = 6
+GIVE_UP_AFTER = 12
 INTERRUPTED = "The command was stopped before it finished. Run it again to go on."
+KEEPS_DYING = (
+    "This run kept killing its worker without making progress, perhaps for lack of memory. "
+    "SPARK's log may say why. Resume it once that is mended."
+)
 
 
 def sweep() -> None:
-    """Requeue the runs that lost their worker, and call again for those that lost their message."""
     now = timezone.now()
     long_ago = now - timedelta(seconds=settings.LEASE_SECONDS)
     expired = Q(status=Status.RUNNING, lease_until__lt=now)
-    unanswered = Q(status=Status.QUEUED, woken_at__lt=long_ago)
-    stuck = Run.objects.filter(expired | unanswered)
-    for run in stuck.order_by("woken_at")[:WAKES_A_SWEEP]:
-        still_stuck = stuck.filter(pk=run.pk)
-        if run.queue:
-            if still_stuck.update(status=Status.QUEUED, woken_at=now):
-                wake_worker(run)
-        elif still_stuck.update(status=Status.FAILED, error=INTERRUPTED, finished_at=now):
-            StepRun.objects.filter(run=run, status=Status.RUNNING).update(status=Status.FAILED)
+    unanswered = Q(status=Status.QUEUED, retry_at=None, woken_at__lt=long_ago)
+    retry_due = Q(status=Status.QUEUED, retry_at__lte=now)
+    stuck = Run.objects.filter(expired | unanswered | retry_due).order_by("woken_at")
+    if not stuck.exists():
+        return
+    with transaction.atomic():
+        for run in stuck.select_for_update(skip_locked=True, no_key=True)[:RUNS_A_SWEEP]:
+            _requeue(run, stalls=int(run.status == Status.RUNNING))
+
+
+@transaction.atomic
+def died_alone(run_id: int, attempt: int) -> None:
+    lost = Run.objects.filter(pk=run_id, status=Status.RUNNING, attempt=attempt)
+    if run := lost.select_for_update(no_key=True).first():
+        _requeue(run, DEATH_ALONE_COUNTS)
+
+
+def _requeue(run: Run, stalls: int) -> None:
+    if stalls:
+        mark = _progress_of(run)
+        run.stalls = stalls + (run.stalls if mark == run.progress_mark else 0)
+        run.progress_mark = mark
+    if not run.queue:
+        end(run, Status.FAILED, INTERRUPTED)
+    elif run.stalls >= GIVE_UP_AFTER:
+        end(run, Status.FAILED, KEEPS_DYING)
+    else:
+        run.status, run.woken_at, run.retry_at = Status.QUEUED, timezone.now(), None
+        run.save(update_fields=["status", "woken_at", "retry_at", "stalls", "progress_mark"])
+        wake_worker(run)
+
+
+def _progress_of(run: Run) -> str:
+    totals = run.steps.aggregate(steps=Count("pk"), rows=Sum("row_count"), done=Sum("done"))
+    return "{steps} {rows} {done}".format(**totals)

@@ -1,36 +1,39 @@
-from django.db import transaction
-from django.utils import timezone
+from typing import Any
 
-from workflows.definition import Definition, ScheduleTrigger
-from workflows.models import UNFINISHED, Schedule, Workflow
-from workflows.runs import start_workflow
+from pydantic import Field, SerializerFunctionWrapHandler, model_serializer, model_validator
+
+from core.schema import Schema
+from workflows.registry import Trigger
 from workflows.timing import Timing
 
 
-def arm(workflow: Workflow, definition: Definition) -> None:
-    """Bring the schedule rows into line. One that did not change keeps its due time."""
-    trigger = definition.trigger
-    if not isinstance(trigger, ScheduleTrigger):
-        workflow.schedules.all().delete()
-        return
-    timing = trigger.model_dump(exclude={"type"})
-    workflow.schedules.exclude(timing=timing).delete()
-    workflow.schedules.get_or_create(
-        timing=timing, defaults={"due_at": trigger.next_after(timezone.now())}
-    )
+class ScheduleSettings(Schema):
+    schedules: list[Timing] = Field([], max_length=20, title="Schedules")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _one_written_flat(cls, given: Any) -> Any:
+        """`{type: schedule, cron: ...}` is short for a list of one."""
+        if not isinstance(given, dict) or not given.keys() & {"cron", "every", "time_zone"}:
+            return given
+        flat = {name: value for name, value in given.items() if name in Timing.model_fields}
+        rest = {name: value for name, value in given.items() if name not in flat}
+        if "schedules" in rest:
+            raise ValueError("Give each of `schedules` its own cron or every, and time_zone")
+        return rest | {"schedules": [flat]}
+
+    @model_serializer(mode="wrap")
+    def _one_shown_flat(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        data = dump(self)
+        return data["schedules"][0] if len(self.schedules) == 1 else data
 
 
-def start_due() -> None:
-    """Start one run for each schedule that is due, however long ago that was."""
-    now = timezone.now()
-    for schedule in Schedule.objects.filter(due_at__lte=now).select_related("workflow"):
-        workflow = schedule.workflow
-        busy = workflow.runs.filter(trigger="schedule", status__in=UNFINISHED)
-        if busy.exists():
-            continue  # It stays due, and starts when that run has ended.
-        following = Timing.model_validate(schedule.timing).next_after(now, schedule.due_at)
-        with transaction.atomic():
-            if Schedule.objects.filter(pk=schedule.pk, due_at=schedule.due_at).update(
-                due_at=following
-            ):
-                start_workflow(workflow, trigger="schedule")
+SCHEDULE = Trigger(
+    name="schedule",
+    label="Schedule",
+    description="By a cron expression or at an interval, in a time zone.",
+    settings=ScheduleSettings,
+    timings=lambda settings: settings.schedules,
+    lacks=lambda settings: "" if settings.schedules else "It needs a schedule before it will run.",
+)
+MANUAL = Trigger("manual", "Manual", "Only when someone runs it.", Schema)

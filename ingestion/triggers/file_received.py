@@ -1,0 +1,93 @@
+from typing import Any
+
+from pydantic import Field
+
+from core.models import Event, User
+from core.schema import Schema, Several
+from core.text import folded, has_extension, matches_wildcards
+from files.events import FILE_RECEIVED
+from files.labels import labels_named
+from files.models import File
+from files.uploads import file_named
+from ingestion.mailboxes import mailbox_named
+from ingestion.saving.filters import Addresses, is_from
+from workflows.models import Workflow
+from workflows.registry import Start, Trigger
+from workflows.table import Column, Row
+from workflows.variables import file_value
+
+FROM_THE_EMAIL = ("from", "from_address", "subject", "received", "mailbox")
+COLUMNS: list[Column] = [
+    {"name": "Name", "type": "text"},
+    {"name": "From", "type": "text"},
+    {"name": "Subject", "type": "text"},
+    {"name": "Received", "type": "datetime"},
+    {"name": "File ID", "type": "number"},
+]
+
+
+class FileReceivedSettings(Schema):
+    name: Several = Field([], title="Name", description="File names, with * and ? as wildcards.")
+    extension: Several = Field([], title="Extension", description="Such as csv or xlsx.")
+    label: Several = Field([], title="Label", description="It has one of these, or gets one later.")
+    mailbox: str = Field("", title="Mailbox", description="Only attachments from this one.")
+    sender: Addresses = Field([], alias="from", title="From", description="Addresses or domains.")
+    subject_contains: str = Field("", title="Subject contains", description="In any case.")
+
+    def matches(self, file: File, origin: dict[str, Any]) -> bool:
+        address = origin.get("from_address", "")
+        return (
+            (not self.name or any(matches_wildcards(file.name, each) for each in self.name))
+            and (not self.extension or has_extension(file.name, self.extension))
+            and (not self.mailbox or folded(self.mailbox) == folded(origin.get("mailbox", "")))
+            and (not self.sender or any(is_from(address, each) for each in self.sender))
+            and folded(self.subject_contains) in folded(origin.get("subject", ""))
+            and (not self.label or self._has_label(file))
+        )
+
+    def _has_label(self, file: File) -> bool:
+        return not {folded(each.name) for each in file.labels.all()}.isdisjoint(
+            map(folded, self.label)
+        )
+
+
+def _check(settings: FileReceivedSettings, user: User | None) -> None:
+    labels_named(settings.label)
+    if settings.mailbox:
+        mailbox_named(settings.mailbox, user, for_workflow=True)
+
+
+def _match(settings: FileReceivedSettings, event: Event, workflow: Workflow) -> Start | None:
+    if event.offered and not settings.label:
+        return None  # It is offered again because of a new label, which means nothing here.
+    # The latest copy, if its email was saved anew.
+    file = File.objects.filter(event_key=event.key).order_by("pk").last()
+    return _start(file, event.payload) if file and settings.matches(file, event.payload) else None
+
+
+def _by_hand(given: str, user: User | None) -> Start:
+    file = file_named(given, user)
+    event = Event.objects.filter(kind=FILE_RECEIVED, key=file.event_key).first()
+    return _start(file, event.payload if event else {})
+
+
+def _start(file: File, origin: dict[str, Any]) -> Start:
+    variables = {name: origin.get(name, "") for name in FROM_THE_EMAIL}
+    variables["received"] = variables["received"] or file.created_at.isoformat()
+    values = {name.title(): variables[name] for name in ("from", "subject", "received")}
+    row = Row({"Name": file.name, "File ID": file.pk, **values}, [file.pk], origin.get("email"))
+    return Start({"file": file_value(file), **variables}, COLUMNS, [row], file.vault_id)
+
+
+FILE_RECEIVED_TRIGGER = Trigger(
+    name="file_received",
+    label="File Received",
+    description="Once for each attachment or upload that matches.",
+    settings=FileReceivedSettings,
+    check=_check,
+    variables=("file", *FROM_THE_EMAIL),
+    event=FILE_RECEIVED,
+    match=_match,
+    subject="file",
+    by_hand=_by_hand,
+)

@@ -1,0 +1,110 @@
+import sys
+
+import click
+
+from spark.cli.base import HomeCommand, HomeGroup, json_option
+from spark.cli.output import note, print_json, print_table, say
+from workflows import runs
+from workflows.engine.sweeper import sweep
+from workflows.models import Run, Status
+
+number_argument = click.argument("number", type=click.IntRange(1, 2**62))
+
+
+def print_run(run: Run, as_json: bool) -> None:
+    described = runs.describe(run)
+    if as_json:
+        print_json(described)
+        return
+    for step in described["steps"]:
+        head = f"{step['path']}. {step['name'] or step['action']}: {step['status']}"
+        lines = [head + " (ignored)" * step["ignored"], *step["log"], step["error"]]
+        say("\n  ".join(filter(None, lines)))
+    say(f"Run {run.pk} of {run.name}: {run.status}.")
+
+
+def wait_and_print(run: Run, as_json: bool) -> None:
+    print_run(runs.see_through(run), as_json)
+    if run.status != Status.SUCCEEDED:
+        note(f"Error: {run.error or 'The run was cancelled.'}")
+        sys.exit(1)
+
+
+@click.command("runs", cls=HomeCommand)
+@click.option("--limit", type=click.IntRange(1, 100_000), default=500, help="How many to show.")
+@json_option
+def list_runs(limit: int, as_json: bool) -> None:
+    """List recent runs, newest first."""
+    sweep()
+    recent = Run.objects.visible_to(None).worth_listing().order_by("-pk")
+    if as_json:
+        print_json([runs.describe(each) for each in recent.prefetch_related("steps__log")[:limit]])
+        return
+    rows = [
+        (each.pk, f"{each.created_at:%Y-%m-%d %H:%M:%S}", each.name, each.status, each.error)
+        for each in recent[:limit]
+    ]
+    print_table(["Run", "Created (UTC)", "Workflow", "Status", "Error"], rows)
+
+
+@click.group("run", cls=HomeGroup)
+def one_run() -> None:
+    """Look at one run, or step in."""
+
+
+@one_run.command()
+@number_argument
+@json_option
+def show(number: int, as_json: bool) -> None:
+    """Print a run's steps and log."""
+    print_run(runs.run_numbered(number, None), as_json)
+
+
+@one_run.command()
+@number_argument
+def cancel(number: int) -> None:
+    """Stop a run. What it has saved stays."""
+    run = runs.run_numbered(number, None)
+    runs.cancel(run)
+    say(f"Run {number}: {run.status}.")
+
+
+@one_run.command()
+@number_argument
+@json_option
+def resume(number: int, as_json: bool) -> None:
+    """Go on from the step that failed, and wait."""
+    run = runs.run_numbered(number, None)
+    runs.resume(run)
+    wait_and_print(run, as_json)
+
+
+@one_run.command()
+@number_argument
+@json_option
+def again(number: int, as_json: bool) -> None:
+    """Run today's version on the same input, and wait."""
+    wait_and_print(runs.run_again(runs.run_numbered(number, None)), as_json)
+
+
+@one_run.command()
+@number_argument
+def dismiss(number: int) -> None:
+    """Take a run's emails and files off the unprocessed list."""
+    count, _ = runs.run_numbered(number, None).unprocessed.all().delete()
+    say(f"Dismissed: {count}.")
+
+
+@click.command(cls=HomeCommand)
+@json_option
+def unprocessed(as_json: bool) -> None:
+    """List the emails and files whose later steps failed."""
+    found = runs.unprocessed_for(None).order_by("pk")
+    if as_json:
+        print_json(list(found.values("run", "title", "record", "files")))
+    else:
+        rows = [(each.run_id, each.run.name, each.title, each.run.error) for each in found]
+        print_table(["Run", "Workflow", "Email or file", "Error"], rows)
+
+
+COMMANDS = [list_runs, one_run, unprocessed]

@@ -1,0 +1,47 @@
+import os
+import signal
+from collections import Counter
+
+from django.apps import AppConfig
+
+# In the test's own process: how often each `fail` step was called, and which have been mended.
+CALLS = Counter()
+MENDED = set()
+
+
+class PluginConfig(AppConfig):
+    name = "tests.support.plugin"
+
+    def ready(self):
+        from core.errors import PassingError, SparkError
+        from core.schema import Schema
+        from workflows.registry import Action, register_action
+        from workflows.table import Row
+
+        class Settings(Schema):
+            message: str = ""
+            passing: bool = False
+            seconds: float = 0
+            rows: list[dict[str, str]] = []
+
+        def rows(settings, step):
+            with step.transaction():
+                step.output.declare([{"name": name, "type": "text"} for name in settings.rows[0]])
+                step.output.append(map(Row, settings.rows))
+
+        def fail(settings, step):
+            CALLS[settings.message] += 1
+            if settings.message not in MENDED:
+                raise (PassingError if settings.passing else SparkError)(settings.message)
+            step.pass_on(step.input)
+
+        def nap(settings, step):
+            step.pass_on(step.input)
+            step.deadline.sleep(settings.seconds)
+
+        def crash(settings, step):
+            os.kill(os.getpid(), signal.SIGKILL)
+
+        for perform in (rows, fail, nap, crash):
+            name = perform.__name__
+            register_action(Action(name, name.title(), "Tests", "For tests.", Settings, perform))

@@ -1,0 +1,165 @@
+from datetime import timedelta
+
+import pytest
+from django.utils import timezone
+
+from core.errors import SparkError
+from tests.support.plugin.apps import CALLS
+from tests.support.workflows import apply, logged, run
+from workflows import runs
+from workflows.engine.pruning import prune
+from workflows.engine.runner import execute
+from workflows.models import Run, Unprocessed
+from workflows.starting import start_by_hand
+
+pytestmark = [pytest.mark.django_db, pytest.mark.usefixtures("mended")]
+
+HANDLED = """
+name: Handled
+steps:
+- action: fail
+  with: {message: The file is locked}
+  OPTIONS
+  on_success: [{action: log, with: {message: success}}]
+  on_failure: [{action: log, with: {message: failure}}]
+- {action: log, with: {message: next}}
+- {action: log, execute_if_error: true, with: {message: "error: {{$error}}"}}
+"""
+SEEN = "error: The file is locked"
+
+
+@pytest.mark.parametrize(
+    ("options", "status", "lines"),
+    [
+        ("", "failed", ["failure", SEEN]),
+        ("on_exception: ignore", "succeeded", ["failure", "next", SEEN]),
+        ("on_exception: ignore\n  mask: LOCKED", "succeeded", ["failure", "next", SEEN]),
+        ("on_exception: ignore\n  mask: timeout", "failed", ["failure", SEEN]),
+    ],
+)
+def test_what_runs_after_a_failure(options, status, lines):
+    assert (run(HANDLED.replace("OPTIONS", options)).status, logged()) == (status, lines)
+
+
+def test_what_runs_after_a_success(mended):
+    mended.add("The file is locked")
+
+    run(HANDLED.replace("OPTIONS", ""))
+
+    assert logged() == ["success", "next"]
+
+
+@pytest.mark.parametrize(("passing", "waits"), [(True, [60, 120]), (False, [])])
+def test_only_faults_that_may_pass_are_retried_with_back_off(passing, waits):
+    step = f"{{action: fail, retries: 2, retry_wait: 1m, with: {{message: x, passing: {passing}}}}}"
+    started, seen = start_by_hand(apply(f"{{name: A, steps: [{step}]}}"), {}), []
+
+    while True:
+        execute(started.pk)
+        execute(started.pk)  # Too early: it does nothing.
+        started.refresh_from_db()
+        if started.finished:
+            break
+        seen.append((started.retry_at - timezone.now()).total_seconds())
+        Run.objects.update(retry_at=timezone.now())
+
+    assert (started.status, CALLS["x"]) == ("failed", len(waits) + 1)
+    assert seen == pytest.approx(waits, abs=25)
+
+
+def test_a_time_limit_covers_the_steps_inside():
+    ended = run("""
+        name: Slow
+        steps:
+        - {action: if, time_limit: 1s, with: {value: a, compare_to: a},
+           then: [{action: nap, with: {seconds: 600}}]}
+    """)
+
+    assert ended.error == "The time limit of 1 second ran out."
+
+
+def test_resuming_repeats_no_finished_step_and_keeps_the_version(mended):
+    text = """
+        name: A
+        steps:
+        - {action: log, with: {message: first}}
+        - {action: fail, with: {message: broken}}
+        - {action: log, with: {message: last}}
+    """
+    failed = run(text)
+    apply(text.replace("last", "edited"))
+    mended.add("broken")
+
+    runs.resume(failed)
+
+    assert (runs.see_through(failed).status, logged()) == ("succeeded", ["first", "last"])
+    with pytest.raises(SparkError, match="no failed or cancelled step"):
+        runs.resume(failed)
+    assert logged(runs.see_through(runs.run_again(failed))) == ["first", "edited"]
+
+
+SAVE_THEN_EACH = """
+name: Load
+steps:
+- {action: save_emails, with: {mailbox: ops}}
+- action: for_each
+  steps:
+  - {action: fail, with: {message: "{{Subject}}"}}
+  - {action: log, with: {message: "{{Subject}}"}}
+"""
+
+
+def titles():
+    return [each.title for each in Unprocessed.objects.order_by("title")]
+
+
+def test_one_bad_email_blocks_no_other_and_stays_listed_until_resumed(inbox, mended):
+    for subject in ("good 1", "bad", "good 2"):
+        inbox.receive(subject)
+    mended.update(["good 1", "good 2"])
+
+    failed = run(SAVE_THEN_EACH)
+    assert run(SAVE_THEN_EACH).status == "succeeded"
+    assert (logged(), titles()) == (["good 2", "good 1"], ["bad"])
+
+    mended.add("bad")
+    runs.resume(failed)
+    runs.see_through(failed)
+    assert (logged(), titles(), CALLS["good 1"]) == (["good 2", "good 1", "bad"], [], 1)
+
+
+def test_cancelling_stops_a_run_and_lists_what_it_had_saved(inbox):
+    inbox.receive("NAV")
+    started = start_by_hand(apply(SAVE_THEN_EACH), {})
+
+    execute(started.pk, lambda done, total: runs.cancel(Run.objects.get()))
+
+    assert (Run.objects.get().status, titles(), CALLS["NAV"]) == ("cancelled", ["NAV"], 0)
+
+
+def test_a_run_with_a_failed_email_goes_on_but_does_not_look_clean(inbox, mended, monkeypatch):
+    monkeypatch.setattr("ingestion.saving.fetching.MAX_BYTES", 5000)
+    inbox.receive("good")
+    inbox.receive("huge", attachments={"a.pdf": bytes(9000)})
+    mended.add("good")
+
+    ended = run(SAVE_THEN_EACH)
+
+    assert (ended.status, ended.partial, ended.error) == (
+        "failed",
+        True,
+        "1 email could not be saved.",
+    )
+    assert (logged(), titles()) == (["good"], [])
+
+
+def test_only_old_idle_runs_are_pruned(inbox):
+    text = "{name: Poll, steps: [{action: save_emails, with: {mailbox: ops}}]}"
+    inbox.receive()
+    saved, _ = run(text), run(text)
+    Run.objects.update(finished_at=timezone.now() - timedelta(days=8))
+    recent = run(text)
+
+    prune()
+
+    assert set(Run.objects.all()) == {saved, recent}

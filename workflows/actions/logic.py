@@ -1,0 +1,162 @@
+"""If, Filter Rows, For Each and Log."""
+
+from dataclasses import replace
+from itertools import islice
+
+from pydantic import Field
+
+from core.errors import SparkError, listed
+from core.iterables import batched
+from core.schema import Schema
+from core.text import counted
+from workflows.actions.conditions import Operator, holds
+from workflows.engine.step import Step
+from workflows.models import Status
+from workflows.registry import Action
+from workflows.table import CHUNK_ROWS, Row, Table
+from workflows.tags import Template
+
+LOOP_ROWS = 10_000
+DRY_LOOP_ROWS = 10
+LOGGED_ROWS = 1000
+
+
+class IfSettings(Schema):
+    value: Template = Field(title="Value", description="Such as {{$rows}} or a variable.")
+    operator: Operator = Field("equals", title="Operator")
+    compare_to: Template = Field("", title="Compare to")
+
+
+def _if(settings: IfSettings, step: Step) -> None:
+    step.pass_on(step.input)
+    # Decided once: a retry must not take the other branch because the clock has moved.
+    if "branch" not in step.record.result:
+        texts = settings.value, settings.compare_to
+        if step.tags.needs_rows(*texts) and len(step.input) != 1:
+            raise SparkError(
+                f"If can compare a column only when its input has one row, and this has "
+                f"{len(step.input):,}. Put it inside For Each, or use Filter Rows."
+            )
+        value, other = (step.tags.render(text, next(step.rows(), None)) for text in texts)
+        step.report({"branch": "then" if holds(value, settings.operator, other) else "else"})
+    branch = step.record.result["branch"]
+    if error := step.run_steps(
+        step.definition.branch(branch), branch, step.input, step.scope
+    ).error:
+        raise SparkError(error)
+
+
+class FilterSettings(Schema):
+    column: str = Field(min_length=1, title="Column")
+    operator: Operator = Field("equals", title="Operator")
+    compare_to: Template = Field("", title="Compare to", description="A value, or {{a column}}.")
+
+
+def _filter_rows(settings: FilterSettings, step: Step) -> None:
+    names = step.input.names
+    if len(step.input) and settings.column not in names:
+        raise SparkError(f"There is no column {settings.column!r}. Columns: {listed(names)}.")
+
+    def passes(row: Row) -> bool:
+        other = step.tags.render(settings.compare_to, row)
+        return holds(row.values.get(settings.column), settings.operator, other)
+
+    with step.transaction():
+        step.output.declare(step.input.columns)
+    for rows in batched(filter(passes, step.rows()), CHUNK_ROWS * 10):
+        with step.transaction():
+            step.output.append(rows)
+    step.log(f"Kept {len(step.output):,} of {counted(len(step.input), 'row')}.")
+
+
+def _for_each(settings: Schema, step: Step) -> None:
+    step.pass_on(step.input)
+    total = len(step.input)
+    if total > LOOP_ROWS:
+        raise SparkError(f"For Each takes {LOOP_ROWS:,} rows at most, and its input has {total:,}.")
+    errors: dict[int, str] = {}
+    for number, row in enumerate(islice(step.rows(), DRY_LOOP_ROWS if step.dry_run else None), 1):
+        variables = {**step.scope.variables, **row.values, "$row": number}
+        scope = replace(step.scope, variables=variables, errors=[])
+        ending = step.run_steps(
+            step.definition.steps, str(number), _alone(row, number, step), scope
+        )
+        if ending.error:
+            errors[number] = ending.error
+        with step.transaction():
+            if ending.error or number == 1:
+                step.report({"failed_rows": list(errors)})
+            step.progress(number, total)
+    if step.dry_run and total > DRY_LOOP_ROWS:
+        step.warn(f"A dry run shows the first {DRY_LOOP_ROWS} of the {total:,} rows.")
+    for number, error in errors.items():
+        raise SparkError(
+            f"{len(errors):,} of {counted(total, 'row')} failed. Row {number}: {error}"
+        )
+
+
+def _alone(row: Row, number: int, step: Step) -> Table:
+    """The row as a stored table of its own, which the steps inside can pass on."""
+    defaults = {"action": "row", "status": Status.SUCCEEDED, "columns": step.input.columns}
+    with step.transaction():
+        record, new = step.run.steps.get_or_create(
+            path=f"{step.record.path}.{number}.0", defaults=defaults
+        )
+        if new:
+            Table(record).append([row])
+    return Table(record)
+
+
+class LogSettings(Schema):
+    message: Template = Field(
+        title="Message",
+        description="With a {{column}}, there is a line for each row.",
+        json_schema_extra={"multiline": True},
+    )
+
+
+def _log(settings: LogSettings, step: Step) -> None:
+    step.pass_on(step.input)
+    tags, message = step.tags, settings.message
+    if tags.needs_rows(message):
+        rows = enumerate(islice(step.rows(), LOGGED_ROWS), 1)
+        lines = [tags.render(message, row, number) for number, row in rows]
+        if len(step.input) > LOGGED_ROWS:
+            lines.append(f"... and {counted(len(step.input) - LOGGED_ROWS, 'more row')}")
+    else:
+        lines = [tags.render(message)]
+    with step.transaction():
+        step.record.log.all().delete()  # An attempt that died just after writing them.
+        for line in lines:
+            step.record.log.create(message=line)
+
+
+IF = Action(
+    "if",
+    "If",
+    "Logic",
+    "Runs one list of steps or another, by a comparison.",
+    IfSettings,
+    _if,
+    branches=("then", "else"),
+    nests=True,
+)
+FILTER_ROWS = Action(
+    "filter_rows",
+    "Filter Rows",
+    "Logic",
+    "Keeps the rows that meet a comparison.",
+    FilterSettings,
+    _filter_rows,
+)
+FOR_EACH = Action(
+    "for_each",
+    "For Each",
+    "Logic",
+    "Runs its steps once for each row. A row that fails does not stop the others.",
+    Schema,
+    _for_each,
+    branches=("steps",),
+    nests=True,
+)
+LOG = Action("log", "Log", "Logic", "Writes a message to the run's log.", LogSettings, _log)

@@ -1,0 +1,112 @@
+"""Offers events to the triggers, and starts one run for each workflow that matches."""
+
+import logging
+from dataclasses import dataclass
+from typing import Any
+
+from django.db import InterfaceError, OperationalError, transaction
+from django.db.models import QuerySet
+
+from core.models import Event
+from vaults.models import Vault
+from workflows.definition import Definition
+from workflows.models import Firing, Run, Workflow, WorkflowState
+from workflows.registry import TRIGGERS, Start, Trigger
+from workflows.starting import start_workflow
+
+logger = logging.getLogger(__name__)
+
+# Few, since their runs are made in one transaction, which holds SQLite's only write lock.
+EVENTS_AT_ONCE = 20
+
+
+@dataclass(frozen=True)
+class _Listener:
+    workflow: Workflow
+    trigger: Trigger[Any]
+    settings: dict[str, Any]
+    vaults: set[int]
+
+    def match(self, event: Event) -> Start | None:
+        workflow, trigger = self.workflow, self.trigger
+        if (
+            not (trigger.match and workflow.activated_at)
+            or event.kind != trigger.event
+            or event.payload.get("workflow", workflow.pk) != workflow.pk
+            or ("workflow" not in event.payload and event.created_at < workflow.activated_at)
+            or workflow.pk in event.cause.get("workflows", [])
+        ):
+            return None
+        start = trigger.match(trigger.settings.model_validate(self.settings), event, workflow)
+        return start if start and start.vault in (None, *self.vaults) else None
+
+
+def _listeners() -> dict[int, _Listener]:
+    found = {}
+    for workflow in Workflow.objects.exclude(state=WorkflowState.DRAFT):
+        version = workflow.version
+        definition = Definition.model_validate(version.definition)
+        trigger = TRIGGERS.get(definition.trigger_type)
+        if trigger and trigger.event:
+            vaults = Vault.objects.visible_to(version.author).shared().values_list("pk", flat=True)
+            found[workflow.pk] = _Listener(
+                workflow, trigger, definition.trigger_settings, set(vaults)
+            )
+    return found
+
+
+def dispatch() -> None:
+    waiting = Firing.objects.filter(waiting=True, workflow__state=WorkflowState.ACTIVE)
+    while waiting.exists() and _release(waiting):
+        pass
+    pending = Event.objects.filter(pending=True)
+    while pending.exists() and _offer(pending):
+        pass
+
+
+@transaction.atomic
+def _offer(pending: QuerySet[Event]) -> int:
+    events = list(
+        pending.select_for_update(skip_locked=True, no_key=True).order_by("pk")[:EVENTS_AT_ONCE]
+    )
+    listeners = _listeners().values()
+    for event in events:
+        for listener in listeners:
+            if start := _matched(listener, event):
+                fire(listener.workflow, event, start)
+    done = Event.objects.filter(pk__in=[event.pk for event in events])
+    return done.update(pending=False, offered=True)
+
+
+def _matched(listener: _Listener, event: Event) -> Start | None:
+    try:
+        return listener.match(event)
+    except (OperationalError, InterfaceError):
+        raise
+    except Exception:  # One broken trigger must not hold up every other workflow's events.
+        logger.exception("Workflow %s could not look at event %s.", listener.workflow.pk, event.pk)
+        return None
+
+
+def fire(workflow: Workflow, event: Event, start: Start) -> Run | None:
+    """Call it in a transaction. It gives no run if the event fired before, or has to wait."""
+    paused = workflow.state == WorkflowState.PAUSED
+    _, first = workflow.firings.get_or_create(event=event, defaults={"waiting": paused})
+    return _start(workflow, event, start) if first and not paused else None
+
+
+def _start(workflow: Workflow, event: Event, start: Start) -> Run:
+    trigger = Definition.model_validate(workflow.version.definition).trigger_type
+    return start_workflow(workflow, trigger=trigger, start=start, event=event)
+
+
+@transaction.atomic
+def _release(waiting: QuerySet[Firing]) -> int:
+    locked = waiting.select_for_update(skip_locked=True, of=["self"]).select_related("event")
+    firings, listeners = list(locked.order_by("pk")[:EVENTS_AT_ONCE]), _listeners()
+    for firing in firings:
+        firing.event.offered = False  # To this workflow, it is new.
+        listener = listeners.get(firing.workflow_id)
+        if listener and (start := _matched(listener, firing.event)):
+            _start(listener.workflow, firing.event, start)
+    return Firing.objects.filter(pk__in=[each.pk for each in firings]).update(waiting=False)

@@ -1,0 +1,94 @@
+"""What follows from the end of a run, written in the transaction that ends it."""
+
+from collections.abc import Iterator
+
+from django.db.models import Q
+from django.utils import timezone
+
+from core.iterables import batched
+from core.wake import wake_triggers
+from workflows.definition import Definition
+from workflows.models import (
+    POLL,
+    TRIGGER_PATH,
+    Run,
+    Status,
+    Unprocessed,
+    Workflow,
+    WorkflowState,
+)
+from workflows.registry import ACTIONS
+from workflows.starting import start_workflow
+from workflows.table import Row, Table
+from workflows.tags import as_text
+
+SCHEDULE = "schedule"
+
+
+def end(run: Run, status: Status, error: str = "", *, partial: bool = False) -> None:
+    """The caller holds the lock on the run's row."""
+    run.status, run.error, run.partial = status, error, partial
+    run.lease_until, run.retry_at, run.finished_at = None, None, timezone.now()
+    run.save(update_fields=["status", "error", "partial", "lease_until", "retry_at", "finished_at"])
+    if status != Status.SUCCEEDED:
+        run.steps.filter(status=Status.RUNNING).update(status=status, finished_at=run.finished_at)
+    if run.dry_run or not run.of_workflow:
+        return
+    if run.trigger == POLL:
+        _end_poll(run)
+        return
+    if status == Status.SUCCEEDED:
+        _stamp(run, "last_success_at")
+    elif not partial:
+        for rows in batched(_left_unprocessed(run), 500):
+            Unprocessed.objects.bulk_create(_unprocessed(run, row) for row in rows)
+    if run.trigger == SCHEDULE and status != Status.CANCELLED:
+        _catch_up(run)
+
+
+def _stamp(run: Run, field: str) -> None:
+    earlier = Q(**{f"{field}__lt": run.started_at}) | Q(**{field: None})
+    Workflow.objects.filter(earlier, pk=run.workflow_id or 0).update(**{field: run.started_at})
+
+
+def _end_poll(run: Run) -> None:
+    wake_triggers()  # More may have come while it ran.
+    if run.status == Status.SUCCEEDED:
+        _stamp(run, "polled_at")
+        Run.objects.filter(pk=run.pk, did_work=False).delete()
+
+
+def _catch_up(run: Run) -> None:
+    workflow = run.workflow
+    if run.round or not workflow or workflow.state != WorkflowState.ACTIVE:
+        return
+    if any(step.result.get("behind") for step in run.steps.all()):
+        start_workflow(workflow, trigger=SCHEDULE, zone=run.zone)
+
+
+def _left_unprocessed(run: Run) -> Iterator[Row]:
+    """What the run was handed or brought in, except what has been through all its steps."""
+    steps = Definition.model_validate(run.definition).steps
+    last = max((n for n, step in enumerate(steps, 1) if not step.execute_if_error), default=0)
+    bringers = [name for name, action in ACTIONS.items() if action.brings_in]
+    sources = run.steps.filter(Q(path=TRIGGER_PATH) | Q(action__in=bringers))
+    through: set[tuple[int | None, tuple[int, ...]]] = set()
+    if last and not steps[last - 1].on_success and (final := run.steps.filter(path=last).first()):
+        sources = sources.exclude(pk=final.pk)
+        if "failed_rows" in final.result:
+            failed = set(final.result["failed_rows"])
+            rows = zip(range(1, final.done + 1), Table(final), strict=False)
+            through = {_identity(row) for number, row in rows if number not in failed}
+    for source in sources:
+        for row in Table(source):
+            if (row.record or row.files) and _identity(row) not in through:
+                yield row
+
+
+def _identity(row: Row) -> tuple[int | None, tuple[int, ...]]:
+    return row.record, tuple(row.files)
+
+
+def _unprocessed(run: Run, row: Row) -> Unprocessed:
+    title = as_text(row.values.get("Name") or row.values.get("Subject"))
+    return Unprocessed(run=run, title=title, record=row.record, files=row.files)

@@ -1,0 +1,149 @@
+"""Walks a run's tree of steps. Each attempt starts at the top, and passes over what has ended."""
+
+import logging
+from dataclasses import replace
+from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo
+
+from django.db import InterfaceError, OperationalError
+from django.utils import timezone
+from pydantic import ValidationError
+
+from core.durations import length_of
+from core.errors import PassingError, SparkError, invalid
+from core.models import Workspace
+from workflows.definition import StepDefinition
+from workflows.engine.leases import Lease
+from workflows.engine.step import Ending, Scope, Step, Watcher
+from workflows.models import Status, StepRun
+from workflows.registry import ACTIONS, workflow_action
+from workflows.table import Table
+from workflows.tags import templates_of
+
+logger = logging.getLogger(__name__)
+
+LONGEST_RETRY_WAIT = timedelta(hours=6)
+
+
+class RetryLater(BaseException):
+    """The run has gone back to the queue. No worker sleeps through a back-off."""
+
+
+class Flow:
+    def __init__(self, lease: Lease, watcher: Watcher | None) -> None:
+        self.lease, self.run, self.watcher = lease, lease.run, watcher
+        self._zone = ZoneInfo(self.run.zone or Workspace.current().time_zone)
+        # What steps that ran to their end said of the items that failed in them.
+        self.item_failures: list[str] = []
+
+    def now(self) -> datetime:
+        return timezone.now().astimezone(self._zone)
+
+    def run_steps(
+        self, steps: list[StepDefinition], under: str, table: Table, scope: Scope
+    ) -> Ending:
+        scope = replace(scope, named=dict(scope.named))
+        stopped_by = ""
+        for number, step in enumerate(steps, 1):
+            if (not scope.errors) if step.execute_if_error else stopped_by:
+                continue
+            source = scope.named.get(step.input, Table()) if step.input else table
+            ending = self._with_branches(step, f"{under}{number}", source, scope)
+            stopped_by = stopped_by or ending.error
+            if step.name:
+                scope.named[step.name] = ending.table
+            if not (step.execute_if_error or ending.error):
+                table = ending.table
+        return Ending(table, stopped_by)
+
+    def _with_branches(
+        self, step: StepDefinition, path: str, source: Table, scope: Scope
+    ) -> Ending:
+        record = self._run_once(step, path, source, scope)
+        output, failed = Table(record), record.status == Status.FAILED
+        if record.error:
+            scope.errors.append(record.error)
+        if record.error and not failed and not _ignores(step, record.error):
+            self.item_failures.append(record.error)
+        if failed:
+            branch = self.run_steps(step.on_failure, f"{path}.on_failure.", source, scope)
+        else:
+            inner = replace(scope, named=scope.named | {step.name: output})
+            branch = self.run_steps(step.on_success, f"{path}.on_success.", output, inner)
+        return Ending(output, record.error if failed and not record.ignored else branch.error)
+
+    def _run_once(self, step: StepDefinition, path: str, source: Table, scope: Scope) -> StepRun:
+        record = self._open(step, path)
+        if record.status != Status.RUNNING:
+            return record
+        try:
+            self._perform(step, record, source, scope)
+            record.status = Status.SUCCEEDED
+        except (OperationalError, InterfaceError):
+            raise  # The database is down or full. The lease runs out, and the run is tried again.
+        except Exception as error:
+            if isinstance(error, PassingError) and record.retries < step.retries:
+                self._retry_later(step, record, error)
+            record.status, record.error = Status.FAILED, _explained(error, self.run.pk)
+            record.ignored = _ignores(step, record.error)
+        record.finished_at = timezone.now()
+        with self.lease.transaction():
+            record.save(update_fields=["status", "error", "ignored", "passes_on", "finished_at"])
+        return record
+
+    def _open(self, step: StepDefinition, path: str) -> StepRun:
+        """The step's record: running if there is something to do, and else as it ended."""
+        action = ACTIONS.get(step.action)
+        record = self.run.steps.filter(path=path).first()
+        if record and record.status != Status.RUNNING:
+            settled = record.status == Status.SUCCEEDED or record.ignored
+            if not settled and record.round < self.run.round:
+                record.round, record.retries = self.run.round, 0
+            elif record.ignored or not (action and action.nests):
+                return record
+        record = record or StepRun(
+            run=self.run, path=path, action=step.action, name=step.name, round=self.run.round
+        )
+        record.status, record.error, record.passes_on = Status.RUNNING, "", None
+        with self.lease.transaction():
+            record.save()
+            if not (action and (action.brings_in or action.nests)):
+                Table(record).clear()
+        return record
+
+    def _perform(self, step: StepDefinition, record: StepRun, source: Table, scope: Scope) -> None:
+        action = ACTIONS.get(step.action) or workflow_action(step.action)
+        if step.time_limit:
+            limit = length_of(step.time_limit).total_seconds()
+            scope = replace(scope, deadline=scope.deadline.at_most(limit))
+        scope.deadline.check()
+        context, settings = Step(self, step, record, source, scope), step.settings
+        if self.run.of_workflow:
+            own = templates_of(action.settings)
+            settings = {k: v if k in own else context.tags.fill(v) for k, v in settings.items()}
+        action.perform(action.settings.model_validate(settings), context)
+
+    def _retry_later(self, step: StepDefinition, record: StepRun, error: Exception) -> None:
+        if self.run.dry_run:
+            return
+        wait = min(length_of(step.retry_wait) * 2**record.retries, LONGEST_RETRY_WAIT)
+        record.retries += 1
+        message = f"{error} Retry {record.retries} of {step.retries} in {wait.total_seconds():g} s."
+        with self.lease.transaction():
+            record.save(update_fields=["retries"])
+            record.log.create(message=message, level="warning")
+            self.lease.release_until(timezone.now() + wait)
+        raise RetryLater
+
+
+def _ignores(step: StepDefinition, error: str) -> bool:
+    return step.on_exception == "ignore" and step.mask.casefold() in error.casefold()
+
+
+def _explained(error: Exception, run_id: int) -> str:
+    if isinstance(error, ValidationError):
+        return str(invalid(error))
+    if isinstance(error, SparkError):
+        return str(error)
+    logger.exception("Run %s met an unexpected error.", run_id)
+    return f"SPARK met an unexpected error ({type(error).__name__}). Its log has the details."

@@ -1,0 +1,22 @@
+from datetime import timedelta
+
+from django.db.models import Q
+from django.utils import timezone
+
+from workflows.models import UNFINISHED, Run
+
+IDLE_RUNS_KEPT = timedelta(days=7)
+# A dry run's output tells of mail that was not saved.
+DRY_RUNS_KEPT = timedelta(days=1)
+RUNS_A_DELETE = 200
+
+
+def prune() -> None:
+    """Delete old runs that saved, loaded and sent nothing. Their events' firings stay."""
+    now = timezone.now()
+    old = Q(finished_at__lt=now - IDLE_RUNS_KEPT) | Q(
+        dry_run=True, finished_at__lt=now - DRY_RUNS_KEPT
+    )
+    idle = Run.objects.filter(old, did_work=False, unprocessed=None).exclude(status__in=UNFINISHED)
+    while ids := list(idle.values_list("pk", flat=True)[:RUNS_A_DELETE]):
+        idle.filter(pk__in=ids).delete()

@@ -1,0 +1,126 @@
+"""Making runs."""
+
+from collections.abc import Mapping
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from django.db import transaction
+from django.utils import timezone
+
+from core.errors import InvalidInput
+from core.models import Event, User, Workspace
+from core.schema import Schema
+from core.wake import wake
+from files.models import File
+from workflows.definition import Definition, StepDefinition, each_step
+from workflows.editing import check_runnable, definition_of
+from workflows.models import DIRECT, TRIGGER_PATH, Queue, Run, Status, Workflow
+from workflows.registry import ACTIONS, TRIGGERS, Action, Start
+from workflows.table import Table
+from workflows.variables import Days, values_for
+
+
+def wake_worker(run: Run) -> None:
+    if run.queue:
+        wake("workflows.execute", run.queue, run.pk)
+
+
+def days_for(workflow: Workflow, zone: str = "") -> Days:
+    now = timezone.now()
+    today = now.astimezone(ZoneInfo(zone or Workspace.current().time_zone)).date()
+    # In UTC, like the filters that it is meant for.
+    return Days(today, (workflow.last_success_at or workflow.activated_at or now).date())
+
+
+def _queue_for(steps: list[StepDefinition], dry_run: bool) -> Queue:
+    if dry_run:
+        return Queue.DRY_RUNS
+    long = any(ACTIONS[step.action].queue == Queue.BACKFILLS for _, step in each_step(steps))
+    return Queue.BACKFILLS if long else Queue.RUNS
+
+
+@transaction.atomic
+def start_workflow(
+    workflow: Workflow,
+    *,
+    trigger: str = "manual",
+    start: Start | None = None,
+    event: Event | None = None,
+    dry_run: bool = False,
+    zone: str = "",
+    user: User | None = None,
+) -> Run:
+    """It has the access of `user`, who started it by hand, or else that of its last author."""
+    version, start = workflow.version, start or Start()
+    definition = Definition.model_validate(version.definition)
+    run = Run.objects.create(
+        workflow=workflow,
+        version=version,
+        name=workflow.name,
+        definition=version.definition,
+        trigger=trigger,
+        event=event,
+        chain=event.cause.get("workflows", []) if event else [],
+        user=user or version.author,
+        variables=start.variables,
+        zone=zone,
+        dry_run=dry_run,
+        queue=_queue_for(definition.steps, dry_run),
+    )
+    _hand_over(run, start)
+    wake_worker(run)
+    return run
+
+
+def _hand_over(run: Run, start: Start) -> None:
+    files = [value["file"] for value in start.variables.values() if isinstance(value, dict)]
+    vaults = {*File.objects.filter(pk__in=files).values_list("vault", flat=True), start.vault}
+    run.vaults.add(*filter(None, vaults))
+    if start.columns:
+        record = run.steps.create(
+            path=TRIGGER_PATH, action="trigger", status=Status.SUCCEEDED, columns=start.columns
+        )
+        Table(record).append(start.rows)
+
+
+def start_by_hand(
+    workflow: Workflow, given: Mapping[str, str], user: User | None = None, dry_run: bool = False
+) -> Run:
+    check_runnable(workflow)
+    definition, given = definition_of(workflow), dict(given)
+    trigger, start = TRIGGERS[definition.trigger_type], Start()
+    if trigger.by_hand:
+        if not given.get(trigger.subject):
+            raise InvalidInput(
+                f"{workflow.name} runs on one {trigger.subject}. Set that variable to its id.",
+                field=trigger.subject,
+            )
+        start = trigger.by_hand(given.pop(trigger.subject), user)
+    chosen = [each for each in definition.variables if each.name in given]
+    if len(chosen) < len(given):
+        chosen = definition.variables  # So that the error lists them all.
+    start.variables.update(values_for(chosen, given, days_for(workflow), user))
+    return start_workflow(workflow, start=start, dry_run=dry_run, user=user)
+
+
+def start_action(
+    action: Action[Any],
+    settings: Schema,
+    *,
+    dry_run: bool = False,
+    user: User | None = None,
+    on_worker: bool = False,
+) -> Run:
+    """One step, outside any workflow. Unless it goes to a worker, the caller executes it."""
+    given = settings.model_dump(mode="json", exclude_defaults=True)
+    steps = [StepDefinition(action=action.name, settings=given)]
+    run = Run.objects.create(
+        name=action.label,
+        definition=Definition(name=action.label, steps=steps).as_data(),
+        trigger=DIRECT,
+        user=user,
+        dry_run=dry_run,
+        queue=_queue_for(steps, dry_run) if on_worker else "",
+    )
+    wake_worker(run)
+    return run

@@ -1,0 +1,21 @@
+from django.contrib.auth.decorators import login_not_required
+from django.http import HttpRequest, JsonResponse
+from django.views.decorators.csrf import csrf_exempt
+from django.views.decorators.http import require_POST
+
+from core.errors import InvalidInput
+from workflows.triggers import webhook
+
+
+@login_not_required
+@csrf_exempt
+@require_POST
+def receive_webhook(request: HttpRequest, token: str) -> JsonResponse:
+    workflow = webhook.workflow_at(token)
+    if workflow is None:
+        return JsonResponse({"error": "No workflow listens at this address."}, status=404)
+    try:
+        run = webhook.call(workflow, request.body, request.headers.get("Idempotency-Key", ""))
+    except InvalidInput as error:
+        return JsonResponse({"error": str(error)}, status=400)
+    return JsonResponse({"run": run.pk if run else None}, status=202)
