@@ -26,6 +26,7 @@ class Channel(virtual.Channel):
     def _put(self, queue: str, message: Any, **kwargs: Any) -> None:
         # Renamed into place: kombu's own folder transport lets a reader see half a message.
         draft = self._folder(queue) / f"{time.time_ns()}-{uuid.uuid4().hex}.draft"
+        draft.touch(mode=0o600)
         draft.write_text(json.dumps(message))
         draft.rename(draft.with_suffix(".msg"))
 

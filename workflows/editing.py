@@ -4,6 +4,7 @@ from datetime import timedelta
 
 from django.db import transaction
 from django.utils import timezone
+from pydantic import ValidationError
 
 from core.errors import InvalidInput, SparkError, listed
 from core.models import User
@@ -11,7 +12,7 @@ from core.wake import wake_triggers
 from workflows.definition import Definition, each_step, tidy_name
 from workflows.models import Workflow, WorkflowState
 from workflows.registry import TRIGGERS
-from workflows.validation import Problem, normalised, problems_of
+from workflows.validation import Problem, normalised, problems_of, unset_variables
 
 RUN_WORKFLOW = "run_workflow"
 # A provider may list mail this long after it arrived.
@@ -81,8 +82,25 @@ def _restart_trigger(workflow: Workflow, old: Definition, new: Definition) -> No
     if old.trigger_type != new.trigger_type:
         workflow.activated_at = workflow.polled_at = None
         workflow.firings.filter(waiting=True).delete()
-    elif old.trigger != new.trigger and workflow.activated_at and workflow.polled_at:
+    elif workflow.activated_at and workflow.polled_at and _reach(old) != _reach(new):
         workflow.activated_at = max(workflow.activated_at, workflow.polled_at - LISTING_LAG)
+
+
+def _reach(definition: Definition) -> object:
+    trigger = TRIGGERS[definition.trigger_type]
+    try:
+        return trigger.reach(trigger.settings.model_validate(definition.trigger_settings))
+    except ValidationError:  # It is paused, and incomplete for now.
+        return None
+
+
+@transaction.atomic
+def save_workflows(definitions: list[Definition], author: User | None = None) -> list[Workflow]:
+    """All or none. The active ones come last, as they may need a workflow that is new."""
+    active = set(Workflow.objects.filter(state=WorkflowState.ACTIVE).values_list("name", flat=True))
+    in_order = sorted(definitions, key=lambda each: each.name in active)
+    saved = {each.name: save_workflow(each, author) for each in in_order}
+    return [saved[each.name] for each in definitions]
 
 
 def _refuse(name: str, problems: list[Problem], error: type[SparkError] = SparkError) -> None:
@@ -118,6 +136,7 @@ def what_it_lacks(definition: Definition) -> str:
 @transaction.atomic
 def activate(workflow: Workflow) -> None:
     check_runnable(workflow)
+    _refuse(workflow.name, unset_variables(definition_of(workflow)))
     workflow.state = WorkflowState.ACTIVE
     workflow.activated_at = workflow.activated_at or timezone.now()
     workflow.save(update_fields=["state", "activated_at"])

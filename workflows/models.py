@@ -44,7 +44,8 @@ class Version(models.Model):
     workflow = models.ForeignKey(Workflow, models.CASCADE, related_name="versions")
     number = models.PositiveIntegerField()
     definition = OrderedJSONField(encoder=DjangoJSONEncoder)
-    author = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, blank=True)
+    # With no author it has every shared vault, so an author is deactivated and never deleted.
+    author = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, null=True, blank=True)
     created_at = models.DateTimeField(default=timezone.now)
 
     class Meta:
@@ -112,7 +113,7 @@ class Run(models.Model):
     event = models.ForeignKey(Event, models.PROTECT, null=True, blank=True, related_name="runs")
     user = models.ForeignKey(
         settings.AUTH_USER_MODEL,
-        models.SET_NULL,
+        models.PROTECT,
         null=True,
         blank=True,
         help_text="Whose access it has. Nobody's means that of the command line.",

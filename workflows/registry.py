@@ -57,6 +57,8 @@ class Trigger(Generic[S]):
     settings: type[S]
     check: Callable[[S, User | None], object] | None = None
     variables: tuple[str, ...] = ()
+    # Whether its runs start with nobody to give the declared variables.
+    unattended: bool = True
     # For events of this kind, `match` gives a Start to fire the workflow, or None.
     event: str = ""
     match: Callable[[S, Event, Workflow], Start | None] | None = None
@@ -67,6 +69,8 @@ class Trigger(Generic[S]):
     timings: Callable[[S], list[Timing]] = lambda settings: []
     poll: Callable[[S], StepDefinition] | None = None
     topic: Callable[[S], str] = lambda settings: ""
+    # Of its settings, those that decide what it fires for.
+    reach: Callable[[S], object] = lambda settings: None
     # What an active workflow with these settings still lacks, if anything.
     lacks: Callable[[S], str] = lambda settings: ""
 

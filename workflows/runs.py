@@ -9,16 +9,18 @@ from django.utils import timezone
 
 from core import heartbeats
 from core.errors import SparkError
+from core.iterables import batched
 from core.models import User
 from core.schema import Schema
+from workflows.definition import Definition
 from workflows.engine.ending import end
 from workflows.engine.runner import execute
 from workflows.engine.step import Watcher
 from workflows.engine.sweeper import sweep
 from workflows.models import POLL, TRIGGER_PATH, Run, Status, StepRun, Unprocessed
-from workflows.registry import Action, Start
+from workflows.registry import ACTIONS, Action, Start
 from workflows.starting import start_action, start_workflow, wake_worker
-from workflows.table import Table
+from workflows.table import Row, Table
 
 
 def run_action(
@@ -81,7 +83,7 @@ def resume(run: Run) -> None:
 
 @transaction.atomic
 def run_again(run: Run, user: User | None = None) -> Run:
-    """A new run of today's version, on what this one's trigger handed over."""
+    """A new run of today's version, on this one's input and on what it left unprocessed."""
     if not (_locked(run).finished and run.workflow and run.trigger != POLL):
         raise SparkError("Only a finished run of a workflow that still exists can be run again.")
     handed = Table(run.steps.filter(path=TRIGGER_PATH).first())
@@ -90,9 +92,27 @@ def run_again(run: Run, user: User | None = None) -> Run:
     again.vaults.add(*run.vaults.all())
     again.chain = run.chain
     again.save(update_fields=["chain"])
-    for row in start.rows:  # The new run answers for them now.
-        run.unprocessed.filter(record=row.record, files=row.files).delete()
+    _take_over_unprocessed(run, again, start.rows)
     return again
+
+
+def _take_over_unprocessed(old: Run, new: Run, handed: list[Row]) -> None:
+    """No save outputs an email twice, so the new run's save starts out with those of the old."""
+    left = {(each.record, tuple(each.files)): each.pk for each in old.unprocessed.all()}
+    taken = [left.pop(row.identity) for row in handed if row.identity in left]
+    places = list(enumerate(Definition.model_validate(new.definition).steps, 1))
+    for step in old.steps.all() if left else []:
+        place = next((place for place in places if place[1].action == step.action), None)
+        if place and ACTIONS[step.action].brings_in:
+            places.remove(place)
+            rows = [row for row in Table(step) if row.identity in left]
+            taken += [left.pop(row.identity) for row in rows]
+            record = new.steps.create(
+                path=str(place[0]), action=step.action, name=place[1].name, columns=step.columns
+            )
+            Table(record).append(rows)
+    for ids in batched(taken, 500):
+        old.unprocessed.filter(pk__in=ids).delete()
 
 
 def unprocessed_for(user: User | None) -> QuerySet[Unprocessed]:

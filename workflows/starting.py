@@ -72,10 +72,15 @@ def start_workflow(
     return run
 
 
+def close_like_its_files(run: Run, variables: Mapping[str, Any]) -> None:
+    files = [value["file"] for value in variables.values() if isinstance(value, dict)]
+    run.vaults.add(*File.objects.filter(pk__in=files).values_list("vault", flat=True))
+
+
 def _hand_over(run: Run, start: Start) -> None:
-    files = [value["file"] for value in start.variables.values() if isinstance(value, dict)]
-    vaults = {*File.objects.filter(pk__in=files).values_list("vault", flat=True), start.vault}
-    run.vaults.add(*filter(None, vaults))
+    close_like_its_files(run, start.variables)
+    if start.vault:
+        run.vaults.add(start.vault)
     if start.columns:
         record = run.steps.create(
             path=TRIGGER_PATH, action="trigger", status=Status.SUCCEEDED, columns=start.columns

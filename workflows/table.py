@@ -19,6 +19,10 @@ class Row:
     files: list[int] = field(default_factory=list)
     record: int | None = None
 
+    @property
+    def identity(self) -> tuple[int | None, tuple[int, ...]]:
+        return self.record, tuple(self.files)
+
 
 class Table:
     """What one step hands to the next. It lives in the database, and is read a chunk at a time."""

@@ -80,13 +80,16 @@ class Tags:
             return {name: self.fill(item) for name, item in setting.items()}
         if not isinstance(setting, str):
             return setting
-        for name in tags_in(setting):
-            # Left empty, a filter would let everything through.
-            if name != "$table" and self._value(name) is None:
-                raise SparkError(f"The variable {name!r} has no value. Give it one, or a default.")
+        self.require_values(setting)
         if (alone := TAG.fullmatch(setting)) and alone[1].strip() in self.variables:
             return self._value(alone[1].strip())
         return self.render(setting)
+
+    def require_values(self, setting: str) -> None:
+        """Left empty, a filter would let everything through."""
+        for name in tags_in(setting):
+            if name in self.variables and not as_text(self.variables[name]).strip():
+                raise SparkError(f"The variable {name!r} has no value. Give it one, or a default.")
 
     def _value(self, name: str, row: Row | None = None, number: int = 1) -> Any:
         if row and name in self.table.names:

@@ -85,6 +85,20 @@ def problems_of(definition: Definition, user: User | None) -> list[Problem]:
     return problems if steps else [*problems, Problem("", "", "It has no steps. Add one.")]
 
 
+def unset_variables(definition: Definition) -> list[Problem]:
+    """Those that a setting needs, where neither a default nor the trigger will give a value."""
+    trigger = trigger_named(definition.trigger_type)
+    unset = {each.name for each in definition.variables if each.default is None}
+    return [
+        Problem(
+            path, name, f"The variable {tag!r} needs a default for runs that start by themselves."
+        )
+        for path, step in each_step(definition.steps if trigger.unattended else [])
+        for name in from_variables(workflow_action(step.action).settings, step.settings)
+        for tag in set(tags_in(step.settings[name])) & unset - set(trigger.variables)
+    ]
+
+
 def _in_steps(
     steps: list[StepDefinition],
     under: str,
@@ -120,6 +134,8 @@ def _in_step(
         return
     for branch in step.branches().keys() - {*action.branches, "on_success", "on_failure"}:
         yield Problem(path, branch, f"{action.label} has no such branch.", mistake=True)
+    if action.nests and step.retries:
+        yield Problem(path, "retries", "Give the retries to the steps inside.")
     templates = templates_of(action.settings)
     for name, value in _by_alias(action.settings, step.settings).items():
         for tag in tags_in(value):

@@ -1,4 +1,5 @@
 from django.contrib.auth.decorators import login_not_required
+from django.core.exceptions import RequestDataTooBig
 from django.http import HttpRequest, JsonResponse
 from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_POST
@@ -16,6 +17,8 @@ def receive_webhook(request: HttpRequest, token: str) -> JsonResponse:
         return JsonResponse({"error": "No workflow listens at this address."}, status=404)
     try:
         run = webhook.call(workflow, request.body, request.headers.get("Idempotency-Key", ""))
+    except RequestDataTooBig:
+        return JsonResponse({"error": "The body can be 2.5 MB at most."}, status=413)
     except InvalidInput as error:
         return JsonResponse({"error": str(error)}, status=400)
     return JsonResponse({"run": run.pk if run else None}, status=202)

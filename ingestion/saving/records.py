@@ -126,7 +126,9 @@ class BatchWriter:
             name=part.name,
             content_type=part.content_type,
             vault_id=target.vault_id,
-            event_key=fingerprint(target.name, record.key, record.digest, part.sha256, copy),
+            event_key=fingerprint(
+                self._job.mailbox.pk, target.name, record.key, record.digest, part.sha256, copy
+            ),
         )
 
     def _events(self, made: Mapping[Plan, SavedEmail]) -> list[Event]:

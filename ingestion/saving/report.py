@@ -39,6 +39,7 @@ def report(job: Job, tally: Tally) -> None:
         "creates_data_object": job.target.pk is None,
         "headline": headline,
         "more": bool(tally.stopped_by),
+        "unfinished": bool(tally.stopped_by or tally.awaiting_retry or tally.waiting),
         "behind": _behind(job, tally),
         **asdict(tally),
     }

@@ -10,7 +10,7 @@ from ingestion.models import SavedEmail
 from ingestion.saving.plan import OUTPUT_COLUMNS, email_row
 from ingestion.saving.records import EMAIL_RECEIVED
 from ingestion.saving.save import save
-from ingestion.saving.settings import Selection
+from ingestion.saving.settings import Keeping, Selection
 from vaults.connections import RESERVED_NAME
 from workflows.definition import StepDefinition
 from workflows.engine.step import Step
@@ -105,4 +105,5 @@ EMAIL_RECEIVED_TRIGGER = Trigger(
     timings=lambda settings: [Timing(every=settings.every)],
     poll=_poll,
     topic=_topic,
+    reach=lambda settings: settings.model_dump(exclude={"every", *Keeping.model_fields}),
 )

@@ -61,7 +61,9 @@ def _match(settings: FileReceivedSettings, event: Event, workflow: Workflow) -> 
     if event.offered and not settings.label:
         return None  # It is offered again because of a new label, which means nothing here.
     # The latest copy, if its email was saved anew.
-    file = File.objects.filter(event_key=event.key).order_by("pk").last()
+    file = (
+        File.objects.filter(event_key=event.key, vault=event.payload["vault"]).order_by("pk").last()
+    )
     return _start(file, event.payload) if file and settings.matches(file, event.payload) else None
 
 

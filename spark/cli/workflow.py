@@ -1,7 +1,6 @@
 from typing import IO
 
 import click
-from django.db import transaction
 
 from core.errors import InvalidInput, SparkError
 from spark.cli.base import HomeGroup, json_option
@@ -24,9 +23,7 @@ def workflow() -> None:
 def apply(file: IO[bytes]) -> None:
     """Create or update the workflows in FILE, by name. All are applied, or none."""
     definitions = workflow_files.read_workflows(file.read(workflow_files.MAX_BYTES + 1))
-    with transaction.atomic():
-        saved = [editing.save_workflow(definition) for definition in definitions]
-    for each in saved:
+    for each in editing.save_workflows(definitions):
         say(f"{each.name}: version {each.version.number}, {each.state}")
         for problem in problems_of(editing.definition_of(each), None):
             note(f"  Before it can run: {problem}")

@@ -13,9 +13,7 @@ from workflows.workflow_files import read_workflows
 
 def apply(text, author=None):
     """Gives the last workflow in the text."""
-    return [editing.save_workflow(each, author) for each in read_workflows(dedent(text).encode())][
-        -1
-    ]
+    return editing.save_workflows(read_workflows(dedent(text).encode()), author)[-1]
 
 
 def activate(text, author=None):

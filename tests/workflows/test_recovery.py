@@ -163,3 +163,24 @@ def test_only_old_idle_runs_are_pruned(inbox):
     prune()
 
     assert set(Run.objects.all()) == {saved, recent}
+
+
+def test_running_a_corrected_workflow_again_takes_over_what_was_unprocessed(inbox, mended):
+    inbox.receive("good")
+    inbox.receive("bad")
+    mended.add("good")
+    failed = run(SAVE_THEN_EACH)
+    apply(SAVE_THEN_EACH.replace("fail", "nap"))
+
+    again = runs.see_through(runs.run_again(failed))
+
+    assert (again.status, logged(again), titles()) == ("succeeded", ["bad"], [])
+
+
+def test_a_run_that_left_mail_behind_is_not_the_last_successful_one(inbox):
+    text = "{name: A, steps: [{action: save_emails, with: {mailbox: ops, max_emails: 1}}]}"
+    inbox.receive()
+    inbox.receive()
+
+    assert run(text).workflow.last_success_at is None
+    assert run(text).workflow.last_success_at

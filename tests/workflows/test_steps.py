@@ -3,9 +3,13 @@ from datetime import date
 import pytest
 
 from core.errors import SparkError
+from files.uploads import upload
 from tests.support.saving import records
 from tests.support.workflows import apply, logged, run
+from vaults.models import Vault
 from workflows.actions.conditions import holds
+from workflows.runs import see_through
+from workflows.starting import start_by_hand
 from workflows.variables import Days
 
 pytestmark = pytest.mark.django_db
@@ -144,3 +148,24 @@ def test_a_dry_run_shows_each_step_and_saves_nothing(inbox):
     )
 
     assert (dry.status, logged(), records()) == ("succeeded", ["Would load NAV"], [])
+
+
+def test_a_blank_variable_does_not_switch_a_filter_off():
+    text = FUNDS + """
+- {action: filter_rows, with: {column: Fund, operator: contains, compare_to: "{{fund}}"}}
+variables: [{name: fund}]
+"""  # fmt: skip
+
+    assert "'fund' has no value" in run(text, fund=" ").error
+
+
+def test_a_nested_file_workflow_can_be_given_a_file_and_must_be_runnable():
+    upload("nav.csv", b"1", Vault.default())
+    step = "{action: run_workflow, with: {workflow: B, variables: {file: nav.csv}}}"
+    outer = f"{{name: A, steps: [{step}]}}"
+    apply("{name: B, trigger: file_received, steps: [{action: log, with: {message: '{{Name}}'}}]}")
+
+    started = start_by_hand(run(outer).workflow, {})
+    apply("{name: B, trigger: file_received}")
+
+    assert (logged(), "has no steps" in see_through(started).error) == (["nav.csv"], True)

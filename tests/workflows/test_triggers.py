@@ -11,7 +11,7 @@ from ingestion.mailbox import address
 from ingestion.mailbox.delivery import deliver
 from ingestion.mailbox.first_workflow import create_workflow
 from tests.support.mail import make_email
-from tests.support.saving import records, save_emails
+from tests.support.saving import connect_imap, records, save_emails
 from tests.support.workflows import activate, apply, logged, settle
 from vaults.models import Vault
 from vaults.vaults import save_shared_vault
@@ -141,6 +141,17 @@ class TestFileReceived:
         settle()
 
         assert logged() == []
+
+    def test_a_copy_in_another_vault_does_not_use_up_the_event(self, inbox):
+        activate(on_file(), User.objects.create_user("ann", role="editor"))
+        connect_imap(inbox.account, "board", vault=save_shared_vault("Board", []))
+        inbox.receive(attachments=CSV)
+
+        save_emails("board")
+        save_emails("ops")
+        settle()
+
+        assert logged() == ["nav.csv"]
 
 
 class TestEmailReceived:

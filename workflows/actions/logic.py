@@ -11,9 +11,8 @@ from core.schema import Schema
 from core.text import counted
 from workflows.actions.conditions import Operator, holds
 from workflows.engine.step import Step
-from workflows.models import Status
 from workflows.registry import Action
-from workflows.table import CHUNK_ROWS, Row, Table
+from workflows.table import CHUNK_ROWS, Row
 from workflows.tags import Template
 
 LOOP_ROWS = 10_000
@@ -57,6 +56,9 @@ def _filter_rows(settings: FilterSettings, step: Step) -> None:
     if len(step.input) and settings.column not in names:
         raise SparkError(f"There is no column {settings.column!r}. Columns: {listed(names)}.")
 
+    if not step.tags.needs_rows(settings.compare_to):
+        step.tags.require_values(settings.compare_to)
+
     def passes(row: Row) -> bool:
         other = step.tags.render(settings.compare_to, row)
         return holds(row.values.get(settings.column), settings.operator, other)
@@ -78,9 +80,8 @@ def _for_each(settings: Schema, step: Step) -> None:
     for number, row in enumerate(islice(step.rows(), DRY_LOOP_ROWS if step.dry_run else None), 1):
         variables = {**step.scope.variables, **row.values, "$row": number}
         scope = replace(step.scope, variables=variables, errors=[])
-        ending = step.run_steps(
-            step.definition.steps, str(number), _alone(row, number, step), scope
-        )
+        alone = step.stored_table(str(number), step.input.columns, [row])
+        ending = step.run_steps(step.definition.steps, str(number), alone, scope)
         if ending.error:
             errors[number] = ending.error
         with step.transaction():
@@ -93,18 +94,6 @@ def _for_each(settings: Schema, step: Step) -> None:
         raise SparkError(
             f"{len(errors):,} of {counted(total, 'row')} failed. Row {number}: {error}"
         )
-
-
-def _alone(row: Row, number: int, step: Step) -> Table:
-    """The row as a stored table of its own, which the steps inside can pass on."""
-    defaults = {"action": "row", "status": Status.SUCCEEDED, "columns": step.input.columns}
-    with step.transaction():
-        record, new = step.run.steps.get_or_create(
-            path=f"{step.record.path}.{number}.0", defaults=defaults
-        )
-        if new:
-            Table(record).append([row])
-    return Table(record)
 
 
 class LogSettings(Schema):

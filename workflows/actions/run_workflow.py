@@ -4,14 +4,15 @@ from typing import Any
 
 from pydantic import Field, field_validator
 
-from core.errors import SparkError
+from core.errors import SparkError, listed
 from core.models import User
 from core.schema import Schema
 from workflows.definition import Definition
 from workflows.editing import RUN_WORKFLOW, check_runnable, definition_of, workflow_named
 from workflows.engine.step import Scope, Step
-from workflows.registry import TRIGGERS, Action
-from workflows.starting import days_for
+from workflows.registry import TRIGGERS, Action, Start
+from workflows.starting import close_like_its_files, days_for
+from workflows.table import Row
 from workflows.validation import TRIGGER
 from workflows.variables import FileValue, values_for
 
@@ -31,7 +32,17 @@ class RunWorkflowSettings(Schema):
 
 
 def _check(settings: RunWorkflowSettings, user: User | None) -> None:
-    check_runnable(workflow_named(settings.workflow))
+    workflow = workflow_named(settings.workflow)
+    check_runnable(workflow)
+    definition = definition_of(workflow)
+    names = {each.name for each in definition.variables} | {
+        TRIGGERS[definition.trigger_type].subject
+    }
+    for name in settings.variables.keys() - names:
+        known = listed(filter(None, names))
+        raise SparkError(
+            f"{workflow.name} has no variable {name!r}. Variables: {known}.", field="variables"
+        )
 
 
 def _run_workflow(settings: RunWorkflowSettings, step: Step) -> None:
@@ -40,9 +51,14 @@ def _run_workflow(settings: RunWorkflowSettings, step: Step) -> None:
     pinned = step.record.result
     definition = Definition.model_validate(pinned["definition"])
     workflows = (*step.scope.workflows, pinned["workflow"])
-    named = {TRIGGER: step.input}
+    table = step.input
+    if pinned["columns"]:
+        table = step.stored_table(
+            "workflow", pinned["columns"], [Row(*row) for row in pinned["rows"]]
+        )
+    named = {TRIGGER: table}
     scope = Scope(definition.name, pinned["variables"], workflows, step.deadline, named)
-    ending = step.run_steps(definition.steps, "workflow", step.input, scope)
+    ending = step.run_steps(definition.steps, "workflow", table, scope)
     if ending.error:
         raise SparkError(f"{definition.name}: {ending.error}")
     step.pass_on(ending.table)
@@ -55,14 +71,24 @@ def _pinned(settings: RunWorkflowSettings, step: Step) -> dict[str, Any]:
         raise SparkError(f"{workflow.name} would run itself. Take it out of the cycle.")
     if len(step.scope.workflows) >= DEEPEST:
         raise SparkError(f"Workflows can be nested {DEEPEST} deep at most.")
-    definition = definition_of(workflow)
-    days = days_for(workflow, step.run.zone)
-    own = values_for(definition.variables, settings.variables, days, step.run.user)
-    # What its own trigger would give it comes from the caller, where the caller has it.
-    given = {
-        name: step.scope.variables.get(name) for name in TRIGGERS[definition.trigger_type].variables
+    check_runnable(workflow)
+    definition, given, run = definition_of(workflow), dict(settings.variables), step.run
+    trigger = TRIGGERS[definition.trigger_type]
+    # What its own trigger would hand it comes from the caller, unless a file or email is named.
+    start = Start({name: step.scope.variables.get(name) for name in trigger.variables})
+    if trigger.by_hand and trigger.subject in given:
+        start = trigger.by_hand(given.pop(trigger.subject), run.user)
+    own = values_for(definition.variables, given, days_for(workflow, run.zone), run.user)
+    with step.transaction():
+        close_like_its_files(run, own)
+        run.vaults.add(*filter(None, [start.vault]))
+    return {
+        "workflow": workflow.pk,
+        "definition": definition.as_data(),
+        "variables": own | start.variables,
+        "columns": start.columns,
+        "rows": [[row.values, row.files, row.record] for row in start.rows],
     }
-    return {"workflow": workflow.pk, "definition": definition.as_data(), "variables": own | given}
 
 
 RUN_WORKFLOW_ACTION = Action(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from core.iterables import batched
@@ -13,11 +13,12 @@ from workflows.models import (
     TRIGGER_PATH,
     Run,
     Status,
+    StepRun,
     Unprocessed,
     Workflow,
     WorkflowState,
 )
-from workflows.registry import ACTIONS
+from workflows.registry import ACTIONS, Start
 from workflows.starting import start_workflow
 from workflows.table import Row, Table
 from workflows.tags import as_text
@@ -38,12 +39,18 @@ def end(run: Run, status: Status, error: str = "", *, partial: bool = False) -> 
         _end_poll(run)
         return
     if status == Status.SUCCEEDED:
-        _stamp(run, "last_success_at")
+        # Or a filter that starts at the last successful run would pass over what was left.
+        if not any(step.error or step.result.get("unfinished") for step in _bringing_in(run)):
+            _stamp(run, "last_success_at")
     elif not partial:
         for rows in batched(_left_unprocessed(run), 500):
             Unprocessed.objects.bulk_create(_unprocessed(run, row) for row in rows)
     if run.trigger == SCHEDULE and status != Status.CANCELLED:
         _catch_up(run)
+
+
+def _bringing_in(run: Run) -> QuerySet[StepRun]:
+    return run.steps.filter(action__in=[name for name, each in ACTIONS.items() if each.brings_in])
 
 
 def _stamp(run: Run, field: str) -> None:
@@ -63,30 +70,25 @@ def _catch_up(run: Run) -> None:
     if run.round or not workflow or workflow.state != WorkflowState.ACTIVE:
         return
     if any(step.result.get("behind") for step in run.steps.all()):
-        start_workflow(workflow, trigger=SCHEDULE, zone=run.zone)
+        start_workflow(workflow, trigger=SCHEDULE, start=Start(run.variables), zone=run.zone)
 
 
 def _left_unprocessed(run: Run) -> Iterator[Row]:
     """What the run was handed or brought in, except what has been through all its steps."""
     steps = Definition.model_validate(run.definition).steps
     last = max((n for n, step in enumerate(steps, 1) if not step.execute_if_error), default=0)
-    bringers = [name for name, action in ACTIONS.items() if action.brings_in]
-    sources = run.steps.filter(Q(path=TRIGGER_PATH) | Q(action__in=bringers))
+    sources = run.steps.filter(path=TRIGGER_PATH) | _bringing_in(run)
     through: set[tuple[int | None, tuple[int, ...]]] = set()
     if last and not steps[last - 1].on_success and (final := run.steps.filter(path=last).first()):
         sources = sources.exclude(pk=final.pk)
         if "failed_rows" in final.result:
             failed = set(final.result["failed_rows"])
             rows = zip(range(1, final.done + 1), Table(final), strict=False)
-            through = {_identity(row) for number, row in rows if number not in failed}
+            through = {row.identity for number, row in rows if number not in failed}
     for source in sources:
         for row in Table(source):
-            if (row.record or row.files) and _identity(row) not in through:
+            if (row.record or row.files) and row.identity not in through:
                 yield row
-
-
-def _identity(row: Row) -> tuple[int | None, tuple[int, ...]]:
-    return row.record, tuple(row.files)
 
 
 def _unprocessed(run: Run, row: Row) -> Unprocessed:

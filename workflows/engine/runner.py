@@ -11,7 +11,7 @@ from workflows.engine.flow import Flow, RetryLater
 from workflows.engine.leases import Lease, LeaseLost
 from workflows.engine.step import Ending, Scope, Watcher
 from workflows.models import TRIGGER_PATH, Run, Status
-from workflows.starting import days_for
+from workflows.starting import close_like_its_files, days_for
 from workflows.table import Table
 from workflows.validation import TRIGGER
 from workflows.variables import values_for
@@ -63,3 +63,4 @@ def _fill_in_defaults(flow: Flow, definition: Definition) -> None:
         run.variables |= values_for(unset, {}, days_for(run.workflow, run.zone), run.user)
         with flow.lease.transaction():
             run.save(update_fields=["variables"])
+            close_like_its_files(run, run.variables)

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 from core.deadline import Deadline
 from vaults.models import Vault
 from workflows.definition import StepDefinition
-from workflows.models import Run, StepRun
-from workflows.table import Row, Table
+from workflows.models import TRIGGER_PATH, Run, Status, StepRun
+from workflows.table import Column, Row, Table
 from workflows.tags import Tags
 
 if TYPE_CHECKING:
@@ -94,6 +94,16 @@ class Step:
         """Make another step's table this one's output. It is stored when the step ends."""
         self.record.passes_on = table.source if table.source.pk else None
 
+    def stored_table(self, place: str, columns: list[Column], rows: list[Row]) -> Table:
+        """An input for the steps inside this one, stored so that they can pass it on."""
+        defaults = {"action": "input", "status": Status.SUCCEEDED, "columns": columns}
+        path = f"{self.record.path}.{place}.{TRIGGER_PATH}"
+        with self.transaction():
+            record, new = self.run.steps.get_or_create(path=path, defaults=defaults)
+            if new:
+                Table(record).append(rows)
+        return Table(record)
+
     def run_steps(
         self, steps: list[StepDefinition], place: str, table: Table, scope: Scope
     ) -> Ending:
@@ -115,6 +125,7 @@ class Step:
         """With `failures`, later steps still get what was done, but the run ends as failed.
 
         With a true `behind` in the result, a scheduled workflow runs again at once.
+        With a true `unfinished`, the run does not count as the last successful one.
         """
         self._update(result=result, error=failures)
 

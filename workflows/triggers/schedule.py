@@ -36,4 +36,4 @@ SCHEDULE = Trigger(
     timings=lambda settings: settings.schedules,
     lacks=lambda settings: "" if settings.schedules else "It needs a schedule before it will run.",
 )
-MANUAL = Trigger("manual", "Manual", "Only when someone runs it.", Schema)
+MANUAL = Trigger("manual", "Manual", "Only when someone runs it.", Schema, unattended=False)

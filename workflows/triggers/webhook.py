@@ -22,6 +22,7 @@ WEBHOOK = Trigger(
     label="Webhook",
     description="When another system posts to its secret address. The JSON fills the variables.",
     settings=Schema,
+    unattended=False,
     event="webhook.called",
     match=lambda settings, event, workflow: Start(event.payload["variables"]),
 )

@@ -106,7 +106,7 @@ def test_a_dry_run_breaks_off_a_reply_that_trickles(google, monkeypatch):
     [
         (Refusal(503, "backendError"), 6, "503"),
         (Refusal(403, "rateLimitExceeded"), 9, "limiting"),
-        (HangUp(), 4, "broke off"),
+        (HangUp(), 4, "connection to .* failed"),
         (Refusal(403, "accessNotConfigured"), 1, "Enable the Gmail API"),
         (Refusal(403, "domainPolicy"), 1, "Workspace admin"),
         (Refusal(403, "dailyLimitExceeded"), 1, "daily quota"),
