@@ -61,6 +61,7 @@ def test_two_overlapping_runs_save_each_email_once(spark, imap_account, start_pr
     proxy = start_proxy(imap_account.imap_port, stall_after=20_000)
     spark.connect(imap_account, port=proxy.port)
     command = ("save-emails", "ops", "--all", "--data-object", "Mail", "--json")
+    proxy.sent.clear()
 
     runs = [spark.start(*command) for _ in range(2)]
     spark.wait_for(lambda: proxy.sent.count(b"BODY.PEEK[]") == 2)
