@@ -5,7 +5,7 @@ from django.contrib.auth.admin import UserAdmin
 from django.db.models import QuerySet
 from django.http import HttpRequest
 
-from core.models import Event, Heartbeat, User, Workspace
+from core.models import AuditEntry, Event, Heartbeat, User, Workspace
 
 
 class ReadOnlyAdmin(admin.ModelAdmin):
@@ -51,5 +51,6 @@ class WorkspaceAdmin(ReadOnlyAdmin):
 
 
 show(Event, "kind", "key", "pending", "created_at", list_filter=["kind"])
+show(AuditEntry, "at", "actor", "action", "target")
 show(Heartbeat, "role", "seen_at")
 admin.site.site_header = admin.site.site_title = "SPARK admin"

@@ -91,3 +91,17 @@ class Heartbeat(models.Model):
 
     def __str__(self) -> str:
         return self.role
+
+
+class AuditEntry(models.Model):
+    at = models.DateTimeField(default=timezone.now)
+    user = models.ForeignKey(User, models.SET_NULL, null=True, blank=True)
+    actor = models.CharField(max_length=400, help_text="It outlives the user.")
+    action = models.CharField(max_length=100)
+    target = models.TextField(blank=True)
+
+    class Meta:
+        verbose_name_plural = "audit entries"
+
+    def __str__(self) -> str:
+        return f"{self.actor}: {self.action}"

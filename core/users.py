@@ -2,7 +2,7 @@ from django.urls import reverse
 
 from core.errors import SparkError, listed
 from core.models import Role, User
-from core.web import site_url
+from core.web.site import site_url
 
 
 def first_admin() -> User:

@@ -142,3 +142,17 @@ def mended():
     plugin.CALLS.clear()
     yield plugin.MENDED
     plugin.MENDED.clear()
+
+
+@pytest.fixture
+def page():
+    """A browser tab. The test fails on any error in its console."""
+    from tests.support.browser import browser_tab
+
+    with ExitStack() as stack:
+        try:
+            tab = stack.enter_context(browser_tab())
+        except MissingProgram as error:
+            pytest.skip(str(error))
+        yield tab.page
+    assert tab.errors == []

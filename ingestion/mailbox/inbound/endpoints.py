@@ -6,7 +6,7 @@ from typing import Any
 from django.db import transaction
 from django.urls import reverse
 
-from core.web import site_url
+from core.web.site import site_url
 from ingestion.mailbox.inbound.base import Service
 from ingestion.mailbox.inbound.models import InboundEndpoint
 from ingestion.mailbox.inbound.services import SERVICES

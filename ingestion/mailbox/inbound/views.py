@@ -1,12 +1,12 @@
 import logging
 
-from django.contrib.auth.decorators import login_not_required
 from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_POST
 
 from core.errors import SparkError
+from core.web.access import public
 from ingestion.mailbox.address import workspace_mailbox
 from ingestion.mailbox.inbound.base import FinalRefusal, Refusal, Replayed, Service, Unproven
 from ingestion.mailbox.inbound.models import InboundEndpoint
@@ -17,7 +17,7 @@ logger = logging.getLogger(__name__)
 
 
 @csrf_exempt
-@login_not_required
+@public
 @require_POST
 def inbound(request: HttpRequest, name: str) -> HttpResponse:
     try:

@@ -1,16 +1,17 @@
-from django.contrib.auth.decorators import login_not_required
 from django.db import DatabaseError
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import render
 
 from core import heartbeats
-from core.web import user_of
+from core.web.access import for_viewers, public
+from core.web.site import user_of
 from ingestion.email_objects import with_files
 from ingestion.models import SavedEmail
 from spark.serving.roles import NEEDED
 from workflows.models import Run
 
 
+@for_viewers
 def home(request: HttpRequest) -> HttpResponse:
     user = user_of(request)
     emails = SavedEmail.objects.visible_to(user).current().select_related("object")
@@ -21,7 +22,7 @@ def home(request: HttpRequest) -> HttpResponse:
     return render(request, "spark/home.html", context)
 
 
-@login_not_required
+@public
 def healthz(request: HttpRequest) -> HttpResponse:
     try:
         down = sorted(set(NEEDED) - heartbeats.alive())

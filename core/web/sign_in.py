@@ -1,12 +1,13 @@
 from django.contrib import messages
 from django.contrib.auth import authenticate, login
-from django.contrib.auth.decorators import login_not_required
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.views.decorators.http import require_GET
 
+from core.web.access import public
 
-@login_not_required
+
+@public
 @require_GET
 def sign_in_by_link(request: HttpRequest) -> HttpResponse:
     if user := authenticate(request, sesame=request.GET.get("token", "")):

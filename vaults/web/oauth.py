@@ -1,19 +1,19 @@
 from django.contrib import messages
-from django.contrib.auth.decorators import login_not_required
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.views.decorators.csrf import csrf_exempt
 
 from core.errors import SparkError
-from core.web import site_url, user_of
+from core.web.access import for_editors, public
+from core.web.site import site_url, user_of
 from vaults import sign_in
 
 CONSENT_GIVEN = "Microsoft reports that consent was given. Mailboxes can now be connected."
 CONSENT_REFUSED = "Consent was not given. An admin of the tenant can open the link again."
 
 
-@login_not_required
+@public
 @csrf_exempt
 def sign_in_reply(request: HttpRequest, app: str) -> HttpResponse:
     """Microsoft posts here from its own site, so no cookie comes along: the state must do."""
@@ -30,6 +30,7 @@ def sign_in_reply(request: HttpRequest, app: str) -> HttpResponse:
     return redirect(site_url() + reverse("sign-in-finish", args=[reply["state"]]))
 
 
+@for_editors
 def sign_in_finish(request: HttpRequest, state: str) -> HttpResponse:
     try:
         connection, found = sign_in.finish(state, user_of(request))

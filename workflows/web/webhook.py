@@ -1,14 +1,14 @@
-from django.contrib.auth.decorators import login_not_required
 from django.core.exceptions import RequestDataTooBig
 from django.http import HttpRequest, JsonResponse
 from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_POST
 
 from core.errors import InvalidInput
+from core.web.access import public
 from workflows.triggers import webhook
 
 
-@login_not_required
+@public
 @csrf_exempt
 @require_POST
 def receive_webhook(request: HttpRequest, token: str) -> JsonResponse:

@@ -1,11 +1,13 @@
 from django.http import FileResponse, HttpRequest
 from django.shortcuts import get_object_or_404
 
-from core.web import user_of
+from core.web.access import for_viewers
+from core.web.site import user_of
 from files import blobs
 from files.models import File
 
 
+@for_viewers
 def download(request: HttpRequest, pk: int) -> FileResponse:
     file = get_object_or_404(File.objects.visible_to(user_of(request)), pk=pk)
     # Never the sender's content type: the browser must not run what it is given.
