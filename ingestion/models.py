@@ -2,6 +2,7 @@ from django.db import models
 from django.utils import timezone
 
 from core.models import User
+from core.sorting import Alphabetical
 from core.text import fingerprint
 from files.models import Blob, File
 from ingestion.mailbox.inbound import models as _inbound  # noqa: F401 (they are this app's too)
@@ -71,6 +72,10 @@ class SavedEmailQuerySet(models.QuerySet["SavedEmail"]):
         return self.filter(archived_at=None)
 
 
+def _of_current(name: str, *keys: str | models.Func) -> models.Index:
+    return models.Index(*keys, "received", "id", condition=models.Q(archived_at=None), name=name)
+
+
 class SavedEmail(models.Model):
     object = models.ForeignKey(DataObject, models.PROTECT, related_name="emails", db_index=False)
     key = models.CharField(max_length=64, help_text="A hash of Message-ID, sender and arrival.")
@@ -108,7 +113,18 @@ class SavedEmail(models.Model):
                 name="saved_once",
             )
         ]
-        indexes = [models.Index(fields=["object", "received"])]
+        # A list walks one of these in order, and reads only the rows that it shows.
+        indexes = [
+            _of_current("emails_by_arrival", "object"),
+            _of_current("emails_by_subject", "object", Alphabetical("subject")),
+            _of_current("emails_by_sender", "object", Alphabetical("sender")),
+            models.Index("received", "id", "object", "archived_at", name="all_emails_by_arrival"),
+            models.Index(
+                fields=["object", "received", "id"],
+                condition=models.Q(archived_at__isnull=False),
+                name="archived_emails",
+            ),
+        ]
 
     def __str__(self) -> str:
         return self.subject or "(no subject)"
@@ -117,6 +133,21 @@ class SavedEmail(models.Model):
     def shown_key(self) -> str:
         """With the digest, so that emails that share a Message-ID, or have none, stay apart."""
         return fingerprint(self.key, self.digest)
+
+
+class EmailWords(models.Model):
+    """What a search finds an email by. See `core.search`."""
+
+    email = models.OneToOneField(
+        SavedEmail, models.CASCADE, primary_key=True, db_column="rowid", related_name="+"
+    )
+
+    class Meta:
+        managed = False
+        verbose_name_plural = "email words"
+
+    def __str__(self) -> str:
+        return f"Words of email {self.pk}"
 
 
 class Attachment(models.Model):

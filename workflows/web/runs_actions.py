@@ -1,0 +1,41 @@
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.views.decorators.http import require_POST
+
+from core.errors import InvalidInput
+from core.web.access import for_editors
+from core.web.middleware import back
+from core.web.site import user_of
+from workflows import runs
+from workflows.web.runs import number_in, visible_run
+
+
+@for_editors
+@require_POST
+def cancel(request: HttpRequest, pk: int) -> HttpResponse:
+    runs.cancel(visible_run(request, pk))
+    return redirect("run-detail", pk)
+
+
+@for_editors
+@require_POST
+def resume(request: HttpRequest, pk: int) -> HttpResponse:
+    runs.resume(visible_run(request, pk))
+    return redirect("run-detail", pk)
+
+
+@for_editors
+@require_POST
+def again(request: HttpRequest, pk: int) -> HttpResponse:
+    return redirect("run-detail", runs.run_again(visible_run(request, pk), user_of(request)).pk)
+
+
+@for_editors
+@require_POST
+def dismiss(request: HttpRequest, pk: int) -> HttpResponse:
+    run, only = visible_run(request, pk), number_in(request.POST.get("only", ""))
+    if "only" in request.POST and only is None:
+        raise InvalidInput("That is not on the unprocessed list. Reload the page.")
+    messages.success(request, f"Dismissed {runs.dismiss(run, only):,}. What was saved stays saved.")
+    return back(request)
