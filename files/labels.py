@@ -1,7 +1,11 @@
 from collections.abc import Collection, Iterable
 
+from django.db import transaction
+from django.db.models import QuerySet
+
+from core import audit
 from core.errors import InvalidInput, SparkError, listed
-from core.text import folded
+from core.text import counted, folded
 from files.events import files_labelled
 from files.models import File, Label
 
@@ -19,7 +23,10 @@ def create_label(name: str) -> Label:
     if not 0 < len(name) <= 100 or not name.isprintable():
         raise InvalidInput("A label's name has 1 to 100 characters.", field="name")
     found, _ = find_labels([name])
-    return found[0] if found else Label.objects.get_or_create(name=name)[0]
+    if found:
+        return found[0]
+    audit.record("Created a label", name)
+    return Label.objects.get_or_create(name=name)[0]
 
 
 def put_labels(file_ids: Collection[int], labels: Collection[Label], quiet: bool = False) -> None:
@@ -33,6 +40,19 @@ def put_labels(file_ids: Collection[int], labels: Collection[Label], quiet: bool
     link.objects.bulk_create(links, ignore_conflicts=True)
     if new and not quiet:
         files_labelled({file_id for file_id, _ in new})
+
+
+@transaction.atomic
+def label_files(files: QuerySet[File], label: Label) -> None:
+    ids = list(files.values_list("pk", flat=True))
+    put_labels(ids, [label])
+    audit.record("Labelled files", f"{label} on {counted(len(ids), 'file')}")
+
+
+@transaction.atomic
+def unlabel_files(files: QuerySet[File], label: Label) -> None:
+    removed, _ = File.labels.through.objects.filter(file__in=files, label=label).delete()
+    audit.record("Took a label off files", f"{label} off {counted(removed, 'file')}")
 
 
 def labels_named(names: Iterable[str]) -> list[Label]:

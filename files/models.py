@@ -2,6 +2,7 @@ from django.db import models
 from django.utils import timezone
 
 from core.models import User
+from core.sorting import Alphabetical
 from vaults.models import Vault
 
 
@@ -53,5 +54,23 @@ class File(models.Model):
 
     objects = FileQuerySet.as_manager()
 
+    class Meta:
+        indexes = [models.Index(Alphabetical("name"), "id", "vault", name="files_by_name")]
+
     def __str__(self) -> str:
         return self.name
+
+
+class FileWords(models.Model):
+    """What a search finds a file by. See `core.search`."""
+
+    file = models.OneToOneField(
+        File, models.CASCADE, primary_key=True, db_column="rowid", related_name="+"
+    )
+
+    class Meta:
+        managed = False
+        verbose_name_plural = "file words"
+
+    def __str__(self) -> str:
+        return f"Words of file {self.pk}"

@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from django.db import transaction
 
+from core import audit
 from core.errors import InvalidInput, SparkError
 from core.events import raise_events
 from core.models import User
@@ -14,16 +15,17 @@ from files.labels import put_labels
 from files.mime import MAX_BYTES, safe_name
 from files.models import File, Label
 from files.programs import program_kind
+from files.search import index_files
 from vaults.models import Vault
 
 
-def check_size(size: int) -> None:
+def check_size(size: int, name: str) -> None:
     if size > MAX_BYTES:
-        raise InvalidInput("A file can be 150 MB at most.", field="file")
+        raise InvalidInput(f"{name} is too large. A file can be 150 MB at most.", field="file")
 
 
 def upload(name: str, data: bytes, vault: Vault, labels: Collection[Label] = ()) -> File:
-    check_size(len(data))
+    check_size(len(data), name)
     name = safe_name(name)
     if kind := program_kind(name, data, blocked_extensions()):
         raise InvalidInput(f"{name} is of a type that is not accepted (.{kind}).", field="file")
@@ -37,6 +39,8 @@ def upload(name: str, data: bytes, vault: Vault, labels: Collection[Label] = ())
             vault=vault,
             event_key=uuid.uuid4().hex,
         )
+        index_files([file])
+        audit.record("Uploaded a file", file, private=vault.is_personal)
         put_labels([file.pk], labels, quiet=True)
         if not vault.is_personal:
             raise_events([file_received(file, {}, {}, quiet=False)])

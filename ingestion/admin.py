@@ -36,3 +36,4 @@ show(
     list_filter=["fate"],
     vault_path="ledger__object__vault",
 )
+show(models.EmailWords, "pk", vault_path="email__object__vault")

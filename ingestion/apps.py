@@ -5,9 +5,10 @@ class IngestionConfig(AppConfig):
     name = "ingestion"
 
     def ready(self) -> None:
+        from files.origins import register_origins
         from ingestion.actions.import_emails import IMPORT_EMAILS
         from ingestion.actions.save_emails import SAVE_ALL_EMAILS, SAVE_EMAILS
-        from ingestion.email_objects import EMAIL
+        from ingestion.email_objects import EMAIL, emails_behind
         from ingestion.mailboxes import register_source
         from ingestion.sources.gmail import GMAIL, GMAIL_IMAP
         from ingestion.sources.graph import MICROSOFT, MICROSOFT_IMAP
@@ -20,6 +21,7 @@ class IngestionConfig(AppConfig):
         from workflows.registry import register_action, register_trigger
 
         register_kind(EMAIL)
+        register_origins(emails_behind)
         for source in (WORKSPACE, IMAP, POP3, GMAIL, GMAIL_IMAP, MICROSOFT, MICROSOFT_IMAP):
             register_source(source)
         for action in (SAVE_EMAILS, SAVE_ALL_EMAILS, IMPORT_EMAILS, WATCH_MAILBOX):

@@ -45,7 +45,7 @@ def clean_page(email: Email) -> CleanPage:
     for element in tree.iter(etree.Element):
         images.rewrite(element)
         if element.tag == "body":
-            element.tag = "div"  # The cleaner would drop it, and its colours with it.
+            element.tag = "div"  # The cleaner would drop it, and its style with it.
     cleaned = nh3.clean(
         etree.tostring(tree, method="html", encoding="unicode"),
         tags=nh3.ALLOWED_TAGS | {"style", "font", "tfoot"},

@@ -1,17 +1,24 @@
 """The Email template of a data object, and its records as they are exported."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from datetime import UTC
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
-from django.db.models import Prefetch, QuerySet
+from django import forms
+from django.db.models import Count, Prefetch, QuerySet
+from django.urls import reverse
 
+from core import audit
+from core.models import User
+from core.sorting import Orders
 from files import blobs
 from files.models import File
+from files.origins import Origin
 from ingestion.models import Attachment, SavedEmail
-from tables.kinds import Kind
+from ingestion.search import ORDERS, email_filters, select_emails
+from tables.kinds import Kind, Selection
 from tables.models import DataObject
 from workflows.table import Column
 
@@ -85,10 +92,54 @@ def _copy_out(file: File, folder: Path) -> str:
     return path.as_posix()
 
 
-def _records(source: DataObject, folder: Path | None) -> Iterator[dict[str, Any]]:
-    emails = SavedEmail.objects.current().filter(object=source).order_by("-received", "pk")
-    for email in with_files(emails).iterator(chunk_size=200):
-        yield describe_email(email, folder)
+def open_original(email: SavedEmail) -> IO[bytes]:
+    content = blobs.open_blob(email.original_id)
+    audit.record("Downloaded an email", email, private=email.object.vault.is_personal)
+    return content
 
 
-EMAIL = Kind("email", "Email Ingestion", COLUMNS, _records)
+def emails_behind(file_ids: Collection[int], user: User | None) -> dict[int, Origin]:
+    rows = Attachment.objects.filter(file__in=file_ids).values_list(
+        "file", "email", "email__subject", "email__sender", "email__archived_at", "email__object"
+    )
+    visible = set(DataObject.objects.visible_to(user).values_list("pk", flat=True))
+    return {
+        file: Origin(
+            subject or "(no subject)", sender, reverse("email-detail", args=[pk]), bool(archived)
+        )
+        for file, pk, subject, sender, archived, source in rows
+        if source in visible
+    }
+
+
+class EmailKind(Kind):
+    name = noun = "email"
+    group = "Email Ingestion"
+    columns = COLUMNS
+    icon = "mail"
+    default_sort = "-received"
+    template = "ingestion/email_table.html"
+
+    def filters(self, source: DataObject) -> dict[str, forms.Field]:
+        return email_filters()
+
+    def orders(self, source: DataObject) -> Orders:
+        return ORDERS
+
+    def select(self, sources: Sequence[DataObject], selection: Selection) -> QuerySet:
+        return select_emails(sources, selection)
+
+    def counts(self, sources: Sequence[DataObject]) -> dict[int, int]:
+        emails = SavedEmail.objects.current().filter(object__in=sources)
+        return dict(emails.values_list("object").annotate(count=Count("*")))
+
+    def for_listing(self, records: QuerySet) -> QuerySet:
+        shown = records.only("object", "subject", "sender", "received")
+        return shown.prefetch_related("attachments", "object")
+
+    def describe(self, records: QuerySet, folder: Path | None = None) -> Iterator[dict[str, Any]]:
+        for email in with_files(records).iterator(chunk_size=200):
+            yield describe_email(email, folder)
+
+
+EMAIL = EmailKind()

@@ -1,21 +1,61 @@
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from django import forms
+from django.db.models import QuerySet
+
+from core.sorting import Orders
 from tables.models import DataObject
 from workflows.table import Column
 
 
 @dataclass(frozen=True)
-class Kind:
-    """The template of a data object, and how to read its records."""
+class Selection:
+    """Which records. The filters have been checked, and only those in use are here."""
+
+    search: str = ""
+    filters: Mapping[str, Any] = field(default_factory=dict)
+    archived: bool = False
+
+
+class Kind(ABC):
+    """The template of a data object, and how to read its records. See `tables.records`."""
 
     name: str
     group: str
     columns: list[Column]
-    # With a folder, it also writes the records' files there.
-    records: Callable[[DataObject, Path | None], Iterator[dict[str, Any]]]
+    noun: str  # One record, as a person calls it.
+    icon: str
+    default_sort: str
+    # It draws `page`, whose rows come from `for_listing`, as a table.
+    template: str
+
+    @abstractmethod
+    def filters(self, source: DataObject) -> dict[str, forms.Field]:
+        """By their names in an address. Each field checks its value and draws its control."""
+
+    @abstractmethod
+    def orders(self, source: DataObject) -> Orders:
+        """Each ends in a unique key, so that pages do not overlap, and has an index."""
+
+    @abstractmethod
+    def select(self, sources: Sequence[DataObject], selection: Selection) -> QuerySet:
+        """With several sources there are no filters."""
+
+    @abstractmethod
+    def counts(self, sources: Sequence[DataObject]) -> dict[int, int]:
+        """How many records that are not archived each has, by its id."""
+
+    @abstractmethod
+    def for_listing(self, records: QuerySet) -> QuerySet:
+        """With what a list shows, and no more."""
+
+    @abstractmethod
+    def describe(self, records: QuerySet, folder: Path | None = None) -> Iterator[dict[str, Any]]:
+        """By column, a few at a time. With a folder, it also writes their files there."""
 
 
 KINDS: dict[str, Kind] = {}
@@ -23,3 +63,9 @@ KINDS: dict[str, Kind] = {}
 
 def register_kind(kind: Kind) -> None:
     KINDS[kind.name] = kind
+
+
+def by_kind(sources: Sequence[DataObject]) -> Iterator[tuple[Kind, list[DataObject]]]:
+    for kind in KINDS.values():
+        if own := [source for source in sources if source.kind == kind.name]:
+            yield kind, own

@@ -1,13 +1,17 @@
-"""Writes rows as a file. No cell can run as a formula."""
+"""Writes rows as a file, piece by piece. No cell can run as a formula."""
 
+import codecs
 import csv
 import io
 import json
+import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from itertools import chain
 from typing import IO, Any
 
 from core.errors import SparkError
+from core.iterables import batched
 
 Rows = Iterable[Mapping[str, Any]]
 
@@ -17,22 +21,38 @@ XLSX_CELL = 32_767
 CUT_MARK = " [cut: too long for a cell]"
 
 
-def _write_jsonl(columns: Sequence[str], rows: Rows, out: IO[bytes]) -> None:
+def _jsonl(columns: Sequence[str], rows: Rows) -> Iterator[bytes]:
     for row in rows:
         line = json.dumps(row, ensure_ascii=False)
         # Some readers take these for the end of a line.
         for mark in "\x85\u2028\u2029":
             line = line.replace(mark, f"\\u{ord(mark):04x}")
-        out.write(line.encode() + b"\n")
+        yield line.encode() + b"\n"
 
 
-def _write_csv(columns: Sequence[str], rows: Rows, out: IO[bytes]) -> None:
-    # Without the byte order mark, Excel reads UTF-8 as a legacy code page.
-    text = io.TextIOWrapper(out, encoding="utf-8-sig", newline="")
-    writer = csv.writer(text)
-    writer.writerow(map(_defused, columns))
-    writer.writerows([_defused(_cell(row.get(name))) for name in columns] for row in rows)
-    text.detach()
+def _csv(columns: Sequence[str], rows: Rows) -> Iterator[bytes]:
+    yield codecs.BOM_UTF8  # Without it, Excel reads UTF-8 as a legacy code page.
+    cells = ([_cell(row.get(name)) for name in columns] for row in rows)
+    for lines in batched(chain([columns], cells), 50):
+        text = io.StringIO(newline="")
+        csv.writer(text).writerows(map(_defused, line) for line in lines)
+        yield text.getvalue().encode()
+
+
+def _xlsx(columns: Sequence[str], rows: Rows) -> Iterator[bytes]:
+    """A workbook is whole or nothing, so it is built on disk before its first piece is given."""
+    with ExitStack() as on_failure:
+        book = on_failure.enter_context(tempfile.TemporaryFile())
+        _write_xlsx(columns, rows, book)
+        on_failure.pop_all()
+    return _pieces_of(book)
+
+
+def _pieces_of(file: IO[bytes]) -> Iterator[bytes]:
+    with file:
+        file.seek(0)
+        while piece := file.read(1 << 16):
+            yield piece
 
 
 def _write_xlsx(columns: Sequence[str], rows: Rows, out: IO[bytes]) -> None:
@@ -84,8 +104,8 @@ def _defused(value: str | int | float) -> str | int | float:
     return value
 
 
-WRITERS: dict[str, Callable[[Sequence[str], Rows, IO[bytes]], None]] = {
-    "jsonl": _write_jsonl,
-    "csv": _write_csv,
-    "xlsx": _write_xlsx,
+WRITERS: dict[str, Callable[[Sequence[str], Rows], Iterator[bytes]]] = {
+    "jsonl": _jsonl,
+    "csv": _csv,
+    "xlsx": _xlsx,
 }

@@ -9,12 +9,16 @@ T = TypeVar("T")
 LAST_PAGE = 100_000
 
 
+def page_number(request: HttpRequest) -> int:
+    asked = request.GET.get("page", "")
+    return min(max(int(asked[:9]) if asked.isdecimal() else 1, 1), LAST_PAGE)
+
+
 class Page(Generic[T]):
     """One page of rows. It never counts them all, which is slow for a long list."""
 
     def __init__(self, request: HttpRequest, rows: QuerySet | Sequence[T], size: int = 50) -> None:
-        asked = request.GET.get("page", "")
-        self.number = min(max(int(asked[:9]) if asked.isdecimal() else 1, 1), LAST_PAGE)
+        self.number = page_number(request)
         start = (self.number - 1) * size
         found: list[T] = list(rows[start : start + size + 1])
         self.rows = found[:size]

@@ -12,9 +12,11 @@ from files.events import file_received
 from files.labels import put_labels
 from files.mime import Part
 from files.models import File
+from files.search import index_files
 from ingestion.models import Attachment, SavedEmail
 from ingestion.saving.job import Job
 from ingestion.saving.plan import Plan
+from ingestion.search import index_emails
 
 EMAIL_SAVED = "email.saved"
 EMAIL_RECEIVED = "email.received"
@@ -49,6 +51,8 @@ class BatchWriter:
         File.objects.bulk_create(file for file, _, _ in self._new_files)
         Attachment.objects.bulk_create(self._new_rows)
         Attachment.objects.bulk_update(self._filled_rows, ["file", "reason"])
+        index_files(file for file, _, _ in self._new_files)
+        index_emails({each.pk for each in made.values()} | {row.email_id for row in self._new_rows})
         job = self._job
         put_labels(
             [pk for plan in self._wanted for pk in self.files_of(plan)], job.labels, job.quiet

@@ -32,9 +32,8 @@ def export_records(
     """Print the records of DATA_OBJECT that are not archived."""
     if form == "xlsx" and sys.stdout.isatty():
         raise InvalidInput("A workbook is not for the terminal. Add `> NAME.xlsx`.")
-    export(
-        data_object_named(data_object, acting_user(acting), vault), form, sys.stdout.buffer, files
-    )
+    source = data_object_named(data_object, acting_user(acting), vault)
+    sys.stdout.buffer.writelines(export(source, form, files=files))
 
 
 @click.command(cls=HomeCommand)
@@ -57,7 +56,7 @@ def labels(names: tuple[str, ...], as_json: bool) -> None:
 @click.option("--vault", default="", help="A shared vault. The first one by default.")
 def upload_file(path: Path, names: tuple[str, ...], vault: str) -> None:
     """Add a file to Files, which can set off File Received. Prints its id."""
-    uploads.check_size(path.stat().st_size)
+    uploads.check_size(path.stat().st_size, path.name)
     file = uploads.upload(
         path.name, path.read_bytes(), shared_vault_named(vault), labels_named(names)
     )

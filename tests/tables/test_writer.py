@@ -8,9 +8,7 @@ ROWS = [{"subject": '=HYPERLINK("x")', "n": -5}, {"subject": " @SUM(1)", "n": No
 
 
 def written(form, rows=ROWS):
-    out = io.BytesIO()
-    WRITERS[form](["subject", "n"], rows, out)
-    return out.getvalue()
+    return b"".join(WRITERS[form](["subject", "n"], rows))
 
 
 def test_no_csv_cell_is_a_formula():

@@ -1,0 +1,1 @@
+"""Full-text search. SPARK cuts text into words itself, so that both databases find the same."""

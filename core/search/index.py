@@ -1,0 +1,90 @@
+"""Writes and searches a table of words.
+
+Each table has an unmanaged model whose key points to the rows that it describes, so deleting a
+row through Django deletes its words.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from django.db import connection
+from django.db.models import BooleanField, Model, QuerySet
+from django.db.models.expressions import RawSQL
+
+from core.iterables import batched
+from core.search.words import Term, entry_of
+
+Rows = TypeVar("Rows", bound=QuerySet)
+
+# Up to this many matches are fetched by their ids. With more, it is quicker to walk the list in
+# its order until a page is full.
+FEW = 900
+
+
+@dataclass(frozen=True)
+class _Dialect:
+    write: str
+    row: str
+    matching: str
+    first_matching: str
+    is_among: str
+    word: str
+    prefix: str
+    both: str
+
+
+_DIALECTS = {
+    "sqlite": _Dialect(
+        write="INSERT OR REPLACE INTO {table} (rowid, words) VALUES {rows}",
+        row="(%s, %s)",
+        matching="SELECT rowid FROM {table} WHERE {table} MATCH %s",
+        first_matching="{matching} LIMIT %s",
+        # The plus keeps SQLite from fetching and sorting every match.
+        is_among="+{key} IN ({matching})",
+        word='"{}"',
+        prefix='"{}"*',
+        both=" AND ",
+    ),
+    "postgresql": _Dialect(
+        write="INSERT INTO {table} (rowid, words) VALUES {rows} "
+        "ON CONFLICT (rowid) DO UPDATE SET words = excluded.words",
+        row="(%s, array_to_tsvector(string_to_array(%s, ' ')))",
+        matching="SELECT rowid FROM {table} WHERE words @@ %s::tsquery",
+        # Planned without the limit, which would tempt it to read the table for a rare word.
+        first_matching="WITH found AS MATERIALIZED ({matching}) SELECT * FROM found LIMIT %s",
+        is_among="{key} IN ({matching})",
+        word="'{}'",
+        prefix="'{}':*",
+        both=" & ",
+    ),
+}
+
+
+def write_words(index: type[Model], words: Mapping[int, Iterable[str]]) -> None:
+    """Replace the words of the rows with these ids."""
+    dialect = _DIALECTS[connection.vendor]
+    with connection.cursor() as cursor:
+        for batch in batched(sorted(words), 400):
+            rows = ", ".join([dialect.row] * len(batch))
+            cursor.execute(
+                dialect.write.format(table=index._meta.db_table, rows=rows),
+                [value for pk in batch for value in (pk, entry_of(words[pk]))],
+            )
+
+
+def having_words(rows: Rows, index: type[Model], terms: Sequence[Term]) -> Rows:
+    if not terms:
+        return rows
+    dialect = _DIALECTS[connection.vendor]
+    matching = dialect.matching.format(table=index._meta.db_table)
+    search = dialect.both.join(
+        (dialect.prefix if term.is_prefix else dialect.word).format(term.word) for term in terms
+    )
+    with connection.cursor() as cursor:
+        cursor.execute(dialect.first_matching.format(matching=matching), [search, FEW + 1])
+        ids = [pk for (pk,) in cursor.fetchall()]
+    if len(ids) <= FEW:
+        return rows.filter(pk__in=ids)
+    among = dialect.is_among.format(key=f"{rows.model._meta.db_table}.id", matching=matching)
+    return rows.filter(RawSQL(among, [search], BooleanField()))

@@ -1,0 +1,64 @@
+"""Finding files, and what a search finds them by."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from django.db.models import Exists, F, OuterRef, QuerySet
+
+from core.errors import InvalidInput, listed
+from core.models import User
+from core.search.index import having_words, write_words
+from core.search.words import terms_of, words_of
+from core.sorting import Alphabetical, Orders, in_order
+from core.text import has_extension
+from files.labels import labels_named
+from files.models import File, FileWords
+
+ORDERS: Orders = {"added": [F("pk")], "name": [Alphabetical("name"), F("pk")]}
+TYPES = {
+    "pdf": ("PDFs", "pdf"),
+    "spreadsheet": ("Spreadsheets", "csv tsv xls xlsx xlsm xlsb ods"),
+    "document": ("Documents", "doc docx odt rtf txt md ppt pptx"),
+    "image": ("Images", "png jpg jpeg gif webp bmp tif tiff svg heic"),
+    "archive": ("Archives", "zip 7z gz tgz tar rar"),
+    "other": ("Other types", ""),
+}
+
+
+@dataclass(frozen=True)
+class FileQuery:
+    search: str = ""
+    label: str = ""
+    type: str = ""
+    sort: str = "-added"
+
+
+def find_files(user: User | None, query: FileQuery) -> QuerySet[File]:
+    if query.type and query.type not in TYPES:
+        raise InvalidInput(f"There is no type {query.type!r}. Use: {listed(TYPES)}.", field="type")
+    files: QuerySet[File] = File.objects.visible_to(user)
+    if query.label:
+        (label,) = labels_named([query.label])
+        links = File.labels.through.objects.filter(file=OuterRef("pk"), label=label)
+        files = files.filter(Exists(links))
+    files = having_words(files, FileWords, terms_of(query.search) + terms_of(query.type, "type"))
+    return in_order(files, ORDERS, query.sort)
+
+
+def type_of(name: str) -> str:
+    fitting = (kind for kind, (_, known) in TYPES.items() if has_extension(name, known.split()))
+    return next(fitting, "other")
+
+
+def index_files(files: Iterable[File]) -> None:
+    """Call it in the transaction that makes them."""
+    write_words(FileWords, {file.pk: _words_of_name(file) for file in files})
+
+
+def set_file_text(file: File, text: str) -> None:
+    """From now on a search finds the file by this text, as well as by its name."""
+    write_words(FileWords, {file.pk: _words_of_name(file) + words_of(text)})
+
+
+def _words_of_name(file: File) -> list[str]:
+    return words_of(type_of(file.name), "type") + words_of(file.name)

@@ -1,0 +1,83 @@
+"""Finding saved emails, and what a search finds them by."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from datetime import UTC, date, datetime, time
+
+from django import forms
+from django.core.validators import MaxValueValidator, MinValueValidator
+from django.db.models import Exists, F, OuterRef, QuerySet
+from django.db.models.functions import Left
+from django.utils import timezone
+
+from core.search.index import having_words, write_words
+from core.search.words import LONGEST_SEARCH, LONGEST_TEXT, terms_of, words_of
+from core.sorting import Alphabetical, Orders
+from ingestion.models import Attachment, EmailWords, SavedEmail
+from tables.kinds import Selection
+from tables.models import DataObject
+
+ORDERS: Orders = {
+    "received": [F("received"), F("pk")],
+    "subject": [Alphabetical("subject"), F("received"), F("pk")],
+    "from": [Alphabetical("sender"), F("received"), F("pk")],
+}
+ATTACHMENTS = {
+    "": "Any",
+    "saved": "With files",
+    "none": "Without files",
+    "not_saved": "Some not saved",
+}
+
+
+def email_filters() -> dict[str, forms.Field]:
+    return {
+        "from": forms.CharField(label="From", required=False, max_length=LONGEST_SEARCH),
+        "since": _day_field("Received from"),
+        "until": _day_field("Received to"),
+        "attachments": forms.ChoiceField(label="Attachments", required=False, choices=ATTACHMENTS),
+    }
+
+
+def _day_field(label: str) -> forms.DateField:
+    # The first and last days of the calendar do not exist in every time zone.
+    limits = [MinValueValidator(date(1, 1, 2)), MaxValueValidator(date(9999, 12, 30))]
+    widget = forms.DateInput({"type": "date"})
+    return forms.DateField(label=label, required=False, widget=widget, validators=limits)
+
+
+def select_emails(sources: Sequence[DataObject], selection: Selection) -> QuerySet[SavedEmail]:
+    """The sender is found by its words, like a search. Both days count."""
+    filters = selection.filters
+    emails: QuerySet[SavedEmail] = SavedEmail.objects.filter(
+        object__in=sources, archived_at__isnull=not selection.archived
+    )
+    if "since" in filters:
+        emails = emails.filter(received__gte=_moment(filters["since"], time.min))
+    if "until" in filters:
+        emails = emails.filter(received__lte=_moment(filters["until"], time.max))
+    if wanted := filters.get("attachments"):
+        rows = Attachment.objects.filter(email=OuterRef("pk"), file__isnull=wanted == "not_saved")
+        emails = emails.filter(~Exists(rows) if wanted == "none" else Exists(rows))
+    terms = terms_of(selection.search) + terms_of(filters.get("from", ""), "from")
+    return having_words(emails, EmailWords, terms)
+
+
+def _moment(day: date, clock: time) -> datetime:
+    return datetime.combine(day, clock, timezone.get_current_timezone()).astimezone(UTC)
+
+
+def index_emails(ids: Collection[int]) -> None:
+    """Call it in the transaction that writes these emails or their attachments."""
+    names = defaultdict(list)
+    for pk, name in Attachment.objects.filter(email__in=ids).values_list("email", "name"):
+        names[pk].append(name)
+    emails = SavedEmail.objects.filter(pk__in=ids)
+    texts = emails.values_list("pk", "sender", "subject", Left("body", LONGEST_TEXT))
+    write_words(
+        EmailWords,
+        {
+            pk: words_of(sender, "from") + words_of(" ".join([sender, subject, *names[pk], body]))
+            for pk, sender, subject, body in texts
+        },
+    )
