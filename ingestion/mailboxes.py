@@ -9,9 +9,10 @@ from core.errors import SparkError, listed
 from core.models import User
 from ingestion.mailbox.address import workspace_mailbox
 from ingestion.models import Mailbox
+from ingestion.saving.filters import MailFilter
 from ingestion.sources.base import SOURCES, MailSource, SourceKind
 from vaults.connections import RESERVED_NAME, state_recorded
-from vaults.connectors.base import TESTS, Use
+from vaults.connectors.base import FILTERS, TESTS, Use
 from vaults.errors import SignInNeeded
 from vaults.models import Connection, Vault
 
@@ -53,6 +54,7 @@ def _own_mailbox(user: User | None) -> Mailbox:
 def register_source(kind: SourceKind) -> None:
     SOURCES[kind.name] = kind
     TESTS[kind.name] = _try_out
+    FILTERS[kind.name] = MailFilter
 
 
 @contextmanager

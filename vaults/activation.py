@@ -5,6 +5,7 @@ from typing import Any
 
 from django.db import transaction
 
+from core import audit
 from vaults.connectors.base import CONNECTORS, App
 from vaults.errors import ConnectionFault
 from vaults.models import Connection, ConnectionState, ConnectorApp
@@ -14,8 +15,8 @@ def active_app(app: App) -> ConnectorApp:
     if row := ConnectorApp.objects.filter(name=app.name).first():
         return row
     raise ConnectionFault(
-        f"The {app.label} connector is not activated. An admin can do that under Settings, or "
-        f"with `spark connector activate {app.name}`."
+        f"The {app.label} connector is not activated. An admin can do that under "
+        "Settings › Connectors."
     )
 
 
@@ -30,13 +31,16 @@ def activate(app: App, config: Mapping[str, Any], secret: Mapping[str, Any]) -> 
     if any(secret.values()) or not row.sealed_secret:
         row.secret = app.secret.model_validate(dict(secret)).model_dump()
     row.config = settings.model_dump(mode="json")
+    action = "Activated a connector" if row._state.adding else "Changed a connector"
     row.save()
+    audit.record(action, app.label)
 
 
 @transaction.atomic
 def deactivate(app: App) -> None:
     ConnectorApp.objects.filter(name=app.name).delete()
     _sign_everyone_out(app, "The connector was deactivated. Once it is active, sign in again.")
+    audit.record("Deactivated a connector", app.label)
 
 
 def _sign_everyone_out(app: App, why: str) -> None:

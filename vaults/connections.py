@@ -2,12 +2,14 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+from django.db import IntegrityError, transaction
 from django.utils import timezone
 from pydantic import ValidationError
 
+from core import audit
 from core.errors import InvalidInput, SparkError, invalid, listed
 from core.models import User
-from vaults.connectors.base import CONNECTORS, TESTS, config_of
+from vaults.connectors.base import CONNECTORS, FILTERS, TESTS, config_of
 from vaults.errors import ConnectionFault, SignInNeeded
 from vaults.models import Connection, ConnectionState, Vault
 
@@ -31,13 +33,25 @@ def draft(name: str, kind: str, vault: Vault, config: Mapping[str, Any]) -> Conn
         raise InvalidInput(f"{name!r} means the Mailbox. Choose another name.", field="name")
     connection = Connection.objects.filter(name=name).first() or Connection(kind=kind, vault=vault)
     if (connection.kind, connection.vault_id) != (kind, vault.pk):
-        raise SparkError(f"The name {name!r} is taken. Choose another.", field="name")
+        raise _taken(name)
     settings = CONNECTORS[kind].config.model_validate(dict(config))
     if connection.pk and not settings.same_account(config_of(connection)):
         connection.sealed_secret = ""  # Or an editor could send it to a server of their own.
     connection.name, connection.config = name, settings.model_dump(mode="json")
     connection.on_trial = True
     return connection
+
+
+def new_draft(name: str, kind: str, vault: Vault, config: Mapping[str, Any]) -> Connection:
+    """Like `draft`, but never in the place of a connection that exists."""
+    connection = draft(name, kind, vault, config)
+    if connection.pk:
+        raise _taken(connection.name)
+    return connection
+
+
+def _taken(name: str) -> SparkError:
+    return SparkError(f"The name {name!r} is taken. Choose another.", field="name")
 
 
 def give_secret(connection: Connection, typed: Mapping[str, Any]) -> None:
@@ -54,23 +68,65 @@ def give_secret(connection: Connection, typed: Mapping[str, Any]) -> None:
 
 def keep_if_it_works(connection: Connection) -> list[str]:
     """Test a draft and store it. Gives what the test found."""
-    found = TESTS[connection.kind](connection)
+    found = _test(connection)
     connection.state, connection.last_success_at = ConnectionState.WORKING, timezone.now()
     connection.on_trial = False
-    connection.save()
+    action = "Reconnected a connection" if connection.pk else "Added a connection"
+    try:
+        with transaction.atomic():
+            connection.save()
+            _record(action, connection)
+    except IntegrityError:  # Someone was quicker, while the test ran.
+        raise _taken(connection.name) from None
     return found
 
 
 def check(connection: Connection) -> list[str]:
     """Test a stored connection."""
     with state_recorded(connection):
-        return TESTS[connection.kind](connection)
+        return _test(connection)
 
 
+def _test(connection: Connection) -> list[str]:
+    test = TESTS.get(connection.kind)
+    return test(connection) if test else ["This kind of connection has nothing to test."]
+
+
+@transaction.atomic
 def move(connection: Connection, vault: Vault) -> None:
     """What was saved from it stays where it is."""
+    private = connection.vault.is_personal and vault.is_personal
     connection.vault = vault
     connection.save(update_fields=["vault"])
+    audit.record("Moved a connection", f"{connection} to {vault}", private=private)
+
+
+@transaction.atomic
+def remove(connection: Connection) -> None:
+    """What was saved from it stays."""
+    _record("Removed a connection", connection)
+    connection.delete()
+
+
+@transaction.atomic
+def set_debug(connection: Connection, on: bool) -> None:
+    connection.debug = on
+    connection.save(update_fields=["debug"])
+    _record(f"Turned a connection's debugging {'on' if on else 'off'}", connection)
+
+
+@transaction.atomic
+def set_filters(connection: Connection, filters: Mapping[str, Any]) -> None:
+    if connection.kind not in FILTERS:
+        raise InvalidInput(f"No mail is read from {connection.name!r}, so it has no filters.")
+    checked = FILTERS[connection.kind].model_validate(dict(filters))
+    connection.filters = checked.model_dump(mode="json", exclude_defaults=True)
+    connection.save(update_fields=["filters"])
+    _record("Changed a connection's filters", connection)
+
+
+def _record(action: str, connection: Connection) -> None:
+    audit.record(action, connection, private=connection.vault.is_personal)
 
 
 def describe_connection(connection: Connection) -> dict[str, Any]:

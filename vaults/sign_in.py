@@ -35,6 +35,7 @@ def begin(connection: Connection, user: User | None) -> tuple[str, str]:
     pending.secret = {
         "flow": flow,
         "vault": connection.vault_id,
+        "is_new": not connection.pk,
         **{name: getattr(connection, name) for name in ("name", "kind", "config", "filters")},
     }
     pending.save()
@@ -71,8 +72,11 @@ def finish(state: str, user: User | None) -> tuple[Connection, list[str]]:
     kept = pending.secret
     if not _pending(state).delete()[0] or pending.user != user or "reply" not in kept:
         raise SparkError("That sign-in was begun by someone else. Start your own.")
-    vault = Vault.objects.get(pk=kept["vault"])
-    connection = connections.draft(kept["name"], kept["kind"], vault, kept["config"])
+    vaults = Vault.objects.visible_to(user) if user else Vault.objects.all()
+    if not (vault := vaults.filter(pk=kept["vault"]).first()):
+        raise SparkError("That vault is no longer open to you. Choose another, and start again.")
+    draft = connections.new_draft if kept["is_new"] else connections.draft
+    connection = draft(kept["name"], kept["kind"], vault, kept["config"])
     connection.filters = kept["filters"]
     browser = CONNECTORS[connection.kind].browser
     assert browser

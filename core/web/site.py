@@ -1,6 +1,6 @@
 from django.conf import settings
 from django.core.exceptions import PermissionDenied
-from django.http import HttpRequest
+from django.http import HttpRequest, QueryDict
 
 from core.models import User, Workspace
 
@@ -14,3 +14,8 @@ def user_of(request: HttpRequest) -> User:
 def site_url() -> str:
     """Where people reach the web app."""
     return settings.SITE_URL or Workspace.current().served_at
+
+
+def posted(request: HttpRequest) -> QueryDict | None:
+    """What to bind a form to. None leaves it unbound."""
+    return request.POST if request.method == "POST" else None

@@ -6,6 +6,7 @@ import secrets
 from django.conf import settings
 from django.db.models import QuerySet
 
+from core import audit
 from ingestion.models import Mailbox
 
 
@@ -30,14 +31,17 @@ def _row() -> QuerySet[Mailbox]:
 def turn_on() -> None:
     _row().filter(local_part="").update(local_part=_new_local_part())
     _row().update(on=True)
+    audit.record("Turned the Mailbox on")
 
 
 def turn_off() -> None:
     _row().update(on=False)
+    audit.record("Turned the Mailbox off")
 
 
 def rotate() -> None:
     _row().update(local_part=_new_local_part())
+    audit.record("Rotated the Mailbox's address")
 
 
 def takes_mail_for(recipient: str) -> bool:

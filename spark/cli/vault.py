@@ -51,8 +51,7 @@ def test(name: str, acting: str | None) -> None:
 def debug(name: str, switch: str, acting: str | None) -> None:
     """Put the exchange with the server in each run's log."""
     found = connections.connection_named(name, acting_user(acting))
-    found.debug = switch == "on"
-    found.save(update_fields=["debug"])
+    connections.set_debug(found, switch == "on")
     say(f"Debugging is {switch} for {name}.")
 
 
@@ -63,8 +62,7 @@ def debug(name: str, switch: str, acting: str | None) -> None:
 def filters(name: str, acting: str | None, **options: Any) -> None:
     """Set the default filters, which a step can only narrow. With none given, clear them."""
     found = connections.connection_named(name, acting_user(acting))
-    found.filters = MailFilter(**given(options)).model_dump(mode="json", exclude_defaults=True)
-    found.save(update_fields=["filters"])
+    connections.set_filters(found, given(options))
     say(f"The filters of {name}: {', '.join(found.filters) or 'none'}.")
 
 
@@ -84,7 +82,7 @@ def move(name: str, vault: str | None, personal: str | None, acting: str | None)
 @as_option
 def remove(name: str, acting: str | None) -> None:
     """Delete a connection and its secret. What was saved from it stays."""
-    connections.connection_named(name, acting_user(acting)).delete()
+    connections.remove(connections.connection_named(name, acting_user(acting)))
     say(f"Removed {name}.")
 
 

@@ -14,6 +14,8 @@ class Config(Schema):
 
     # A secret belongs to these settings: change one, and the secret is asked for again.
     secret_is_for: ClassVar[tuple[str, ...]] = ()
+    # For each setting, a choice that only the command line can sign in with.
+    terminal_only: ClassVar[dict[str, str]] = {}
 
     @property
     def account(self) -> str:
@@ -74,11 +76,16 @@ class Connector:
     secret: type[Schema] = Schema
     app: App | None = None
     browser: BrowserSignIn | None = None
+    # For the chooser: the heading that it stands under, and one line on what it is for.
+    group: str = "Other"
+    description: str = ""
 
 
 CONNECTORS: dict[str, Connector] = {}
 # For each kind, a real use that raises if it fails, and else tells what it found.
 TESTS: dict[str, Callable[[Connection], list[str]]] = {}
+# For each kind that mail is read from, the model of its default filters.
+FILTERS: dict[str, type[Schema]] = {}
 
 
 def register_connector(connector: Connector) -> None:

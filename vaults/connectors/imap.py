@@ -26,7 +26,14 @@ class ImapServer(MailServer):
     usual_ports = {"tls": 993, "starttls": 143, "none": 143}
 
 
-IMAP = Connector("imap", "IMAP", ImapServer, Password)
+IMAP = Connector(
+    "imap",
+    "IMAP",
+    ImapServer,
+    Password,
+    group="Email",
+    description="Almost any mail server, with a user name and a password.",
+)
 
 
 def password_login(connection: Connection, use: Use) -> Login:

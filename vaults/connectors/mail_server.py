@@ -109,7 +109,7 @@ def network_faults_explained(server: MailServer, deadline: Deadline) -> Iterator
     except ssl.SSLCertVerificationError as error:
         raise ConnectionFault(
             f"The certificate of {server.where} is not trusted: {error.verify_message.rstrip('.')}"
-            ". Check the host name, or give the certificate of your own CA (--ca-file)."
+            ". Check the host name, or give the certificate of your own CA."
         ) from None
     except TimeoutError:
         raise Unreachable(

@@ -34,7 +34,14 @@ class Pop3Server(MailServer):
         return super().account.removeprefix("recent:")  # A mode of Gmail's, not another account.
 
 
-POP3 = Connector("pop3", "POP3", Pop3Server, Password)
+POP3 = Connector(
+    "pop3",
+    "POP3",
+    Pop3Server,
+    Password,
+    group="Email",
+    description="For a server that has no IMAP. It reads the Inbox alone.",
+)
 
 
 class Locked(Unreachable):

@@ -8,6 +8,7 @@ from core.errors import SparkError
 from core.web.access import for_editors, public
 from core.web.site import site_url, user_of
 from vaults import sign_in
+from vaults.web.connection import show_findings
 
 CONSENT_GIVEN = "Microsoft reports that consent was given. Mailboxes can now be connected."
 CONSENT_REFUSED = "Consent was not given. An admin of the tenant can open the link again."
@@ -34,7 +35,7 @@ def sign_in_reply(request: HttpRequest, app: str) -> HttpResponse:
 def sign_in_finish(request: HttpRequest, state: str) -> HttpResponse:
     try:
         connection, found = sign_in.finish(state, user_of(request))
-        messages.success(request, " ".join([f"Connected {connection.name}.", *found]))
     except SparkError as error:
         messages.error(request, str(error))
-    return redirect("home")
+        return redirect("vault-list")
+    return show_findings(request, connection, "Connected", found)

@@ -6,6 +6,7 @@ from typing import Any
 from django.db import transaction
 from django.urls import reverse
 
+from core import audit
 from core.web.site import site_url
 from ingestion.mailbox.inbound.base import Service
 from ingestion.mailbox.inbound.models import InboundEndpoint
@@ -29,12 +30,14 @@ def set_up(
     service.check(settings, complete)
     row.config, row.secret = settings.model_dump(mode="json"), complete.model_dump()
     row.save()
+    audit.record("Set up an inbound service", service.label)
     made = "" if "password" in known else getattr(complete, "password", "")
     return url_of(service).replace("://", f"://spark:{made}@" if made else "://", 1)
 
 
 def turn_off(service: Service) -> None:
     InboundEndpoint.objects.filter(pk=service.name).delete()
+    audit.record("Turned an inbound service off", service.label)
 
 
 def url_of(service: Service) -> str:

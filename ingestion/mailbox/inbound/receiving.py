@@ -28,7 +28,7 @@ def receive(service: Service, posted: Posted) -> None:
     receipt = posted.token and _claim(service, posted.token, posted.raw)
     recipients = (each.strip(" <>") for each in posted.recipients[:MAX_RECIPIENTS])
     if not (recipient := next(filter(takes_mail_for, recipients), None)):
-        raise UnknownRecipient("The email is not for the address that `spark mailbox` shows.")
+        raise UnknownRecipient("The email is not for the Mailbox's address.")
     deliver(posted.raw, posted.mail_from, recipient)
     if receipt:
         InboundReceipt.objects.filter(pk=receipt.pk).update(stored=True)

@@ -31,9 +31,25 @@ class _Browser:
         browser.finish(connection, flow, reply)
 
 
-GMAIL = Connector("gmail", "Gmail", GmailAccount, ServiceAccountKey, APP, _Browser())
+GMAIL = Connector(
+    "gmail",
+    "Gmail",
+    GmailAccount,
+    ServiceAccountKey,
+    APP,
+    _Browser(),
+    group="Email",
+    description="Gmail or Google Workspace. You sign in with Google.",
+)
 GMAIL_IMAP = Connector(
-    "gmail_imap", "Gmail over IMAP", GmailImapAccount, ServiceAccountKey, APP, _Browser()
+    "gmail_imap",
+    "Gmail over IMAP",
+    GmailImapAccount,
+    ServiceAccountKey,
+    APP,
+    _Browser(),
+    group="Email",
+    description="Where the Gmail API is not an option. Google asks for full access.",
 )
 
 

@@ -20,8 +20,8 @@ from vaults.secrets import refreshing
 
 RENEW_SECONDS_EARLY = 225
 WRONG_CLIENT = (
-    "Google does not accept the connector's client ID and secret. An admin can correct them with "
-    "`spark connector activate gmail`."
+    "Google does not accept the connector's client ID and secret. An admin can correct them "
+    "under Settings › Connectors."
 )
 
 
@@ -40,7 +40,7 @@ class Tokens:
         if not (self.app.client_id and client_secret):
             raise ConnectionFault(
                 "Signing in by browser needs an OAuth client. An admin can give its ID and secret "
-                "with `spark connector activate gmail --client-id ID --secret-stdin`."
+                "under Settings › Connectors."
             )
         return {
             "client_id": self.app.client_id,

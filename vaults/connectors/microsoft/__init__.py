@@ -26,9 +26,23 @@ class _Browser:
         finish_in_browser(connection, flow, reply)
 
 
-MICROSOFT = Connector("microsoft", "Microsoft 365", Account, app=APP, browser=_Browser())
+MICROSOFT = Connector(
+    "microsoft",
+    "Microsoft 365",
+    Account,
+    app=APP,
+    browser=_Browser(),
+    group="Email",
+    description="Your own or a shared Outlook mailbox. You sign in with Microsoft.",
+)
 MICROSOFT_IMAP = Connector(
-    "microsoft_imap", "Microsoft 365 by IMAP", ImapAccount, app=APP, browser=_Browser()
+    "microsoft_imap",
+    "Microsoft 365 by IMAP",
+    ImapAccount,
+    app=APP,
+    browser=_Browser(),
+    group="Email",
+    description="Where Microsoft Graph is not an option. It asks for full access.",
 )
 
 

@@ -34,7 +34,7 @@ NEEDS_A_PERSON = {
     "login_required",
 }
 NO_CONSENT = ("AADSTS65001", "AADSTS65004", "AADSTS90094", "AADSTS90095")
-RENEW_SECRET = "An admin can give a new one with `spark connector activate microsoft`."
+RENEW_SECRET = "An admin can give a new one under Settings › Connectors."
 APP_FAULTS = {
     "AADSTS7000215": f"The app's client secret is wrong. {RENEW_SECRET}",
     "AADSTS7000222": f"The app's client secret has expired. {RENEW_SECRET}",
@@ -77,7 +77,7 @@ class Entra:
         if not any(matches_wildcards(mailbox, each) for each in self.app.app_only_mailboxes):
             raise ConnectionFault(
                 f"{mailbox} is not among the connector's app-only mailboxes. An admin can list "
-                "it with `spark connector activate microsoft --app-only-mailboxes`."
+                "it under Settings › Connectors."
             )
         if self._tenant in ANY_TENANT:
             raise ConnectionFault("App-only needs one tenant. Give its ID.", field="tenant")
@@ -128,7 +128,7 @@ class Entra:
         if not (credential := AppSecret.model_validate(self._app_row.secret).credential()):
             raise ConnectionFault(
                 "The connector has no client secret or certificate, so only a device code can "
-                "sign in. An admin can add one with `spark connector activate microsoft`."
+                "sign in. An admin can add one under Settings › Connectors."
             )
         if (last := self.app.secret_expires) and last - timezone.localdate() <= WARN_EARLY:
             logger.warning(

@@ -162,6 +162,7 @@ class Account(Config):
         "allow_changes",
         "address",
     )
+    terminal_only = {"sign_in": "device_code"}
 
     sign_in: Literal["browser", "device_code", "app_only"] = Field(
         "browser",
