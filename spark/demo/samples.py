@@ -1,6 +1,5 @@
 """A morning's mail for a made-up fund."""
 
-import io
 from datetime import date
 from email.message import EmailMessage
 
@@ -66,9 +65,8 @@ def _statement(day: date) -> EmailMessage:
         {"Account": "00417", "ISIN": "XS0000000017", "Quantity": 12500},
         {"Account": "00552", "ISIN": "XS0000000025", "Quantity": 4300},
     ]
-    book = io.BytesIO()
-    WRITERS["xlsx"](list(holdings[0]), holdings, book)
-    email.add_attachment(book.getvalue(), "application", XLSX, filename=f"holdings-{day}.xlsx")
+    book = b"".join(WRITERS["xlsx"](list(holdings[0]), holdings))
+    email.add_attachment(book, "application", XLSX, filename=f"holdings-{day}.xlsx")
     return email
 
 
