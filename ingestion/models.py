@@ -119,6 +119,7 @@ class SavedEmail(models.Model):
             _of_current("emails_by_subject", "object", Alphabetical("subject")),
             _of_current("emails_by_sender", "object", Alphabetical("sender")),
             models.Index("received", "id", "object", "archived_at", name="all_emails_by_arrival"),
+            models.Index("object", "saved_at", name="emails_by_saving"),
             models.Index(
                 fields=["object", "received", "id"],
                 condition=models.Q(archived_at__isnull=False),
@@ -236,10 +237,17 @@ class Outcome(models.Model):
     )
     failures = models.PositiveIntegerField(default=0)
     retry_at = models.DateTimeField(null=True, blank=True)
+    dismissed = models.BooleanField(default=False, help_text="Its failure needs no more attention.")
 
     class Meta:
         constraints = [
             models.UniqueConstraint(fields=["ledger", "provider_id"], name="one_outcome")
+        ]
+        # Only a message that is still owed another try has a time for it.
+        indexes = [
+            models.Index(
+                fields=["id"], condition=models.Q(retry_at__isnull=False), name="owed_outcomes"
+            )
         ]
 
     def __str__(self) -> str:

@@ -4,10 +4,10 @@ import time
 from typing import Any
 
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from core import heartbeats
+from core import audit, heartbeats
 from core.errors import SparkError
 from core.iterables import batched
 from core.models import User
@@ -17,10 +17,27 @@ from workflows.engine.ending import end
 from workflows.engine.runner import execute
 from workflows.engine.step import Watcher
 from workflows.engine.sweeper import sweep
-from workflows.models import POLL, TRIGGER_PATH, Run, Status, StepRun, Unprocessed
+from workflows.models import DIRECT, POLL, TRIGGER_PATH, Run, Status, StepRun, Unprocessed
 from workflows.registry import ACTIONS, Action, Start
 from workflows.starting import start_action, start_workflow, wake_worker
 from workflows.table import Row, Table
+
+PARTLY_FAILED = "partly_failed"
+# Whoever looks for failures wants the partial ones too.
+STATES = {status: Q(status=status) for status in Status.values} | {PARTLY_FAILED: Q(partial=True)}
+
+
+def state_of(run: Run) -> str:
+    """Its status, except that a run which lost only some items is told apart."""
+    return PARTLY_FAILED if run.partial else run.status
+
+
+def runs_for(user: User | None, workflow: int | None = None, state: str = "") -> QuerySet[Run]:
+    """Newest first, without the previews of a single step."""
+    found = Run.objects.visible_to(user).worth_listing().exclude(trigger=DIRECT, dry_run=True)
+    if workflow is not None:
+        found = found.filter(workflow=workflow)
+    return found.filter(STATES.get(state, Q())).order_by("-pk")
 
 
 def run_action(
@@ -62,11 +79,16 @@ def _locked(run: Run) -> Run:
     return run
 
 
+def _audit(action: str, run: Run) -> None:
+    audit.record(action, run, private=run.vaults.filter(owner__isnull=False).exists())
+
+
 @transaction.atomic
 def cancel(run: Run) -> None:
     """What it has committed stays. Its worker stops at its next write."""
     if not _locked(run).finished:
         end(run, Status.CANCELLED)
+        _audit("Cancelled a run", run)
 
 
 @transaction.atomic
@@ -78,13 +100,18 @@ def resume(run: Run) -> None:
     run.round, run.stalls, run.woken_at = run.round + 1, 0, timezone.now()
     run.save()
     run.unprocessed.all().delete()
+    _audit("Resumed a run", run)
     wake_worker(run)
+
+
+def can_run_again(run: Run) -> bool:
+    return run.finished and run.workflow_id is not None and run.trigger != POLL
 
 
 @transaction.atomic
 def run_again(run: Run, user: User | None = None) -> Run:
     """A new run of today's version, on this one's input and on what it left unprocessed."""
-    if not (_locked(run).finished and run.workflow and run.trigger != POLL):
+    if not (can_run_again(_locked(run)) and run.workflow):
         raise SparkError("Only a finished run of a workflow that still exists can be run again.")
     handed = Table(run.steps.filter(path=TRIGGER_PATH).first())
     start = Start(run.variables, handed.columns, list(handed))
@@ -93,6 +120,7 @@ def run_again(run: Run, user: User | None = None) -> Run:
     again.chain = run.chain
     again.save(update_fields=["chain"])
     _take_over_unprocessed(run, again, start.rows)
+    _audit("Ran a workflow again", run)
     return again
 
 
@@ -117,6 +145,16 @@ def _take_over_unprocessed(old: Run, new: Run, handed: list[Row]) -> None:
 
 def unprocessed_for(user: User | None) -> QuerySet[Unprocessed]:
     return Unprocessed.objects.filter(run__in=Run.objects.visible_to(user)).select_related("run")
+
+
+@transaction.atomic
+def dismiss(run: Run, only: int | None = None) -> int:
+    """Take the run's emails and files, or `only` one of them, off the unprocessed list."""
+    left = run.unprocessed.all() if only is None else run.unprocessed.filter(pk=only)
+    count, _ = left.delete()
+    if count:
+        _audit("Dismissed unprocessed emails and files", run)
+    return count
 
 
 def steps_of(run: Run) -> list[StepRun]:

@@ -48,6 +48,18 @@ class Table:
             yield from (Row(*row) for row in rows)
             start += len(rows)
 
+    def __getitem__(self, part: slice) -> list[Row]:
+        """Consecutive rows, without reading the chunks before them."""
+        start, stop, _ = part.indices(len(self))
+        if start >= stop:
+            return []
+        chunks = self.source.chunks.filter(start__gt=start - CHUNK_ROWS, start__lt=stop)
+        return [
+            Row(*row)
+            for chunk in chunks.order_by("start")
+            for row in chunk.rows[max(0, start - chunk.start) : stop - chunk.start]
+        ]
+
     def declare(self, columns: list[Column]) -> None:
         self.source.columns = columns
         self.source.save(update_fields=["columns"])

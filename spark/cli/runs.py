@@ -91,8 +91,7 @@ def again(number: int, as_json: bool) -> None:
 @number_argument
 def dismiss(number: int) -> None:
     """Take a run's emails and files off the unprocessed list."""
-    count, _ = runs.run_numbered(number, None).unprocessed.all().delete()
-    say(f"Dismissed: {count}.")
+    say(f"Dismissed: {runs.dismiss(runs.run_numbered(number, None))}.")
 
 
 @click.command(cls=HomeCommand)
