@@ -1,10 +1,14 @@
 from typing import Any
 
 from django.contrib import admin
+from django.contrib.admin.models import ADDITION, CHANGE, DELETION, LogEntry
 from django.contrib.auth.admin import UserAdmin
 from django.db.models import QuerySet
+from django.db.models.signals import post_save
+from django.dispatch import receiver
 from django.http import HttpRequest
 
+from core import audit
 from core.models import AuditEntry, Event, Heartbeat, User, Workspace
 
 
@@ -42,6 +46,11 @@ class RoleUserAdmin(UserAdmin):
     fieldsets = [
         (None, {"fields": ("username", "email", "first_name", "last_name", "role", "is_active")})
     ]
+    # Settings changes these, by rules such as keeping the last admin.
+    readonly_fields = ("email", "role", "is_active")
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
 
 
 @admin.register(Workspace)
@@ -50,6 +59,16 @@ class WorkspaceAdmin(ReadOnlyAdmin):
         return True
 
 
+@receiver(post_save, sender=LogEntry)
+def copy_to_audit_log(instance: LogEntry, **signal: object) -> None:
+    verb = {ADDITION: "Added", CHANGE: "Changed", DELETION: "Deleted"}[instance.action_flag]
+    kind = instance.content_type.name if instance.content_type else ""
+    details = instance.get_change_message() if instance.is_change() else ""
+    audit.record(f"{verb} in Django admin", f"{kind}: {instance.object_repr}. {details}".strip())
+
+
+# It writes its log entries in bulk, with no signal.
+admin.site.disable_action("delete_selected")
 show(Event, "kind", "key", "pending", "created_at", list_filter=["kind"])
 show(AuditEntry, "at", "actor", "action", "target")
 show(Heartbeat, "role", "seen_at")

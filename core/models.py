@@ -16,6 +16,9 @@ class Role(models.TextChoices):
 
 class User(AbstractUser):
     role = models.CharField(max_length=10, choices=Role, default=Role.VIEWER)
+    sso_identity = models.CharField(
+        max_length=64, blank=True, editable=False, help_text="A hash of the issuer and subject."
+    )
 
     def save(self, *args: object, **kwargs: object) -> None:
         # The role alone decides who gets into Django admin.
@@ -27,6 +30,10 @@ class User(AbstractUser):
     @property
     def is_admin(self) -> bool:
         return self.role == Role.ADMIN
+
+    @property
+    def has_password(self) -> bool:
+        return bool(self.password) and self.has_usable_password()
 
     @property
     def can_edit(self) -> bool:
@@ -97,7 +104,7 @@ class AuditEntry(models.Model):
     at = models.DateTimeField(default=timezone.now)
     user = models.ForeignKey(User, models.SET_NULL, null=True, blank=True)
     actor = models.CharField(max_length=400, help_text="It outlives the user.")
-    action = models.CharField(max_length=100)
+    action = models.CharField(max_length=100, db_index=True)
     target = models.TextField(blank=True)
 
     class Meta:

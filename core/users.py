@@ -1,8 +1,16 @@
+from datetime import timedelta
+
+from django.core.exceptions import ValidationError
+from django.db import transaction
 from django.urls import reverse
 
-from core.errors import SparkError, listed
+from core import audit
+from core.errors import InvalidInput, SparkError, first_fault, listed
 from core.models import Role, User
 from core.web.site import site_url
+
+INVITATION = "invitation"
+INVITATION_LIFETIME = timedelta(days=3)
 
 
 def first_admin() -> User:
@@ -22,8 +30,102 @@ def user_named(name: str) -> User:
     raise SparkError(f"There is no active user named {name!r}. Users: {names}.")
 
 
+@transaction.atomic
+def add_user(username: str, email: str, role: str) -> User:
+    user = User(username=User.normalize_username(username), email=email, role=role)
+    if User.objects.filter(username__iexact=user.username).exists():
+        raise InvalidInput("That user name is taken. Choose another.", field="username")
+    user.set_unusable_password()
+    _store(user)
+    audit.record("Added a user", f"{user} as {role}")
+    return user
+
+
+@transaction.atomic
+def change_user(user: User, email: str, role: str) -> User:
+    if role != Role.ADMIN:
+        _keep_an_admin_besides(user)
+    user = User.objects.select_for_update().get(pk=user.pk)
+    if role != user.role:
+        audit.record("Changed a user's role", f"{user} from {user.role} to {role}")
+    if email != user.email:
+        user.sso_identity = ""
+        audit.record("Changed a user's email", f"{user} to {email or '(none)'}")
+    user.email, user.role = email, role
+    _store(user)
+    return user
+
+
+@transaction.atomic
+def deactivate(user: User) -> None:
+    _keep_an_admin_besides(user)
+    # Sessions and links hang on the password, so none comes back if the user is reactivated.
+    user.set_unusable_password()
+    user.is_active, user.sso_identity = False, ""
+    user.save(update_fields=["password", "is_active", "sso_identity"])
+    audit.record("Deactivated a user", user)
+
+
+@transaction.atomic
+def reactivate(user: User) -> None:
+    user.is_active = True
+    user.save(update_fields=["is_active"])
+    audit.record("Reactivated a user", user)
+
+
+@transaction.atomic
+def set_password(user: User, password: str) -> None:
+    user.set_password(password)
+    user.save(update_fields=["password"])
+    audit.record("Changed a password", user)
+
+
+def _keep_an_admin_besides(user: User) -> None:
+    # Locked, or two admins could remove each other at the same moment.
+    admins = User.objects.select_for_update().filter(role=Role.ADMIN, is_active=True)
+    if list(admins.order_by("pk")) == [user]:
+        raise SparkError(f"{user} is the last admin. Make someone else one first.", field="role")
+
+
+def _store(user: User) -> None:
+    if user.email and User.objects.filter(email__iexact=user.email).exclude(pk=user.pk or 0):
+        raise InvalidInput("Another user has that address.", field="email")
+    try:
+        user.full_clean(exclude=["password"])
+    except ValidationError as error:
+        raise first_fault(error) from None
+    user.save()
+
+
 def sign_in_link(user: User) -> str:
-    """A link that works once, within SESAME_MAX_AGE."""
+    """A link that works once, within SESAME_MAX_AGE, as soon as it is opened."""
+    return _link(user, "")
+
+
+def invitation_link(user: User) -> str:
+    """A link to send to someone. It works once, within INVITATION_LIFETIME."""
+    if not user.is_active:
+        raise SparkError(f"{user} is deactivated. Reactivate them first.")
+    return _link(user, INVITATION)
+
+
+def user_of_link(token: str) -> User | None:
+    return _bearer(token, "", None)
+
+
+def user_of_invitation(token: str) -> User | None:
+    return _bearer(token, INVITATION, INVITATION_LIFETIME)
+
+
+def _link(user: User, scope: str) -> str:
     from sesame.utils import get_query_string
 
-    return site_url() + reverse("sign-in-link") + get_query_string(user)
+    audit.record("Made a sign-in link", user)
+    return site_url() + reverse("sign-in-link") + get_query_string(user, scope)
+
+
+def _bearer(token: str, scope: str, lifetime: timedelta | None) -> User | None:
+    # Not through authenticate(): a link must work during a lock-out, and never cause one.
+    from sesame.backends import ModelBackend
+
+    return ModelBackend().authenticate(None, token, scope, lifetime)

@@ -46,7 +46,9 @@ def _own_mailbox(user: User | None) -> Mailbox:
     # Once it has been on, what it accepted can be saved even while it is off.
     if not mailbox.local_part:
         raise SparkError(
-            "The workspace's Mailbox is off. Turn it on with `spark mailbox on`.", field="mailbox"
+            "The workspace's Mailbox is off. An admin can turn it on under Settings, or with "
+            "`spark mailbox on`.",
+            field="mailbox",
         )
     return mailbox
 

@@ -3,6 +3,7 @@
 import os
 import secrets
 import sys
+from datetime import timedelta
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
@@ -13,6 +14,7 @@ from django.utils.functional import lazy
 from platformdirs import user_data_path
 
 from core.private_files import read_or_make_secret
+from spark import oidc_settings
 from spark.storage_url import storage_from
 
 
@@ -54,6 +56,7 @@ INSTALLED_APPS = [
     "django.contrib.messages",
     "django.contrib.sessions",
     "django.contrib.staticfiles",
+    "axes",
     "bootstrap",
     "django_celery_beat",
     "django_htmx",
@@ -78,6 +81,7 @@ MIDDLEWARE = [
     "core.web.middleware.WorkspaceMiddleware",
     "csp.middleware.CSPMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "axes.middleware.AxesMiddleware",
 ]
 CONTENT_SECURITY_POLICY = {
     "DIRECTIVES": {
@@ -135,8 +139,8 @@ WHITENOISE_USE_FINDERS = True
 
 AUTH_USER_MODEL = "core.User"
 AUTHENTICATION_BACKENDS = [
+    "axes.backends.AxesStandaloneBackend",
     "django.contrib.auth.backends.ModelBackend",
-    "sesame.backends.ModelBackend",
 ]
 AUTH_PASSWORD_VALIDATORS = [
     {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
@@ -147,6 +151,27 @@ LOGIN_REDIRECT_URL = "home"
 SESAME_ONE_TIME = True
 SESAME_MAX_AGE = 3600
 SESAME_TOKEN_NAME = "token"
+
+# By the pair: behind a proxy, many people may share one address.
+AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
+AXES_FAILURE_LIMIT = 5
+AXES_COOLOFF_TIME = timedelta(minutes=15)
+AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = False
+AXES_RESET_ON_SUCCESS = AXES_DISABLE_ACCESS_LOG = True
+AXES_ENABLE_ADMIN = AXES_VERBOSE = False
+AXES_LOCKOUT_CALLABLE = "core.web.sign_in.locked_out"
+TRUSTED_PROXY = _env("SPARK_TRUSTED_PROXY")
+
+OIDC_ISSUER = _env("SPARK_OIDC_ISSUER").rstrip("/")
+OIDC_NAME = _env("SPARK_OIDC_NAME", "single sign-on") if OIDC_ISSUER else ""
+if OIDC_ISSUER:
+    INSTALLED_APPS += oidc_settings.APPS
+    MIDDLEWARE += oidc_settings.MIDDLEWARE
+    SOCIALACCOUNT_PROVIDERS = oidc_settings.providers(
+        OIDC_ISSUER, _env("SPARK_OIDC_CLIENT_ID"), _env("SPARK_OIDC_CLIENT_SECRET")
+    )
+    SOCIALACCOUNT_ADAPTER = "core.web.oidc.Adapter"
+    ACCOUNT_DEFAULT_HTTP_PROTOCOL = "https" if SESSION_COOKIE_SECURE else "http"
 
 TIME_ZONE = "UTC"
 USE_TZ = True
@@ -160,6 +185,7 @@ LOGGING = {
     "loggers": {
         # Below these levels they write out addresses, passwords and mail.
         "mail.log": {"level": "ERROR"},
+        "axes": {"level": "ERROR"},
         "waitress.queue": {"level": "ERROR"},
         "imapclient": {"level": "WARNING"},
         "oauthlib": {"level": "WARNING"},

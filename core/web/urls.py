@@ -1,13 +1,29 @@
-from django.contrib.auth.views import LoginView, LogoutView
-from django.urls import path
+from django.conf import settings
+from django.contrib.auth.views import LogoutView
+from django.urls import URLPattern, URLResolver, include, path
 
+from core.web import account, audit_log, people, settings_pages, sign_in, workspace
 from core.web.access import public
-from core.web.settings_pages import settings
-from core.web.sign_in import sign_in_by_link
+from core.web.settings_pages import SettingsPage, register_settings_page
 
-urlpatterns = [
-    path("settings/", settings, name="settings"),
-    path("sign-in/", public(LoginView.as_view(template_name="core/sign_in.html")), name="sign-in"),
-    path("sign-in/link/", sign_in_by_link, name="sign-in-link"),
+register_settings_page(SettingsPage("settings-general", "General", "globe", "Workspace", 10))
+register_settings_page(SettingsPage("user-list", "Users and roles", "users", "People", 10))
+register_settings_page(SettingsPage("settings-audit", "Audit log", "scroll-text", "People", 90))
+register_settings_page(SettingsPage("settings-account", "Your account", "circle-user", "You", 10))
+
+urlpatterns: list[URLPattern | URLResolver] = [
+    path("settings/", settings_pages.settings, name="settings"),
+    path("settings/general/", workspace.general, name="settings-general"),
+    path("settings/account/", account.account, name="settings-account"),
+    path("settings/audit/", audit_log.audit_log, name="settings-audit"),
+    path("settings/users/", people.user_list, name="user-list"),
+    path("settings/users/new/", people.add, name="user-new"),
+    path("settings/users/<id:pk>/", people.edit, name="user-detail"),
+    path("settings/users/<id:pk>/active/", people.set_active, name="user-active"),
+    path("settings/users/<id:pk>/link/", people.invite, name="user-link"),
+    path("sign-in/", public(sign_in.SignIn.as_view()), name="sign-in"),
+    path("sign-in/link/", sign_in.sign_in_by_link, name="sign-in-link"),
     path("sign-out/", public(LogoutView.as_view()), name="sign-out"),
 ]
+if settings.OIDC_ISSUER:
+    urlpatterns.append(path("", include("core.web.oidc")))

@@ -7,8 +7,10 @@ from workflows.models import Workflow
 NAME = "Save emails sent to the Mailbox"
 
 
-def create_workflow(author: User | None) -> Workflow:
-    """A draft that saves the Mailbox's mail. If there is one of that name, it is left as it is."""
-    step = StepDefinition(action="save_emails", settings={"mailbox": RESERVED_NAME})
-    definition = Definition(name=NAME, trigger={"type": "schedule"}, steps=[step])
-    return Workflow.objects.filter(name=NAME).first() or save_workflow(definition, author)
+def create_workflow(author: User | None, mailbox: str = RESERVED_NAME) -> Workflow:
+    """A draft that saves a mailbox's mail. If there is one of that name, it is left as it is."""
+    name = NAME if mailbox == RESERVED_NAME else f"Save emails from {mailbox}"
+    step = StepDefinition(action="save_emails", settings={"mailbox": mailbox})
+    definition = Definition(name=name, trigger={"type": "schedule"}, steps=[step])
+    existing = Workflow.objects.filter(name=definition.name).first()
+    return existing or save_workflow(definition, author)

@@ -1,9 +1,10 @@
-from django.urls import path
+from django.urls import include, path
 
 from ingestion.mailbox.inbound.views import inbound
 from ingestion.web import emails
 
 urlpatterns = [
+    path("", include("ingestion.web.settings_urls")),
     path("data/emails/<id:pk>/", emails.email_detail, name="email-detail"),
     path("data/emails/<id:pk>/html/", emails.email_html, name="email-html"),
     path("data/emails/<id:pk>/original/", emails.email_original, name="email-original"),

@@ -4,6 +4,7 @@ import socket
 import sys
 import warnings
 from collections.abc import Sequence
+from typing import Any
 
 from celery.exceptions import SecurityWarning
 from django.conf import settings
@@ -25,7 +26,9 @@ def web(listener: socket.socket) -> None:
     from django.core.wsgi import get_wsgi_application
 
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    waitress.serve(get_wsgi_application(), sockets=[listener], threads=8, ident="SPARK")
+    proxy = {"trusted_proxy": settings.TRUSTED_PROXY, "trusted_proxy_headers": "x-forwarded-for"}
+    options: dict[str, Any] = proxy if settings.TRUSTED_PROXY else {}
+    waitress.serve(get_wsgi_application(), sockets=[listener], threads=8, ident="SPARK", **options)
 
 
 def smtp(listener: socket.socket) -> None:

@@ -15,6 +15,11 @@ class InboundEndpoint(HoldsSecret):
     def __str__(self) -> str:
         return self.service
 
+    @property
+    def is_failing(self) -> bool:
+        failed, worked = self.last_error_at, self.last_success_at
+        return failed is not None and (worked is None or failed > worked)
+
 
 class InboundReceipt(models.Model):
     """A token that a service has used, and which email it was for."""

@@ -1,0 +1,49 @@
+from zoneinfo import available_timezones
+
+from django import forms
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+
+from core.errors import SparkError
+from core.models import Workspace
+from core.web.access import for_admins
+from core.web.site import posted
+from core.workspace import change_workspace
+
+
+def _zones() -> list[tuple[str, str]]:
+    names = sorted(available_timezones() - {"UTC", "localtime"})
+    return [(name, name.replace("_", " ")) for name in ["UTC", *names]]
+
+
+class GeneralForm(forms.Form):
+    time_zone = forms.ChoiceField(
+        label="Time zone",
+        choices=_zones,
+        help_text="Times are shown in it. A schedule keeps the time zone that it was given.",
+    )
+    allowed_addresses = forms.CharField(
+        label="Allowed private addresses",
+        required=False,
+        max_length=10_000,
+        widget=forms.Textarea({"rows": 4, "placeholder": "10.1.0.0/16\nfiles.example.com"}),
+        help_text="Workflows fetch from and post to public addresses only, and the private "
+        "networks and hosts that you list here, one a line.",
+    )
+
+
+@for_admins
+def general(request: HttpRequest) -> HttpResponse:
+    workspace = Workspace.current()
+    initial = {name: getattr(workspace, name) for name in GeneralForm.base_fields}
+    form = GeneralForm(posted(request), initial=initial)
+    if form.is_valid():
+        try:
+            change_workspace(**form.cleaned_data)
+        except SparkError as error:
+            form.add_error(error.field, str(error))
+        else:
+            messages.success(request, "The settings are saved.")
+            return redirect("settings-general")
+    return render(request, "core/general.html", {"form": form})
