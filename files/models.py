@@ -35,7 +35,8 @@ class File(models.Model):
     blob = models.ForeignKey(Blob, models.PROTECT, related_name="files")
     name = models.CharField(max_length=255)
     content_type = models.CharField(max_length=255)
-    vault = models.ForeignKey(Vault, models.PROTECT, related_name="files")
+    # With an index here, SQLite would fetch all of a vault's files and sort them for each page.
+    vault = models.ForeignKey(Vault, models.PROTECT, related_name="files", db_index=False)
     parent = models.ForeignKey(
         "self",
         models.PROTECT,

@@ -154,7 +154,9 @@ class EmailWords(models.Model):
 class Attachment(models.Model):
     """One part of an email: saved as a file, or not saved for a reason."""
 
-    email = models.ForeignKey(SavedEmail, models.CASCADE, related_name="attachments")
+    email = models.ForeignKey(
+        SavedEmail, models.CASCADE, related_name="attachments", db_index=False
+    )
     name = models.CharField(max_length=255)
     sha256 = models.CharField(max_length=64, blank=True)
     file = models.OneToOneField(File, models.PROTECT, null=True, blank=True)
@@ -162,6 +164,7 @@ class Attachment(models.Model):
 
     class Meta:
         ordering = ["pk"]
+        indexes = [models.Index(fields=["email", "file"], name="attachments_of_email")]
 
     def __str__(self) -> str:
         return self.name

@@ -55,7 +55,8 @@ def select_emails(sources: Sequence[DataObject], selection: Selection) -> QueryS
     if "since" in filters:
         emails = emails.filter(received__gte=_moment(filters["since"], time.min))
     if "until" in filters:
-        emails = emails.filter(received__lte=_moment(filters["until"], time.max))
+        # Given a range with two ends, SQLite takes it for narrow and sorts all that is in it.
+        emails = emails.exclude(received__gt=_moment(filters["until"], time.max))
     if wanted := filters.get("attachments"):
         rows = Attachment.objects.filter(email=OuterRef("pk"), file__isnull=wanted == "not_saved")
         emails = emails.filter(~Exists(rows) if wanted == "none" else Exists(rows))

@@ -33,6 +33,11 @@ class _Dialect:
     prefix: str
     both: str
 
+    def search_for(self, terms: Iterable[Term]) -> str:
+        return self.both.join(
+            (self.prefix if term.is_prefix else self.word).format(term.word) for term in terms
+        )
+
 
 _DIALECTS = {
     "sqlite": _Dialect(
@@ -78,13 +83,20 @@ def having_words(rows: Rows, index: type[Model], terms: Sequence[Term]) -> Rows:
         return rows
     dialect = _DIALECTS[connection.vendor]
     matching = dialect.matching.format(table=index._meta.db_table)
-    search = dialect.both.join(
-        (dialect.prefix if term.is_prefix else dialect.word).format(term.word) for term in terms
-    )
-    with connection.cursor() as cursor:
-        cursor.execute(dialect.first_matching.format(matching=matching), [search, FEW + 1])
-        ids = [pk for (pk,) in cursor.fetchall()]
+    first_matching = dialect.first_matching.format(matching=matching)
+    search = dialect.search_for(terms)
+    # Whole words are much quicker to look up, and often show that there are many matches.
+    whole = dialect.search_for(Term(term.word) for term in terms)
+    ids = _first_ids(first_matching, whole)
+    if len(ids) <= FEW and search != whole:
+        ids = _first_ids(first_matching, search)
     if len(ids) <= FEW:
         return rows.filter(pk__in=ids)
     among = dialect.is_among.format(key=f"{rows.model._meta.db_table}.id", matching=matching)
     return rows.filter(RawSQL(among, [search], BooleanField()))
+
+
+def _first_ids(statement: str, search: str) -> list[int]:
+    with connection.cursor() as cursor:
+        cursor.execute(statement, [search, FEW + 1])
+        return [pk for (pk,) in cursor.fetchall()]
