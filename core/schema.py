@@ -4,6 +4,9 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, model_validator
 
+# A hint that puts a setting in the folded part of its form.
+ADVANCED: dict[str, Any] = {"advanced": True}
+
 
 def _split(given: Any) -> Any:
     if isinstance(given, str):

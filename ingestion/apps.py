@@ -7,7 +7,7 @@ class IngestionConfig(AppConfig):
     def ready(self) -> None:
         from files.origins import register_origins
         from ingestion.actions.import_emails import IMPORT_EMAILS
-        from ingestion.actions.save_emails import SAVE_ALL_EMAILS, SAVE_EMAILS
+        from ingestion.actions.save_emails import SAVE_ALL_EMAILS, SAVE_CHOSEN_EMAILS, SAVE_EMAILS
         from ingestion.email_objects import EMAIL, emails_behind
         from ingestion.mailboxes import register_source
         from ingestion.sources.gmail import GMAIL, GMAIL_IMAP
@@ -17,6 +17,7 @@ class IngestionConfig(AppConfig):
         from ingestion.sources.workspace import WORKSPACE
         from ingestion.triggers.email_received import EMAIL_RECEIVED_TRIGGER, WATCH_MAILBOX
         from ingestion.triggers.file_received import FILE_RECEIVED_TRIGGER
+        from ingestion.web import panel
         from tables.kinds import register_kind
         from workflows.registry import register_action, register_trigger
 
@@ -24,7 +25,8 @@ class IngestionConfig(AppConfig):
         register_origins(emails_behind)
         for source in (WORKSPACE, IMAP, POP3, GMAIL, GMAIL_IMAP, MICROSOFT, MICROSOFT_IMAP):
             register_source(source)
-        for action in (SAVE_EMAILS, SAVE_ALL_EMAILS, IMPORT_EMAILS, WATCH_MAILBOX):
+        for action in (SAVE_EMAILS, SAVE_ALL_EMAILS, SAVE_CHOSEN_EMAILS, IMPORT_EMAILS, WATCH_MAILBOX):
             register_action(action)
         register_trigger(FILE_RECEIVED_TRIGGER)
         register_trigger(EMAIL_RECEIVED_TRIGGER)
+        panel.register()

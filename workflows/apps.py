@@ -10,8 +10,10 @@ class WorkflowsConfig(AppConfig):
         from workflows.registry import register_action, register_trigger
         from workflows.triggers.schedule import MANUAL, SCHEDULE
         from workflows.triggers.webhook import WEBHOOK
+        from workflows.web import builtin
 
         for action in (IF, FILTER_ROWS, FOR_EACH, RUN_WORKFLOW_ACTION, LOG):
             register_action(action)
         for trigger in (MANUAL, SCHEDULE, WEBHOOK):
             register_trigger(trigger)
+        builtin.register()

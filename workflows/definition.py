@@ -24,7 +24,10 @@ class StepOptions(Schema):
 
     name: str = Field("", max_length=200, title="Name", description="For later steps' Input.")
     input: str = Field(
-        "", title="Input", description="An earlier step's name. Empty means the previous step."
+        "",
+        title="Input",
+        description="An earlier step's name. Empty means the previous step.",
+        json_schema_extra={"picker": "step"},
     )
     retries: int = Field(0, ge=0, le=10, title="Retries", description="For faults that may pass.")
     retry_wait: Duration = Field(

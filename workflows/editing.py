@@ -1,16 +1,18 @@
-"""Saving, activating and pausing workflows."""
+"""Saving, activating, pausing and deleting workflows."""
 
 from datetime import timedelta
 
 from django.db import transaction
+from django.db.models import OuterRef, QuerySet, Subquery
 from django.utils import timezone
 from pydantic import ValidationError
 
+from core import audit
 from core.errors import InvalidInput, SparkError, listed
 from core.models import User
 from core.wake import wake_triggers
 from workflows.definition import Definition, each_step, tidy_name
-from workflows.models import Workflow, WorkflowState
+from workflows.models import UNFINISHED, Version, Workflow, WorkflowState
 from workflows.registry import TRIGGERS
 from workflows.validation import Problem, normalised, problems_of, unset_variables
 
@@ -32,6 +34,20 @@ def workflow_named(name: str) -> Workflow:
 
 def definition_of(workflow: Workflow) -> Definition:
     return Definition.model_validate(workflow.version.definition)
+
+
+def latest_versions() -> QuerySet[Version]:
+    """One for each workflow."""
+    latest = Version.objects.filter(workflow=OuterRef("workflow")).order_by("-number")
+    found = Version.objects.filter(number=Subquery(latest.values("number")[:1]))
+    return found.select_related("workflow", "author")
+
+
+def create_workflow(definition: Definition, author: User | None) -> Workflow:
+    try:
+        return save_workflow(definition, author, based_on=0)
+    except EditConflict:
+        raise _name_taken(definition.name) from None
 
 
 @transaction.atomic
@@ -59,10 +75,14 @@ def save_workflow(
         return workflow
     if latest:
         _restart_trigger(workflow, Definition.model_validate(latest.definition), definition)
+    if workflow.name != definition.name:
+        _refuse_if_called(workflow, "renamed")
+        audit.record("Renamed a workflow", f"{workflow.name} to {definition.name}")
     workflow.name = definition.name
     workflow.save()
     number = latest.number + 1 if latest else 1
     workflow.versions.create(number=number, definition=definition.as_data(), author=author)
+    audit.record("Saved a workflow", f"{workflow.name}, version {number}")
     if workflow.state == WorkflowState.ACTIVE:
         activate(workflow)
     return workflow
@@ -73,8 +93,12 @@ def _row_for(name: str, workflow: Workflow | None) -> Workflow:
     if workflow is None:
         return rows.get_or_create(name=name)[0]
     if Workflow.objects.filter(name=name).exclude(pk=workflow.pk).exists():
-        raise InvalidInput(f"Another workflow is named {name!r}.", field="name")
+        raise _name_taken(name)
     return rows.get(pk=workflow.pk)
+
+
+def _name_taken(name: str) -> InvalidInput:
+    return InvalidInput(f"Another workflow is named {name!r}.", field="name")
 
 
 def _restart_trigger(workflow: Workflow, old: Definition, new: Definition) -> None:
@@ -108,17 +132,31 @@ def _refuse(name: str, problems: list[Problem], error: type[SparkError] = SparkE
         raise error(f"{name}, {' '.join(map(str, problems))}", field=problems[0].field)
 
 
+def _called_by(caller: Definition) -> list[str]:
+    calls = (step.settings for _, step in each_step(caller.steps) if step.action == RUN_WORKFLOW)
+    return [tidy_name(str(each["workflow"])) for each in calls if each.get("workflow")]
+
+
+def _refuse_if_called(workflow: Workflow, change: str) -> None:
+    """Run Workflow finds it by its name."""
+    active = latest_versions().filter(workflow__state=WorkflowState.ACTIVE)
+    definitions = (Definition.model_validate(version.definition) for version in active)
+    if callers := [each.name for each in definitions if workflow.name in _called_by(each)]:
+        raise SparkError(
+            f"{workflow.name} cannot be {change} while an active workflow runs it. "
+            f"First pause or change {listed(callers)}.",
+            field="name",
+        )
+
+
 def _refuse_cycle(definition: Definition) -> None:
     trails, seen = [(definition, [definition.name])], set()
     while trails:
         caller, trail = trails.pop()
-        for _, step in each_step(caller.steps):
-            name = (
-                tidy_name(str(step.settings.get("workflow"))) if step.action == RUN_WORKFLOW else ""
-            )
+        for name in _called_by(caller):
             if name == definition.name:
                 raise InvalidInput(f"A workflow cannot run itself: {' → '.join([*trail, name])}.")
-            if name and name not in seen and (inner := Workflow.objects.filter(name=name).first()):
+            if name not in seen and (inner := Workflow.objects.filter(name=name).first()):
                 seen.add(name)
                 trails.append((definition_of(inner), [*trail, name]))
 
@@ -137,6 +175,8 @@ def what_it_lacks(definition: Definition) -> str:
 def activate(workflow: Workflow) -> None:
     check_runnable(workflow)
     _refuse(workflow.name, unset_variables(definition_of(workflow)))
+    if workflow.state != WorkflowState.ACTIVE:
+        audit.record("Activated a workflow", workflow)
     workflow.state = WorkflowState.ACTIVE
     workflow.activated_at = workflow.activated_at or timezone.now()
     workflow.save(update_fields=["state", "activated_at"])
@@ -167,3 +207,15 @@ def pause(workflow: Workflow) -> None:
     workflow.state = WorkflowState.PAUSED
     workflow.save(update_fields=["state"])
     workflow.schedules.all().delete()
+    audit.record("Paused a workflow", workflow)
+
+
+@transaction.atomic
+def delete_workflow(workflow: Workflow) -> None:
+    """Its runs stay, and so does what they saved."""
+    workflow = Workflow.objects.select_for_update().get(pk=workflow.pk)
+    _refuse_if_called(workflow, "deleted")
+    if workflow.runs.filter(status__in=UNFINISHED, dry_run=False).exists():
+        raise SparkError(f"{workflow.name} has a run under way. Wait for it, or cancel it.")
+    audit.record("Deleted a workflow", workflow)
+    workflow.delete()

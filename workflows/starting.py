@@ -49,15 +49,16 @@ def start_workflow(
     dry_run: bool = False,
     zone: str = "",
     user: User | None = None,
+    unsaved: Definition | None = None,
 ) -> Run:
     """It has the access of `user`, who started it by hand, or else that of its last author."""
     version, start = workflow.version, start or Start()
-    definition = Definition.model_validate(version.definition)
+    definition = unsaved or Definition.model_validate(version.definition)
     run = Run.objects.create(
         workflow=workflow,
-        version=version,
+        version=None if unsaved else version,
         name=workflow.name,
-        definition=version.definition,
+        definition=unsaved.as_data() if unsaved else version.definition,
         trigger=trigger,
         event=event,
         chain=event.cause.get("workflows", []) if event else [],
@@ -92,7 +93,15 @@ def start_by_hand(
     workflow: Workflow, given: Mapping[str, str], user: User | None = None, dry_run: bool = False
 ) -> Run:
     check_runnable(workflow)
-    definition, given = definition_of(workflow), dict(given)
+    start = start_from(given, definition_of(workflow), workflow, user)
+    return start_workflow(workflow, start=start, dry_run=dry_run, user=user)
+
+
+def start_from(
+    given: Mapping[str, str], definition: Definition, workflow: Workflow, user: User | None
+) -> Start:
+    """What a run gets from the variables that a person gave."""
+    given = dict(given)
     trigger, start = TRIGGERS[definition.trigger_type], Start()
     if trigger.by_hand:
         if not given.get(trigger.subject):
@@ -105,7 +114,7 @@ def start_by_hand(
     if len(chosen) < len(given):
         chosen = definition.variables  # So that the error lists them all.
     start.variables.update(values_for(chosen, given, days_for(workflow), user))
-    return start_workflow(workflow, start=start, dry_run=dry_run, user=user)
+    return start
 
 
 def start_action(

@@ -9,6 +9,7 @@ from itertools import islice
 from typing import Annotated, Any
 
 from pydantic import BaseModel
+from pydantic.fields import FieldInfo
 
 from core.errors import SparkError, listed
 from workflows.table import Row, Table
@@ -23,11 +24,15 @@ _RENDERED_BY_ACTION = "rendered by the action"
 Template = Annotated[str, _RENDERED_BY_ACTION]
 
 
+def is_template(field: FieldInfo) -> bool:
+    return _RENDERED_BY_ACTION in field.metadata
+
+
 def templates_of(model: type[BaseModel]) -> set[str]:
     return {
         key
         for name, field in model.model_fields.items()
-        if _RENDERED_BY_ACTION in field.metadata
+        if is_template(field)
         for key in (name, field.alias or name)
     }
 

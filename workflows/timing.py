@@ -12,11 +12,27 @@ from core.schema import Schema, Zone
 class Timing(Schema):
     """When something recurs: by a cron expression or at an interval."""
 
-    cron: str = Field("", title="Cron", description="Five fields, such as `*/10 6-18 * * MON-FRI`.")
     every: Duration = Field(
-        "", title="Every", description="An interval, such as `30s`, `10m`, `2h` or `1d`."
+        "",
+        title="Every",
+        description="An interval, such as `30s`, `10m`, `2h` or `1d`.",
+        json_schema_extra={"picker": "interval"},
     )
-    time_zone: Zone = Field("UTC", title="Time zone", description="Such as `Europe/London`.")
+    cron: str = Field(
+        "",
+        title="Cron",
+        description="Five fields, such as `*/10 6-18 * * MON-FRI`.",
+        json_schema_extra={
+            "picker": "cron",
+            "help": "Or set times: pick a pattern, and adjust it.",
+        },
+    )
+    time_zone: Zone = Field(
+        "UTC",
+        title="Time zone",
+        description="Such as `Europe/London`.",
+        json_schema_extra={"picker": "time_zone"},
+    )
 
     @field_validator("cron")
     @classmethod

@@ -16,6 +16,7 @@ from workflows.tags import SYSTEM_TAGS, tags_in, templates_of
 TRIGGER = "trigger"
 MAX_STEPS = 200
 MAX_DEPTH = 10
+LIMITS = f"A workflow can have {MAX_STEPS} steps, nested {MAX_DEPTH} deep."
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,8 @@ class Problem:
     message: str
     # A mistake cannot be saved. Anything else only keeps the workflow from running.
     mistake: bool = False
+    # Whether `field` is one that every step has, and not one of its action's settings.
+    option: bool = False
 
     def __str__(self) -> str:
         where = self.path if self.path in ("", TRIGGER) else f"step {self.path}"
@@ -65,11 +68,14 @@ def normalised(definition: Definition) -> Definition:
     return copy
 
 
+def is_too_large(paths: Collection[str]) -> bool:
+    return len(paths) > MAX_STEPS or any(path.count(".") > 2 * MAX_DEPTH for path in paths)
+
+
 def problems_of(definition: Definition, user: User | None) -> list[Problem]:
     steps = list(each_step(definition.steps))
-    if len(steps) > MAX_STEPS or any(path.count(".") > 2 * MAX_DEPTH for path, _ in steps):
-        limits = f"A workflow can have {MAX_STEPS} steps, nested {MAX_DEPTH} deep."
-        return [Problem("", "", limits, mistake=True)]
+    if is_too_large([path for path, _ in steps]):
+        return [Problem("", "", LIMITS, mistake=True)]
     try:
         trigger = trigger_named(definition.trigger_type)
     except SparkError as error:
@@ -111,11 +117,12 @@ def _in_steps(
     for number, step in enumerate(steps, 1):
         path = f"{under}{number}"
         if step.input and step.input not in names:
-            yield Problem(path, "input", f"No earlier step has that name. Names: {listed(names)}.")
+            unknown = f"No earlier step has that name. Names: {listed(names)}."
+            yield Problem(path, "input", unknown, option=True)
         if step.name in names:
-            yield Problem(path, "name", "An earlier step has this name.")
+            yield Problem(path, "name", "An earlier step has this name.", option=True)
         if step.mask and step.on_exception != "ignore":
-            yield Problem(path, "mask", "A mask needs On exception to be ignore.")
+            yield Problem(path, "mask", "A mask needs On exception to be ignore.", option=True)
         yield from _in_step(step, path, variables, user)
         for branch, inner in step.branches().items():
             known = names | {step.name} - {""} if branch == "on_success" else names
@@ -135,7 +142,7 @@ def _in_step(
     for branch in step.branches().keys() - {*action.branches, "on_success", "on_failure"}:
         yield Problem(path, branch, f"{action.label} has no such branch.", mistake=True)
     if action.nests and step.retries:
-        yield Problem(path, "retries", "Give the retries to the steps inside.")
+        yield Problem(path, "retries", "Give the retries to the steps inside.", option=True)
     templates = templates_of(action.settings)
     for name, value in _by_alias(action.settings, step.settings).items():
         for tag in tags_in(value):

@@ -16,8 +16,16 @@ M = TypeVar("M", bound=BaseModel)
 
 
 def extra_of(field: FieldInfo) -> Mapping[str, Any]:
-    """Hints for forms: `advanced`, `hidden`, `multiline`."""
+    """Hints for forms: `advanced`, `hidden`, `multiline`, `help`. docs/development.md has more."""
     return field.json_schema_extra if isinstance(field.json_schema_extra, dict) else {}
+
+
+def label_of(name: str, field: FieldInfo) -> str:
+    return field.title or name.replace("_", " ").capitalize()
+
+
+def help_of(field: FieldInfo) -> str:
+    return extra_of(field).get("help", field.description or "").replace("`", "")
 
 
 def plain_type(field: FieldInfo) -> Any:
@@ -103,14 +111,14 @@ def _field_for(name: str, info: FieldInfo, value: Any, secret: bool) -> forms.Fi
     kind = plain_type(info)
     default = None if info.is_required() else info.default
     common: dict[str, Any] = {
-        "label": info.title or name.replace("_", " ").capitalize(),
-        "help_text": (info.description or "").replace("`", ""),
+        "label": label_of(name, info),
+        "help_text": help_of(info),
         "required": False,
     }
     if kind is bool and not isinstance(value, str):
         return forms.BooleanField(initial=default if value is None else value, **common)
     if get_origin(kind) is Literal and value in (None, *get_args(kind)):
-        choices = [(each, _choice_label(each)) for each in get_args(kind)]
+        choices = [(each, choice_label(each)) for each in get_args(kind)]
         choices = [("", "Choose...")] * (default is None) + choices
         return forms.ChoiceField(choices=choices, initial=value or default, **common)
     if isinstance(value, list):
@@ -123,7 +131,7 @@ def _field_for(name: str, info: FieldInfo, value: Any, secret: bool) -> forms.Fi
     return forms.CharField(initial=value, widget=widget, strip=not secret, **common)
 
 
-def _choice_label(value: object) -> str:
+def choice_label(value: object) -> str:
     text = str(value)
     is_acronym = text in ("tls", "starttls", "csv", "xlsx", "json", "html")
     return text.upper() if is_acronym else text.replace("_", " ").capitalize()

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from core.schema import Schema, Several
+from core.schema import ADVANCED, Schema, Several
 from core.text import folded, has_extension, matches_wildcards
 from files.mime import Email, Envelope
 
@@ -43,12 +43,23 @@ class EnvelopeFilter(Schema):
     )
     subject_contains: str = Field("", title="Subject contains", description="In any case.")
     subject_matches: str = Field(
-        "", title="Subject matches", description="The whole subject, with * and ? as wildcards."
+        "",
+        title="Subject matches",
+        description="The whole subject, with * and ? as wildcards.",
+        json_schema_extra=ADVANCED,
     )
     from_contains: str = Field(
-        "", title="From contains", description="A part of the sender's name or address."
+        "",
+        title="From contains",
+        description="A part of the sender's name or address.",
+        json_schema_extra=ADVANCED,
     )
-    to: Addresses = Field([], title="To", description="Addresses or domains in the To header.")
+    to: Addresses = Field(
+        [],
+        title="To",
+        description="Addresses or domains in the To header.",
+        json_schema_extra=ADVANCED,
+    )
 
     def judge_envelope(self, envelope: Envelope) -> str | None:
         """Name the first setting that leaves this email out."""
@@ -70,7 +81,10 @@ class MailFilter(EnvelopeFilter):
         None, title="Received from", description="The first day of arrival, in UTC."
     )
     received_to: Day = Field(
-        None, title="Received to", description="The last day of arrival, in UTC."
+        None,
+        title="Received to",
+        description="The last day of arrival, in UTC.",
+        json_schema_extra=ADVANCED,
     )
     last_days: int | None = Field(
         None,
@@ -79,13 +93,17 @@ class MailFilter(EnvelopeFilter):
         alias="received_in_the_last_n_days",
         title="Received in the last N days",
         description="Each day is 24 hours, counted back from the start of the run.",
+        json_schema_extra=ADVANCED,
     )
-    only_unread: bool = Field(False, title="Only unread")
-    body_contains: str = Field("", title="Body contains", description="In any case.")
+    only_unread: bool = Field(False, title="Only unread", json_schema_extra=ADVANCED)
+    body_contains: str = Field(
+        "", title="Body contains", description="In any case.", json_schema_extra=ADVANCED
+    )
     has_the_words: str = Field(
         "",
         title="Has the words",
         description="Each is in the subject, body or an attachment's name. Quote a phrase.",
+        json_schema_extra=ADVANCED,
     )
     only_with_attachments: bool = Field(
         False,
@@ -97,9 +115,13 @@ class MailFilter(EnvelopeFilter):
         [],
         title="File name",
         description="Save only attachments with such names (* and ?), and skip emails with none.",
+        json_schema_extra=ADVANCED,
     )
     file_type: Several = Field(
-        [], title="File type", description="The same, by extension, such as pdf or xlsx."
+        [],
+        title="File type",
+        description="The same, by extension, such as pdf or xlsx.",
+        json_schema_extra=ADVANCED,
     )
 
     @model_validator(mode="after")

@@ -1,7 +1,9 @@
 from pydantic import Field
 
-from core.schema import Schema, Several
+from core.schema import ADVANCED, Schema, Several
 from ingestion.saving.filters import MailFilter
+
+MOST_CHOSEN = 100
 
 
 class Place(Schema):
@@ -9,9 +11,15 @@ class Place(Schema):
         min_length=1,
         title="Mailbox",
         description="`workspace`, or the name of a connection in a shared vault.",
+        json_schema_extra={"picker": "mailbox", "help": ""},
     )
-    folder: str = Field("", title="Folder", description="Empty means the Inbox.")
-    include_subfolders: bool = Field(False, title="Include subfolders")
+    folder: str = Field(
+        "",
+        title="Folder",
+        description="Empty means the Inbox.",
+        json_schema_extra={"picker": "folder"},
+    )
+    include_subfolders: bool = Field(False, title="Include subfolders", json_schema_extra=ADVANCED)
 
 
 class Keeping(Schema):
@@ -22,6 +30,7 @@ class Keeping(Schema):
         max_length=200,
         title="Data object",
         description="Where records go. Empty means the mailbox's own.",
+        json_schema_extra={"picker": "data_object", "kinds": ["email"]},
     )
     save_attachments: bool = Field(True, title="Save attachments")
     skip_already_saved: bool = Field(
@@ -29,8 +38,14 @@ class Keeping(Schema):
         alias="skip_emails_already_saved",
         title="Skip emails already saved",
         description="Off: the old record is archived and the email is saved anew.",
+        json_schema_extra=ADVANCED,
     )
-    labels: Several = Field([], title="Labels", description="Put on each saved file.")
+    labels: Several = Field(
+        [],
+        title="Labels",
+        description="Put on each saved file.",
+        json_schema_extra={"picker": "label"},
+    )
 
 
 class Selection(Keeping, MailFilter, Place):
@@ -45,6 +60,11 @@ class SaveEmailsSettings(Selection):
         title="Max emails",
         description="Newest first. Only new saves count.",
     )
+
+
+class SaveChosenSettings(Selection):
+    ids: list[str] = Field(min_length=1, max_length=MOST_CHOSEN, description="The provider's.")
+    watcher: int | None = Field(None, description="The Email Received workflow that missed them.")
 
 
 class _Backfill(Schema):

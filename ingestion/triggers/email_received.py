@@ -28,6 +28,7 @@ class EmailReceivedSettings(Selection):
         min_length=1,
         title="Check every",
         description="The workspace's Mailbox needs no checking: it fires at once.",
+        json_schema_extra={"picker": "interval"},
     )
 
     @field_validator("skip_already_saved")

@@ -29,8 +29,18 @@ COLUMNS: list[Column] = [
 class FileReceivedSettings(Schema):
     name: Several = Field([], title="Name", description="File names, with * and ? as wildcards.")
     extension: Several = Field([], title="Extension", description="Such as csv or xlsx.")
-    label: Several = Field([], title="Label", description="It has one of these, or gets one later.")
-    mailbox: str = Field("", title="Mailbox", description="Only attachments from this one.")
+    label: Several = Field(
+        [],
+        title="Label",
+        description="It has one of these, or gets one later.",
+        json_schema_extra={"picker": "label"},
+    )
+    mailbox: str = Field(
+        "",
+        title="Mailbox",
+        description="Only attachments from this one.",
+        json_schema_extra={"picker": "mailbox"},
+    )
     sender: Addresses = Field([], alias="from", title="From", description="Addresses or domains.")
     subject_contains: str = Field("", title="Subject contains", description="In any case.")
 

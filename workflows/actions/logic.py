@@ -46,7 +46,7 @@ def _if(settings: IfSettings, step: Step) -> None:
 
 
 class FilterSettings(Schema):
-    column: str = Field(min_length=1, title="Column")
+    column: str = Field(min_length=1, title="Column", json_schema_extra={"picker": "column"})
     operator: Operator = Field("equals", title="Operator")
     compare_to: Template = Field("", title="Compare to", description="A value, or {{a column}}.")
 

@@ -20,7 +20,7 @@ DEEPEST = 10
 
 
 class RunWorkflowSettings(Schema):
-    workflow: str = Field(min_length=1, title="Workflow")
+    workflow: str = Field(min_length=1, title="Workflow", json_schema_extra={"picker": "workflow"})
     variables: dict[str, str] = Field({}, title="Variables", description="Values for its own.")
 
     @field_validator("variables", mode="before")

@@ -5,6 +5,7 @@ from decimal import Decimal
 from django.db import transaction
 from django.urls import reverse
 
+from core import audit
 from core.errors import InvalidInput
 from core.models import Event
 from core.schema import Schema
@@ -35,6 +36,7 @@ def address_of(workflow: Workflow) -> str:
 def rotate_address(workflow: Workflow) -> None:
     workflow.hook_token = new_token()
     workflow.save(update_fields=["hook_token"])
+    audit.record("Changed a webhook's address", workflow)
 
 
 def workflow_at(token: str) -> Workflow | None:

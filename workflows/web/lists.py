@@ -1,10 +1,102 @@
-from django.http import HttpRequest, HttpResponse
-from django.shortcuts import render
+"""The pages around the editor: the list, a new workflow, its versions, and the schedulers."""
 
-from core.web.access import for_viewers
-from workflows.models import Workflow
+from difflib import unified_diff
+
+from django.contrib import messages
+from django.db.models import Max
+from django.db.models.functions import Lower
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.http import require_GET, require_POST
+
+from core.errors import SparkError
+from core.web.access import for_editors, for_viewers
+from core.web.forms import SchemaForm
+from core.web.paging import Page
+from core.web.site import user_of
+from workflows import editing, schedules
+from workflows.definition import Definition
+from workflows.drafts import Draft
+from workflows.models import Run, Version, Workflow, WorkflowState
+from workflows.web.canvas import trigger_card
+from workflows.workflow_files import write_workflow
 
 
 @for_viewers
-def workflow_list(request: HttpRequest, pk: int = 0) -> HttpResponse:
-    return render(request, "workflows/list.html", {"workflows": Workflow.objects.order_by("name")})
+@require_GET
+def workflow_list(request: HttpRequest) -> HttpResponse:
+    words, state = request.GET.get("q", "").strip()[:200], request.GET.get("state", "")
+    versions = editing.latest_versions().filter(workflow__name__icontains=words)
+    versions = versions.filter(workflow__state=state) if state else versions
+    page: Page[Version] = Page(request, versions.order_by(Lower("workflow__name")))
+    runs = Run.objects.visible_to(user_of(request)).worth_listing().filter(dry_run=False)
+    latest = runs.filter(workflow__in=[each.workflow_id for each in page]).values("workflow")
+    last_runs = Run.objects.filter(pk__in=latest.annotate(last=Max("pk")).values("last"))
+    by_workflow = {run.workflow_id: run for run in last_runs}
+    rows = [
+        (each, trigger_card(Draft.of(_definition(each)), []), by_workflow.get(each.workflow_id))
+        for each in page
+    ]
+    context = {
+        "page": page,
+        "rows": rows,
+        "q": words,
+        "state": state,
+        "states": WorkflowState.choices,
+    }
+    return render(request, "workflows/list.html", context)
+
+
+def _definition(version: Version) -> Definition:
+    return Definition.model_validate(version.definition)
+
+
+@for_editors
+def workflow_new(request: HttpRequest) -> HttpResponse:
+    form = SchemaForm(Definition, request.POST or None, skip=("trigger", "variables", "steps"))
+    form.fields["name"].widget.attrs["autofocus"] = True
+    if form.is_bound and (definition := form.validated()):
+        try:
+            return redirect(
+                "workflow-detail", editing.create_workflow(definition, user_of(request)).pk
+            )
+        except SparkError as error:
+            form.show_error(error)
+    return render(request, "workflows/new.html", {"form": form})
+
+
+@for_editors
+@require_POST
+def workflow_delete(request: HttpRequest, pk: int) -> HttpResponse:
+    workflow = get_object_or_404(Workflow, pk=pk)
+    editing.delete_workflow(workflow)
+    messages.success(request, f"Deleted {workflow.name}. Its runs and what they saved stay.")
+    return redirect("workflow-list")
+
+
+@for_viewers
+@require_GET
+def workflow_versions(request: HttpRequest, pk: int) -> HttpResponse:
+    workflow = get_object_or_404(Workflow, pk=pk)
+    versions = workflow.versions.select_related("author").order_by("-number")
+    page: Page[Version] = Page(request, versions, size=20)
+    older = {each.number: each for each in versions[page.first : page.last + 1]}
+    rows = [(each, _changes(older.get(each.number - 1), each)) for each in page]
+    return render(
+        request, "workflows/versions.html", {"workflow": workflow, "page": page, "rows": rows}
+    )
+
+
+def _changes(old: Version | None, new: Version) -> list[tuple[str, str]]:
+    """The lines of its file that changed and those around them, each after `+`, `-` or a space."""
+    before, after = (
+        write_workflow(_definition(each)).splitlines() if each else [] for each in (old, new)
+    )
+    lines = list(unified_diff(before, after, lineterm=""))[3:]
+    return [(" ", "...") if line[0] == "@" else (line[0], line[1:]) for line in lines]
+
+
+@for_viewers
+@require_GET
+def schedulers(request: HttpRequest) -> HttpResponse:
+    return render(request, "workflows/schedulers.html", {"schedulers": schedules.schedulers()})

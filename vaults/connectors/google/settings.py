@@ -9,12 +9,11 @@ from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
-from core.schema import Schema
+from core.schema import ADVANCED, Schema
 from vaults.connectors.base import App, Config
 
 SCOPE = "https://www.googleapis.com/auth/gmail."
 FULL_SCOPE = "https://mail.google.com/"
-ADVANCED: dict[str, Any] = {"advanced": True}
 
 
 def _https(address: str) -> str:

@@ -2,16 +2,15 @@
 
 import re
 from datetime import date
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
-from core.schema import Schema, Several
+from core.schema import ADVANCED, Schema, Several
 from vaults.connectors.base import App, Config
 from vaults.connectors.mail_server import tls_context
 from vaults.errors import ConnectionFault
 
-ADVANCED: dict[str, Any] = {"advanced": True}
 # These stand for whichever tenant the person belongs to.
 ANY_TENANT = ("organizations", "common", "consumers")
 

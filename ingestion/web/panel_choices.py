@@ -1,0 +1,101 @@
+"""Mailboxes, folders, data objects, and what a mail trigger can be run on, as choices."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any, TypeVar, cast
+
+from pydantic import ValidationError
+
+from core.deadline import Deadline
+from core.models import Event
+from core.schema import Schema
+from files.events import FILE_RECEIVED
+from files.mime import Envelope
+from ingestion.mailbox.address import address_of, workspace_mailbox
+from ingestion.mailboxes import mailbox_named, opened
+from ingestion.models import SavedEmail
+from ingestion.saving.filters import EnvelopeFilter
+from ingestion.sources.base import SOURCES
+from ingestion.triggers.file_received import FileReceivedSettings
+from tables.kinds import KINDS
+from tables.models import DataObject
+from vaults.connections import RESERVED_NAME
+from vaults.connectors.base import Use
+from vaults.models import Vault
+from workflows.tags import TAG
+from workflows.web.builtin import CLOSED, connection_choices, dated_choice, named, recent_files
+from workflows.web.hooks import Choice, Situation
+
+S = TypeVar("S", bound=Schema)
+
+OWN = "This workspace"
+MATCHING, OTHERS = "Match the trigger", "Others"
+FOLDER_SECONDS = 15
+LOOKED_AT = 200
+
+
+def mailboxes(situation: Situation, hints: Mapping[str, Any], value: str) -> list[Choice]:
+    is_own = value.casefold() == RESERVED_NAME
+    connected = connection_choices(situation, {"kinds": list(SOURCES)}, "" if is_own else value)
+    own, name = workspace_mailbox(), value if is_own else RESERVED_NAME
+    if own.vault not in Vault.objects.visible_to(situation.user):
+        return connected + [Choice(name, "Mailbox", CLOSED, greyed=True)] * is_own
+    if own.on:
+        return [Choice(name, f"Mailbox · {address_of(own)}", OWN), *connected]
+    return [Choice(name, "Mailbox (off)", OWN, greyed=True)] * is_own + connected
+
+
+def folders(situation: Situation, *_: Any) -> list[Choice]:
+    name = str(situation.settings.get("mailbox", ""))
+    if not name or TAG.search(name):
+        return []
+    mailbox = mailbox_named(name, situation.user, for_workflow=True)
+    use = Use(Deadline(FOLDER_SECONDS), dry_run=True)
+    with opened(mailbox, SOURCES[mailbox.kind], use, note_state=False) as source:
+        found = sorted(source.folders(), key=lambda each: (not each.is_inbox, each.name.casefold()))
+    return named(folder.name for folder in found if folder.name)
+
+
+def data_objects(situation: Situation, hints: Mapping[str, Any], value: str) -> list[Choice]:
+    usable = DataObject.objects.visible_to(situation.user).filter(vault__owner=None)
+    of_kind = usable.filter(kind__in=hints.get("kinds", KINDS))
+    return named(of_kind.order_by("name").values_list("name", flat=True).distinct())
+
+
+def received_files(situation: Situation, *_: Any) -> list[Choice]:
+    wanted, files = _filter(FileReceivedSettings, situation), recent_files(situation, LOOKED_AT)
+    events = Event.objects.filter(kind=FILE_RECEIVED, key__in=[file.event_key for file in files])
+    origins = dict(events.values_list("key", "payload"))
+    return _matching_first(
+        (
+            dated_choice(file.pk, file.name, file.created_at),
+            wanted.matches(file, origins.get(file.event_key, {})),
+        )
+        for file in files
+    )
+
+
+def received_emails(situation: Situation, *_: Any) -> list[Choice]:
+    wanted = _filter(EnvelopeFilter, situation)
+    usable = SavedEmail.objects.visible_to(situation.user).filter(object__vault__owner=None)
+    emails = usable.current().only("subject", "sender", "from_address", "to", "received")
+    return _matching_first(
+        (
+            dated_choice(email.pk, email.subject or "(no subject)", email.received),
+            not wanted.judge_envelope(cast(Envelope, email)),  # It has the same headers.
+        )
+        for email in emails.order_by("-pk")[:LOOKED_AT]
+    )
+
+
+def _filter(model: type[S], situation: Situation) -> S:
+    """The part of the trigger's settings that `model` has. While they are wrong, no filter."""
+    try:
+        return model.model_validate(dict(situation.settings), extra="ignore")
+    except ValidationError:
+        return model()
+
+
+def _matching_first(judged: Iterable[tuple[Choice, bool]]) -> list[Choice]:
+    choices = [replace(choice, group=MATCHING if matches else OTHERS) for choice, matches in judged]
+    return sorted(choices, key=lambda choice: choice.group == OTHERS)

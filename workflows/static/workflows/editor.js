@@ -1,0 +1,117 @@
+// The form holds the whole unsaved workflow. Each command posts it, and gets it back redrawn.
+
+const editor = document.getElementById("editor");
+const byId = (id) => document.getElementById(id);
+let commands = Promise.resolve();
+let waiting = 0;
+let edits = 0; // A reply is out of date if this has moved since its request.
+let refreshTimer;
+let leaving = false;
+
+// One JSON field, as a long table of settings would pass the server's limit on fields.
+const stateFor = (command) =>
+  JSON.stringify({ ...Object.fromEntries(new FormData(editor)), do: command });
+const openPanel = () => `${editor.elements.tab.value} ${editor.elements.step.value}`;
+
+// One at a time, so that each starts from what the last one left.
+function send(command) {
+  clearTimeout(refreshTimer);
+  edits += 1;
+  waiting += 1;
+  editor.ariaBusy = "true";
+  commands = commands.then(() => redraw(command)).catch(() => {}).then(() => {
+    waiting -= 1;
+    if (!waiting) editor.ariaBusy = null;
+  });
+}
+
+async function redraw(command) {
+  const before = {
+    panel: openPanel(),
+    focus: document.activeElement.id,
+    caret: document.activeElement.selectionStart,
+    scroll: ["canvas", "panel"].map((id) => byId(id).scrollTop),
+    unfolded: [...editor.querySelectorAll("details[open]")].map((each) => each.id),
+  };
+  const values = { state: stateFor(command) };
+  byId("panel").inert = true; // What was typed now would be lost with the old panel.
+  try {
+    await htmx.ajax("POST", editor.dataset.url, { source: "#main", target: editor, values });
+  } finally {
+    byId("panel").inert = false;
+  }
+  byId("canvas").scrollTop = before.scroll[0];
+  if (before.panel === openPanel()) {
+    for (const id of before.unfolded) byId(id)?.setAttribute("open", "");
+    byId("panel").scrollTop = before.scroll[1];
+  }
+  moveFocus(command, before);
+}
+
+const firstField = (within) => within?.querySelector("input:not([type=hidden]), select, textarea");
+const selectedCard = () => editor.querySelector(".selected > a");
+
+function moveFocus(command, before) {
+  const [name, argument] = command.split(":");
+  const list = byId(`f-${argument?.replaceAll(".", "-")}`);
+  const same = byId(before.focus);
+  let target = same ?? selectedCard();
+  if (name === "add_row") target = firstField([...list.querySelectorAll(":scope > .list-row")].at(-1));
+  else if (["select", "neighbour", "move", "remove", "undo"].includes(name)) target = selectedCard();
+  else if (name === "shift") target = same?.matches("button") ? same : selectedCard();
+  else if (before.panel !== openPanel() || ["add", "place"].includes(name))
+    target = firstField(byId("panel")) ?? selectedCard() ?? same;
+  target?.focus();
+  if (target === same && before.caret != null) same?.setSelectionRange?.(before.caret, before.caret);
+  if (name === "dry_run") byId("answer")?.scrollIntoView({ block: "nearest" });
+}
+
+// The editor as the server would draw it now, to take parts from without disturbing any typing.
+async function preview(command) {
+  const reply = await fetch(editor.dataset.url, {
+    method: "POST",
+    headers: { ...JSON.parse(document.body.getAttribute("hx-headers")), "HX-Request": "true" },
+    body: new URLSearchParams({ state: stateFor(command) }),
+  }).catch(() => null);
+  return new DOMParser().parseFromString(reply?.ok ? await reply.text() : "", "text/html");
+}
+
+async function refresh() {
+  const asked = edits;
+  const drawn = await preview("refresh");
+  if (asked !== edits) return;
+  for (const part of drawn.querySelectorAll("[data-live]")) {
+    const shown = byId(part.id);
+    if (shown && !shown.isEqualNode(part)) shown.replaceWith(part);
+  }
+}
+
+on("input", "#editor [name]", (input) => {
+  edits += 1;
+  byId("answer")?.replaceChildren();
+  if (/^(with|options|workflow)\./.test(input.name)) byId("saved-state").dataset.unsaved = "";
+  clearTimeout(refreshTimer);
+  refreshTimer = setTimeout(refresh, 500);
+});
+
+on("click", "#editor [data-do]", (button, event) => {
+  const declined = event.defaultPrevented;
+  event.preventDefault();
+  if (!declined && event.detail < 2) send(button.dataset.do);
+});
+
+editor.addEventListener("submit", (event) => event.preventDefault());
+byId("delete").addEventListener("submit", () => (leaving = true));
+document.addEventListener("htmx:beforeOnLoad", ({ detail }) => {
+  // A run starts only from a saved workflow. Any other redirect is to sign in again.
+  if (detail.xhr.getResponseHeader("X-Saved")) leaving = true;
+});
+window.addEventListener("beforeunload", (event) => {
+  if (!leaving && "unsaved" in byId("saved-state").dataset) event.preventDefault();
+});
+document.addEventListener("htmx:afterSettle", ({ target }) => {
+  const answer = byId("answer");
+  const watched = document.activeElement.id === "dry-run";
+  if (watched && answer?.contains(target) && !answer.querySelector("[hx-get]"))
+    answer.parentElement.scrollIntoView({ block: "nearest" });
+});

@@ -1,0 +1,141 @@
+"""The pickers and extras of this package's own actions and triggers."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from datetime import datetime
+from functools import cache
+from typing import Any
+from zoneinfo import available_timezones
+
+from django.utils import timezone
+
+from core.models import Workspace
+from files.models import File, Label
+from vaults.connectors.base import CONNECTORS, config_of
+from vaults.models import Connection
+from workflows.actions.logic import FILTER_ROWS, FOR_EACH, IF, LOG
+from workflows.actions.run_workflow import RUN_WORKFLOW_ACTION
+from workflows.models import Workflow
+from workflows.schedules import in_words, next_runs, timings_of
+from workflows.timing import Timing
+from workflows.triggers.schedule import MANUAL, SCHEDULE
+from workflows.triggers.webhook import WEBHOOK, address_of, rotate_address
+from workflows.web.fields import initial_values
+from workflows.web.hooks import PICKERS, Choice, Extras, Picker, Situation, register_extras
+
+RECENT = 50
+NOT_SHARED = "Not in a shared vault"
+CLOSED = "In a vault that is closed to you"
+INTERVALS = ("1m", "5m", "10m", "30m", "1h", "1d")
+CRONS = ("0 7 * * *", "0 7 * * MON-FRI", "*/10 6-18 * * MON-FRI", "0 7 * * MON", "0 7 1 * *")
+
+
+def connection_choices(situation: Situation, hints: Mapping[str, Any], value: str) -> list[Choice]:
+    """Each shared vault's connections of the hint's `kinds`. Of any other, only the saved name."""
+    shared = Connection.objects.filter(vault__owner=None, kind__in=hints.get("kinds", CONNECTORS))
+    usable = shared.visible_to(situation.user).select_related("vault")
+    choices = [
+        Choice(each.name, _connection_label(each), each.vault.name)
+        for each in usable.order_by("vault__name", "name")
+    ]
+    labels = [each.label for each in choices]
+    choices = [
+        replace(each, label=f"{each.label} ({each.value})")
+        if labels.count(each.label) > 1
+        else each
+        for each in choices
+    ]
+    if value and all(each.value != value for each in choices):
+        own = Connection.objects.visible_to(situation.user).filter(name=value).first()
+        group = CLOSED if shared.filter(name=value).exists() else NOT_SHARED
+        choices.append(Choice(value, _connection_label(own) if own else value, group, greyed=True))
+    return choices
+
+
+def _connection_label(connection: Connection) -> str:
+    return (
+        f"{CONNECTORS[connection.kind].label} · {config_of(connection).account or connection.name}"
+    )
+
+
+def recent_files(situation: Situation, limit: int = RECENT) -> list[File]:
+    usable = File.objects.visible_to(situation.user).filter(vault__owner=None)
+    return list(usable.order_by("-pk")[:limit])
+
+
+def dated_choice(pk: int, title: str, moment: datetime, group: str = "") -> Choice:
+    return Choice(str(pk), f"{title[:80]} · {timezone.localtime(moment):%Y-%m-%d %H:%M}", group)
+
+
+def _files(situation: Situation, *_: Any) -> list[Choice]:
+    return [dated_choice(each.pk, each.name, each.created_at) for each in recent_files(situation)]
+
+
+def _workflows(situation: Situation, *_: Any) -> list[Choice]:
+    others = Workflow.objects.exclude(pk=situation.workflow.pk).order_by("name")
+    return named(others.values_list("name", flat=True))
+
+
+def named(names: Iterable[str]) -> list[Choice]:
+    return [Choice(name, name) for name in names]
+
+
+@cache
+def _zones() -> list[Choice]:
+    return named(sorted(available_timezones()))
+
+
+def _timings(setting: str, values: tuple[str, ...]) -> Picker:
+    words = {each: in_words(Timing.model_validate({setting: each})) for each in values}
+    choices = [Choice(each, text.removesuffix(" (UTC)")) for each, text in words.items()]
+    return Picker(lambda *_: choices, free=True)
+
+
+def _schedules(situation: Situation) -> dict[str, Any]:
+    timings = timings_of(dict(situation.settings))
+    return {"schedules": [(in_words(each), next_runs(each)) for each in timings]}
+
+
+def _rotate(situation: Situation) -> dict[str, Any]:
+    rotate_address(situation.workflow)
+    return {}
+
+
+def register() -> None:
+    PICKERS.update(
+        column=Picker(lambda situation, *_: named(situation.columns), free=True),
+        connection=Picker(connection_choices, empty="workflows/no_connection.html"),
+        cron=_timings("cron", CRONS),
+        file=Picker(_files),
+        interval=_timings("every", INTERVALS),
+        label=Picker(lambda *_: named(Label.objects.values_list("name", flat=True))),
+        step=Picker(lambda situation, *_: named(situation.inputs)),
+        time_zone=Picker(
+            lambda *_: _zones(), free=True, initial=lambda: Workspace.current().time_zone
+        ),
+        workflow=Picker(_workflows),
+    )
+    register_extras(IF, Extras("split", result="workflows/result_if.html"))
+    register_extras(FILTER_ROWS, Extras("list-filter", passes_on=True))
+    register_extras(FOR_EACH, Extras("repeat"))
+    register_extras(LOG, Extras("scroll-text", passes_on=True))
+    register_extras(RUN_WORKFLOW_ACTION, Extras("workflow"))
+    register_extras(MANUAL, Extras("mouse-pointer-click"))
+    register_extras(
+        SCHEDULE,
+        Extras(
+            "calendar-clock",
+            initial=lambda: {"schedules": [{"every": "10m"} | initial_values(Timing)]},
+            section="workflows/section_schedule.html",
+            section_context=_schedules,
+        ),
+    )
+    register_extras(
+        WEBHOOK,
+        Extras(
+            "webhook",
+            section="workflows/section_webhook.html",
+            section_context=lambda situation: {"address": address_of(situation.workflow)},
+            buttons={"rotate": _rotate},
+        ),
+    )

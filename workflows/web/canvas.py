@@ -1,0 +1,120 @@
+"""A draft as cards, and the list of what can be added to it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from core.text import counted
+from workflows.definition import BRANCH_LABELS
+from workflows.drafts import Data, Draft, branches_of
+from workflows.registry import ACTIONS, TRIGGERS, Action, Trigger, workflow_actions
+from workflows.schedules import in_words, timings_of
+from workflows.validation import TRIGGER, Problem
+from workflows.web.fields import Control, Pairs, Parent, Rows, form_for
+from workflows.web.hooks import extras_of
+
+# In the order of the Configure tab. Any other group follows.
+GROUP_ICONS = {
+    "Trigger": "zap",
+    "Data": "database",
+    "Files": "file",
+    "Email": "mail",
+    "Logic": "git-branch",
+}
+
+
+@dataclass(frozen=True)
+class Face:
+    """How an action or a trigger is shown."""
+
+    name: str
+    label: str
+    group: str
+    description: str
+    icon: str
+
+
+def face_of(of: Action[Any] | Trigger[Any] | None, name: str = "") -> Face:
+    if of is None:
+        return Face(name, name, "", "This is not installed here.", "circle-help")
+    group = of.group if isinstance(of, Action) else "Trigger"
+    icon = extras_of(of).icon or GROUP_ICONS.get(group, "box")
+    return Face(of.name, of.label, group, of.description, icon)
+
+
+def palette() -> dict[str, list[Face]]:
+    groups: dict[str, list[Face]] = {name: [] for name in GROUP_ICONS}
+    for face in [*map(face_of, TRIGGERS.values()), *map(face_of, workflow_actions().values())]:
+        groups.setdefault(face.group, []).append(face)
+    return {name: faces for name, faces in groups.items() if faces}
+
+
+@dataclass(frozen=True)
+class Lane:
+    label: str
+    cards: list["Card"]
+    end: str  # The place after its last step.
+
+
+@dataclass(frozen=True)
+class Card:
+    path: str
+    face: Face
+    name: str
+    summary: str
+    needs_attention: bool
+    lanes: list[Lane]
+
+
+def trigger_card(draft: Draft, problems: list[Problem]) -> Card:
+    settings = draft.data["trigger"]
+    trigger = TRIGGERS.get(settings["type"])
+    schedules = timings_of(settings) if trigger and not trigger.poll else []
+    summary = "; ".join(map(in_words, schedules)) or _summary(trigger, settings)
+    flagged = any(each.path == TRIGGER for each in problems)
+    return Card(TRIGGER, face_of(trigger, settings["type"]), "", summary, flagged, [])
+
+
+def main_lane(draft: Draft, problems: list[Problem]) -> Lane:
+    return _lane("", draft.data.get("steps", []), "", {each.path for each in problems})
+
+
+def _lane(label: str, steps: list[Data], under: str, flagged: set[str]) -> Lane:
+    cards = [_card(step, f"{under}{number}", flagged) for number, step in enumerate(steps, 1)]
+    return Lane(label, cards, f"{under}{len(steps) + 1}")
+
+
+def _card(step: Data, path: str, flagged: set[str]) -> Card:
+    action = ACTIONS.get(step["action"])
+    lanes = [
+        _lane(BRANCH_LABELS[name], step.get(name, []), f"{path}.{name}.", flagged)
+        for name in branches_of(step)
+    ]
+    summary = _summary(action, step.get("with", {}))
+    face = face_of(action, step["action"])
+    return Card(path, face, step.get("name", ""), summary, path in flagged, lanes)
+
+
+def _summary(of: Action[Any] | Trigger[Any] | None, settings: Data) -> str:
+    controls = form_for(of.settings, "", settings).children if of else []
+    parts = [f"{each.label}: {_briefly(each)}" for each in controls if each.in_use]
+    return " · ".join(parts)[:300]
+
+
+def _briefly(control: Control) -> str:
+    if isinstance(control, Parent):
+        return counted(len(control.children), "row") if isinstance(control, Rows | Pairs) else "set"
+    return next(
+        (each.label for each in control.choices if each.value == control.text), control.text
+    )
+
+
+def facts_of(control: Control, under: str = "") -> Iterator[tuple[str, str]]:
+    """The settings that are in use, for someone who can only read them."""
+    label = " › ".join(filter(None, [under, control.key or control.label]))
+    if isinstance(control, Parent):
+        for number, child in enumerate(control.children, 1):
+            named = replace(child, label=str(number)) if isinstance(control, Rows) else child
+            yield from facts_of(named, label)
+    elif control.in_use:
+        yield label, _briefly(control)

@@ -1,0 +1,180 @@
+"""What the editor's buttons and keys do. A command is posted as `name` or `name:argument`."""
+
+from collections.abc import Callable
+
+from core.errors import InvalidInput, SparkError
+from workflows import backlog, editing
+from workflows.drafts import Draft
+from workflows.models import Run, WorkflowState
+from workflows.registry import trigger_named, workflow_action
+from workflows.starting import start_by_hand
+from workflows.validation import TRIGGER, Problem
+from workflows.web import dry_run_card
+from workflows.web.editor import Editor
+from workflows.web.fields import initial_values
+from workflows.web.hooks import extras_of
+
+# One that gives a run leaves the editor for that run's page.
+Command = Callable[[Editor, str], Run | None]
+
+
+def _neighbour(editor: Editor, way: str) -> None:
+    paths = [TRIGGER, *editor.draft.steps()]
+    index = paths.index(editor.step) + (1 if way == "down" else -1)
+    editor.select(paths[min(max(index, 0), len(paths) - 1)])
+
+
+def _add(editor: Editor, name: str) -> None:
+    name, _, dropped_at = name.partition(":")
+    action = workflow_action(name)
+    settings = initial_values(action.settings) | extras_of(action).initial()
+    place = dropped_at or editor.place or editor.draft.end()
+    editor.select(editor.draft.insert({"action": name, "with": settings}, place))
+    editor.news["fresh"] = True
+
+
+def _set_trigger(editor: Editor, name: str) -> None:
+    trigger = trigger_named(name)
+    if trigger is not editor.trigger:
+        editor.news |= {
+            "fresh": True,
+            "undo": editor.draft.as_json(),
+            "undone": "Changed the trigger.",
+        }
+        settings = initial_values(trigger.settings) | extras_of(trigger).initial()
+        editor.draft.data["trigger"] = {"type": name} | settings
+    editor.select(TRIGGER)
+
+
+def _remove(editor: Editor, _: str) -> None:
+    if editor.tab == "step" and editor.step != TRIGGER:
+        editor.news |= {"undo": editor.draft.as_json(), "undone": "Removed the step."}
+        path = editor.step
+        _neighbour(editor, "up")
+        editor.draft.remove(path)
+
+
+def _undo(editor: Editor, _: str) -> None:
+    editor.draft = Draft.from_json(editor.posted.get("undo", ""))
+    editor.select(editor.step)
+
+
+def _shift(editor: Editor, way: str) -> None:
+    if editor.tab == "step" and editor.step != TRIGGER:
+        editor.select(editor.draft.shift(editor.step, down=way == "down"))
+
+
+def _move(editor: Editor, argument: str) -> None:
+    path, _, place = argument.partition(":")
+    editor.select(editor.draft.move(path, place))
+
+
+def _press(editor: Editor, name: str) -> None:
+    if button := extras_of(editor.selected).buttons.get(name):
+        editor.settings.update(button(editor.situation()))
+
+
+def _refuse(editor: Editor, problems: list[Problem], outcome: str) -> None:
+    if problems:
+        editor.show_problem(problems[0])
+        raise SparkError(f"{outcome} {problems[0].message}")
+
+
+def _save(editor: Editor, over: str = "") -> None:
+    """`over` is the number of someone else's version, which the person has chosen to replace."""
+    active = editor.workflow.state == WorkflowState.ACTIVE
+    _refuse(editor, [each for each in editor.problems() if each.mistake or active], "Not saved.")
+    based_on = int(over[:9]) if over.isdecimal() else editor.based_on
+    try:
+        editing.save_workflow(
+            editor.draft.definition(), editor.user, workflow=editor.workflow, based_on=based_on
+        )
+    except SparkError as error:
+        if error.field == "name":
+            editor.show("about")
+            editor.refusals["workflow.name"] = str(error)
+        raise
+    editor.reload()
+    editor.news["toast"] = "Saved."
+
+
+def _prepare_run(editor: Editor, _: str) -> Run | None:
+    """It starts at once, unless there is something to ask or to save."""
+    _refuse(editor, editor.problems(), "It cannot run yet.")
+    if editor.is_unsaved() or dry_run_card.given_controls(editor):
+        editor.show("run")
+        return None
+    return _run(editor, "")
+
+
+def _run(editor: Editor, _: str) -> Run:
+    _refuse(editor, editor.problems(), "It cannot run yet.")
+    _save(editor)
+    with dry_run_card.refusals_beside_variables(editor):
+        return start_by_hand(editor.workflow, editor.given, editor.user)
+
+
+def _try_all(editor: Editor, _: str) -> None:
+    _refuse(editor, editor.problems(), "It cannot run yet.")
+    editor.show("run")
+    if not dry_run_card.given_controls(editor):
+        dry_run_card.start(editor)
+
+
+def _prepare_activation(editor: Editor, _: str) -> None:
+    _refuse(editor, editor.problems(to_activate=True), "It cannot be activated yet.")
+    steps = backlog.unbounded_steps(editor.workflow, editor.draft.definition())
+    looks = backlog.look_for_older(steps, editor.user)
+    editor.news["looks"] = " ".join(str(run.pk) for run in looks)
+    editor.show("activate")
+
+
+def _activate(editor: Editor, _: str) -> None:
+    _refuse(editor, editor.problems(to_activate=True), "It cannot be activated yet.")
+    workflow = editor.workflow
+    definition = backlog.starting_on(editor.start_day(), workflow, editor.draft.definition())
+    backlog.save_and_activate(workflow, definition, editor.user, editor.based_on)
+    editor.reload()
+    editor.select(TRIGGER)
+    editor.news["toast"] = f"{workflow.name} is active. {editing.what_it_lacks(definition)}"
+
+
+def _pause(editor: Editor, _: str) -> None:
+    editing.pause(editor.workflow)
+    editor.news["toast"] = f"{editor.workflow.name} is paused."
+
+
+def _nothing(editor: Editor, _: str) -> None:
+    """Reading the panel has done it all."""
+
+
+COMMANDS: dict[str, Command] = {
+    **dict.fromkeys(["refresh", "suggest", "add_row", "remove_row"], _nothing),
+    "select": Editor.select,
+    "show": Editor.show,
+    "place": lambda editor, place: editor.show("configure", place),
+    "neighbour": _neighbour,
+    "add": _add,
+    "trigger": _set_trigger,
+    "remove": _remove,
+    "undo": _undo,
+    "shift": _shift,
+    "move": _move,
+    "press": _press,
+    "save": _save,
+    "prepare_run": _prepare_run,
+    "run": _run,
+    "try_all": _try_all,
+    "dry_run": lambda editor, _: dry_run_card.start(editor),
+    "prepare_activation": _prepare_activation,
+    "activate": _activate,
+    "pause": _pause,
+}
+
+
+def carry_out(editor: Editor) -> Run | None:
+    name, _, argument = editor.posted.get("do", "").partition(":")
+    if name not in COMMANDS:
+        raise InvalidInput("SPARK does not know that command. Reload the page.")
+    dry_run_card.settle_last(editor, keep=name in ("save", "pause", "refresh", "suggest"))
+    return COMMANDS[name](editor, argument)

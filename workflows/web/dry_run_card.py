@@ -1,0 +1,177 @@
+"""The Dry run card: what it says before it runs, starting it, and its answer."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic.fields import FieldInfo
+
+from core import heartbeats
+from core.errors import SparkError, invalid
+from workflows import backlog, dry_runs
+from workflows.models import LogLine, Queue, Run, Status, StepRun
+from workflows.registry import ACTIONS
+from workflows.runs import steps_of
+from workflows.table import Table
+from workflows.tags import as_text
+from workflows.validation import TRIGGER, from_variables
+from workflows.variables import Variable
+from workflows.web.canvas import Face, face_of
+from workflows.web.editor import Editor, ids_in
+from workflows.web.fields import Control, form_for
+from workflows.web.hooks import PICKERS, Choice, Situation, extras_of
+
+ROWS_SHOWN = 20
+LINES_SHOWN = 50
+STEPS_SHOWN = 50
+WHOLE = "Runs every step as it stands, and saves and sends nothing."
+
+
+@dataclass(frozen=True)
+class Card:
+    explanation: str
+    given: list[Control]
+    # Why it cannot run, and the labels of the settings that it leaves out.
+    obstacle: str = ""
+    left_out: tuple[str, ...] = ()
+
+
+def card_of(editor: Editor) -> Card | None:
+    if editor.tab in ("run", "activate"):
+        return Card(WHOLE, given_controls(editor))
+    selected, extras = editor.selected, extras_of(editor.selected)
+    if editor.tab != "step" or not selected or (editor.step == TRIGGER and not extras.alone_as):
+        return None
+    controls = form_for(selected.settings, "", editor.settings).children
+    required = [each for each in controls if each.info.is_required()]
+    obstacle = extras.incomplete if any(each.value is None for each in required) else ""
+    if not extras.alone_as:
+        return Card(extras.explanation, given_controls(editor), obstacle)
+    later = from_variables(selected.settings, editor.settings)
+    left_out = [each for each in controls if each.name[1:] in later]
+    if needed := next((each for each in left_out if each in required), None):
+        obstacle = f"{needed.label} comes from a variable. Use the whole workflow's dry run."
+        left_out = []
+    return Card(extras.explanation, [], obstacle, tuple(each.label for each in left_out))
+
+
+def given_controls(editor: Editor) -> list[Control]:
+    """What a run by hand asks for: what to run on, and the variables."""
+    controls, trigger = [], editor.trigger
+    if trigger and trigger.subject:
+        subject = _given(editor, trigger.subject, f"The {trigger.subject} to run on")
+        if picker := PICKERS.get(extras_of(trigger).subjects):
+            situation = Situation(editor.user, editor.workflow, editor.draft.data["trigger"])
+            subject.choices = picker.choices(situation, {}, "")
+            subject.value = subject.value or next((each.value for each in subject.choices), None)
+            subject.choices = subject.choices or [Choice("", "There is none yet", greyed=True)]
+        controls.append(subject)
+    for declared in editor.draft.data.get("variables", []):
+        with suppress(ValidationError):
+            variable = Variable.model_validate(declared)
+            hints: dict[str, Any] = {"picker": "file"} if variable.type == "file" else {}
+            info = FieldInfo(default=variable.default, json_schema_extra=hints)
+            controls.append(replace(_given(editor, variable.name, variable.name), info=info))
+    return controls
+
+
+def _given(editor: Editor, name: str, label: str) -> Control:
+    return Control(f"given.{name}", label, editor.given.get(name))
+
+
+@contextmanager
+def refusals_beside_variables(editor: Editor) -> Iterator[None]:
+    trigger = editor.trigger
+    try:
+        if trigger and trigger.subject and trigger.subject not in editor.given:
+            raise SparkError(
+                f"This workflow runs on one {trigger.subject}, and there is none to pick yet."
+            )
+        yield
+    except SparkError as error:
+        if error.field:
+            editor.refusals[f"given.{error.field}"] = str(error)
+        raise
+
+
+def start(editor: Editor) -> None:
+    card = card_of(editor)
+    if card is None or card.obstacle:
+        return
+    try:
+        editor.news["run"] = _started(editor)
+    except ValidationError as error:
+        editor.news["not_run"] = str(invalid(error))
+    except SparkError as error:
+        editor.news["not_run"] = str(error)
+
+
+def _started(editor: Editor) -> Run:
+    whole = editor.tab != "step"
+    if not whole and (action := extras_of(editor.selected).alone_as):
+        return dry_runs.dry_run_alone(action, editor.settings, editor.user)
+    draft = editor.draft if whole else editor.draft.up_to(editor.step)
+    for problem in draft.problems(editor.user):
+        # The trigger plays no part in a run by hand.
+        if problem.path != TRIGGER or problem.mistake:
+            raise SparkError(f"First mend {problem}" if problem.path else problem.message)
+    definition = draft.definition()
+    if editor.tab == "activate":
+        definition = backlog.starting_on(editor.start_day(), editor.workflow, definition)
+    with refusals_beside_variables(editor):
+        return dry_runs.dry_run(editor.workflow, definition, editor.given, editor.user)
+
+
+def settle_last(editor: Editor, keep: bool) -> None:
+    """The page drops `answering` when a setting changes. That answer is then not wanted."""
+    for run_id in ids_in(editor.posted.get("dry_run", "")):
+        if keep and "answering" in editor.posted:
+            editor.news["run"] = dry_runs.dry_runs_of(editor.user).filter(pk=run_id).first()
+        else:
+            dry_runs.abandon(run_id, editor.user)
+
+
+@dataclass(frozen=True)
+class Result:
+    """What one step did. Its action's result template gets it as `result`."""
+
+    record: StepRun
+    face: Face
+    template: str
+    own: dict[str, Any]
+    log: list[LogLine]
+    table: Table
+    rows: list[list[str]]
+
+
+def answer_of(run: Run, path: str) -> dict[str, Any]:
+    """`path` is empty for the whole workflow."""
+    answer: dict[str, Any] = {"run": run, "path": path}
+    if not run.finished:
+        return answer | {
+            "progress": run.steps.last(),
+            "no_worker": f"worker:{Queue.DRY_RUNS}" not in heartbeats.alive(),
+        }
+    if path and run.of_workflow:
+        records = list(dry_runs.at_path(run.steps.all(), path)[:1])
+    else:
+        records = steps_of(run)
+    return answer | {
+        "results": [_result(record) for record in records[:STEPS_SHOWN]],
+        "more_steps": len(records) > STEPS_SHOWN,
+        "explained": any(record.error for record in records),
+    }
+
+
+def _result(record: StepRun) -> Result:
+    action, table = ACTIONS.get(record.action), Table(record)
+    extras = extras_of(action if record.status == Status.SUCCEEDED else None)
+    log = list(record.log.exclude(level="debug")[:LINES_SHOWN])
+    rows = [
+        [as_text(row.values.get(name)) for name in table.names] for row in islice(table, ROWS_SHOWN)
+    ]
+    face = face_of(action, record.action)
+    return Result(record, face, extras.result, extras.result_context(record), log, table, rows)

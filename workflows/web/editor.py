@@ -1,0 +1,168 @@
+"""One person's editing of a workflow.
+
+The page holds all of it and posts it with each command, so the server keeps nothing unsaved.
+"""
+
+import re
+from dataclasses import dataclass, field
+from datetime import date
+from typing import Any, Self
+
+from pydantic import TypeAdapter
+
+from core.errors import InvalidInput
+from core.models import User
+from workflows import backlog
+from workflows.definition import Definition, StepOptions
+from workflows.drafts import UNREADABLE, Data, Draft
+from workflows.models import Version, Workflow, WorkflowState
+from workflows.registry import ACTIONS, TRIGGERS, Action, Trigger
+from workflows.validation import MAX_STEPS, TRIGGER, Problem
+from workflows.web.fields import Group, Posted, form_for
+from workflows.web.hooks import Situation
+from workflows.web.offers import input_columns, input_names
+
+TABS = ("configure", "step", "variables", "about", "run", "activate")
+WHOLE_WORKFLOW_FIELDS = {"variables": ["variables"], "about": ["name", "description"]}
+ESCAPED_NUL = re.compile(r"(?<!\\)(?:\\\\)*\\u0000")
+_STATE = TypeAdapter(dict[str, str])
+
+
+@dataclass
+class Editor:
+    workflow: Workflow
+    user: User
+    draft: Draft
+    based_on: int
+    tab: str = "step"
+    step: str = TRIGGER
+    # Where the Configure tab adds a step. Empty means at the end.
+    place: str = ""
+    posted: Posted = field(default_factory=dict)
+    # What the last command left to show.
+    news: dict[str, Any] = field(default_factory=dict)
+    # What it was refused for, by the name of the control.
+    refusals: dict[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def opened(cls, workflow: Workflow, user: User, version: Version, step: str = "") -> Self:
+        draft = Draft.of(Definition.model_validate(version.definition))
+        editor = cls(workflow, user, draft, workflow.version.number)
+        editor.select(step or "1")
+        if user.can_edit and not (step or draft.steps()):
+            editor.tab = "configure"
+        return editor
+
+    @classmethod
+    def resumed(cls, workflow: Workflow, user: User, state: str) -> Self:
+        """As the page has it, with what was typed into its panel."""
+        try:
+            posted = _STATE.validate_json(state)
+            draft, based_on = Draft.from_json(posted["draft"]), int(posted["based_on"][:9])
+        except (KeyError, ValueError):
+            raise InvalidInput(UNREADABLE) from None
+        if any("\0" in text for text in posted.values()) or ESCAPED_NUL.search(posted["draft"]):
+            raise InvalidInput("A setting cannot hold a NUL character.")
+        editor = cls(workflow, user, draft, based_on, posted=posted)
+        editor.select(posted.get("step", ""))
+        editor.show(posted.get("tab", ""), posted.get("place", ""))
+        for form, target in editor.forms():
+            typed = form.read(posted) or {}
+            target.clear()
+            target.update(typed)
+        return editor
+
+    def select(self, path: str) -> None:
+        self.tab, self.step = "step", path if path in self.draft.steps() else TRIGGER
+
+    def show(self, tab: str, place: str = "") -> None:
+        self.tab, self.place = tab if tab in TABS else "step", place
+
+    def show_problem(self, problem: Problem) -> None:
+        if problem.path:
+            self.select(problem.path)
+        else:
+            self.show(tab_of(problem))
+
+    def reload(self) -> None:
+        """After a save, which may have tidied the settings."""
+        self.workflow.refresh_from_db()
+        version = self.workflow.version
+        self.draft = Draft.of(Definition.model_validate(version.definition))
+        self.based_on = version.number
+
+    @property
+    def trigger(self) -> Trigger[Any] | None:
+        return TRIGGERS.get(self.draft.data["trigger"]["type"])
+
+    @property
+    def selected(self) -> Action[Any] | Trigger[Any] | None:
+        if self.step == TRIGGER:
+            return self.trigger
+        return ACTIONS.get(self.draft.step(self.step)["action"])
+
+    @property
+    def settings(self) -> Data:
+        if self.step == TRIGGER:
+            return self.draft.data["trigger"]
+        return self.draft.step(self.step).setdefault("with", {})
+
+    def forms(self) -> list[tuple[Group, Data]]:
+        """Those of the open tab, each with the part of the draft that it edits."""
+        if only := WHOLE_WORKFLOW_FIELDS.get(self.tab):
+            return [(form_for(Definition, "workflow", self.draft.data, only), self.draft.data)]
+        if self.tab != "step" or self.selected is None:
+            return []
+        forms = [(form_for(self.selected.settings, "with", self.settings), self.settings)]
+        if self.step != TRIGGER:
+            step = self.draft.step(self.step)
+            forms.append((form_for(StepOptions, "options", step), step))
+        return forms
+
+    def situation(self) -> Situation:
+        if self.tab != "step" or self.step == TRIGGER:
+            return Situation(self.user, self.workflow, self.draft.data["trigger"])
+        columns = input_columns(self.draft, self.step, self.workflow, self.user)
+        inputs = input_names(self.draft, self.step)
+        return Situation(self.user, self.workflow, self.settings, columns, inputs)
+
+    def problems(self, *, to_activate: bool = False) -> list[Problem]:
+        active = self.workflow.state == WorkflowState.ACTIVE
+        return self.draft.problems(self.user, to_activate=to_activate or active)
+
+    def is_unsaved(self) -> bool:
+        saved = self.workflow.versions.filter(number=self.based_on).first()
+        return saved is None or self.draft.differs_from(saved.definition)
+
+    @property
+    def given(self) -> dict[str, str]:
+        """The variables that were filled in for a run."""
+        return {
+            name.removeprefix("given."): text
+            for name, text in self.posted.items()
+            if name.startswith("given.") and text.strip()
+        }
+
+    def start_day(self) -> date | None:
+        """The answer to the question that activation asks. None means from the beginning."""
+        choice = self.posted.get("start", "today")
+        if choice == "all" or self.posted.get("older") == "none":
+            return None
+        try:
+            return (
+                date.fromisoformat(self.posted.get("day", ""))
+                if choice == "day"
+                else backlog.today()
+            )
+        except ValueError:
+            raise InvalidInput("Pick the day to start from.") from None
+
+
+def tab_of(problem: Problem) -> str:
+    """For one that is about no step."""
+    name = problem.field.partition(".")[0]
+    return next((tab for tab, names in WHOLE_WORKFLOW_FIELDS.items() if name in names), "configure")
+
+
+def ids_in(text: str) -> list[int]:
+    return [int(each) for each in re.findall("[0-9]{1,18}", text)[:MAX_STEPS]]

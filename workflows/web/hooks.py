@@ -1,0 +1,88 @@
+"""What packages add to the side panel. docs/development.md shows how."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from core.models import User
+from workflows.models import StepRun, Workflow
+from workflows.registry import Action, Trigger
+
+
+@dataclass(frozen=True)
+class Situation:
+    """The step that is being edited."""
+
+    user: User
+    workflow: Workflow
+    # As they stand, so they may be incomplete or wrong.
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    # Those of its input, as far as they are known.
+    columns: Sequence[str] = ()
+    # The names that its Input can take.
+    inputs: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Choice:
+    value: str
+    label: str = ""
+    group: str = ""
+    greyed: bool = False
+
+
+@dataclass(frozen=True)
+class Picker:
+    """The choices for every setting with the hint `{"picker": name}`."""
+
+    # It is given the setting's hints and its value.
+    choices: Callable[[Situation, Mapping[str, Any], str], list[Choice]]
+    # The choices are only suggestions.
+    free: bool = False
+    # It asks another server, so only once the person comes to the field. It must be `free`.
+    slow: bool = False
+    # A template to show when there is nothing to choose.
+    empty: str = ""
+    # The value in a new step or row.
+    initial: Callable[[], str] = str
+
+
+@dataclass(frozen=True)
+class Extras:
+    """What the panel cannot tell from the settings model of an action or trigger."""
+
+    icon: str = ""
+    # Of its output, if they are always the same.
+    columns: Sequence[str] = ()
+    # Its output has the columns of its input.
+    passes_on: bool = False
+    initial: Callable[[], dict[str, Any]] = dict
+    # A template that goes below the settings, and its context.
+    section: str = ""
+    section_context: Callable[[Situation], dict[str, Any]] = lambda situation: {}
+    # `<button data-do="press:NAME">` in the section merges what these give into the settings.
+    buttons: Mapping[str, Callable[[Situation], dict[str, Any]]] = field(default_factory=dict)
+    # The Dry run card: its first line, what it says while a required setting is empty,
+    # and the template and context of its answer.
+    explanation: str = "Runs the workflow up to this step, and saves and sends nothing."
+    incomplete: str = "Fill in the required settings first."
+    result: str = "workflows/result.html"
+    result_context: Callable[[StepRun], dict[str, Any]] = lambda record: {}
+    # The card runs just this action with the settings, and no earlier step.
+    alone_as: Action[Any] | None = None
+    # For a trigger: the picker of what a person can run it on.
+    subjects: str = ""
+
+
+PICKERS: dict[str, Picker] = {}
+# The template for every setting with the hint `{"widget": name}`.
+WIDGETS: dict[str, str] = {}
+_EXTRAS: dict[tuple[type, str], Extras] = {}
+
+
+def register_extras(of: Action[Any] | Trigger[Any], extras: Extras) -> None:
+    _EXTRAS[type(of), of.name] = extras
+
+
+def extras_of(of: Action[Any] | Trigger[Any] | None) -> Extras:
+    return (of and _EXTRAS.get((type(of), of.name))) or Extras()

@@ -1,0 +1,101 @@
+"""What the panel offers for a step: choices for its settings, its input's columns, and tags."""
+
+from dataclasses import dataclass, field
+
+from core.errors import SparkError
+from core.models import User
+from core.text import fingerprint
+from workflows.drafts import Draft
+from workflows.dry_runs import at_path
+from workflows.models import Run, StepRun, Workflow
+from workflows.registry import ACTIONS, TRIGGERS
+from workflows.table import Table
+from workflows.tags import SYSTEM_TAGS, TAG
+from workflows.validation import TRIGGER
+from workflows.web.fields import Control, Several
+from workflows.web.hooks import PICKERS, Choice, Picker, Situation, extras_of
+
+RUNS_SEARCHED = 20
+
+
+@dataclass
+class Suggestions:
+    """One list, however many rows use it."""
+
+    id: str
+    slow: bool
+    choices: list[Choice] = field(default_factory=list)
+    failure: str = ""
+
+
+def offer_choices(controls: list[Control], situation: Situation, slow: bool) -> list[Suggestions]:
+    """Gives each control what its picker has. The slow pickers are asked only on request."""
+    lists: dict[str, Suggestions] = {}
+    for control in controls:
+        picker = PICKERS.get(control.hints.get("picker", ""))
+        if picker and picker.free and not isinstance(control, Several):
+            key = control.suggestions = "list-" + fingerprint(control.hints)[:12]
+            if key not in lists:
+                lists[key] = Suggestions(key, picker.slow)
+                if slow or not picker.slow:
+                    _suggest(lists[key], picker, control, situation)
+        elif picker and not TAG.search(control.text):
+            control.choices = picker.choices(situation, control.hints, control.text)
+            control.note = picker.empty if all(each.greyed for each in control.choices) else ""
+            if not isinstance(control, Several):
+                control.choices = _with_current(control.choices, control.text)
+    return list(lists.values())
+
+
+def _suggest(offer: Suggestions, picker: Picker, control: Control, situation: Situation) -> None:
+    try:
+        offer.choices = picker.choices(situation, control.hints, control.text)
+    except SparkError as error:
+        offer.failure = str(error)
+
+
+def _with_current(choices: list[Choice], value: str) -> list[Choice]:
+    """A saved value must never vanish just because it is no longer on offer."""
+    if value and all(each.value != value for each in choices):
+        return [*choices, Choice(value, value, "Not available", greyed=True)]
+    return choices or [Choice("", "Nothing to choose from", greyed=True)]
+
+
+def input_columns(draft: Draft, path: str, workflow: Workflow, user: User) -> list[str]:
+    """From the step that feeds this one: what it always gives, or else what it last gave."""
+    steps = draft.steps()
+    wanted, earlier = steps[path].get("input"), draft.before(path)
+    source = next((each for each in earlier if wanted in (None, "", steps[each].get("name"))), "")
+    if not source:
+        return list(extras_of(TRIGGERS.get(draft.data["trigger"]["type"])).columns)
+    action = ACTIONS.get(steps[source]["action"])
+    if action is None or extras_of(action).columns:
+        return list(extras_of(action).columns)
+    runs = Run.objects.visible_to(user).filter(workflow=workflow).order_by("-pk")
+    recent = StepRun.objects.filter(
+        run__in=list(runs.values_list("pk", flat=True)[:RUNS_SEARCHED]), action=action.name
+    )
+    if last := at_path(recent.filter(status="succeeded"), source).last():
+        return Table(last).names
+    passes_on = action.branches or extras_of(action).passes_on
+    return input_columns(draft, source, workflow, user) if passes_on else []
+
+
+def input_names(draft: Draft, path: str) -> list[str]:
+    steps = draft.steps()
+    ended = [
+        each
+        for each in draft.before(path)
+        if not path.startswith(f"{each}.") or path.startswith(f"{each}.on_success.")
+    ]
+    return [*filter(None, (steps[each].get("name") for each in ended)), TRIGGER]
+
+
+def tags_on_offer(draft: Draft, situation: Situation) -> dict[str, list[str]]:
+    trigger = TRIGGERS.get(draft.data["trigger"]["type"])
+    declared = [each.get("name") for each in draft.data.get("variables", [])]
+    return {
+        "Variables": [*filter(None, declared), *(trigger.variables if trigger else ())],
+        "Columns": list(situation.columns),
+        "System": list(SYSTEM_TAGS),
+    }
