@@ -25,7 +25,13 @@ class IngestionConfig(AppConfig):
         register_origins(emails_behind)
         for source in (WORKSPACE, IMAP, POP3, GMAIL, GMAIL_IMAP, MICROSOFT, MICROSOFT_IMAP):
             register_source(source)
-        for action in (SAVE_EMAILS, SAVE_ALL_EMAILS, SAVE_CHOSEN_EMAILS, IMPORT_EMAILS, WATCH_MAILBOX):
+        for action in (
+            SAVE_EMAILS,
+            SAVE_ALL_EMAILS,
+            SAVE_CHOSEN_EMAILS,
+            IMPORT_EMAILS,
+            WATCH_MAILBOX,
+        ):
             register_action(action)
         register_trigger(FILE_RECEIVED_TRIGGER)
         register_trigger(EMAIL_RECEIVED_TRIGGER)

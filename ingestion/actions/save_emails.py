@@ -2,10 +2,16 @@ from core.models import User
 from ingestion.mailboxes import mailbox_named
 from ingestion.saving.job import Caps
 from ingestion.saving.save import Origin, save
-from ingestion.saving.settings import Place, SaveAllEmailsSettings, SaveEmailsSettings, Selection
+from ingestion.saving.settings import (
+    Place,
+    SaveAllEmailsSettings,
+    SaveChosenSettings,
+    SaveEmailsSettings,
+    Selection,
+)
 from ingestion.sources.base import SOURCES
 from workflows.engine.step import Step
-from workflows.models import Queue
+from workflows.models import Queue, Workflow
 from workflows.registry import Action
 
 EXAMINED_A_RUN = 1000
@@ -37,6 +43,12 @@ def _save_all_emails(settings: SaveAllEmailsSettings, step: Step) -> None:
     save(step, _origin_for(settings, step), settings, settings, quiet=quiet)
 
 
+def _save_chosen(settings: SaveChosenSettings, step: Step) -> None:
+    watching = Workflow.objects.filter(pk=settings.watcher or 0).first()
+    origin = _origin_for(settings, step)
+    save(step, origin, settings, settings, watching=watching, chosen=frozenset(settings.ids))
+
+
 SAVE_EMAILS = Action(
     name="save_emails",
     label="Save Emails",
@@ -57,4 +69,14 @@ SAVE_ALL_EMAILS = Action(
     brings_in=True,
     check=_check,
     queue=Queue.BACKFILLS,
+)
+SAVE_CHOSEN_EMAILS = Action(
+    name="save_chosen_emails",
+    label="Save Chosen Emails",
+    group="Data",
+    description="Saves or retries the messages that a person picked.",
+    settings=SaveChosenSettings,
+    perform=_save_chosen,
+    brings_in=True,
+    in_workflows=False,
 )

@@ -32,7 +32,7 @@ def newest_first(by_folder: list[list[Ref]]) -> list[Ref]:
     return [ref for _, ref in sorted(ranked, key=lambda pair: pair[0])]
 
 
-def _arrival_or_latest(ref: Ref) -> datetime:
+def arrival_or_latest(ref: Ref) -> datetime:
     return ref.received or ALL_TIME[1]
 
 
@@ -68,7 +68,7 @@ class Chooser:
                 refs = self._by_headers(refs, page)
             if capped and undated:
                 # The listing's order is only roughly right, so the oldest meet the next page too.
-                refs = sorted(carried + refs, key=_arrival_or_latest, reverse=True)
+                refs = sorted(carried + refs, key=arrival_or_latest, reverse=True)
                 keep = max(0, len(refs) - size // 5) if start + size < len(pending) else len(refs)
                 refs, carried = refs[:keep], refs[keep:]
             page.to_fetch, page.surely_new = refs, self._surely_new(refs)

@@ -33,6 +33,8 @@ class Job:
     quiet: bool
     # The Email Received workflow that each matching email is to start, if this is its poll.
     watcher: int | None = None
+    # If set, only the messages with these provider ids are read, whatever the ledger says of them.
+    chosen: frozenset[str] | None = None
 
     def ledger_settings(self) -> dict[str, Any]:
         """Change any of these, and every message deserves another look."""

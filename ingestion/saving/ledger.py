@@ -117,11 +117,14 @@ class FolderLedger:
             Folder.objects.filter(pk=self._row.pk).update(cursor="")
 
     def _settled(self) -> Q:
+        if self._job.chosen is not None:
+            return Q(pk=0)
         settled = Q(fate=Fate.LEFT_OUT) | Q(retry_at__gt=timezone.now())
         return settled | Q(fate=Fate.SAVED) if self._job.keeping.skip_already_saved else settled
 
     def _in_window(self) -> QuerySet[Listed]:
-        return self._listed.filter(Q(received__range=self._job.filter.window) | Q(received=None))
+        rows = self._listed.filter(Q(received__range=self._job.filter.window) | Q(received=None))
+        return rows if self._job.chosen is None else rows.filter(provider_id__in=self._job.chosen)
 
     def pending(self) -> list[Ref]:
         """The messages that this run may have to look at, in the order of their listing."""
@@ -153,7 +156,8 @@ class FolderLedger:
                 for ref in self._arrived.values()
                 if ref.id not in done and self._job.filter.covers(ref.received)
             }
-        return [ref for ref in refs.values() if ref.id not in self._gone]
+        wanted = (refs.keys() if self._job.chosen is None else self._job.chosen) - self._gone
+        return [ref for ref in refs.values() if ref.id in wanted]
 
     def count_settled(self, fate: Fate) -> int:
         """Of the messages still in the folder and in the date range."""

@@ -43,8 +43,18 @@ def report(job: Job, tally: Tally) -> None:
         "behind": _behind(job, tally),
         **asdict(tally),
     }
-    failures = f"{counted(tally.failed, 'email')} could not be saved." if tally.failed else ""
-    step.report(result, failures=failures)
+    step.report(result, failures=_failures(job, tally))
+
+
+def _failures(job: Job, tally: Tally) -> str:
+    failures = [f"{counted(tally.failed, 'email')} could not be saved."] * bool(tally.failed)
+    judged = tally.saved + tally.already_saved + tally.left_out + tally.failed + tally.waiting
+    if job.chosen and judged < len(job.chosen):
+        failures.append(
+            f"{counted(len(job.chosen) - judged, 'email')} could not be found: no longer in the "
+            "folder, or passed over by the connection's filter on dates or unread mail."
+        )
+    return " ".join(failures)
 
 
 def _behind(job: Job, tally: Tally) -> bool:

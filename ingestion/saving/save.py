@@ -54,6 +54,7 @@ def save(
     caps: Caps | None = None,
     quiet: bool = False,
     watching: Workflow | None = None,
+    chosen: frozenset[str] | None = None,
 ) -> None:
     step.uses(origin.mailbox.vault)
     labels, unknown = find_labels(keeping.labels)
@@ -74,6 +75,7 @@ def save(
         caps=caps,
         quiet=quiet,
         watcher=watching.pk if watching else None,
+        chosen=chosen,
     )
     with step.transaction():
         step.output.declare(OUTPUT_COLUMNS)

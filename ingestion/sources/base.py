@@ -12,6 +12,8 @@ from vaults.connectors.base import Use, config_of
 
 SAMPLES_TRIED = 5
 
+Period = tuple[datetime, datetime]
+
 
 @dataclass(frozen=True)
 class MailFolder:
@@ -103,6 +105,17 @@ class MailSource(Protocol):
         """Where listings are undated: at least the ids of this period. None if it cannot tell."""
         return None
 
+    def newest(self, folder: MailFolder, period: Period | None = None) -> Iterator[Ref]:
+        """Newest first, at least those of the period. Where it can, a source lists as it goes."""
+        refs = self.listing(folder, "").refs
+        if all(ref.received for ref in refs):
+            refs = sorted(refs, key=lambda ref: ref.arrival)
+        return reversed(refs)
+
+    def find(self, folder: MailFolder, id: str) -> Ref | None:
+        """What to fetch for an id, which may be any text. None if it is surely not there."""
+        return next((ref for ref in self.newest(folder) if ref.id == id), None)
+
     def heads(self, refs: Sequence[Ref]) -> Iterator[Head | Failure]:
         """In any order. A message that is left out is judged once it is fetched."""
         return iter(())
@@ -137,6 +150,7 @@ class SourceKind:
     own_object: str = "Emails - {connector} ({account})"
     # What to tell someone who has just connected.
     caveats: tuple[str, ...] = ()
+    has_folders: bool = True
 
 
 SOURCES: dict[str, SourceKind] = {}

@@ -1,6 +1,7 @@
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from itertools import groupby
 from typing import Any
 
@@ -18,6 +19,7 @@ from ingestion.sources.base import (
     Listing,
     MailFolder,
     MailSource,
+    Period,
     RawMessage,
     Ref,
     SourceKind,
@@ -110,6 +112,29 @@ class ImapSource(MailSource):
             uids = self._search(state[b"EXISTS"], " UNSEEN")
         return {f"{state[b'UIDVALIDITY']}:{uid}" for uid in uids}
 
+    def newest(self, folder: MailFolder, period: Period | None = None) -> Iterator[Ref]:
+        with imap.faults_explained(self._server, self._deadline):
+            state = self._examine(folder.id)
+            for top in range(state[b"EXISTS"], 0, -UIDS_A_SEARCH):
+                criteria = [f"{max(1, top - UIDS_A_SEARCH + 1)}:{top}", *_days_around(period)]
+                for uids in batched(self._latest_first(criteria), UIDS_A_COMMAND):
+                    refs = self._refs(folder, state[b"UIDVALIDITY"], uids)
+                    yield from sorted(refs, key=lambda ref: (ref.arrival, _uid(ref)), reverse=True)
+
+    def _latest_first(self, criteria: list[Any]) -> list[int]:
+        """Without SORT, by when each was put in the folder, which is usually the same."""
+        if self._client.has_capability("SORT"):
+            return self._client.sort(["ARRIVAL"], criteria)[::-1]
+        return sorted(self._client.search(criteria), reverse=True)
+
+    def find(self, folder: MailFolder, id: str) -> Ref | None:
+        with imap.faults_explained(self._server, self._deadline):
+            validity = self._examine(folder.id)[b"UIDVALIDITY"]
+            named = re.fullmatch(rf"{validity}:([1-9][0-9]{{0,9}})", id)
+            if not named or int(named[1]) >= 2**32:
+                return None
+            return next(self._refs(folder, validity, [int(named[1])]), None)
+
     def sample(self) -> Envelope | None:
         with imap.faults_explained(self._server, self._deadline):
             state = self._examine("INBOX")
@@ -199,6 +224,19 @@ class ImapSource(MailSource):
 
 class _Refused(Exception):
     pass
+
+
+def _days_around(period: Period | None) -> list[str | date]:
+    """With a day to spare at each end, since a server counts days in its own time zone."""
+    if period is None:
+        return []
+    ends = {"SINCE": period[0].toordinal() - 1, "BEFORE": period[1].toordinal() + 2}
+    return [
+        term
+        for name, day in ends.items()
+        if date(1971, 1, 1).toordinal() < day < date(2038, 1, 1).toordinal()
+        for term in (name, date.fromordinal(day))
+    ]
 
 
 def _uid(ref: Ref) -> int:

@@ -214,4 +214,5 @@ POP3 = SourceKind(
         "SPARK never deletes mail while reading, but some POP3 servers mark fetched mail as read, "
         "and Gmail hides it from POP3 and may archive or trash it. Prefer IMAP where you can.",
     ),
+    has_folders=False,
 )

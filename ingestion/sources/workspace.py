@@ -1,14 +1,17 @@
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 
+from django.db.models import QuerySet
+
 from files import blobs
 from ingestion.mailbox.address import address_of
-from ingestion.models import Mailbox
+from ingestion.models import Delivery, Mailbox
 from ingestion.sources.base import (
     Failure,
     Listing,
     MailFolder,
     MailSource,
+    Period,
     RawMessage,
     Ref,
     SourceKind,
@@ -31,14 +34,20 @@ class WorkspaceSource(MailSource):
         # A delivery can commit after one with a higher id. The count gives that away.
         if self._deliveries.filter(pk__lte=last).count() != count:
             last = count = 0
-        new = list(
-            self._deliveries.filter(pk__gt=last)
-            .order_by("pk")
-            .values_list("pk", "received", "blob__size")
-        )
-        refs = [Ref(folder.id, str(pk), received, size) for pk, received, size in new]
-        cursor = f"{new[-1][0] if new else last} {count + len(new)}"
+        refs = _refs(folder, self._deliveries.filter(pk__gt=last).order_by("pk"))
+        cursor = f"{refs[-1].id if refs else last} {count + len(refs)}"
         return Listing(refs, cursor, None if last else {ref.id for ref in refs})
+
+    def newest(self, folder: MailFolder, period: Period | None = None) -> Iterator[Ref]:
+        left = self._deliveries.filter(received__range=period) if period else self._deliveries.all()
+        refs = _refs(folder, left.order_by("-pk")[: self.page])
+        while refs:
+            yield from refs
+            refs = _refs(folder, left.filter(pk__lt=refs[-1].id).order_by("-pk")[: self.page])
+
+    def find(self, folder: MailFolder, id: str) -> Ref | None:
+        pk = int(id) if id.isdecimal() and len(id) <= 18 else 0
+        return next(iter(_refs(folder, self._deliveries.filter(pk=pk))), None)
 
     def fetch(self, refs: Sequence[Ref]) -> Iterator[RawMessage | Failure]:
         stored = self._deliveries.filter(pk__in=[ref.id for ref in refs])
@@ -51,10 +60,16 @@ class WorkspaceSource(MailSource):
                 yield Failure(ref, str(error))
 
 
+def _refs(folder: MailFolder, deliveries: QuerySet[Delivery]) -> list[Ref]:
+    rows = deliveries.values_list("pk", "received", "blob__size")
+    return [Ref(folder.id, str(pk), received, size) for pk, received, size in rows]
+
+
 WORKSPACE = SourceKind(
     "workspace",
     "Mailbox",
     lambda mailbox, use: nullcontext(WorkspaceSource(mailbox)),
     account=address_of,
     own_object="Emails - Mailbox",
+    has_folders=False,
 )

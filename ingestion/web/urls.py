@@ -1,13 +1,20 @@
 from django.urls import include, path
 
 from ingestion.mailbox.inbound.views import inbound
-from ingestion.web import emails
+from ingestion.web import emails, explorer, explorer_message
 
 urlpatterns = [
     path("", include("ingestion.web.settings_urls")),
     path("data/emails/<id:pk>/", emails.email_detail, name="email-detail"),
     path("data/emails/<id:pk>/html/", emails.email_html, name="email-html"),
     path("data/emails/<id:pk>/original/", emails.email_original, name="email-original"),
+    path("explorer/", explorer.explorer, name="explorer"),
+    path("explorer/folders/", explorer.folders, name="explorer-folders"),
+    path("explorer/messages/", explorer.message_list, name="explorer-messages"),
+    path("explorer/message/", explorer_message.message, name="explorer-message"),
+    path("explorer/message/html/", explorer_message.message_html, name="explorer-html"),
+    path("explorer/message/save/", explorer_message.save, name="explorer-save"),
+    path("explorer/message/save/<id:pk>/", explorer_message.progress, name="run-saving-message"),
     # Mailgun sends raw mail only to an address that ends in "mime".
     path("inbound/<slug:name>/mime", inbound, name="inbound"),
 ]

@@ -1,8 +1,12 @@
 from django.urls import path
 
-from spark.web import home
+from spark.web import home, home_failures, home_steps
 
 urlpatterns = [
     path("", home.home, name="home"),
+    path("start/workflow/", home_steps.create_first_workflow, name="home-create-workflow"),
+    path("start/workflow/<id:pk>/run/", home_steps.run_first_workflow, name="workflow-first-run"),
+    path("failed-emails/retry/", home_failures.retry, name="home-retry"),
+    path("failed-emails/dismiss/", home_failures.dismiss, name="home-dismiss"),
     path("healthz", home.healthz),
 ]

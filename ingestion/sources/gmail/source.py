@@ -10,6 +10,7 @@ from ingestion.sources.base import (
     Listing,
     MailFolder,
     MailSource,
+    Period,
     RawMessage,
     Ref,
 )
@@ -99,6 +100,9 @@ class GmailSource(MailSource):
         return set(self._ids(folder, q="in:drafts OR in:scheduled"))
 
     def _ids(self, folder: MailFolder, *labels: str, **query: Any) -> list[str]:
+        return list(self._each_id(folder, *labels, **query))
+
+    def _each_id(self, folder: MailFolder, *labels: str, **query: Any) -> Iterator[str]:
         """Roughly newest first."""
         pages = self._client.pages(
             self._client.messages.list,
@@ -107,18 +111,27 @@ class GmailSource(MailSource):
             includeSpamTrash=folder.id in BINS,
             **query,
         )
-        return list(dict.fromkeys(row["id"] for page in pages for row in page.get("messages", [])))
+        seen = set()
+        for id in (row["id"] for page in pages for row in page.get("messages", [])):
+            if id not in seen:
+                seen.add(id)
+                yield id
+
+    def newest(self, folder: MailFolder, period: Period | None = None) -> Iterator[Ref]:
+        unsent = self._unsent(folder)
+        ids = self._each_id(folder, q=(period and _days_around(*period)) or None)
+        return (Ref(folder.id, id) for id in ids if id not in unsent)
+
+    def find(self, folder: MailFolder, id: str) -> Ref | None:
+        return Ref(folder.id, id) if id.isalnum() else None
 
     def unread(self, folder: MailFolder) -> set[str]:
         return set(self._ids(folder, "UNREAD"))
 
     def arrived_about(self, folder: MailFolder, first: datetime, last: datetime) -> set[str] | None:
-        # In seconds, since written dates mean midnight in California.
-        ends = {"after": int(first.timestamp()) - DAY, "before": int(last.timestamp()) + DAY}
-        terms = [f"{end}:{at}" for end, at in ends.items() if 0 < at < LAST_SEARCHABLE_SECOND]
-        if not terms:
+        if not (query := _days_around(first, last)):
             return None
-        return {*self._ids(folder, q=" ".join(terms)), *self._newest.get(folder.id, [])}
+        return {*self._ids(folder, q=query), *self._newest.get(folder.id, [])}
 
     def heads(self, refs: Sequence[Ref]) -> Iterator[Head | Failure]:
         return self._messages.heads(refs)
@@ -131,3 +144,9 @@ class GmailSource(MailSource):
         newest = client.messages.list(userId="me", labelIds=[INBOX.id], maxResults=SAMPLES_TRIED)
         rows = client.call(newest, client.app.list_units).get("messages", [])
         return self._first_of([Ref(INBOX.id, row["id"]) for row in rows])
+
+
+def _days_around(first: datetime, last: datetime) -> str:
+    # In seconds, since written dates mean midnight in California.
+    ends = {"after": int(first.timestamp()) - DAY, "before": int(last.timestamp()) + DAY}
+    return " ".join(f"{end}:{at}" for end, at in ends.items() if 0 < at < LAST_SEARCHABLE_SECOND)

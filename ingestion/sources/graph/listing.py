@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from typing import Any
 
-from ingestion.sources.base import Listing, Ref
+from ingestion.sources.base import Listing, Period, Ref
 from ingestion.sources.graph.cursor import Cursor
 from ingestion.sources.graph.folders import GraphFolder
 from vaults.connectors.microsoft.graph import Call, Graph, path_of
@@ -57,6 +57,19 @@ class Lister:
                     gone = self._drop_gone(rows, removed)
                     return Listing(self._refs(rows), self._cursor(link), removed=gone)
         return self._whole()
+
+    def newest(self, period: Period | None) -> Iterator[Ref]:
+        options = {"select": FIELDS, "orderby": "receivedDateTime desc", "top": ROWS_A_PAGE}
+        if period:
+            ends = {"ge": period[0].toordinal(), "lt": period[1].toordinal() + 1}
+            clauses = [
+                f"receivedDateTime {how} {date.fromordinal(day)}T00:00:00Z"
+                for how, day in ends.items()
+                if date(1970, 1, 1).toordinal() < day < date.max.toordinal()
+            ]
+            options |= {"filter": " and ".join(clauses)} if clauses else {}
+        for page in self._graph.pages(Call(self.path(**options), tries=2)):
+            yield from self._refs({row["id"]: row for row in page["value"]})
 
     def _whole(self) -> Listing:
         rows: dict[str, Row] = {}

@@ -12,6 +12,7 @@ from ingestion.sources.base import (
     Listing,
     MailFolder,
     MailSource,
+    Period,
     RawMessage,
     Ref,
 )
@@ -59,6 +60,20 @@ class GraphSource(MailSource):
 
     def unread(self, folder: MailFolder) -> set[str]:
         return self._lister(folder).unread()
+
+    def newest(self, folder: MailFolder, period: Period | None = None) -> Iterator[Ref]:
+        given = set()
+        try:
+            for ref in self._lister(folder).newest(period):
+                given.add(ref)
+                yield ref
+        except GraphError as error:
+            if error.status != 500:  # Which is how a corrupt item spoils its page.
+                raise
+            yield from (ref for ref in super().newest(folder) if ref not in given)
+
+    def find(self, folder: MailFolder, id: str) -> Ref | None:
+        return Ref(folder.id, id) if id.strip(".") else None
 
     def sample(self) -> Envelope | None:
         newest = {"select": "id", "orderby": "receivedDateTime desc", "top": SAMPLES_TRIED}

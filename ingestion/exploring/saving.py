@@ -1,0 +1,127 @@
+"""Saving chosen messages, and retrying those that failed. Each is a run on a worker."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from django.db import transaction
+from django.db.models import Exists, OuterRef, Q, QuerySet
+from pydantic import ValidationError
+
+from core import audit
+from core.errors import invalid
+from core.iterables import batched
+from core.models import User
+from files.models import Label
+from ingestion.actions.save_emails import SAVE_CHOSEN_EMAILS
+from ingestion.exploring.access import explorable
+from ingestion.models import Fate, Ledger, Listed, Mailbox, Outcome
+from ingestion.saving.filters import MailFilter
+from ingestion.saving.rules import Rules
+from ingestion.saving.settings import MOST_CHOSEN, SaveChosenSettings
+from ingestion.sources.base import SOURCES
+from tables.models import DataObject
+from vaults.models import Connection
+from workflows.definition import each_step
+from workflows.editing import definition_of
+from workflows.models import Run, Workflow, WorkflowState
+from workflows.registry import ACTIONS
+from workflows.starting import start_action
+
+
+def save_chosen(
+    user: User | None, mailbox_name: str, folder: str, ids: Sequence[str], data_object: str = ""
+) -> Run:
+    """Into the data object of that name, or else the mailbox's own."""
+    settings = {"folder": folder, "ids": ids, "data_object": data_object}
+    return _start(user, explorable(user, mailbox_name), settings, "Saved chosen emails")
+
+
+@transaction.atomic
+def _start(user: User | None, mailbox: Mailbox, given: dict[str, Any], audited_as: str) -> Run:
+    try:
+        settings = SaveChosenSettings.model_validate({"mailbox": mailbox.name, **given})
+    except ValidationError as error:
+        raise invalid(error) from None
+    run = start_action(SAVE_CHOSEN_EMAILS, settings, user=user, on_worker=True)
+    run.vaults.add(mailbox.vault)  # Closed from the start, and not only once a worker has it.
+    audit.record(audited_as, mailbox, private=mailbox.vault.is_personal)
+    return run
+
+
+def failures_for(user: User | None) -> QuerySet[Outcome]:
+    """Messages that failed, are still in their folder, and have not been saved there since."""
+    same = {"provider_id": OuterRef("provider_id")}
+    siblings = Ledger.objects.filter(
+        folder=OuterRef(OuterRef("ledger__folder")), object=OuterRef(OuterRef("ledger__object"))
+    )
+    superseding = Outcome.objects.filter(
+        Q(fate=Fate.SAVED) | Q(fate=Fate.FAILED, pk__gt=OuterRef("pk")), ledger__in=siblings, **same
+    )
+    mailboxes = Mailbox.objects.filter(
+        Q(connection=None) | Q(connection__in=Connection.objects.visible_to(user)), kind__in=SOURCES
+    )
+    owed = Outcome.objects.filter(retry_at__isnull=False).values("pk")
+    return Outcome.objects.filter(
+        Exists(Listed.objects.filter(folder=OuterRef("ledger__folder"), gone=False, **same)),
+        ~Exists(superseding),
+        pk__in=owed,
+        fate=Fate.FAILED,
+        ledger__object__in=DataObject.objects.visible_to(user),
+        ledger__folder__mailbox__in=mailboxes,
+    )
+
+
+@transaction.atomic
+def retry(user: User | None, failures: Iterable[Outcome]) -> list[Run]:
+    """At once, each with the settings under which it failed."""
+    ids: dict[int, list[str]] = defaultdict(list)
+    for failure in failures:
+        ids[failure.ledger_id].append(failure.provider_id)
+    runs = []
+    for ledger in Ledger.objects.filter(pk__in=ids, object__in=DataObject.objects.visible_to(user)):
+        mailbox = explorable(user, ledger.folder.mailbox.name)
+        settings = _settings_of(ledger, mailbox)
+        for some in batched(ids[ledger.pk], MOST_CHOSEN):
+            runs.append(_start(user, mailbox, settings | {"ids": some}, "Retried failed emails"))
+    return runs
+
+
+def _settings_of(ledger: Ledger, mailbox: Mailbox) -> dict[str, Any]:
+    """Those that lead a save to this same ledger."""
+    kept = ledger.settings
+    # The connection's filter comes first, and the save adds that by itself.
+    only_the_connections = kept["filters"] == Rules.of(MailFilter(), mailbox.connection).lasting()
+    own_filter = kept["filters"][-1] if kept["filters"] and not only_the_connections else {}
+    return own_filter | {
+        "folder": ledger.folder.name,
+        "data_object": ledger.object.name,
+        "save_attachments": kept["save_attachments"],
+        "labels": list(Label.objects.filter(pk__in=kept["labels"]).values_list("name", flat=True)),
+        "watcher": kept.get("watcher"),
+    }
+
+
+@transaction.atomic
+def dismiss_failure(failure: Outcome) -> None:
+    """It stops asking for attention. Its workflow still tries it again now and then."""
+    Outcome.objects.filter(pk=failure.pk).update(dismissed=True)
+    ledger = failure.ledger
+    audit.record("Dismissed a failed email", ledger, private=ledger.object.vault.is_personal)
+
+
+def workflows_passed_by() -> dict[str, list[str]]:
+    """By mailbox, the active workflows that hand what they save from it to later steps.
+
+    No save outputs an email twice, so those steps never get one that was saved by hand.
+    """
+    passed_by = defaultdict(list)
+    for workflow in Workflow.objects.filter(state=WorkflowState.ACTIVE).order_by("name"):
+        steps = [step for _, step in each_step(definition_of(workflow).steps)]
+        saves = [
+            each for each in steps if each.action in ACTIONS and ACTIONS[each.action].brings_in
+        ]
+        if any(step not in saves and not step.execute_if_error for step in steps):
+            for name in {str(step.settings.get("mailbox")) for step in saves}:
+                passed_by[name].append(workflow.name)
+    return passed_by
