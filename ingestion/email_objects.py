@@ -135,7 +135,8 @@ class EmailKind(Kind):
 
     def for_listing(self, records: QuerySet) -> QuerySet:
         shown = records.only("object", "subject", "sender", "received")
-        return shown.prefetch_related("attachments", "object")
+        saved = Prefetch("attachments", Attachment.objects.exclude(file=None), to_attr="saved")
+        return shown.prefetch_related(saved, "object")
 
     def describe(self, records: QuerySet, folder: Path | None = None) -> Iterator[dict[str, Any]]:
         for email in with_files(records).iterator(chunk_size=200):

@@ -5,16 +5,20 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('files', '0003_search_index'),
-        ('vaults', '0001_initial'),
+        ("files", "0003_search_index"),
+        ("vaults", "0001_initial"),
     ]
 
     operations = [
         migrations.AlterField(
-            model_name='file',
-            name='vault',
-            field=models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.PROTECT, related_name='files', to='vaults.vault'),
+            model_name="file",
+            name="vault",
+            field=models.ForeignKey(
+                db_index=False,
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="files",
+                to="vaults.vault",
+            ),
         ),
     ]

@@ -5,20 +5,24 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('files', '0004_list_indexes'),
-        ('ingestion', '0004_attention'),
+        ("files", "0004_list_indexes"),
+        ("ingestion", "0004_attention"),
     ]
 
     operations = [
         migrations.AlterField(
-            model_name='attachment',
-            name='email',
-            field=models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='attachments', to='ingestion.savedemail'),
+            model_name="attachment",
+            name="email",
+            field=models.ForeignKey(
+                db_index=False,
+                on_delete=django.db.models.deletion.CASCADE,
+                related_name="attachments",
+                to="ingestion.savedemail",
+            ),
         ),
         migrations.AddIndex(
-            model_name='attachment',
-            index=models.Index(fields=['email', 'file'], name='attachments_of_email'),
+            model_name="attachment",
+            index=models.Index(fields=["email", "file"], name="attachments_of_email"),
         ),
     ]

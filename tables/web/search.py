@@ -13,7 +13,7 @@ from files.search import FileQuery, find_files
 from files.web.pages import file_rows, for_listing
 from tables.records import search_records
 
-RECORDS_SHOWN = 15
+RECORDS_SHOWN = 10
 FILES_SHOWN = 10
 
 
