@@ -76,7 +76,7 @@ def _place_errors(editor: Editor, controls: list[Control], problems: list[Proble
     for name, message in messages:
         while name and name not in by_name:
             name = name.rpartition(".")[0]
-        (by_name[name].errors if name else elsewhere).append(message)
+        (by_name[name].errors if name else elsewhere).append(message.replace("`", ""))
     return elsewhere
 
 

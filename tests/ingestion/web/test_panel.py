@@ -1,0 +1,199 @@
+"""Save Emails in the workflow editor: the Mailbox field, the Dry run card and activation."""
+
+import pytest
+from django.test import Client
+from django.utils import timezone
+
+from core.models import User
+from files.uploads import upload
+from ingestion.mailbox import address
+from ingestion.models import SavedEmail
+from ingestion.saving import save
+from tests.support.editor import EditorPage, sign_in, words
+from tests.support.saving import connect_imap, save_emails
+from tests.support.workflows import apply, settle
+from vaults.models import Vault
+from workflows.editing import definition_of
+from workflows.models import Workflow
+
+pytestmark = pytest.mark.django_db
+
+
+def opened(settings="mailbox: ops", more=""):
+    workflow = apply(f"name: NAV\nsteps: [{{action: save_emails, with: {{{settings}}}}}]\n{more}")
+    return EditorPage(sign_in(Client()), workflow)
+
+
+def folders(page):
+    return page.do("suggest").form.xpath("//datalist[@data-slow]/option/@value")
+
+
+def saved_start():
+    return definition_of(Workflow.objects.get()).steps[0].settings.get("received_from")
+
+
+def test_the_workspace_comes_first_then_each_shared_vault(inbox):
+    address.turn_on()
+    connect_imap(
+        inbox.account, "board", vault=Vault.objects.create(name="Board"), user="b@x.example"
+    )
+
+    assert opened().options("with.mailbox") == [
+        ("This workspace", f"Mailbox · {address.address_of(address.workspace_mailbox())}", True),
+        ("Board", "IMAP · b@x.example", True),
+        ("Shared", f"IMAP · {inbox.account.user}", True),
+    ]
+
+
+def test_an_empty_list_points_to_the_vaults_and_the_card_asks_for_a_mailbox():
+    page = opened("")
+    assert "Connect one in the shared vaults" in page.text()
+    assert page.do("dry_run").text("dry-run-notes") == "Pick a mailbox to see what would be saved."
+    assert page.text("answer") == ""
+
+
+def test_the_mailbox_while_off_says_so():
+    assert opened("mailbox: workspace").options("with.mailbox") == [
+        ("This workspace", "Mailbox (off)", False)
+    ]
+
+
+@pytest.mark.parametrize("personal", [True, False])
+def test_a_closed_mailbox_stays_chosen_and_reveals_nothing(inbox, personal):
+    owner = User.objects.create_user("bob") if personal else None
+    connect_imap(inbox.account, vault=Vault.objects.create(name="Board", owner=owner, limited=True))
+    inbox.receive("Payslip", folder="Salaries")
+    page = opened()
+
+    group = "Not in a shared vault" if personal else "In a vault that is closed to you"
+    assert page.options("with.mailbox") == [(group, "ops", False)]
+    for command in ("suggest", "dry_run", "try_all", "prepare_activation", "save"):
+        shown = page.do(command).answered().text() + page.reply.text + page.toast
+        assert not any(
+            each in shown for each in (inbox.account.user, "Salaries", "Payslip", "Board")
+        )
+    assert definition_of(Workflow.objects.get()).steps[0].settings == {"mailbox": "ops"}
+
+
+def test_the_workspaces_address_is_as_closed_as_its_vault():
+    address.turn_on()
+    Vault.objects.filter(pk=Vault.default().pk).update(limited=True)
+    assert address.workspace_mailbox().local_part not in opened("mailbox: workspace").reply.text
+
+
+def test_folder_offers_the_real_folders_only_when_asked(inbox):
+    inbox.account.create_folder("Funds/NAV")
+    page = opened()
+    assert "Funds/NAV" not in page.reply.text
+    assert folders(page)[0] == "INBOX"
+    assert "Funds/NAV" in folders(page)
+
+
+def test_the_card_shows_what_the_unsaved_settings_would_save(inbox):
+    inbox.receive("NAV Friday")
+    save_emails(data_object="Funds")
+    inbox.receive("NAV <b>Monday</b>", attachments={"nav.csv": b"1"})
+    inbox.receive("NAV Tuesday")
+
+    page = opened().do("dry_run", {"with.data_object": "Funds"}).answered()
+    assert page.text("answer").startswith("Funds 2 to save · 1 already saved. Nothing was saved.")
+    rows = [[*map(words, row)] for row in page.form.xpath("//*[@id='answer']//tr")]
+    assert rows[0] == ["Subject", "From", "Received", "Attachments"]
+    assert [row[::3] for row in rows[1:]] == [["NAV Tuesday", ""], ["NAV <b>Monday</b>", "nav.csv"]]
+    assert SavedEmail.objects.count() == 1
+
+
+def test_the_card_notes_the_cap_the_new_object_and_what_it_left_out(inbox):
+    inbox.receive()
+    inbox.receive()
+    page = opened('mailbox: ops, max_emails: 1, from: "{{who}}"', "variables: [{name: who}]")
+    page.do("dry_run").answered()
+
+    assert page.text("dry-run-notes") == "Left out, because it comes from a variable: From."
+    assert "More match than one run takes" in page.text("answer")
+    assert "The first run will make the data object" in page.text("answer")
+
+
+def test_the_card_has_states_for_nothing_a_fault_and_the_minute(inbox, monkeypatch):
+    page = opened()
+    assert "Nothing to save" in page.do("dry_run").answered().text("answer")
+    assert "no folder 'X'" in page.do("dry_run", {"with.folder": "X"}).answered().text("answer")
+
+    monkeypatch.setattr(save, "DRY_RUN_SECONDS", 0)
+    answer = page.do("dry_run").answered().text("answer")
+    assert "stopped after a minute" in answer
+    assert "Nothing to save" not in answer
+
+
+@pytest.mark.parametrize(
+    ("answer", "subjects"),
+    [
+        ({}, {"New"}),
+        ({"start": "day", "day": "2026-03-01"}, {"New", "Old"}),
+        ({"start": "all"}, {"New", "Old", "Ancient"}),
+    ],
+)
+def test_activation_tells_of_older_mail_and_starts_where_asked(inbox, answer, subjects):
+    inbox.receive("Old")
+    inbox.receive("Ancient", at=timezone.now().replace(year=2020))
+    inbox.receive("New", at=timezone.now())
+    page = opened().do("prepare_activation").answered()
+    assert "holds matching mail from before today" in page.text()
+    assert f"{len(subjects)} to save" in page.do("dry_run", answer).answered().text("answer")
+
+    page.do("activate").do("prepare_run")
+    settle()
+    assert {email.subject for email in SavedEmail.objects.all()} == subjects
+
+
+def test_with_no_older_mail_activation_sets_no_start(inbox):
+    inbox.receive("Old, and no match")
+    page = opened("mailbox: ops, subject_contains: NAV").do("prepare_activation").answered()
+    assert "No older mail" in page.text()
+    page.do("activate")
+    assert (Workflow.objects.get().state, saved_start()) == ("active", None)
+
+
+def test_when_the_mailbox_cannot_be_asked_the_start_is_still_today(inbox):
+    connect_imap(inbox.account, password="wrong")
+    page = opened().do("prepare_activation").answered()
+    assert "could not tell" in page.text()
+    page.do("activate")
+    assert saved_start() == timezone.now().date().isoformat()
+
+
+def test_activating_again_skips_nothing_that_came_during_the_pause(inbox):
+    inbox.receive()
+    page = opened().do("prepare_activation").do("activate", {"start": "all"}).do("pause")
+    assert "Where should it start" not in page.do("prepare_activation").text()
+    page.do("activate")
+    assert (Workflow.objects.get().state, saved_start()) == ("active", None)
+
+
+def test_a_step_is_tried_on_the_latest_file_that_matches_the_trigger(client):
+    workflow = apply("""
+        name: Load
+        trigger: {type: file_received, extension: csv}
+        steps: [{action: log, with: {message: "Got {{file}}"}}]
+    """)
+    page = EditorPage(sign_in(client), workflow)
+    assert "none to pick yet" in page.do("dry_run").text("answer")
+
+    for name in ("old.csv", "nav.csv", "note.txt"):
+        upload(name, b"1", Vault.default())
+    assert "Got nav.csv" in page.do("select:1").do("dry_run").answered().text("answer")
+
+
+def test_email_received_is_tried_on_mail_and_its_steps_on_a_saved_email(client, inbox):
+    inbox.receive("NAV")
+    inbox.receive("Fees")
+    workflow = apply("""
+        name: Watch
+        trigger: {type: email_received, mailbox: ops, subject_contains: nav}
+        steps: [{action: log, with: {message: "Got {{subject}}"}}]
+    """)
+    page = EditorPage(sign_in(client), workflow, step="trigger")
+    assert "1 to save" in page.do("dry_run").answered().text("answer")
+
+    save_emails()
+    assert "Got NAV" in page.do("select:1").do("dry_run").answered().text("answer")
