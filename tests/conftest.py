@@ -137,6 +137,14 @@ def inbox(db, imap_account):
 
 
 @pytest.fixture
+def editor(client, django_user_model):
+    """Ann, who is signed in to `client`."""
+    user = django_user_model.objects.create_user("ann", role="editor")
+    client.force_login(user)
+    return user
+
+
+@pytest.fixture
 def mended():
     """The messages of the plugin's `fail` steps that no longer fail."""
     plugin.CALLS.clear()

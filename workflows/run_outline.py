@@ -44,7 +44,7 @@ class Node:
 
     @property
     def took(self) -> timedelta | None:
-        return self.record and time_taken(self.record.started_at, self.record.finished_at)
+        return time_taken(self.record.started_at, self.record.finished_at) if self.record else None
 
     @property
     def went_wrong(self) -> bool:

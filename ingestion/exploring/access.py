@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from core.deadline import Deadline
 from core.errors import SparkError
@@ -49,9 +50,13 @@ def looking_into(mailbox: Mailbox) -> Iterator[MailSource]:
 
 
 def folders_of(user: User | None, name: str) -> list[MailFolder]:
-    """The Inbox first. None if the mailbox has no folders."""
+    """The Inbox first. Empty if the mailbox has no folders."""
     mailbox = explorable(user, name)
     if not SOURCES[mailbox.kind].has_folders:
         return []
     with looking_into(mailbox) as source:
-        return sorted(source.folders(), key=lambda each: (not each.is_inbox, each.name.casefold()))
+        folders = source.folders()
+        # Microsoft's list does not say which it is, and its name depends on the language.
+        inbox = next((each for each in folders if each.is_inbox), None) or source.pick("", False)[0]
+    others = [each for each in folders if each.id != inbox.id]
+    return [replace(inbox, is_inbox=True), *sorted(others, key=lambda each: each.name.casefold())]

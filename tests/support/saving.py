@@ -1,6 +1,7 @@
 """Save Emails in the test's own process."""
 
 from datetime import UTC, datetime, timedelta
+from unittest.mock import patch
 
 from ingestion.actions.save_emails import SAVE_ALL_EMAILS, SAVE_EMAILS
 from ingestion.email_objects import describe_email
@@ -38,6 +39,11 @@ def save_emails(mailbox="ops", *, all=False, dry_run=False, user=None, **setting
     action = SAVE_ALL_EMAILS if all else SAVE_EMAILS
     chosen = action.settings(mailbox=mailbox, **settings)
     return summary(run_action(action, chosen, dry_run=dry_run, user=user))
+
+
+def fails_to_save():
+    """Within it, every email is too large to be saved."""
+    return patch("ingestion.saving.fetching.MAX_BYTES", 1)
 
 
 def records():

@@ -62,7 +62,7 @@ def run_list(request: HttpRequest) -> HttpResponse:
 def run_detail(request: HttpRequest, pk: int) -> HttpResponse:
     run = visible_run(request, pk)
     rows = {
-        name.removeprefix(ROW_OF): number_in(request.GET[name]) or 1  # type: ignore[arg-type]
+        name.removeprefix(ROW_OF): number_in(request.GET[name]) or 1
         for name in request.GET
         if name.startswith(ROW_OF)
     }

@@ -15,9 +15,15 @@ import pytest
 from django.utils import timezone
 
 from files.mime import parse
+from ingestion.exploring.access import folders_of
+from ingestion.exploring.opening import NoSuchMessage, open_message
+from ingestion.exploring.saving import save_chosen
+from ingestion.exploring.searching import search
 from ingestion.models import Folder, Outcome
+from ingestion.saving.filters import MailFilter
 from tests.support.mail import make_email
-from tests.support.saving import MONDAY, RunFailed, records, save_emails
+from tests.support.saving import MONDAY, RunFailed, records, save_emails, summary
+from workflows.runs import see_through
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(40)
 
@@ -26,6 +32,10 @@ def add(box, subject, minute=0, *, at=None, folder=None, **content):
     received = at or MONDAY + timedelta(minutes=minute)
     stamp = {"Received": f"from a by b; {format_datetime(received)}"}
     return box.add(make_email(subject, headers=stamp, **content), received, folder)
+
+
+def subjects_in(found):
+    return [message.envelope.subject for message in found.messages]
 
 
 class SourceContract:
@@ -122,6 +132,42 @@ class SourceContract:
         assert saved.subjects == ["Invoice 2", "Invoice 1"]
         assert save_emails(box.name, all=all, last_days=1).subjects == ["Lunch"]
 
+    def test_exploring_pages_and_filters_and_changes_nothing(self, box):
+        for day, body in enumerate(["final", "draft", "final"]):
+            add(box, f"NAV {day}", at=MONDAY + timedelta(days=day), body=body)
+        before = box.snapshot()
+
+        whole, first = search(None, box.name), search(None, box.name, limit=2)
+        second = search(None, box.name, after=first.after, limit=2)
+        final = search(None, box.name, "", MailFilter(body_contains="final"))
+        tuesday = MailFilter(received_from="2026-03-03", received_to="2026-03-03")
+        opened = open_message(None, box.name, "", whole.messages[1].ref.id)
+
+        assert subjects_in(whole) == ["NAV 2", "NAV 1", "NAV 0"]
+        # Gmail's order is only rough, so neighbours may change places across a page's end.
+        assert sorted(subjects_in(first) + subjects_in(second)) == ["NAV 0", "NAV 1", "NAV 2"]
+        assert (subjects_in(final), second.after) == (["NAV 2", "NAV 0"], "")
+        assert subjects_in(search(None, box.name, "", tuesday)) == ["NAV 1"]
+        assert parse(opened.content.raw).text.strip() == "draft"
+        assert (box.snapshot(), Folder.objects.count()) == (before, 0)
+        for id in ("", "..", "1:*", "9" * 30):
+            with pytest.raises(NoSuchMessage):
+                open_message(None, box.name, "", id)
+
+    def test_a_chosen_message_is_saved_alone_and_once(self, box):
+        add(box, "older")
+        add(box, "newer", 1)
+        older = search(None, box.name).messages[1].ref.id
+
+        first, again = (
+            summary(see_through(save_chosen(None, box.name, "", [older]))) for _ in range(2)
+        )
+
+        assert (first.subjects, again.subjects, again.already_saved) == (["older"], [], 1)
+        fates = [[each.fate for each in m.outcomes] for m in search(None, box.name).messages]
+        assert fates == [[], ["saved"]]
+        assert save_emails(box.name).subjects == ["newer"]
+
 
 class FolderedSourceContract(SourceContract):
     """For sources that have folders and know what has been read."""
@@ -155,3 +201,15 @@ class FolderedSourceContract(SourceContract):
 
         assert save_emails(box.name, only_unread=True).subjects == ["unread"]
         assert save_emails(box.name).subjects == ["read"]
+
+    def test_exploring_finds_folders_and_unread_mail(self, box):
+        add(box, "Inbox")
+        box.mark_read(add(box, "read", 1, folder="Fonds"))
+        add(box, "unread", 2, folder="Fonds")
+
+        inbox, *others = folders_of(None, box.name)
+        found = search(None, box.name, "Fonds", MailFilter(only_unread=True))
+
+        assert subjects_in(search(None, box.name, inbox.name)) == ["Inbox"]
+        assert "Fonds" in [folder.name for folder in others]
+        assert subjects_in(found) == ["unread"]

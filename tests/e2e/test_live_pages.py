@@ -1,0 +1,38 @@
+from playwright.sync_api import expect
+
+from tests.support.mail import make_email
+
+SLOW_FAILURE = """
+name: Slow
+steps:
+- {action: log, with: {message: first}}
+- {action: nap, with: {seconds: 2}}
+- {action: fail, with: {message: The warehouse is down}}
+"""
+
+
+def test_a_message_is_saved_from_the_explorer_and_a_run_is_watched(spark, page, imap_account):
+    imap_account.deliver(make_email("NAV Monday", html="<b>Final</b>"))
+    spark.env["SPARK_APPS"] = "tests.support.plugin"
+    spark.connect(imap_account)
+    spark.apply(SLOW_FAILURE)
+    expect.set_options(timeout=30_000)
+    with spark.serve() as server:
+        page.goto(spark("login").stdout.strip())
+        page.goto(f"{server.url}/explorer/")
+        page.get_by_role("link", name="NAV Monday").click()
+        expect(page.frame_locator("iframe").get_by_text("Final")).to_be_visible()
+        page.get_by_role("button", name="Save", exact=True).click()
+        expect(page.locator(".live-row .fate")).to_have_text("Saved")
+        page.keyboard.press("Escape")
+        expect(page.get_by_role("link", name="NAV Monday")).to_be_focused()
+
+        spark("workflow", "run", "Slow", ok=(1,))
+        page.goto(f"{server.url}/runs/2/")
+        page.get_by_role("button", name="Run again").click()
+        page.locator("details#step-1 > summary").click()
+
+        expect(page).to_have_title("Failed: Slow #3 · SPARK")
+        expect(page.locator("#step-3").get_by_text("The warehouse is down")).to_be_visible()
+        expect(page.locator("#step-1").get_by_text("first")).to_be_visible()
+        expect(page.locator("#step-1 > summary")).to_be_focused()
