@@ -1,5 +1,6 @@
 """Going to a provider and back in Chromium, which enforces the content security policy."""
 
+from functools import partial
 from html import escape
 
 import requests
@@ -12,8 +13,6 @@ from tests.support.microsoft import login
 from tests.support.microsoft.server import Microsoft
 from tests.support.openid import OpenIdProvider
 from tests.support.web_server import web_server
-
-expect.set_options(timeout=30_000)
 
 
 def press(page, name):
@@ -32,9 +31,8 @@ def activate(page, server, app, settings):
     return redirect_uri
 
 
-def connect(page, server, kind, consent_page, answer):
-    """The provider's own page is played by `answer`: the fields that its form sends back."""
-    redirect_uri, method, fields_for = answer
+def connect(page, server, kind, consent_page, redirect_uri, method, fields_for):
+    """The provider's own page is played by a form that sends `fields_for(its address)` back."""
 
     def show(route):
         fields = fields_for(route.request.url).items()
@@ -61,13 +59,13 @@ def test_microsoft_and_google_are_activated_and_connected(spark, page, certifica
         settings |= {"login_endpoint": microsoft.url, "graph_endpoint": microsoft.url}
         back = activate(page, server, "microsoft", settings | {"ca_certificate": microsoft.ca_pem})
         microsoft.login.redirect_uri = back
-        connect(page, server, "microsoft", microsoft.url, (back, "post", microsoft.login.visit))
+        connect(page, server, "microsoft", microsoft.url, back, "post", microsoft.login.visit)
 
         google.limits.quota = NO_WAITING
         settings = {"client_id": oauth.CLIENT_ID, "secret-client_secret": oauth.CLIENT_SECRET}
         back = activate(page, server, "gmail", settings | google.settings)
-        answer = (back, "get", lambda url: google.oauth.consent(url, ADDRESS))
-        connect(page, server, "gmail", google.url, answer)
+        consent = partial(google.oauth.consent, user=ADDRESS)
+        connect(page, server, "gmail", google.url, back, "get", consent)
 
         google.oauth.revoke()
         press(page, "Test")

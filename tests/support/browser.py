@@ -4,9 +4,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from playwright.sync_api import Page, sync_playwright
+from playwright.sync_api import Page, expect, sync_playwright
 
 from tests.support.processes import find_program
+
+expect.set_options(timeout=30_000)  # As patient as a click, for a busy machine.
 
 # It must look up no name and reach no host but loopback.
 QUIET = [

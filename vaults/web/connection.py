@@ -45,7 +45,7 @@ def summary_of(connection: Connection) -> dict[str, Any]:
 def detail(request: HttpRequest, pk: int) -> HttpResponse:
     connection = connection_or_404(request, pk)
     is_mailbox = connection.kind in FILTERS
-    filters = _filters_form(connection, None) if is_mailbox else []
+    filters = list(_filters_form(connection, None)) if is_mailbox else []
     context = {
         "findings": request.session.pop(f"findings {pk}", None),
         "is_mailbox": is_mailbox,

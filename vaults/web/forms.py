@@ -68,7 +68,7 @@ class NewConnectionForm(VaultChoiceForm):
 class VaultForm(forms.Form):
     name = forms.CharField(label="Name", max_length=200)
     limited = forms.BooleanField(
-        label="Limit it to its members",
+        label="Limit it to chosen members",
         required=False,
         help_text="Otherwise it is open to the whole workspace. Admins see every shared vault.",
     )

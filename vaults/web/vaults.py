@@ -32,9 +32,8 @@ def edit(request: HttpRequest, pk: int | None = None) -> HttpResponse:
     if form.is_valid():
         given = form.cleaned_data
         try:
-            # Whoever ticks a member means to limit the vault, whether or not they say so.
-            limited = given["limited"] or (given["members"] and not vault.limited)
-            save_shared_vault(given["name"], given["members"] if limited else None, vault=vault)
+            chosen = given["members"] if given["limited"] else None
+            save_shared_vault(given["name"], chosen, vault=vault)
         except SparkError as error:
             form.add_error("name", str(error))
         else:

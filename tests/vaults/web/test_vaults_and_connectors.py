@@ -22,7 +22,7 @@ def place():
 
 def test_a_vault_is_made_limited_renamed_opened_and_removed(client):
     ann = User.objects.create_user("ann")
-    client.post("/vaults/new/", {"name": "Board", "members": [ann.pk]})
+    client.post("/vaults/new/", {"name": "Board", "limited": "on", "members": [ann.pk]})
     board = Vault.objects.get(name="Board", limited=True, members=ann)
 
     assert "Another vault is named" in client.post("/vaults/new/", {"name": "Board"}).text
@@ -37,7 +37,7 @@ def test_a_vault_that_is_in_use_or_personal_or_the_first_stays(client):
     board, own = save_shared_vault("Board", None), personal_vault(first_admin())
     Connection.objects.create(name="ops", kind="gmail", vault=board)
 
-    for vault in (board, own, Vault.default()):
+    for vault in (own, Vault.default(), board):
         client.post(f"/vaults/{vault.pk}/remove/")
 
     assert Vault.objects.count() == 3
