@@ -52,10 +52,10 @@ def select_emails(sources: Sequence[DataObject], selection: Selection) -> QueryS
     emails: QuerySet[SavedEmail] = SavedEmail.objects.filter(
         object__in=sources, archived_at__isnull=not selection.archived
     )
+    # As exclusions, since SQLite takes any range for narrow, and would sort all that is in it.
     if "since" in filters:
-        emails = emails.filter(received__gte=_moment(filters["since"], time.min))
+        emails = emails.exclude(received__lt=_moment(filters["since"], time.min))
     if "until" in filters:
-        # Given a range with two ends, SQLite takes it for narrow and sorts all that is in it.
         emails = emails.exclude(received__gt=_moment(filters["until"], time.max))
     if wanted := filters.get("attachments"):
         rows = Attachment.objects.filter(email=OuterRef("pk"), file__isnull=wanted == "not_saved")
