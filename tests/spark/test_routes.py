@@ -1,0 +1,158 @@
+"""Every route, as a stranger, a viewer and someone else. A new one is walked unasked."""
+
+import re
+from dataclasses import dataclass
+
+import pytest
+from django.urls import URLResolver, get_resolver
+
+from core.models import User
+from core.web.access import PUBLIC, rule_of
+from files.labels import create_label
+from files.models import File
+from ingestion.models import Mailbox, SavedEmail
+from tables.models import DataObject
+from tests.support.saving import connect_imap, save_emails
+from tests.support.workflows import activate, settle
+from vaults.vaults import personal_vault
+from workflows.starting import start_by_hand
+
+# Each of these needs no sign-in, or checks a credential of its own. Add to it with care.
+OPEN_TO_ALL = {
+    "healthz",
+    "sign-in/",
+    "sign-in/link/",
+    "sign-out/",
+    "connect/<slug:app>/reply/",
+    "hooks/<slug:token>/",
+    "inbound/<slug:name>/mime",
+}
+PRIVATE = "Payslip"
+MARKUP = "<img src=x onerror=alert(1)>"
+
+
+@dataclass(frozen=True)
+class Route:
+    pattern: str
+    name: str
+    rule: str | None
+
+    @property
+    def subject(self):
+        return self.name.partition("-")[0] if "<id:pk>" in self.pattern else None
+
+    def path(self, objects):
+        own = objects[self.subject].pk if self.subject in objects else 1
+        filled = re.sub(r"<(?:id|int):\w+>", "1", self.pattern.replace("<id:pk>", str(own)))
+        return "/" + re.sub(r"<[\w:]+>", "1", filled)
+
+
+def routes(patterns=None, prefix="", namespace=""):
+    for entry in get_resolver().url_patterns if patterns is None else patterns:
+        pattern = prefix + str(entry.pattern)
+        if isinstance(entry, URLResolver):
+            yield from routes(entry.url_patterns, pattern, entry.namespace or namespace)
+        # Django admin's are all alike, so one page of each model will do.
+        elif namespace != "admin" or (entry.name or "").endswith(("index", "changelist")):
+            yield Route(pattern, entry.name or "", rule_of(entry.callback, namespace))
+
+
+def saved_objects(connection, run):
+    return {
+        "connection": connection,
+        "vault": connection.vault,
+        "mailbox": Mailbox.objects.get(connection=connection),
+        "run": run,
+        "data": DataObject.objects.get(vault=connection.vault),
+        "email": SavedEmail.objects.get(object__vault=connection.vault),
+        "file": File.objects.get(vault=connection.vault),
+    }
+
+
+@pytest.fixture
+def private(inbox):
+    """What Ann has saved from her personal vault."""
+    ann = User.objects.create_user("ann", role="editor")
+    connection = connect_imap(inbox.account, PRIVATE, vault=personal_vault(ann))
+    inbox.connection.delete()
+    inbox.receive(PRIVATE, body=PRIVATE, attachments={f"{PRIVATE}.txt": PRIVATE.encode()})
+    return saved_objects(connection, save_emails(PRIVATE, user=ann, data_object=PRIVATE).run)
+
+
+def stay_signed_in(client, user):
+    if "_auth_user_id" not in client.session:
+        client.force_login(user)
+
+
+def text_of(reply):
+    return (b"".join(reply.streaming_content) if reply.streaming else reply.content).decode(
+        "latin-1"
+    )
+
+
+def test_every_route_has_a_rule_and_few_are_open():
+    assert [route.pattern for route in routes() if route.rule is None] == []
+    assert {route.pattern for route in routes() if route.rule == PUBLIC} == OPEN_TO_ALL
+
+
+def test_a_stranger_is_sent_to_sign_in(client, private):
+    for route in routes():
+        for reply in (client.get(route.path(private)), client.post(route.path(private))):
+            assert PRIVATE not in text_of(reply), route
+            if route.rule != PUBLIC:
+                assert reply.status_code == 302, route
+                assert reply.url.startswith("/sign-in/"), route
+
+
+@pytest.mark.parametrize(
+    ("role", "closed"), [("viewer", {"editor", "admin"}), ("editor", {"admin"})]
+)
+def test_a_role_gets_no_further_than_its_rule(client, private, role, closed):
+    client.force_login(User.objects.create_user("bob", role=role))
+
+    for route in (route for route in routes() if route.rule in closed):
+        for reply in (client.get(route.path(private)), client.post(route.path(private))):
+            assert reply.status_code == 403, route
+
+
+@pytest.mark.parametrize("role", ["viewer", "editor", "admin"])
+def test_nobody_reaches_anothers_personal_vault(client, private, role):
+    bob = User.objects.create_user("bob", role=role)
+    asked = {"q": PRIVATE[:-1], "mailbox": private["mailbox"].pk}
+
+    for route in routes():
+        for method in (client.get, client.post):
+            stay_signed_in(client, bob)
+            reply = method(route.path(private), asked)
+            assert PRIVATE not in text_of(reply), route
+            if route.subject in private:
+                assert reply.status_code in (403, 404, 405), route
+
+
+def test_markup_in_mail_stays_text_on_every_page(client, inbox):
+    create_label(MARKUP)
+    inbox.receive(
+        MARKUP,
+        sender=f'"{MARKUP}" <a@x.example>',
+        body=MARKUP,
+        attachments={f"{MARKUP}.txt": MARKUP.encode()},
+    )
+    workflow = activate(f"""
+        name: "{MARKUP}"
+        steps:
+        - {{action: save_emails, with: {{mailbox: ops, labels: ["{MARKUP}"]}}}}
+        - {{action: fail, with: {{message: "{MARKUP}"}}}}
+    """)
+    run = start_by_hand(workflow, {})
+    settle()
+    objects = saved_objects(inbox.connection, run) | {"workflow": workflow}
+    admin, showing = User.objects.create_user("root", role="admin"), set()
+
+    for route in routes():
+        stay_signed_in(client, admin)
+        reply = client.get(route.path(objects), {"q": "onerror", "mailbox": "ops"})
+        if reply.get("Content-Type", "").startswith("text/html"):
+            assert "<img src=x" not in text_of(reply), route
+            showing |= {route.name} if "&lt;img src=x" in text_of(reply) else set()
+
+    assert showing >= {"home", "data-detail", "email-detail", "file-list", "run-detail", "search"}
