@@ -17,6 +17,7 @@ from workflows.dry_runs import dry_run_alone
 from workflows.editing import activate, save_workflow
 from workflows.models import Run, Status, Workflow
 from workflows.registry import ACTIONS
+from workflows.validation import from_variables
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,8 @@ def unbounded_steps(workflow: Workflow, definition: Definition) -> list[StepDefi
 
 def look_for_older(steps: list[StepDefinition], user: User | None) -> list[Run]:
     """A dry run for each step. None at all if one cannot be tried, so that nothing is promised."""
+    if any(from_variables(ACTIONS[step.action].settings, step.settings) for step in steps):
+        return []
     with suppress(ValidationError, SparkError), transaction.atomic():
         return [
             dry_run_alone(

@@ -6,13 +6,13 @@ from typing import Any, TypeVar, cast
 
 from pydantic import ValidationError
 
-from core.deadline import Deadline
 from core.models import Event
 from core.schema import Schema
 from files.events import FILE_RECEIVED
 from files.mime import Envelope
+from ingestion.exploring.access import folders_of
 from ingestion.mailbox.address import address_of, workspace_mailbox
-from ingestion.mailboxes import mailbox_named, opened
+from ingestion.mailboxes import mailbox_named
 from ingestion.models import SavedEmail
 from ingestion.saving.filters import EnvelopeFilter
 from ingestion.sources.base import SOURCES
@@ -20,7 +20,6 @@ from ingestion.triggers.file_received import FileReceivedSettings
 from tables.kinds import KINDS
 from tables.models import DataObject
 from vaults.connections import RESERVED_NAME
-from vaults.connectors.base import Use
 from vaults.models import Vault
 from workflows.tags import TAG
 from workflows.web.builtin import CLOSED, connection_choices, dated_choice, named, recent_files
@@ -30,7 +29,6 @@ S = TypeVar("S", bound=Schema)
 
 OWN = "This workspace"
 MATCHING, OTHERS = "Match the trigger", "Others"
-FOLDER_SECONDS = 15
 LOOKED_AT = 200
 
 
@@ -50,10 +48,7 @@ def folders(situation: Situation, *_: Any) -> list[Choice]:
     if not name or TAG.search(name):
         return []
     mailbox = mailbox_named(name, situation.user, for_workflow=True)
-    use = Use(Deadline(FOLDER_SECONDS), dry_run=True)
-    with opened(mailbox, SOURCES[mailbox.kind], use, note_state=False) as source:
-        found = sorted(source.folders(), key=lambda each: (not each.is_inbox, each.name.casefold()))
-    return named(folder.name for folder in found if folder.name)
+    return named(folder.name for folder in folders_of(situation.user, mailbox.name))
 
 
 def data_objects(situation: Situation, hints: Mapping[str, Any], value: str) -> list[Choice]:

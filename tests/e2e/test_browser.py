@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from tests.support.mail import make_email
 
 NAV = b"Fund,NAV\r\nMacro,101.5\r\n"
-expect.set_options(timeout=30_000)
+expect.set_options(timeout=30_000)  # Some answers wait for a worker.
 
 
 def settled(page):

@@ -10,7 +10,8 @@ from workflows.drafts import Data, Draft, branches_of
 from workflows.registry import ACTIONS, TRIGGERS, Action, Trigger, workflow_actions
 from workflows.schedules import in_words, timings_of
 from workflows.validation import TRIGGER, Problem
-from workflows.web.fields import Control, Pairs, Parent, Rows, form_for
+from workflows.web.controls import Control, Pairs, Parent, Rows
+from workflows.web.fields import form_for
 from workflows.web.hooks import extras_of
 
 # In the order of the Configure tab. Any other group follows.

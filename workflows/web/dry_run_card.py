@@ -20,8 +20,9 @@ from workflows.tags import as_text
 from workflows.validation import TRIGGER, from_variables
 from workflows.variables import Variable
 from workflows.web.canvas import Face, face_of
+from workflows.web.controls import Control
 from workflows.web.editor import Editor, ids_in
-from workflows.web.fields import Control, form_for
+from workflows.web.fields import form_for
 from workflows.web.hooks import PICKERS, Choice, Situation, extras_of
 
 ROWS_SHOWN = 20

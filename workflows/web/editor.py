@@ -18,13 +18,13 @@ from workflows.drafts import UNREADABLE, Data, Draft
 from workflows.models import Version, Workflow, WorkflowState
 from workflows.registry import ACTIONS, TRIGGERS, Action, Trigger
 from workflows.validation import MAX_STEPS, TRIGGER, Problem
-from workflows.web.fields import Group, Posted, form_for
+from workflows.web.controls import ESCAPED_NUL, Group, Posted
+from workflows.web.fields import form_for
 from workflows.web.hooks import Situation
 from workflows.web.offers import input_columns, input_names
 
 TABS = ("configure", "step", "variables", "about", "run", "activate")
 WHOLE_WORKFLOW_FIELDS = {"variables": ["variables"], "about": ["name", "description"]}
-ESCAPED_NUL = re.compile(r"(?<!\\)(?:\\\\)*\\u0000")
 _STATE = TypeAdapter(dict[str, str])
 
 

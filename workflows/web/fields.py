@@ -1,229 +1,28 @@
-"""A settings model as a tree of controls, which can also read back what was typed into them.
+"""A settings model as a tree of controls."""
 
-They only collect. The model validates, so a draft keeps even what is wrong.
-"""
-
-import json
-import re
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, field, replace
-from datetime import date
-from enum import Enum
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 from types import NoneType, UnionType
-from typing import Annotated, Any, ClassVar, Literal, Union, get_args, get_origin
+from typing import Annotated, Any, Union, get_args, get_origin
 
-from pydantic import BaseModel, BeforeValidator
+from pydantic import BaseModel
 from pydantic.fields import FieldInfo
-from pydantic_core import to_jsonable_python
 
-from core.errors import InvalidInput
-from core.web.forms import choice_label, extra_of, help_of, label_of
-from workflows.tags import TAG, as_text, is_template
-from workflows.web.hooks import PICKERS, WIDGETS, Choice
-
-Posted = Mapping[str, str]
-EMPTY: tuple[Any, ...] = (None, "", [], {})
-
-
-@dataclass
-class Control:
-    """Text, and the base of the others."""
-
-    template: ClassVar[str] = "text"
-
-    name: str  # Such as `with.columns.0.type`.
-    label: str
-    value: Any = None
-    kind: Any = str
-    info: FieldInfo = field(default_factory=lambda: FieldInfo(default=None))
-    errors: list[str] = field(default_factory=list)
-    choices: list[Choice] = field(default_factory=list)
-    # The id of the list of suggestions that it uses, and a template to show below it.
-    suggestions: str = ""
-    note: str = ""
-    key: str = ""  # If it is the value of one of a dict's rows.
-
-    @property
-    def id(self) -> str:
-        return "f-" + re.sub(r"[^\w-]", "-", self.name)
-
-    @property
-    def hints(self) -> Mapping[str, Any]:
-        return extra_of(self.info)
-
-    @property
-    def help(self) -> str:
-        return help_of(self.info)
-
-    @property
-    def default(self) -> Any:
-        if self.info.is_required():
-            return None
-        return to_jsonable_python(
-            self.info.get_default(call_default_factory=True, validated_data={})
-        )
-
-    @property
-    def shown(self) -> Any:
-        return self.default if self.value is None else self.value
-
-    @property
-    def text(self) -> str:
-        return as_text(self.value)
-
-    @property
-    def placeholder(self) -> str:
-        return "YYYY-MM-DD" if self.kind is date else as_text(self.default)
-
-    @property
-    def multiline(self) -> bool:
-        return bool(self.hints.get("multiline")) or "\n" in self.text
-
-    @property
-    def takes_columns(self) -> bool:
-        return is_template(self.info)
-
-    @property
-    def in_use(self) -> bool:
-        return self.value not in (*EMPTY, self.default) or any(c.errors for c in self.walk())
-
-    @property
-    def template_name(self) -> str:
-        own = "select" if self.choices and self.template == "text" else self.template
-        return WIDGETS.get(self.hints.get("widget", ""), f"workflows/controls/{own}.html")
-
-    def walk(self) -> Iterator["Control"]:
-        yield self
-
-    def read(self, posted: Posted) -> Any:
-        """Its new value, or None for unset. What was not touched stays exactly as it was."""
-        text = posted.get(self.name, self.text)
-        if text == self.text:
-            return self.value
-        return self.parse(text) if text.strip() else None
-
-    def parse(self, text: str) -> Any:
-        return text
-
-
-class Several(Control):
-    template = "several"
-
-    @property
-    def text(self) -> str:
-        items = self.value if isinstance(self.value, list) else [self.value]
-        return ("\n" if self.hints.get("multiline") else ", ").join(map(as_text, items))
-
-    def parse(self, text: str) -> Any:
-        # A setting that splits text itself can take several values from one variable.
-        if TAG.search(text) and any(isinstance(m, BeforeValidator) for m in self.info.metadata):
-            return text
-        items = re.split("\n" if self.multiline else "[,;]", text)
-        return [item.strip() for item in items if item.strip()]
-
-
-class Switch(Control):
-    template = "switch"
-
-    @property
-    def text(self) -> str:
-        return "on" if self.shown else "off"
-
-    def parse(self, text: str) -> Any:
-        value = {"on": True, "off": False}.get(text, text)
-        return None if value == self.default else value
-
-
-class OneOf(Control):
-    @property
-    def text(self) -> str:
-        return as_text(self.shown)
-
-    def parse(self, text: str) -> Any:
-        return next((each for each in _values_of(self.kind) if str(each) == text), text)
-
-
-class Json(Control):
-    """For a shape that has no control of its own, and for a custom widget's structured value."""
-
-    @property
-    def text(self) -> str:
-        if isinstance(self.value, str | None):
-            return self.value or ""
-        return json.dumps(self.value, ensure_ascii=False)
-
-    def parse(self, text: str) -> Any:
-        try:
-            return json.loads(text) if text.lstrip()[0] in "[{" else text
-        except (ValueError, RecursionError):
-            return text
-
-
-@dataclass
-class Parent(Control):
-    children: list[Control] = field(default_factory=list)
-
-    def walk(self) -> Iterator[Control]:
-        yield self
-        for child in self.children:
-            yield from child.walk()
-
-    def kept(self, posted: Posted) -> list[Control]:
-        return [each for each in self.children if posted.get("do") != f"remove_row:{each.name}"]
-
-    def grows(self, posted: Posted) -> bool:
-        return posted.get("do") == f"add_row:{self.name}"
-
-
-class Group(Parent):
-    """A model."""
-
-    template = "group"
-
-    @property
-    def usual(self) -> list[Control]:
-        return [each for each in self.children if not each.hints.get("advanced")]
-
-    @property
-    def advanced(self) -> list[Control]:
-        return [each for each in self.children if each.hints.get("advanced")]
-
-    @property
-    def advanced_in_use(self) -> bool:
-        return any(each.in_use for each in self.advanced)
-
-    def read(self, posted: Posted) -> Any:
-        typed = {each.name.rpartition(".")[2]: each.read(posted) for each in self.children}
-        merged = {**(self.value or {}), **typed}
-        return {name: value for name, value in merged.items() if value is not None} or None
-
-
-class Rows(Parent):
-    template = "rows"
-
-    def read(self, posted: Posted) -> Any:
-        rows = [each.read(posted) or {} for each in self.kept(posted)]
-        rows += [initial_values(get_args(self.kind)[0])] * self.grows(posted)
-        return None if rows == (self.default or []) else rows
-
-
-class Pairs(Parent):
-    """A dict."""
-
-    template = "pairs"
-
-    def read(self, posted: Posted) -> Any:
-        pairs: dict[str, Any] = {}
-        for each in self.kept(posted):
-            key, value = posted.get(f"{each.name}:key", each.key).strip(), each.read(posted)
-            if not key and value in EMPTY:
-                continue
-            if key in pairs:
-                raise InvalidInput(f"Two rows of {self.label} are named {key!r}. Rename one.")
-            pairs[key] = "" if value is None else value
-        if self.grows(posted):
-            pairs.setdefault("", "")
-        return None if pairs == (self.default or {}) else pairs
+from core.web.forms import choice_label, extra_of, label_of
+from workflows.tags import TAG
+from workflows.web.controls import (
+    Control,
+    Group,
+    Json,
+    OneOf,
+    Pairs,
+    Parent,
+    Rows,
+    Several,
+    Switch,
+    values_of,
+)
+from workflows.web.hooks import PICKERS, Choice
 
 
 def form_for(
@@ -257,8 +56,8 @@ def _control(plain: Control) -> Control:
         return plain
     if kind is bool and not isinstance(shown, str):
         return Switch(**vars(plain))
-    if _values_of(kind):
-        choices = [Choice(str(each), choice_label(each)) for each in _values_of(kind)]
+    if values_of(kind):
+        choices = [Choice(str(each), choice_label(each)) for each in values_of(kind)]
         return OneOf(**vars(replace(plain, choices=choices)))
     if _is_list(kind) and not _is_nested(get_args(kind)[0]):
         return Several(**vars(plain))
@@ -277,7 +76,11 @@ def _parent(plain: Control, shown: Any) -> Parent | None:
         return Group(**vars(plain), children=form_for(kind, name, shown or {}).children)
     if _is_list(kind) and isinstance(shown, list | None):
         rows = [("", row) for row in shown or []]
-        return Rows(**vars(plain), children=_items(name, rows, get_args(kind)[0]))
+        return Rows(
+            **vars(plain),
+            children=_items(name, rows, get_args(kind)[0]),
+            new_row=initial_values(get_args(kind)[0]),
+        )
     if get_origin(kind) is dict and isinstance(shown, dict | None):
         return Pairs(
             **vars(plain), children=_items(name, [*(shown or {}).items()], get_args(kind)[1])
@@ -313,9 +116,3 @@ def _is_nested(kind: Any) -> bool:
     if get_origin(kind) in (Union, UnionType):
         return any(map(_is_nested, get_args(kind)))
     return _is_a(kind, BaseModel) or (get_origin(kind) or kind) in (list, dict, tuple, set)
-
-
-def _values_of(kind: Any) -> list[Any]:
-    if _is_a(kind, Enum):
-        return [each.value for each in kind]
-    return list(get_args(kind)) if get_origin(kind) is Literal else []

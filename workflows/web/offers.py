@@ -12,7 +12,7 @@ from workflows.registry import ACTIONS, TRIGGERS
 from workflows.table import Table
 from workflows.tags import SYSTEM_TAGS, TAG
 from workflows.validation import TRIGGER
-from workflows.web.fields import Control, Several
+from workflows.web.controls import Control, Several
 from workflows.web.hooks import PICKERS, Choice, Picker, Situation, extras_of
 
 RUNS_SEARCHED = 20

@@ -10,8 +10,8 @@ from workflows.drafts import HANDLERS
 from workflows.dry_runs import dry_runs_of
 from workflows.validation import TRIGGER, Problem
 from workflows.web import canvas, dry_run_card
+from workflows.web.controls import Control, Group
 from workflows.web.editor import Editor, ids_in, tab_of
-from workflows.web.fields import Control, Group
 from workflows.web.hooks import Situation, extras_of
 from workflows.web.offers import offer_choices, tags_on_offer
 
@@ -53,7 +53,8 @@ def _panel(editor: Editor, forms: dict[str, Group], problems: list[Problem]) -> 
     if editor.tab == "step":
         context |= _step(editor, situation)
         context["options_in_use"] = "options" in forms and any(
-            each.in_use for each in forms["options"].children
+            each.errors or (each.in_use and each.name != "options.name")
+            for each in forms["options"].children
         )
     elif editor.tab == "configure":
         context |= {"palette": canvas.palette(), "adding_at": editor.place or editor.draft.end()}

@@ -154,9 +154,11 @@ def test_with_no_older_mail_activation_sets_no_start(inbox):
     assert (Workflow.objects.get().state, saved_start()) == ("active", None)
 
 
-def test_when_the_mailbox_cannot_be_asked_the_start_is_still_today(inbox):
-    connect_imap(inbox.account, password="wrong")
-    page = opened().do("prepare_activation").answered()
+@pytest.mark.parametrize(("password", "folder"), [("wrong", "INBOX"), (None, "{{where}}")])
+def test_when_the_mailbox_cannot_be_asked_the_start_is_still_today(inbox, password, folder):
+    connect_imap(inbox.account, password=password)
+    page = opened(f'mailbox: ops, folder: "{folder}"', "variables: [{name: where, default: A}]")
+    page.do("prepare_activation").answered()
     assert "could not tell" in page.text()
     page.do("activate")
     assert saved_start() == timezone.now().date().isoformat()
