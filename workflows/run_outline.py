@@ -47,6 +47,13 @@ class Node:
         return time_taken(self.record.started_at, self.record.finished_at) if self.record else None
 
     @property
+    def own_error(self) -> bool:
+        """False if it only repeats the error of a step inside it."""
+        inner = [node.record for branch in self.branches for node in branch.nodes]
+        told = {"", *(record.error for record in inner if record)}
+        return self.record is not None and self.record.error not in told
+
+    @property
     def went_wrong(self) -> bool:
         inner = (node.went_wrong for branch in self.branches for node in branch.nodes)
         return self.state in (Status.FAILED, PARTLY_FAILED, IGNORED) or any(inner)
