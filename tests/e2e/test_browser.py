@@ -139,6 +139,9 @@ def test_from_signing_in_to_an_opened_attachment(spark, imap_account, page):
         page.locator("#run").click()
         page.wait_for_url(re.compile(r"/runs/\d+/"))
         expect(page.get_by_text("Saved NAV <i>today</i>")).to_be_attached()
+        # A step is open already if the page saw it running.
+        for folded in page.locator("#step-1:not([open]) > summary").all():
+            folded.click()
         page.get_by_role("link", name="nav.csv").first.click()
         with page.expect_download() as started:
             page.get_by_role("link", name="Download", exact=True).click()
