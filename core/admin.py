@@ -9,7 +9,7 @@ from django.dispatch import receiver
 from django.http import HttpRequest
 
 from core import audit
-from core.models import AuditEntry, Event, Heartbeat, User, Workspace
+from core.models import AuditEntry, Event, Heartbeat, Token, User, Workspace
 
 
 class ReadOnlyAdmin(admin.ModelAdmin):
@@ -71,5 +71,6 @@ def copy_to_audit_log(instance: LogEntry, **signal: object) -> None:
 admin.site.disable_action("delete_selected")
 show(Event, "kind", "key", "pending", "created_at", list_filter=["kind"])
 show(AuditEntry, "at", "actor", "action", "target")
+show(Token, "name", "user", "scopes", "expires_at", "revoked_at", exclude=["secret_hash"])
 show(Heartbeat, "role", "seen_at")
 admin.site.site_header = admin.site.site_title = "SPARK admin"

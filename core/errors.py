@@ -16,6 +16,14 @@ class PassingError(SparkError):
     """A fault that may be gone at the next try, such as a server that is down."""
 
 
+class NotFound(SparkError):
+    """It does not exist, or is closed to whoever asked."""
+
+
+class NotAllowed(SparkError):
+    pass
+
+
 class InvalidInput(SparkError):
     """What was asked for is wrong in itself, whatever the state of the workspace."""
 

@@ -20,6 +20,9 @@ class User(AbstractUser):
         max_length=64, blank=True, editable=False, help_text="A hash of the issuer and subject."
     )
 
+    # Set while the user acts through a token, whose scopes and limits then apply as well.
+    token: "Token | None" = None
+
     def save(self, *args: object, **kwargs: object) -> None:
         # The role alone decides who gets into Django admin.
         if self._state.adding and self.is_superuser:
@@ -112,3 +115,33 @@ class AuditEntry(models.Model):
 
     def __str__(self) -> str:
         return f"{self.actor}: {self.action}"
+
+
+class Scope(models.TextChoices):
+    READ = "read", "Read what is saved"
+    SAVE = "save", "Read live mailboxes, save emails, upload and label files"
+    RUN = "run", "Run, cancel and resume workflows"
+    SEND = "send", "Run or set up workflows that send or change something outside SPARK"
+    MANAGE = "manage", "Create, change and activate workflows"
+
+
+class Token(models.Model):
+    """Lets a program act as its user, within its scopes and limits."""
+
+    user = models.ForeignKey(User, models.CASCADE, related_name="tokens")
+    name = models.CharField(max_length=100)
+    secret_hash = models.CharField(max_length=64, unique=True, editable=False)
+    scopes = models.JSONField()
+    mailboxes = models.JSONField(default=list, blank=True, help_text="By name. Empty means all.")
+    data_objects = models.JSONField(default=list, blank=True, help_text="By name. Empty means all.")
+    created_at = models.DateTimeField(default=timezone.now)
+    expires_at = models.DateTimeField(null=True, blank=True)
+    revoked_at = models.DateTimeField(null=True, blank=True)
+    last_used_at = models.DateTimeField(null=True, blank=True)
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def limited(self) -> bool:
+        return bool(self.mailboxes or self.data_objects)

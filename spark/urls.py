@@ -13,5 +13,6 @@ PACKAGES = ["spark", "ingestion", "tables", "workflows", "files", "vaults", "cor
 
 urlpatterns = [
     *(path("", include(f"{package}.web.urls")) for package in PACKAGES),
+    *(path("api/v1/", include(f"{package}.api.urls")) for package in PACKAGES[1:]),
     path("admin/", admin.site.urls),
 ]

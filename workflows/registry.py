@@ -35,6 +35,8 @@ class Action(Generic[S]):
     branches: tuple[str, ...] = ()
     # It runs other steps, so each attempt goes through it again to reach them.
     nests: bool = False
+    # It sends or changes something outside SPARK, for which a token needs the send scope.
+    sends: bool = False
     queue: Queue = Queue.RUNS
     in_workflows: bool = True
 
