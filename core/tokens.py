@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from django.utils import timezone
 
 from core import audit
+from core.durations import length_of
 from core.errors import InvalidInput, NotAllowed, listed
 from core.models import Scope, Token, User
 from core.text import fingerprint
@@ -73,3 +74,11 @@ def require(user: User, scope: Scope) -> None:
 
 def acting_through_token(user: User) -> AbstractContextManager[None]:
     return audit.acting_as(user, f"{user} (token {user.token})")
+
+
+def expiry_after(duration: str) -> datetime | None:
+    """An empty duration means never."""
+    try:
+        return timezone.now() + length_of(duration) if duration else None
+    except ValueError as error:
+        raise InvalidInput(f"Expires: {error}.", field="expires") from None

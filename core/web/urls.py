@@ -2,7 +2,7 @@ from django.conf import settings
 from django.contrib.auth.views import LogoutView
 from django.urls import URLPattern, URLResolver, include, path
 
-from core.web import account, audit_log, people, settings_pages, sign_in, workspace
+from core.web import account, audit_log, people, settings_pages, sign_in, tokens, workspace
 from core.web.access import public
 from core.web.settings_pages import SettingsPage, register_settings_page
 
@@ -10,12 +10,16 @@ register_settings_page(SettingsPage("settings-general", "General", "globe", "Wor
 register_settings_page(SettingsPage("user-list", "Users and roles", "users", "People", 10))
 register_settings_page(SettingsPage("settings-audit", "Audit log", "scroll-text", "People", 90))
 register_settings_page(SettingsPage("settings-account", "Your account", "circle-user", "You", 10))
+register_settings_page(SettingsPage("token-list", "API tokens", "key-round", "You", 20))
 
 urlpatterns: list[URLPattern | URLResolver] = [
     path("settings/", settings_pages.settings, name="settings"),
     path("settings/general/", workspace.general, name="settings-general"),
     path("settings/account/", account.account, name="settings-account"),
     path("settings/audit/", audit_log.audit_log, name="settings-audit"),
+    path("settings/tokens/", tokens.token_list, name="token-list"),
+    path("settings/tokens/new/", tokens.add, name="token-new"),
+    path("settings/tokens/<id:pk>/revoke/", tokens.revoke, name="token-revoke"),
     path("settings/users/", people.user_list, name="user-list"),
     path("settings/users/new/", people.add, name="user-new"),
     path("settings/users/<id:pk>/", people.edit, name="user-detail"),

@@ -10,7 +10,18 @@ from pydantic import ValidationError
 from core.errors import InvalidInput, SparkError, invalid
 from spark import startup
 
-MODULES = ["connect", "data", "emails", "inbound", "people", "runs", "serving", "vault", "workflow"]
+MODULES = [
+    "agents",
+    "connect",
+    "data",
+    "emails",
+    "inbound",
+    "people",
+    "runs",
+    "serving",
+    "vault",
+    "workflow",
+]
 # Django's own commands that must work before there is a database, or on one that is behind.
 WITHOUT_HOME = {"help", "makemigrations", "check", "version"}
 
