@@ -6,7 +6,7 @@ from django.db import models
 from django.utils import timezone
 
 from core.fields import OrderedJSONField
-from core.models import Event, User
+from core.models import Event, Token, User
 from vaults.models import Vault
 
 
@@ -117,6 +117,9 @@ class Run(models.Model):
         null=True,
         blank=True,
         help_text="Whose access it has. Nobody's means that of the command line.",
+    )
+    token = models.ForeignKey(
+        Token, models.PROTECT, null=True, blank=True, help_text="Its limits hold for every step."
     )
     vaults = models.ManyToManyField(Vault, blank=True, related_name="runs")
     variables = models.JSONField(default=dict, encoder=DjangoJSONEncoder)

@@ -8,7 +8,7 @@ from core.errors import InvalidInput, listed
 from core.models import Event, User
 from core.schema import Schema
 from workflows.definition import StepDefinition
-from workflows.models import Queue, Workflow
+from workflows.models import Queue, StepRun, Workflow
 from workflows.table import Column, Row
 from workflows.timing import Timing
 
@@ -37,6 +37,8 @@ class Action(Generic[S]):
     nests: bool = False
     # It sends or changes something outside SPARK, for which a token needs the send scope.
     sends: bool = False
+    # What a run of this step alone tells the program that asked for it.
+    summary: Callable[[StepRun], dict[str, Any]] | None = None
     queue: Queue = Queue.RUNS
     in_workflows: bool = True
 

@@ -23,6 +23,7 @@ from workflows.starting import start_action, start_workflow, wake_worker
 from workflows.table import Row, Table
 
 PARTLY_FAILED = "partly_failed"
+LONGEST_WAIT = 30  # Seconds. Whoever waits holds one of the web server's threads.
 # Whoever looks for failures wants the partial ones too.
 STATES = {status: Q(status=status) for status in Status.values} | {PARTLY_FAILED: Q(partial=True)}
 
@@ -65,6 +66,16 @@ def see_through(run: Run, watcher: Watcher | None = None) -> Run:
     except KeyboardInterrupt:
         cancel(run)
         raise
+    return run
+
+
+def wait_for(run: Run, seconds: float) -> Run:
+    """Until a worker has ended it, or for that long."""
+    patience = time.monotonic() + seconds
+    run.refresh_from_db()
+    while not run.finished and time.monotonic() < patience:
+        time.sleep(0.1)
+        run.refresh_from_db()
     return run
 
 
@@ -160,6 +171,13 @@ def dismiss(run: Run, only: int | None = None) -> int:
 def steps_of(run: Run) -> list[StepRun]:
     """Without the tables that only carry a trigger's or a loop's rows."""
     return [step for step in run.steps.all() if step.path.rpartition(".")[2] != TRIGGER_PATH]
+
+
+def summary_of_run(run: Run) -> dict[str, Any] | None:
+    """Of a single step that someone asked for, once it has reported."""
+    step = run.steps.first() if run.finished and not run.of_workflow else None
+    summary = ACTIONS[step.action].summary if step and step.result else None
+    return summary(step) if step and summary else None
 
 
 def describe(run: Run) -> dict[str, Any]:

@@ -63,6 +63,7 @@ def start_workflow(
         event=event,
         chain=event.cause.get("workflows", []) if event else [],
         user=user or version.author,
+        token=user.token if user else None,
         variables=start.variables,
         zone=zone,
         dry_run=dry_run,
@@ -133,6 +134,7 @@ def start_action(
         definition=Definition(name=action.label, steps=steps).as_data(),
         trigger=DIRECT,
         user=user,
+        token=user.token if user else None,
         dry_run=dry_run,
         queue=_queue_for(steps, dry_run) if on_worker else "",
     )

@@ -1,6 +1,7 @@
 from core.models import User
 from ingestion.mailboxes import mailbox_named
 from ingestion.saving.job import Caps
+from ingestion.saving.report import bounded_summary
 from ingestion.saving.save import Origin, save
 from ingestion.saving.settings import (
     Place,
@@ -57,6 +58,7 @@ SAVE_EMAILS = Action(
     settings=SaveEmailsSettings,
     perform=_save_emails,
     brings_in=True,
+    summary=bounded_summary,
     check=_check,
 )
 SAVE_ALL_EMAILS = Action(
@@ -67,6 +69,7 @@ SAVE_ALL_EMAILS = Action(
     settings=SaveAllEmailsSettings,
     perform=_save_all_emails,
     brings_in=True,
+    summary=bounded_summary,
     check=_check,
     queue=Queue.BACKFILLS,
 )
@@ -78,5 +81,6 @@ SAVE_CHOSEN_EMAILS = Action(
     settings=SaveChosenSettings,
     perform=_save_chosen,
     brings_in=True,
+    summary=bounded_summary,
     in_workflows=False,
 )

@@ -1,3 +1,20 @@
-from django.urls import URLPattern
+from django.urls import path
 
-urlpatterns: list[URLPattern] = []
+from ingestion.api import mailboxes, saving
+
+urlpatterns = [
+    path("mailboxes/", mailboxes.MailboxesView.as_view(), name="api-mailboxes"),
+    path("mailboxes/<path:mailbox>/folders/", mailboxes.FoldersView.as_view(), name="api-folders"),
+    path(
+        "mailboxes/<path:mailbox>/messages/", mailboxes.MessagesView.as_view(), name="api-messages"
+    ),
+    path("mailboxes/<path:mailbox>/message/", mailboxes.MessageView.as_view(), name="api-message"),
+    path("save-emails/", saving.SaveEmailsView.as_view(), name="api-save"),
+    path("save-emails/dry-run/", saving.SaveEmailsView.as_view(dry_run=True), name="api-save-dry"),
+    path("save-all-emails/", saving.SaveAllEmailsView.as_view(), name="api-save-all"),
+    path(
+        "save-all-emails/dry-run/",
+        saving.SaveAllEmailsView.as_view(dry_run=True),
+        name="api-save-all-dry",
+    ),
+]

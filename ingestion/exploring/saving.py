@@ -1,4 +1,4 @@
-"""Saving chosen messages, and retrying those that failed. Each is a run on a worker."""
+"""Saving on request, and retrying messages that failed. Each is a run on a worker."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -13,19 +13,19 @@ from core.errors import invalid
 from core.iterables import batched
 from core.models import User
 from files.models import Label
-from ingestion.actions.save_emails import SAVE_CHOSEN_EMAILS
+from ingestion.actions.save_emails import SAVE_CHOSEN_EMAILS, origin_of
 from ingestion.exploring.access import explorable
 from ingestion.models import Fate, Ledger, Listed, Mailbox, Outcome
 from ingestion.saving.filters import MailFilter
 from ingestion.saving.rules import Rules
-from ingestion.saving.settings import MOST_CHOSEN, SaveChosenSettings
+from ingestion.saving.settings import MOST_CHOSEN, SaveChosenSettings, Selection
 from ingestion.sources.base import SOURCES
 from tables.models import DataObject
 from vaults.models import Connection
 from workflows.definition import each_step
 from workflows.editing import definition_of
 from workflows.models import Run, Workflow, WorkflowState
-from workflows.registry import ACTIONS
+from workflows.registry import ACTIONS, Action
 from workflows.starting import start_action
 
 
@@ -37,15 +37,30 @@ def save_chosen(
     return _start(user, explorable(user, mailbox_name), settings, "Saved chosen emails")
 
 
-@transaction.atomic
 def _start(user: User | None, mailbox: Mailbox, given: dict[str, Any], audited_as: str) -> Run:
     try:
         settings = SaveChosenSettings.model_validate({"mailbox": mailbox.name, **given})
     except ValidationError as error:
         raise invalid(error) from None
-    run = start_action(SAVE_CHOSEN_EMAILS, settings, user=user, on_worker=True)
-    run.vaults.add(mailbox.vault)  # Closed from the start, and not only once a worker has it.
-    audit.record(audited_as, mailbox, private=mailbox.vault.is_personal)
+    return start_save(user, SAVE_CHOSEN_EMAILS, settings, audited_as=audited_as)
+
+
+@transaction.atomic
+def start_save(
+    user: User | None,
+    action: Action[Any],
+    settings: Selection,
+    dry_run: bool = False,
+    audited_as: str = "Saved emails",
+) -> Run:
+    """On a worker. A mailbox or data object that cannot be used is refused at once."""
+    origin = origin_of(settings, user, for_workflow=False)
+    origin.target(settings)
+    run = start_action(action, settings, dry_run=dry_run, user=user, on_worker=True)
+    vault = origin.mailbox.vault
+    run.vaults.add(vault)  # Closed from the start, and not only once a worker has it.
+    if not dry_run:
+        audit.record(audited_as, origin.mailbox, private=vault.is_personal)
     return run
 
 

@@ -9,9 +9,12 @@ from ingestion.saving.reading import MAX_EMAILS, MAX_EXAMINED
 from workflows.models import StepRun
 from workflows.table import Table
 
+MOST_IN_A_REPLY = 1000
 
-def summary_of(step: StepRun) -> dict[str, Any]:
+
+def summary_of(step: StepRun, most: int | None = None) -> dict[str, Any]:
     """A finished save, with its emails newest first."""
+    table = Table(step)
     emails = [
         {
             "id": row.record,
@@ -20,11 +23,17 @@ def summary_of(step: StepRun) -> dict[str, Any]:
             "received": row.values["Received"],
             "attachments": row.values["Attachments"],
         }
-        for row in Table(step)
+        for row in table[:most]
     ]
     emails.sort(key=lambda email: email["received"], reverse=True)
     notes = list(step.log.filter(level="warning").values_list("message", flat=True))
+    if len(emails) < len(table):
+        notes.append(f"{len(emails):,} emails are listed here. The step's output has them all.")
     return step.result | {"emails": emails, "notes": notes}
+
+
+def bounded_summary(step: StepRun) -> dict[str, Any]:
+    return summary_of(step, MOST_IN_A_REPLY)
 
 
 def report(job: Job, tally: Tally) -> None:

@@ -1,3 +1,5 @@
-from django.urls import URLPattern
+from django.urls import path
 
-urlpatterns: list[URLPattern] = []
+from vaults.api.connections import ConnectionsView
+
+urlpatterns = [path("connections/", ConnectionsView.as_view(), name="api-connections")]

@@ -39,7 +39,12 @@ class Lease:
             lease_until=_expiry(),
             started_at=Coalesce("started_at", Value(timezone.now())),
         )
-        return cls(Run.objects.get(pk=run_id)) if claimed else None
+        if not claimed:
+            return None
+        run = Run.objects.get(pk=run_id)
+        if run.user:
+            run.user.token = run.token
+        return cls(run)
 
     def renew(self) -> bool:
         return bool(self._held.update(lease_until=_expiry()))

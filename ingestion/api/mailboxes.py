@@ -1,0 +1,154 @@
+"""Live mailboxes. Looking into one leaves no mark on it."""
+
+from typing import Any
+
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.utils.urls import replace_query_param
+
+from core.api.views import ApiView
+from core.api.whole import whole_list, whole_list_of
+from core.errors import InvalidInput, SparkError
+from core.models import Scope
+from files.mime import UnreadableEmail, parse
+from ingestion.exploring.access import folders_of, mailboxes_of
+from ingestion.exploring.opening import open_message
+from ingestion.exploring.searching import LARGEST_PAGE, PAGE, PLACE, search
+from ingestion.models import Mailbox
+from ingestion.saving.filters import MailFilter
+from ingestion.sources.base import SOURCES, Failure
+from workflows.api.inputs import as_parameters, from_query, query_of
+
+
+class MailboxSerializer(serializers.Serializer):
+    name = serializers.CharField()
+    kind = serializers.CharField()
+    vault = serializers.CharField(source="vault.name")
+    account = serializers.SerializerMethodField()
+    has_folders = serializers.SerializerMethodField()
+
+    def get_account(self, mailbox: Mailbox) -> str:
+        return SOURCES[mailbox.kind].account(mailbox)
+
+    def get_has_folders(self, mailbox: Mailbox) -> bool:
+        return SOURCES[mailbox.kind].has_folders
+
+
+class FolderSerializer(serializers.Serializer):
+    name = serializers.CharField(help_text="Its whole path, with / between the levels.")
+    is_inbox = serializers.BooleanField()
+
+
+class OutcomeSerializer(serializers.Serializer):
+    data_object = serializers.CharField(source="ledger.object.name")
+    fate = serializers.CharField(help_text="`saved`, `left_out`, `waiting` or `failed`.")
+    reason = serializers.CharField()
+    email_id = serializers.IntegerField(allow_null=True, help_text="Of the saved email.")
+
+
+class MessageSerializer(serializers.Serializer):
+    id = serializers.CharField(source="ref.id", help_text="The provider's, within the folder.")
+    received = serializers.DateTimeField(source="ref.received", allow_null=True)
+    subject = serializers.CharField(source="envelope.subject", default="")
+    to = serializers.CharField(source="envelope.to", default="")
+    cc = serializers.CharField(source="envelope.cc", default="")
+    message_id = serializers.CharField(source="envelope.message_id", default="")
+    problem = serializers.CharField(default="", help_text="Why it could not be read.")
+    outcomes = OutcomeSerializer(many=True, help_text="Empty if no save has seen it.")
+
+    def get_fields(self) -> dict[str, Any]:
+        sender = serializers.CharField(source="envelope.sender", default="")
+        return super().get_fields() | {"from": sender}
+
+
+class MessagePageSerializer(serializers.Serializer):
+    results = MessageSerializer(many=True)
+    next = serializers.CharField(allow_null=True)
+
+
+class MessagePartSerializer(serializers.Serializer):
+    name = serializers.CharField()
+    content_type = serializers.CharField()
+    sha256 = serializers.CharField()
+    size = serializers.IntegerField(source="data.__len__")
+
+
+class WholeMessageSerializer(MessageSerializer):
+    body = serializers.CharField()
+    attachments = MessagePartSerializer(many=True)
+
+
+class InFolderSerializer(serializers.Serializer):
+    folder = serializers.CharField(default="", allow_blank=True, help_text="The Inbox if empty.")
+
+
+class SearchPlaceSerializer(InFolderSerializer):
+    cursor = serializers.CharField(default="", help_text="From `next`.")
+    limit = serializers.IntegerField(min_value=1, max_value=LARGEST_PAGE, default=PAGE)
+
+
+class WhichMessageSerializer(InFolderSerializer):
+    id = serializers.CharField(max_length=1000, help_text="From the list of messages.")
+
+
+class MailboxesView(ApiView):
+    @extend_schema(summary="List mailboxes", responses=whole_list_of(MailboxSerializer))
+    def get(self, request: Request) -> Response:
+        return whole_list(MailboxSerializer, mailboxes_of(self.user))
+
+
+class LiveView(ApiView):
+    scopes = {"GET": Scope.SAVE}
+
+
+class FoldersView(LiveView):
+    @extend_schema(summary="List a mailbox's folders", responses=whole_list_of(FolderSerializer))
+    def get(self, request: Request, mailbox: str) -> Response:
+        return whole_list(FolderSerializer, folders_of(self.user, mailbox))
+
+
+class MessagesView(LiveView):
+    @extend_schema(
+        summary="Search a live folder, newest first",
+        parameters=[SearchPlaceSerializer, *as_parameters(MailFilter)],
+        responses=MessagePageSerializer,
+    )
+    def get(self, request: Request, mailbox: str) -> Response:
+        """The filters are those of a save. A slow search gives a short page and a `next`."""
+        place, wanted = query_of(request, SearchPlaceSerializer), from_query(request, MailFilter)
+        if place["cursor"] and not PLACE.fullmatch(place["cursor"]):
+            raise InvalidInput("That is no cursor. Follow a page's `next`.", field="cursor")
+        found = search(
+            self.user, mailbox, place["folder"], wanted, after=place["cursor"], limit=place["limit"]
+        )
+        following = replace_query_param(request.build_absolute_uri(), "cursor", found.after)
+        page = {"results": found.messages, "next": following if found.after else None}
+        return Response(MessagePageSerializer(page).data)
+
+
+class MessageView(LiveView):
+    @extend_schema(
+        summary="Read a live message",
+        parameters=[WhichMessageSerializer],
+        responses=WholeMessageSerializer,
+    )
+    def get(self, request: Request, mailbox: str) -> Response:
+        """Save it to read its attachments."""
+        which = query_of(request, WhichMessageSerializer)
+        opened = open_message(self.user, mailbox, which["folder"], which["id"])
+        if isinstance(opened.content, Failure):
+            raise SparkError(opened.content.reason)
+        try:
+            email = parse(opened.content.raw)
+        except UnreadableEmail as error:
+            raise SparkError(str(error)) from None
+        message = {
+            "ref": opened.content.ref,
+            "envelope": email.envelope,
+            "outcomes": opened.outcomes,
+            "body": email.text,
+            "attachments": [part for part in email.parts if not part.shown_in_text],
+        }
+        return Response(WholeMessageSerializer(message).data)

@@ -1,0 +1,54 @@
+"""The answer to a request for long work."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+from django.urls import reverse
+from drf_spectacular.utils import OpenApiResponse, extend_schema
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from workflows.api.inputs import query_of
+from workflows.api.serializers import RunSerializer
+from workflows.models import Run
+from workflows.runs import LONGEST_WAIT, wait_for
+
+
+class WaitSerializer(serializers.Serializer):
+    wait = serializers.IntegerField(
+        min_value=0,
+        max_value=LONGEST_WAIT,
+        default=0,
+        help_text="How many seconds to wait for the run to end.",
+    )
+
+
+def seconds_to_wait(request: Request) -> int:
+    return query_of(request, WaitSerializer)["wait"]
+
+
+def answer_with_run(request: Request, run: Run) -> Response:
+    wait_for(run, seconds_to_wait(request))
+    location = {"Location": reverse("api-run", args=[run.pk])}
+    return Response(RunSerializer(run).data, 200 if run.finished else 202, headers=location)
+
+
+def answers_with_run(**schema: Any) -> Any:
+    """`extend_schema` for a method that ends in `answer_with_run`."""
+    responses = {
+        200: OpenApiResponse(RunSerializer, "The run has ended. Its `status` says how."),
+        202: OpenApiResponse(RunSerializer, "The run is under way. Poll its Location."),
+    }
+
+    def decorate(method: Callable[..., Response]) -> Any:
+        @extend_schema(parameters=[WaitSerializer], responses=responses, **schema)
+        @wraps(method)
+        def checked(view: Any, request: Request, **path: Any) -> Response:
+            seconds_to_wait(request)  # Now, so that a bad value starts nothing.
+            return method(view, request, **path)
+
+        return checked
+
+    return decorate

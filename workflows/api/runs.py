@@ -1,0 +1,151 @@
+from typing import Any
+
+from django.db.models import QuerySet
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.utils.urls import replace_query_param
+
+from core.api.views import ApiView
+from core.errors import NotFound
+from core.models import Scope
+from workflows import permissions, runs
+from workflows.api.answers import (
+    WaitSerializer,
+    answer_with_run,
+    answers_with_run,
+    seconds_to_wait,
+)
+from workflows.api.inputs import query_of
+from workflows.api.serializers import (
+    ListedRunSerializer,
+    RunSerializer,
+    StepSerializer,
+    listed_steps,
+)
+from workflows.models import Run, StepRun
+from workflows.table import Table
+
+
+class RunFilterSerializer(serializers.Serializer):
+    workflow = serializers.IntegerField(min_value=1, default=None, help_text="Its id.")
+    status = serializers.ChoiceField(list(runs.STATES), default="")
+
+
+class RunsView(ApiView):
+    serializer_class = ListedRunSerializer
+    queryset = Run.objects.none()
+
+    @extend_schema(
+        operation_id="runs_list",
+        summary="List runs, newest first",
+        parameters=[RunFilterSerializer],
+        responses=ListedRunSerializer(many=True),
+    )
+    def get(self, request: Request) -> Response:
+        query = query_of(request, RunFilterSerializer)
+        page = self.paginate_queryset(runs.runs_for(self.user, query["workflow"], query["status"]))
+        return self.get_paginated_response(ListedRunSerializer(page, many=True).data)
+
+
+class OneRunView(ApiView):
+    def run(self) -> Run:
+        if run := Run.objects.visible_to(self.user).filter(pk=self.kwargs["id"]).first():
+            return run
+        raise NotFound("You have no run with that id. /api/v1/runs/ lists yours.")
+
+
+class RunView(OneRunView):
+    @extend_schema(summary="Get a run", parameters=[WaitSerializer], responses=RunSerializer)
+    def get(self, request: Request, id: int) -> Response:
+        runs.wait_for(self.run(), seconds_to_wait(request))
+        # Asked for again, as it may have gone on to use a vault that is closed to this user.
+        return Response(RunSerializer(self.run()).data)
+
+
+class StepsView(OneRunView):
+    serializer_class = StepSerializer
+    queryset: QuerySet[StepRun] = StepRun.objects.none()
+    ordering = "pk"
+
+    @extend_schema(summary="List a run's steps, in order", responses=StepSerializer(many=True))
+    def get(self, request: Request, id: int) -> Response:
+        page = self.paginate_queryset(listed_steps(self.run()))
+        return self.get_paginated_response(StepSerializer(page, many=True).data)
+
+
+class OutputPlaceSerializer(serializers.Serializer):
+    cursor = serializers.IntegerField(min_value=0, default=0, help_text="Rows to pass over.")
+    limit = serializers.IntegerField(min_value=1, max_value=500, default=100)
+
+
+class OutputColumnSerializer(serializers.Serializer):
+    name = serializers.CharField()
+    type = serializers.CharField()
+
+
+class OutputRowSerializer(serializers.Serializer):
+    values = serializers.DictField()
+    files = serializers.ListField(child=serializers.IntegerField(), help_text="Their ids.")
+    record = serializers.IntegerField(allow_null=True, help_text="The saved email's id.")
+
+
+class OutputSerializer(serializers.Serializer):
+    columns = OutputColumnSerializer(many=True)
+    count = serializers.IntegerField()
+    results = OutputRowSerializer(many=True)
+    next = serializers.CharField(allow_null=True)
+
+
+class OutputView(OneRunView):
+    @extend_schema(
+        summary="Read the table that a step put out",
+        parameters=[OutputPlaceSerializer],
+        responses=OutputSerializer,
+    )
+    def get(self, request: Request, id: int, path: str) -> Response:
+        query = query_of(request, OutputPlaceSerializer)
+        if not (step := self.run().steps.filter(path=path).first()):
+            raise NotFound("The run has no step at that path. Its steps give theirs.")
+        table, end = Table(step), query["cursor"] + query["limit"]
+        following = replace_query_param(request.build_absolute_uri(), "cursor", end)
+        page: dict[str, Any] = {
+            "columns": table.columns,
+            "count": len(table),
+            "results": table[query["cursor"] : end],
+            "next": following if end < len(table) else None,
+        }
+        return Response(OutputSerializer(page).data)
+
+
+class CancelView(OneRunView):
+    scopes = {"POST": Scope.RUN}
+
+    @extend_schema(summary="Cancel a run", request=None, responses=RunSerializer)
+    def post(self, request: Request, id: int) -> Response:
+        """What it has saved stays saved. A run that has ended is left as it is."""
+        runs.cancel(self.run())
+        return Response(RunSerializer(self.run()).data)
+
+
+class ResumeView(OneRunView):
+    scopes = {"POST": Scope.RUN}
+
+    @answers_with_run(summary="Go on from the step that failed", request=None)
+    def post(self, request: Request, id: int) -> Response:
+        run = self.run()
+        permissions.require_to_resume(self.user, run)
+        runs.resume(run)
+        return answer_with_run(request, run)
+
+
+class AgainView(OneRunView):
+    scopes = {"POST": Scope.RUN}
+
+    @answers_with_run(summary="Run today's version on this run's input", request=None)
+    def post(self, request: Request, id: int) -> Response:
+        run = self.run()
+        if run.workflow:
+            permissions.require_to_run(self.user, run.workflow, run.dry_run)
+        return answer_with_run(request, runs.run_again(run, self.user))

@@ -1,0 +1,165 @@
+from typing import Any
+
+from django.db import transaction
+from drf_spectacular.utils import extend_schema
+from pydantic import Field
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from core.api.views import ApiView
+from core.errors import NotFound
+from core.models import Scope
+from core.schema import Schema
+from workflows import editing, permissions
+from workflows.api.answers import answer_with_run, answers_with_run
+from workflows.api.inputs import query_of, validated
+from workflows.definition import Definition
+from workflows.models import Version, Workflow, WorkflowState
+from workflows.starting import start_by_hand
+from workflows.validation import problems_of
+
+
+class WorkflowChange(Schema):
+    version: int = Field(ge=1, description="The one that you read. A later one is not overwritten.")
+    definition: Definition
+
+
+class RunRequest(Schema):
+    variables: dict[str, str] = Field({}, description="By name. A file is given by its id.")
+
+
+class ListedWorkflowSerializer(serializers.Serializer):
+    """A workflow as of its latest version."""
+
+    id = serializers.IntegerField(source="workflow_id")
+    name = serializers.CharField(source="workflow.name")
+    description = serializers.CharField(source="definition.description", default="")
+    state = serializers.ChoiceField(WorkflowState.values, source="workflow.state")
+    trigger = serializers.CharField(source="definition.trigger.type", default="manual")
+    variables = serializers.ListField(
+        child=serializers.DictField(), source="definition.variables", default=list
+    )
+    version = serializers.IntegerField(source="number")
+    last_success = serializers.DateTimeField(source="workflow.last_success_at", allow_null=True)
+
+
+class WorkflowSerializer(ListedWorkflowSerializer):
+    definition = serializers.SerializerMethodField(
+        help_text="As in a workflow file. Null for a token with limits."
+    )
+    problems = serializers.SerializerMethodField(help_text="What keeps you from running it.")
+
+    def get_definition(self, version: Version) -> dict[str, Any] | None:
+        return None if permissions.is_limited(self.context["user"]) else version.definition
+
+    def get_problems(self, version: Version) -> list[str]:
+        definition = Definition.model_validate(version.definition)
+        return [str(problem) for problem in problems_of(definition, self.context["user"])]
+
+
+class WorkflowFilterSerializer(serializers.Serializer):
+    name = serializers.CharField(default="", help_text="The whole name.")
+
+
+class WorkflowApiView(ApiView):
+    def workflow(self, *, lock: bool = False) -> Workflow:
+        rows = Workflow.objects.select_for_update(no_key=True) if lock else Workflow.objects.all()
+        if workflow := rows.filter(pk=self.kwargs["id"]).first():
+            return workflow
+        raise NotFound("There is no workflow with that id. /api/v1/workflows/ lists them.")
+
+    def to_manage(self, *changed: Definition) -> Workflow:
+        """Locked, so that it cannot gain a step that sends before the transaction ends."""
+        workflow = self.workflow(lock=True)
+        permissions.require_to_manage(self.user, editing.definition_of(workflow), *changed)
+        return workflow
+
+    def answer(self, workflow: Workflow, status: int = 200) -> Response:
+        shown = WorkflowSerializer(workflow.version, context={"user": self.user})
+        return Response(shown.data, status)
+
+
+class WorkflowsView(WorkflowApiView):
+    scopes = {"GET": Scope.READ, "POST": Scope.MANAGE}
+    queryset = Version.objects.none()
+    ordering = "workflow_id"
+
+    @extend_schema(
+        operation_id="workflows_list",
+        summary="List workflows",
+        parameters=[WorkflowFilterSerializer],
+        responses=ListedWorkflowSerializer(many=True),
+    )
+    def get(self, request: Request) -> Response:
+        name, found = query_of(request, WorkflowFilterSerializer)["name"], editing.latest_versions()
+        page = self.paginate_queryset(found.filter(workflow__name=name) if name else found)
+        return self.get_paginated_response(ListedWorkflowSerializer(page, many=True).data)
+
+    @extend_schema(
+        summary="Create a workflow, as a draft",
+        request=Definition,
+        responses={201: WorkflowSerializer},
+    )
+    def post(self, request: Request) -> Response:
+        """/api/v1/actions/ and /api/v1/triggers/ describe the settings."""
+        definition = validated(Definition, request.data)
+        permissions.require_to_manage(self.user, definition)
+        return self.answer(editing.create_workflow(definition, self.user), 201)
+
+
+class WorkflowView(WorkflowApiView):
+    scopes = {"GET": Scope.READ, "PUT": Scope.MANAGE}
+
+    @extend_schema(summary="Get a workflow", responses=WorkflowSerializer)
+    def get(self, request: Request, id: int) -> Response:
+        return self.answer(self.workflow())
+
+    @extend_schema(
+        summary="Save a new version", request=WorkflowChange, responses=WorkflowSerializer
+    )
+    @transaction.atomic
+    def put(self, request: Request, id: int) -> Response:
+        change = validated(WorkflowChange, request.data)
+        workflow = self.to_manage(change.definition)
+        return self.answer(
+            editing.save_workflow(
+                change.definition, self.user, workflow=workflow, based_on=change.version
+            )
+        )
+
+
+class ActivateView(WorkflowApiView):
+    scopes = {"POST": Scope.MANAGE}
+
+    @extend_schema(summary="Let its trigger start it", request=None, responses=WorkflowSerializer)
+    @transaction.atomic
+    def post(self, request: Request, id: int) -> Response:
+        editing.activate(workflow := self.to_manage())
+        return self.answer(workflow)
+
+
+class PauseView(WorkflowApiView):
+    scopes = {"POST": Scope.MANAGE}
+
+    @extend_schema(summary="Pause its trigger", request=None, responses=WorkflowSerializer)
+    @transaction.atomic
+    def post(self, request: Request, id: int) -> Response:
+        permissions.require_to_manage(self.user)  # Stopping it sends nothing.
+        editing.pause(workflow := self.workflow(lock=True))
+        return self.answer(workflow)
+
+
+class StartView(WorkflowApiView):
+    scopes = {"POST": Scope.RUN}
+    dry_run = False
+
+    @answers_with_run(request=RunRequest)
+    def post(self, request: Request, id: int) -> Response:
+        """Run a workflow. A dry run goes through every step, and saves and sends nothing."""
+        given = validated(RunRequest, request.data).variables
+        with transaction.atomic():
+            workflow = self.workflow(lock=True)
+            permissions.require_to_run(self.user, workflow, self.dry_run)
+            run = start_by_hand(workflow, given, self.user, self.dry_run)
+        return answer_with_run(request, run)
