@@ -32,6 +32,10 @@ class PdfPage:
     png: bytes
 
 
+def is_text(file: File) -> bool:
+    return file.content_type.startswith("text/") or has_extension(file.name, TEXT_EXTENSIONS)
+
+
 def preview_of(file: File) -> Preview:
     with blobs.open_blob(file.blob_id) as content:
         head = content.read(TEXT_BYTES)
@@ -40,7 +44,7 @@ def preview_of(file: File) -> Preview:
         return Preview(image_type=kind)
     if kind:
         return Preview(is_pdf=kind == "application/pdf")
-    if file.content_type.startswith("text/") or has_extension(file.name, TEXT_EXTENSIONS):
+    if is_text(file):
         return Preview(text=Decoder().decode(head), is_cut=file.blob.size > len(head))
     return Preview(is_pdf=has_extension(file.name, ["pdf"]))
 

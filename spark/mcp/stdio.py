@@ -1,0 +1,68 @@
+"""MCP on standard input and output. It needs no server: with no worker, it does the work."""
+
+import asyncio
+from collections.abc import Mapping
+from threading import Thread
+from typing import Any
+
+from asgiref.sync import sync_to_async
+from django.db import connections
+from django.utils import timezone
+from mcp.server.lowlevel import Server
+from mcp.server.stdio import stdio_server
+
+from core import tokens
+from core.errors import NotAllowed
+from core.models import User
+from core.users import first_admin
+from spark.mcp.replies import Reply
+from spark.mcp.server import server_for
+from spark.mcp.tool import Caller, Tool
+from workflows.models import Run
+from workflows.runs import see_through
+
+
+def serve(secret: str | None) -> None:
+    def call(tool: Tool[Any], given: Mapping[str, Any]) -> Reply:
+        try:
+            # Looked up each time, so that revoking a token ends a session that is open.
+            return tool.call(given, Caller(_user_of(secret), _attend))
+        finally:
+            connections.close_all()
+
+    _user_of(secret)
+    asyncio.run(_listen(server_for(sync_to_async(call, thread_sensitive=False))))
+
+
+async def _listen(server: Server[Any]) -> None:
+    async with stdio_server() as (incoming, outgoing):
+        await server.run(incoming, outgoing, server.create_initialization_options())
+
+
+def _user_of(secret: str | None) -> User:
+    # An empty variable is a token gone missing, which must not widen access.
+    if secret is None:
+        return _admin_with_usual_scopes()
+    if user := tokens.user_of_token(secret.strip()):
+        return user
+    raise NotAllowed("SPARK_TOKEN is unknown, expired or revoked. Make one with `spark token`.")
+
+
+def _admin_with_usual_scopes() -> User:
+    """Runs refer to their token, so one is stored. It has no secret, and is never listed."""
+    admin = first_admin()
+    unusable = {"name": "spark mcp", "scopes": tokens.USUAL_SCOPES, "revoked_at": timezone.now()}
+    admin.token, _ = admin.tokens.get_or_create(secret_hash=f"local {admin.pk}", defaults=unusable)
+    return admin
+
+
+def _attend(run: Run) -> None:
+    """On a thread, so that a reply need not wait for a long run."""
+
+    def work() -> None:
+        try:
+            see_through(Run.objects.get(pk=run.pk))
+        finally:
+            connections.close_all()
+
+    Thread(target=work, daemon=False).start()

@@ -1,0 +1,102 @@
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from django.db.models import QuerySet
+from pydantic import Field
+
+from core.errors import InvalidInput, NotFound
+from core.schema import Schema
+from core.search.words import LONGEST_SEARCH
+from ingestion.email_objects import describe_email, with_files
+from ingestion.models import SavedEmail
+from spark.mcp.replies import ROOM, Reply, page_of, part_of, shortened
+from spark.mcp.tool import Caller, Id, Limit, Offset, Tool
+from tables.kinds import KINDS, Kind
+from tables.objects import data_object_named
+from tables.records import Query, find_records, search_records
+
+ROOM_A_RECORD = 2000
+
+
+class Search(Schema):
+    search: str = Field("", max_length=LONGEST_SEARCH, description="Words that must all occur.")
+    data_object: str = Field("", description="Its name. Empty means all of them.")
+    vault: str = Field("", description="Only if several vaults have a data object of that name.")
+    filters: dict[str, str] = Field(
+        {},
+        description="They need a data_object. For emails: from, since and until (2026-03-02), "
+        "and attachments (saved, none or not_saved).",
+    )
+    offset: Offset = 0
+    limit: Limit = 20
+
+
+class Reading(Schema):
+    id: Id = Field(description="Of a saved email, from save_emails or search_records.")
+    offset: Offset = 0
+    attachments_offset: Offset = Field(0, description="To go on, `next_attachments_offset`.")
+
+
+def _search(asked: Search, caller: Caller) -> Reply:
+    found: Iterable[tuple[Kind, QuerySet]]
+    if asked.data_object:
+        source = data_object_named(asked.data_object, caller.user, asked.vault)
+        found = [(KINDS[source.kind], find_records(source, Query(asked.search, asked.filters)))]
+    elif asked.filters or asked.vault:
+        raise InvalidInput("Filters and a vault apply to one data object. Give data_object too.")
+    else:
+        found = search_records(caller.user, asked.search)
+    page, rest = page_of(_records(found, asked.offset, asked.limit + 1), asked.offset, asked.limit)
+    return Reply({"next_offset": rest}, {"records": page})
+
+
+def _records(found: Iterable[tuple[Kind, QuerySet]], skip: int, most: int) -> Iterator[Any]:
+    """One kind after another, as if they were one list."""
+    for kind, records in found:
+        for record in kind.describe(records[skip : skip + most]):
+            yield shortened(record, ROOM_A_RECORD)
+        skip -= records[:skip].count()
+
+
+def _read(asked: Reading, caller: Caller) -> Reply:
+    email = with_files(SavedEmail.objects.visible_to(caller.user)).filter(pk=asked.id).first()
+    if email is None:
+        raise NotFound(f"There is no saved email {asked.id}. Find one with search_records.")
+    headers = describe_email(email)
+    del headers["attachments"], headers["attachments_not_saved"]
+    body, rest = part_of(headers.pop("body"), asked.offset, ROOM * 2 // 3)
+    rows = list(email.attachments.all())[asked.attachments_offset :]
+    described = (
+        {"name": row.name, "file_id": row.file.pk, "size": row.file.blob.size}
+        if row.file
+        else {"name": row.name, "not_saved": row.reason}
+        for row in rows
+    )
+    attachments, others = page_of(described, asked.attachments_offset, len(rows), ROOM // 6)
+    return Reply(
+        {
+            "data_object": email.object.name,
+            "archived": email.archived_at is not None,
+            "next_offset": rest,
+            "next_attachments_offset": others,
+        },
+        shortened(headers, ROOM // 6) | {"attachments": attachments, "body": body},
+    )
+
+
+TOOLS: list[Tool[Any]] = [
+    Tool(
+        "search_records",
+        "Searches what is already saved, newest first. Long values are cut: read_email gives an "
+        "email in full. For mail that is not saved yet, use search_mailbox.",
+        Search,
+        _search,
+    ),
+    Tool(
+        "read_email",
+        "Reads a saved email: its headers, its body as text, and its attachments, each with a "
+        "file_id for read_file. `offset` pages through the body.",
+        Reading,
+        _read,
+    ),
+]

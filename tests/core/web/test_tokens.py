@@ -1,0 +1,57 @@
+from datetime import timedelta
+
+import pytest
+from django.urls import reverse
+from django.utils import timezone
+
+from core.models import Token, User
+from core.tokens import create_token, user_of_token
+
+LIST, NEW = "/settings/tokens/", "/settings/tokens/new/"
+
+
+def test_a_token_is_shown_once_and_has_what_was_chosen(client, editor):
+    chosen = {"name": "Bot", "read": "on", "mailboxes": "ops\r\n a, b \r\n", "expires": "30d"}
+
+    reply = client.post(NEW, chosen)
+
+    secret = reply.context["secret"]
+    token = user_of_token(secret).token
+    assert secret in reply.text
+    assert "no-store" in reply["Cache-Control"]
+    assert (token.user, token.scopes, token.mailboxes) == (editor, ["read"], ["ops", "a, b"])
+    assert timedelta(days=29) < token.expires_at - timezone.now() <= timedelta(days=30)
+    listing = client.get(LIST).text
+    assert "Only the mailboxes ops" in listing
+    assert secret not in listing
+
+
+def test_send_and_manage_are_off_until_asked_for(client, editor):
+    form = client.get(NEW).context["form"]
+
+    assert [each.name for each in form if each.value()] == ["read", "save", "run"]
+
+
+def test_a_token_needs_a_scope(client, editor):
+    assert "Choose scopes" in client.post(NEW, {"name": "Bot"}).text
+    assert not Token.objects.exists()
+
+
+def test_a_viewer_gets_a_token_that_only_reads(client, db):
+    client.force_login(User.objects.create_user("vic", role="viewer"))
+
+    client.post(NEW, {"name": "Bot", "read": "on", "save": "on"})
+
+    assert Token.objects.get().scopes == ["read"]
+
+
+@pytest.mark.parametrize(("who", "may"), [("vic", True), ("editor", False), ("admin", True)])
+def test_only_its_owner_and_admins_see_and_revoke_a_token(client, db, who, may):
+    users = {role: User.objects.create_user(role, role=role) for role in ("editor", "admin")}
+    users["vic"] = User.objects.create_user("vic", role="viewer")
+    token, secret = create_token(users["vic"], "Ledger bot")
+    client.force_login(users[who])
+
+    assert ("Ledger bot" in client.get(LIST).text) == may
+    client.post(reverse("token-revoke", args=[token.pk]))
+    assert (user_of_token(secret) is None) == may

@@ -1,0 +1,55 @@
+import pytest
+
+from core.models import User
+from core.tokens import USUAL_SCOPES, create_token
+
+
+class Agent:
+    """Speaks to /mcp as a client of the handshake's era does."""
+
+    def __init__(self, client, user, scopes=USUAL_SCOPES, **limits):
+        self.client = client
+        self.token, self.secret = create_token(user, "Bot", scopes, **limits)
+
+    def post(self, method, **params):
+        headers = {
+            "Authorization": f"Bearer {self.secret}",
+            "Accept": "application/json, text/event-stream",
+        }
+        message = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+        return self.client.post("/mcp", message, "application/json", headers=headers)
+
+    def result(self, tool, **arguments):
+        return self.post("tools/call", name=tool, arguments=arguments).json()["result"]
+
+    def __call__(self, tool, **arguments):
+        result = self.result(tool, **arguments)
+        assert not result["isError"], result
+        return result["structuredContent"]
+
+    def refusal(self, tool, **arguments):
+        result = self.result(tool, **arguments)
+        assert result["isError"], result
+        return result["content"][0]["text"]
+
+    def pages(self, tool, **arguments):
+        offset = 0
+        while offset is not None:
+            reply = self(tool, offset=offset, **arguments)
+            offset = reply["next_offset"]
+            yield reply["untrusted"]
+
+
+@pytest.fixture
+def ann(db):
+    return User.objects.create_user("ann", role="editor")
+
+
+@pytest.fixture
+def agent_of(client):
+    return lambda *arguments, **limits: Agent(client, *arguments, **limits)
+
+
+@pytest.fixture
+def agent(agent_of, ann):
+    return agent_of(ann)
