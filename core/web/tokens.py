@@ -17,8 +17,8 @@ from core.web.paging import Page
 from core.web.site import posted, user_of
 
 SCOPE_LABELS = {
-    Scope.READ: "Read: mail, records, files and runs",
-    Scope.SAVE: "Save: emails and files",
+    Scope.READ: "Read: saved records, files and runs",
+    Scope.SAVE: "Save: search live mailboxes, and save emails and files",
     Scope.RUN: "Run: workflows",
     Scope.SEND: "Send: let the workflows that it runs send things out",
     Scope.MANAGE: "Manage: create, change and activate workflows",

@@ -2,6 +2,7 @@ from typing import Any
 
 from pydantic import Field
 
+from core.models import Scope
 from core.schema import Schema
 from ingestion.exploring.access import mailboxes_of
 from ingestion.exploring.searching import PAGE, Message, search
@@ -68,6 +69,7 @@ TOOLS: list[Tool[Any]] = [
         "search may give few messages or none: go on until next_after is null.",
         Search,
         _search,
+        Scope.SAVE,
         reaches_out=True,
     ),
 ]

@@ -8,6 +8,7 @@ from tests.support.saving import connect_imap, save_emails
 from vaults.vaults import personal_vault
 
 NEEDS = dict.fromkeys(TOOLS, "read") | {
+    "search_mailbox": "save",
     "dry_run": "save",
     "save_emails": "save",
     "run_workflow": "run",
