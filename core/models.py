@@ -81,12 +81,16 @@ class Event(models.Model):
     quiet = models.BooleanField(default=False, help_text="Of a backfill: it triggers nothing.")
     pending = models.BooleanField(default=True, help_text="It waits to be offered to triggers.")
     offered = models.BooleanField(default=False, help_text="It has been offered at least once.")
+    position = models.BigIntegerField(
+        null=True, unique=True, editable=False, help_text="In the feed. See `core.feed`."
+    )
     created_at = models.DateTimeField(default=timezone.now)
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["kind", "key"], name="event_happens_once")]
         indexes = [
-            models.Index(fields=["id"], condition=models.Q(pending=True), name="pending_events")
+            models.Index(fields=["id"], condition=models.Q(pending=True), name="pending_events"),
+            models.Index(fields=["id"], condition=models.Q(position=None), name="unplaced_events"),
         ]
 
     def __str__(self) -> str:
@@ -138,6 +142,8 @@ class Token(models.Model):
     expires_at = models.DateTimeField(null=True, blank=True)
     revoked_at = models.DateTimeField(null=True, blank=True)
     last_used_at = models.DateTimeField(null=True, blank=True)
+    counted_minute = models.BigIntegerField(default=0, editable=False)
+    requests = models.IntegerField(default=0, editable=False, help_text="In the counted minute.")
 
     def __str__(self) -> str:
         return self.name
@@ -145,3 +151,21 @@ class Token(models.Model):
     @property
     def limited(self) -> bool:
         return bool(self.mailboxes or self.data_objects)
+
+
+class KeptAnswer(models.Model):
+    """The answer to a POST that had an Idempotency-Key."""
+
+    token = models.ForeignKey(Token, models.CASCADE, db_index=False)
+    key = models.CharField(max_length=64, help_text="A hash of the header.")
+    request = models.CharField(max_length=64, help_text="A hash of the path and the body.")
+    status = models.PositiveSmallIntegerField(null=True, help_text="Empty until it is answered.")
+    headers = models.JSONField(default=dict)
+    body = models.BinaryField(default=b"")
+    created_at = models.DateTimeField(default=timezone.now, db_index=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["token", "key"], name="answered_once")]
+
+    def __str__(self) -> str:
+        return self.key

@@ -6,7 +6,11 @@ class FilesConfig(AppConfig):
     name = "files"
 
     def ready(self) -> None:
+        from core.feed import register_news
         from core.models import Workspace
         from files.accepted import block_programs
+        from files.describing import files_for_feed
+        from files.events import FILE_RECEIVED
 
         pre_save.connect(block_programs, sender=Workspace)
+        register_news(FILE_RECEIVED, "file", files_for_feed)

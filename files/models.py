@@ -1,6 +1,7 @@
 from django.db import models
 from django.utils import timezone
 
+from core.limits import within_limits
 from core.models import User
 from core.sorting import Alphabetical
 from vaults.models import Vault
@@ -28,7 +29,7 @@ class Label(models.Model):
 
 class FileQuerySet(models.QuerySet["File"]):
     def visible_to(self, user: User | None) -> "FileQuerySet":
-        return self.filter(vault__in=Vault.objects.visible_to(user))
+        return within_limits(self.filter(vault__in=Vault.objects.visible_to(user)), user)
 
 
 class File(models.Model):

@@ -45,6 +45,10 @@ def find_files(user: User | None, query: FileQuery) -> QuerySet[File]:
     return in_order(files, ORDERS, query.sort)
 
 
+def for_listing(files: QuerySet[File]) -> QuerySet[File]:
+    return files.select_related("blob").prefetch_related("labels")
+
+
 def type_of(name: str) -> str:
     fitting = (kind for kind, (_, known) in TYPES.items() if has_extension(name, known.split()))
     return next(fitting, "other")

@@ -5,11 +5,14 @@ class IngestionConfig(AppConfig):
     name = "ingestion"
 
     def ready(self) -> None:
+        from core.feed import register_news
         from files.origins import register_origins
+        from ingestion import limits
         from ingestion.actions.import_emails import IMPORT_EMAILS
         from ingestion.actions.save_emails import SAVE_ALL_EMAILS, SAVE_CHOSEN_EMAILS, SAVE_EMAILS
-        from ingestion.email_objects import EMAIL, emails_behind
+        from ingestion.email_objects import EMAIL, emails_behind, emails_for_feed
         from ingestion.mailboxes import register_source
+        from ingestion.saving.records import EMAIL_SAVED
         from ingestion.sources.gmail import GMAIL, GMAIL_IMAP
         from ingestion.sources.graph import MICROSOFT, MICROSOFT_IMAP
         from ingestion.sources.imap import IMAP
@@ -23,6 +26,8 @@ class IngestionConfig(AppConfig):
 
         register_kind(EMAIL)
         register_origins(emails_behind)
+        register_news(EMAIL_SAVED, "email", emails_for_feed)
+        limits.register()
         for source in (WORKSPACE, IMAP, POP3, GMAIL, GMAIL_IMAP, MICROSOFT, MICROSOFT_IMAP):
             register_source(source)
         for action in (

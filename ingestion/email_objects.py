@@ -7,17 +7,18 @@ from pathlib import Path
 from typing import IO, Any
 
 from django import forms
-from django.db.models import Count, Prefetch, QuerySet
+from django.db.models import Count, F, Prefetch, QuerySet
 from django.urls import reverse
 
 from core import audit
 from core.models import User
 from core.sorting import Orders
 from files import blobs
+from files.describing import describe_file
 from files.models import File
 from files.origins import Origin
 from ingestion.models import Attachment, SavedEmail
-from ingestion.search import ORDERS, email_filters, select_emails
+from ingestion.search import COLUMN_VALUES, ORDERS, email_filters, select_emails
 from tables.kinds import Kind, Selection
 from tables.models import DataObject
 from workflows.table import Column
@@ -73,13 +74,7 @@ def describe_email(email: SavedEmail, folder: Path | None = None) -> dict[str, A
 
 
 def _describe_file(file: File, folder: Path | None) -> dict[str, Any]:
-    described = {
-        "name": file.name,
-        "size": file.blob.size,
-        "sha256": file.blob_id,
-        "content_type": file.content_type,
-        "labels": [label.name for label in file.labels.all()],
-    }
+    described = describe_file(file)
     return described | {"path": _copy_out(file, folder)} if folder else described
 
 
@@ -96,6 +91,15 @@ def open_original(email: SavedEmail) -> IO[bytes]:
     content = blobs.open_blob(email.original_id)
     audit.record("Downloaded an email", email, private=email.object.vault.is_personal)
     return content
+
+
+def emails_for_feed(ids: Collection[int], user: User) -> dict[int, dict[str, Any]]:
+    items = {}
+    for email in with_files(SavedEmail.objects.visible_to(user).filter(pk__in=ids)).defer("body"):
+        email.body = ""  # So that describing it does not fetch the body.
+        items[email.pk] = describe_email(email) | {"data_object": email.object_id}
+        del items[email.pk]["body"]
+    return items
 
 
 def emails_behind(file_ids: Collection[int], user: User | None) -> dict[int, Origin]:
@@ -122,6 +126,9 @@ class EmailKind(Kind):
 
     def filters(self, source: DataObject) -> dict[str, forms.Field]:
         return email_filters()
+
+    def column_values(self, source: DataObject) -> dict[str, Any]:
+        return {column["name"]: F(column["name"]) for column in COLUMNS} | COLUMN_VALUES
 
     def orders(self, source: DataObject) -> Orders:
         return ORDERS

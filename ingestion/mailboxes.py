@@ -7,6 +7,7 @@ from django.db.models import QuerySet
 
 from core.errors import SparkError, listed
 from core.models import User
+from ingestion.limits import may_use_own_mailbox
 from ingestion.mailbox.address import workspace_mailbox
 from ingestion.models import Mailbox
 from ingestion.saving.filters import MailFilter
@@ -29,7 +30,8 @@ def mailbox_named(name: str, user: User | None, *, for_workflow: bool) -> Mailbo
         usable = usable.filter(vault__owner=None)
     if connection := usable.filter(name=name).first():
         return Mailbox.objects.get_or_create(connection=connection, kind=connection.kind)[0]
-    if Connection.objects.filter(name=name, vault__owner__isnull=False).exists():
+    known = mail_connections(user) if user and user.token else Connection.objects.all()
+    if known.filter(name=name, vault__owner__isnull=False).exists():
         raise SparkError(
             f"The connection {name!r} is not in a shared vault, and personal vaults are closed "
             "to workflows and commands. Move it to a shared vault, or choose another mailbox.",
@@ -40,6 +42,8 @@ def mailbox_named(name: str, user: User | None, *, for_workflow: bool) -> Mailbo
 
 
 def _own_mailbox(user: User | None) -> Mailbox:
+    if not may_use_own_mailbox(user):
+        raise SparkError("This token is limited to other mailboxes. Use one.", field="mailbox")
     mailbox = workspace_mailbox()
     if mailbox.vault not in Vault.objects.visible_to(user):
         raise SparkError("The Mailbox is in a vault that is closed to you.", field="mailbox")

@@ -1,6 +1,7 @@
 from django.db import models
 from django.utils import timezone
 
+from core.limits import within_limits
 from core.models import User
 from core.sorting import Alphabetical
 from core.text import fingerprint
@@ -66,7 +67,7 @@ class Delivery(models.Model):
 
 class SavedEmailQuerySet(models.QuerySet["SavedEmail"]):
     def visible_to(self, user: User | None) -> "SavedEmailQuerySet":
-        return self.filter(object__in=DataObject.objects.visible_to(user))
+        return within_limits(self.filter(object__in=DataObject.objects.visible_to(user)), user)
 
     def current(self) -> "SavedEmailQuerySet":
         return self.filter(archived_at=None)

@@ -3,10 +3,11 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from datetime import UTC, date, datetime, time
+from typing import Any
 
 from django import forms
 from django.core.validators import MaxValueValidator, MinValueValidator
-from django.db.models import Exists, F, OuterRef, QuerySet
+from django.db.models import Case, Exists, F, Func, OuterRef, QuerySet, TextField, When
 from django.db.models.functions import Left
 from django.utils import timezone
 
@@ -27,6 +28,27 @@ ATTACHMENTS = {
     "saved": "With files",
     "none": "Without files",
     "not_saved": "Some not saved",
+}
+
+
+class _ShownKey(Func):
+    """`SavedEmail.shown_key`, worked out by the database."""
+
+    template = """SHA256('["' || %(expressions)s || '"]')"""
+    arg_joiner = """ || '", "' || """
+    output_field = TextField()
+
+    def as_postgresql(self, compiler: Any, connection: Any) -> Any:
+        template = """ENCODE(SHA256(('["' || %(expressions)s || '"]')::bytea), 'hex')"""
+        return self.as_sql(compiler, connection, template=template)
+
+
+# The columns that are not the field of the same name.
+COLUMN_VALUES = {
+    "from": F("sender"),
+    "key": _ShownKey("key", "digest"),
+    "attachments": Case(When(attachments__file__isnull=False, then="attachments__name")),
+    "attachments_not_saved": Case(When(attachments__file=None, then="attachments__name")),
 }
 
 

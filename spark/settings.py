@@ -14,7 +14,7 @@ from django.utils.functional import lazy
 from platformdirs import user_data_path
 
 from core.private_files import read_or_make_secret
-from spark import oidc_settings
+from spark import api_settings, oidc_settings
 from spark.storage_url import storage_from
 
 
@@ -60,6 +60,7 @@ INSTALLED_APPS = [
     "bootstrap",
     "django_celery_beat",
     "django_htmx",
+    "drf_spectacular_sidecar",
     "core",
     "vaults",
     "files",
@@ -172,6 +173,10 @@ if OIDC_ISSUER:
     )
     SOCIALACCOUNT_ADAPTER = "core.web.oidc.Adapter"
     ACCOUNT_DEFAULT_HTTP_PROTOCOL = "https" if SESSION_COOKIE_SECURE else "http"
+
+REST_FRAMEWORK = api_settings.REST_FRAMEWORK
+SPECTACULAR_SETTINGS = api_settings.SPECTACULAR_SETTINGS
+API_RATE_LIMIT = int(_env("SPARK_API_RATE_LIMIT", "600"))
 
 TIME_ZONE = "UTC"
 USE_TZ = True

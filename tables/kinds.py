@@ -6,6 +6,7 @@ from typing import Any
 
 from django import forms
 from django.db.models import QuerySet
+from django.db.models.expressions import Combinable
 
 from core.sorting import Orders
 from tables.models import DataObject
@@ -36,6 +37,10 @@ class Kind(ABC):
     @abstractmethod
     def filters(self, source: DataObject) -> dict[str, forms.Field]:
         """By their names in an address. Each field checks its value and draws its control."""
+
+    @abstractmethod
+    def column_values(self, source: DataObject) -> Mapping[str, Combinable]:
+        """Each column's value in a query, to filter on. A list column's is any one of its items."""
 
     @abstractmethod
     def orders(self, source: DataObject) -> Orders:

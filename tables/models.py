@@ -1,13 +1,14 @@
 from django.db import models
 from django.utils import timezone
 
+from core.limits import within_limits
 from core.models import User
 from vaults.models import Vault
 
 
 class DataObjectQuerySet(models.QuerySet["DataObject"]):
     def visible_to(self, user: User | None) -> "DataObjectQuerySet":
-        return self.filter(vault__in=Vault.objects.visible_to(user))
+        return within_limits(self.filter(vault__in=Vault.objects.visible_to(user)), user)
 
 
 class DataObject(models.Model):

@@ -1,15 +1,20 @@
-from core.errors import SparkError, listed
+from core.errors import NotAllowed, SparkError, listed
 from core.models import User
 from tables.kinds import Kind
 from tables.models import DataObject
 from vaults.models import Vault
 
 
-def data_object_for(name: str, kind: Kind, vault: Vault) -> DataObject:
+def data_object_for(name: str, kind: Kind, vault: Vault, user: User | None = None) -> DataObject:
     """Where records from this vault go: a stored data object, or one that is yet to be made.
 
     Records follow their vault, so only vaults that are open to all share a data object.
     """
+    allowed = user.token.data_objects if user and user.token else []
+    if allowed and name not in allowed:
+        raise NotAllowed(
+            f"This token cannot save into {name!r}. Use: {listed(allowed)}.", field="data_object"
+        )
     named = DataObject.objects.filter(name=name).order_by("pk")
     found = named.filter(vault=vault).first()
     if found is None and vault.is_open:

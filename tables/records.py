@@ -7,6 +7,7 @@ from django import forms
 from django.db.models import QuerySet
 
 from core.errors import InvalidInput, listed
+from core.limits import within_limits
 from core.models import User
 from core.sorting import in_order
 from tables.kinds import KINDS, Kind, Selection, by_kind
@@ -27,18 +28,18 @@ class Query:
         return bool(self.search or self.filters)
 
 
-def find_records(source: DataObject, query: Query) -> QuerySet:
-    """Days in filters are those of the time zone that is active."""
+def find_records(source: DataObject, query: Query, user: User | None = None) -> QuerySet:
+    """Days in filters are those of the time zone that is active. With a token, give its user."""
     kind = KINDS[source.kind]
     selection = Selection(query.search, _checked(source, query.filters), query.archived)
-    records = kind.select([source], selection)
+    records = within_limits(kind.select([source], selection), user)
     return in_order(records, kind.orders(source), query.sort or kind.default_sort)
 
 
 def search_records(user: User | None, search: str) -> Iterator[tuple[Kind, QuerySet]]:
     """For each kind, the matches in all the data objects that the user may see."""
     for kind, sources in by_kind(list(DataObject.objects.visible_to(user))):
-        records = kind.select(sources, Selection(search))
+        records = within_limits(kind.select(sources, Selection(search)), user)
         yield kind, in_order(records, kind.orders(sources[0]), kind.default_sort)
 
 

@@ -4,6 +4,7 @@ from django.conf import settings
 from django.db import models
 from django.utils import timezone
 
+from core.limits import within_limits
 from core.models import User
 from vaults import encryption
 
@@ -90,7 +91,7 @@ class HoldsSecret(models.Model):
 
 class ConnectionQuerySet(models.QuerySet["Connection"]):
     def visible_to(self, user: User | None) -> "ConnectionQuerySet":
-        return self.filter(vault__in=Vault.objects.visible_to(user))
+        return within_limits(self.filter(vault__in=Vault.objects.visible_to(user)), user)
 
 
 class Connection(HoldsSecret):

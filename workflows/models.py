@@ -94,7 +94,10 @@ class RunQuerySet(models.QuerySet["Run"]):
     def visible_to(self, user: User | None) -> "RunQuerySet":
         """A run shows what it read, so it is as closed as every vault that it used."""
         closed = Vault.objects.exclude(pk__in=Vault.objects.visible_to(user))
-        return self.exclude(vaults__in=closed)
+        visible = self.exclude(vaults__in=closed)
+        if user and user.token and user.token.limited:  # Only its own runs kept to its limits.
+            return visible.filter(token=user.token)
+        return visible
 
     def worth_listing(self) -> "RunQuerySet":
         return self.filter(~models.Q(trigger=POLL) | models.Q(status=Status.FAILED))

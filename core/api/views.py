@@ -1,28 +1,29 @@
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from contextlib import ExitStack
 from typing import Any, ClassVar
 
 from django.http import HttpRequest
-from rest_framework.authentication import BaseAuthentication
-from rest_framework.exceptions import AuthenticationFailed
+from django.utils import timezone
 from rest_framework.generics import GenericAPIView
 from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.serializers import Serializer
 
 from core import tokens
-from core.models import Scope, User
+from core.api import idempotency
+from core.api.authentication import BearerAuthentication
+from core.api.openapi import query_names
+from core.errors import InvalidInput, listed
+from core.models import KeptAnswer, Scope, User, Workspace
+from core.rate_limit import count_request
 from core.web.access import public
+from core.web.middleware import holds_nul
 
 
-class BearerAuthentication(BaseAuthentication):
-    def authenticate(self, request: Request) -> tuple[User, None]:
-        scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
-        if scheme.lower() == "bearer" and (user := tokens.user_of_token(secret.strip())):
-            return user, None
-        raise AuthenticationFailed(
-            "Send a token that is neither expired nor revoked, as `Authorization: Bearer TOKEN`."
-        )
-
-    def authenticate_header(self, request: HttpRequest) -> str:
-        return "Bearer"
+def checked(kind: type[Serializer], given: Any) -> dict[str, Any]:
+    serializer = kind(data=given)
+    serializer.is_valid(raise_exception=True)
+    return serializer.validated_data
 
 
 class ApiView(GenericAPIView):
@@ -31,6 +32,7 @@ class ApiView(GenericAPIView):
     authentication_classes = [BearerAuthentication]
     # The scope that each HTTP method needs. A method that is not here is closed.
     scopes: ClassVar[Mapping[str, Scope]] = {"GET": Scope.READ}
+    _claim: KeptAnswer | None = None
 
     @classmethod
     def as_view(cls, **options: Any) -> Any:
@@ -41,7 +43,56 @@ class ApiView(GenericAPIView):
         assert isinstance(self.request.user, User)
         return self.request.user
 
+    @property
+    def allowed_methods(self) -> list[str]:
+        return [method for method in super().allowed_methods if method not in ("HEAD", "OPTIONS")]
+
+    def dispatch(self, request: HttpRequest, *arguments: Any, **path: Any) -> Any:
+        with ExitStack() as self._during_request:
+            response = super().dispatch(request, *arguments, **path)
+        if self._claim:
+            rendered = response.render() if isinstance(response, Response) else response
+            idempotency.keep(self._claim, rendered)
+        response["Cache-Control"] = "no-store"
+        return response
+
+    def perform_content_negotiation(self, request: Request, force: bool = False) -> Any:
+        """Each endpoint has one kind of answer, whatever the Accept header says."""
+        return super().perform_content_negotiation(request, force=True)
+
+    def perform_authentication(self, request: Request) -> None:
+        assert self.user.token
+        count_request(self.user.token)
+
     def check_permissions(self, request: Request) -> None:
         if request.method not in self.scopes:
             self.http_method_not_allowed(request)
         tokens.require(self.user, self.scopes[request.method])
+
+    def initial(self, request: Request, *arguments: Any, **path: Any) -> None:
+        super().initial(request, *arguments, **path)
+        self._during_request.enter_context(tokens.acting_through_token(self.user))
+        self._during_request.enter_context(timezone.override(Workspace.current().time_zone))
+        self._check_address(request)
+        if not request.content_type.startswith("multipart/"):
+            _ = request.body  # Django refuses one that is too large.
+        if request.method == "POST" and idempotency.HEADER in request.headers:
+            assert self.user.token
+            self._claim = idempotency.claim(request, self.user.token)
+
+    def handle_exception(self, error: Exception) -> Any:
+        if isinstance(error, idempotency.AlreadyAnswered):
+            return error.response
+        return super().handle_exception(error)
+
+    def known_parameters(self) -> Collection[str]:
+        return query_names(self.request.resolver_match.route, self.request.method)
+
+    def _check_address(self, request: Request) -> None:
+        if holds_nul(request):
+            raise InvalidInput("An address cannot hold a NUL character. Remove it.")
+        known = self.known_parameters() if request.query_params else ()
+        for name in request.query_params:
+            if name not in known:
+                message = f"There is no parameter {name!r} here. Parameters: {listed(known)}."
+                raise InvalidInput(message, field=name)

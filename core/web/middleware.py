@@ -20,10 +20,8 @@ class WorkspaceMiddleware:
         self._respond = respond
 
     def __call__(self, request: HttpRequest) -> HttpResponse:
-        if (
-            any("\0" in text for _, texts in request.GET.lists() for text in texts)
-            or "\0" in request.path
-        ):
+        # The API refuses it in its own shape.
+        if not request.path.startswith("/api/") and holds_nul(request):
             return HttpResponseBadRequest("An address cannot hold a NUL character.")
         user = request.user if isinstance(request.user, User) else None
         zone = Workspace.current().time_zone if user else "UTC"
@@ -40,6 +38,11 @@ class WorkspaceMiddleware:
             return render(request, "core/problem.html", {"problem": error}, status=400)
         messages.error(request, str(error))
         return back(request)
+
+
+def holds_nul(request: HttpRequest) -> bool:
+    in_query = any("\0" in text for _, texts in request.GET.lists() for text in texts)
+    return in_query or "\0" in request.path
 
 
 def toast(response: HttpResponse, text: str, level: str = "success") -> HttpResponse:

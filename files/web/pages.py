@@ -1,7 +1,6 @@
 from collections.abc import Iterable
 from typing import Any
 
-from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
@@ -14,7 +13,7 @@ from files.blobs import BytesMissing
 from files.models import File, Label
 from files.origins import origins_of
 from files.previews import preview_of
-from files.search import TYPES, FileQuery, find_files, type_of
+from files.search import TYPES, FileQuery, find_files, for_listing, type_of
 from files.web.downloads import visible_file
 
 ICONS = {
@@ -24,10 +23,6 @@ ICONS = {
     "image": "file-image",
     "archive": "file-archive",
 }
-
-
-def for_listing(files: QuerySet[File]) -> QuerySet[File]:
-    return files.select_related("blob").prefetch_related("labels")
 
 
 def file_rows(files: Iterable[File], user: User) -> list[dict[str, Any]]:

@@ -31,7 +31,7 @@ def _origin_for(settings: Place, step: Step) -> Origin:
 
 
 def _check(settings: Selection, user: User | None) -> None:
-    origin_of(settings, user).target(settings)
+    origin_of(settings, user).target(settings, user)
 
 
 def _save_emails(settings: SaveEmailsSettings, step: Step) -> None:

@@ -1,8 +1,10 @@
 from django.urls import path
 
-from ingestion.api import mailboxes, saving
+from ingestion.api import emails, mailboxes, saving
 
 urlpatterns = [
+    path("emails/<id:id>/", emails.EmailView.as_view(), name="api-email"),
+    path("emails/<id:id>/original/", emails.OriginalView.as_view(), name="api-email-original"),
     path("mailboxes/", mailboxes.MailboxesView.as_view(), name="api-mailboxes"),
     path("mailboxes/<path:mailbox>/folders/", mailboxes.FoldersView.as_view(), name="api-folders"),
     path(

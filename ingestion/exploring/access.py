@@ -7,6 +7,7 @@ from dataclasses import replace
 from core.deadline import Deadline
 from core.errors import SparkError
 from core.models import User
+from ingestion.limits import may_use_own_mailbox
 from ingestion.mailbox.address import workspace_mailbox
 from ingestion.mailboxes import mail_connections, opened
 from ingestion.models import Mailbox
@@ -26,7 +27,7 @@ def mailboxes_of(user: User | None) -> list[Mailbox]:
     own = workspace_mailbox()
     has_own = bool(own.local_part) and own.vault in Vault.objects.visible_to(user)
     connections = mail_connections(user).select_related("mailbox").order_by("name")
-    return [own] * has_own + [
+    return [own] * (has_own and may_use_own_mailbox(user)) + [
         getattr(each, "mailbox", None)
         or Mailbox.objects.get_or_create(connection=each, kind=each.kind)[0]
         for each in connections

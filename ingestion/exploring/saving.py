@@ -55,7 +55,7 @@ def start_save(
 ) -> Run:
     """On a worker. A mailbox or data object that cannot be used is refused at once."""
     origin = origin_of(settings, user, for_workflow=False)
-    origin.target(settings)
+    origin.target(settings, user)
     run = start_action(action, settings, dry_run=dry_run, user=user, on_worker=True)
     vault = origin.mailbox.vault
     run.vaults.add(vault)  # Closed from the start, and not only once a worker has it.

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from core.deadline import Deadline, OutOfTime
+from core.models import User
 from files.accepted import blocked_extensions
 from files.labels import find_labels
 from ingestion.email_objects import EMAIL
@@ -38,11 +39,11 @@ class Origin:
     folder: str = ""
     subfolders: bool = False
 
-    def target(self, keeping: Keeping) -> DataObject:
+    def target(self, keeping: Keeping, user: User | None) -> DataObject:
         own = self.kind.own_object.format(
             connector=self.kind.connector, account=self.kind.account(self.mailbox)
         )
-        return data_object_for(keeping.data_object or own, EMAIL, self.mailbox.vault)
+        return data_object_for(keeping.data_object or own, EMAIL, self.mailbox.vault, user)
 
 
 def save(
@@ -65,7 +66,7 @@ def save(
         mailbox=origin.mailbox,
         connector=origin.kind.connector,
         account=origin.kind.account(origin.mailbox),
-        target=origin.target(keeping),
+        target=origin.target(keeping, step.run.user),
         filter=Rules.of(
             mail_filter, origin.mailbox.connection, watching.activated_at if watching else None
         ),

@@ -41,7 +41,7 @@ def _raw(opened: Opened) -> bytes:
 
 def _targets(mailbox: Mailbox, opened: Opened) -> list[str]:
     """Where it could be saved. Where it has failed, Retry takes the place of Save."""
-    own = Origin(mailbox, SOURCES[mailbox.kind]).target(Keeping()).name
+    own = Origin(mailbox, SOURCES[mailbox.kind]).target(Keeping(), None).name
     taken = {each.ledger.object.name for each in opened.outcomes if each.fate != Fate.LEFT_OUT}
     return [name for name in dict.fromkeys([*opened.data_objects, own]) if name not in taken]
 

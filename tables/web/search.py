@@ -9,8 +9,8 @@ from django.views.decorators.http import require_safe
 from core.web.access import for_viewers
 from core.web.paging import Page
 from core.web.site import user_of
-from files.search import FileQuery, find_files
-from files.web.pages import file_rows, for_listing
+from files.search import FileQuery, find_files, for_listing
+from files.web.pages import file_rows
 from tables.records import search_records
 
 RECORDS_SHOWN = 10

@@ -41,7 +41,12 @@ def _search(asked: Search, caller: Caller) -> Reply:
     found: Iterable[tuple[Kind, QuerySet]]
     if asked.data_object:
         source = data_object_named(asked.data_object, caller.user, asked.vault)
-        found = [(KINDS[source.kind], find_records(source, Query(asked.search, asked.filters)))]
+        found = [
+            (
+                KINDS[source.kind],
+                find_records(source, Query(asked.search, asked.filters), caller.user),
+            )
+        ]
     elif asked.filters or asked.vault:
         raise InvalidInput("Filters and a vault apply to one data object. Give data_object too.")
     else:

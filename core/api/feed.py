@@ -1,0 +1,54 @@
+from datetime import UTC
+
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.utils.urls import replace_query_param
+
+from core.api.pagination import LimitSerializer
+from core.api.views import ApiView, checked
+from core.feed import news_for
+
+
+class FeedQuerySerializer(LimitSerializer):
+    cursor = serializers.IntegerField(
+        min_value=0, max_value=2**53, default=0, help_text="From your last answer."
+    )
+    since = serializers.DateTimeField(
+        default=None, default_timezone=UTC, help_text="Leave out what was saved before this."
+    )
+
+
+class FeedEntrySerializer(serializers.Serializer):
+    position = serializers.IntegerField(source="event.position")
+    kind = serializers.CharField(source="event.kind", help_text="`email.saved`, `file.received`.")
+    at = serializers.DateTimeField(source="event.created_at", default_timezone=UTC)
+    quiet = serializers.BooleanField(
+        source="event.quiet", help_text="It triggered no workflow, as in a backfill."
+    )
+    item = serializers.DictField(help_text="The email without its body, or the file.")
+
+
+class FeedSerializer(serializers.Serializer):
+    results = FeedEntrySerializer(many=True)
+    next = serializers.CharField(allow_null=True, help_text="Null once you have caught up.")
+    cursor = serializers.IntegerField(help_text="Keep it, and send it when you next ask.")
+
+
+class FeedView(ApiView):
+    @extend_schema(
+        summary="What is new since a cursor",
+        parameters=[FeedQuerySerializer],
+        responses=FeedSerializer,
+    )
+    def get(self, request: Request) -> Response:
+        """Each entry comes once, oldest first. A page can be empty and still have a `next`."""
+        news = news_for(self.user, **checked(FeedQuerySerializer, request.query_params))
+        following = replace_query_param(request.build_absolute_uri(), "cursor", news.cursor)
+        page = {
+            "results": news.entries,
+            "next": following if news.more else None,
+            "cursor": news.cursor,
+        }
+        return Response(FeedSerializer(page).data)

@@ -1,0 +1,52 @@
+"""A token's limits. One that names both mailboxes and data objects is held to both."""
+
+from django.db.models import Exists, OuterRef, Q
+
+from core.limits import register_limit
+from core.models import Token, User
+from files.models import File
+from ingestion.models import Attachment, Ledger, Mailbox, SavedEmail
+from ingestion.sources.base import SOURCES
+from tables.models import DataObject
+from vaults.connections import RESERVED_NAME
+from vaults.models import Connection
+
+
+def may_use_own_mailbox(user: User | None) -> bool:
+    names = user.token.mailboxes if user and user.token else []
+    return not names or RESERVED_NAME in map(str.casefold, names)
+
+
+def _mailboxes(user: User, token: Token) -> list[int]:
+    named = Q(connection__name__in=token.mailboxes)
+    if may_use_own_mailbox(user):
+        named |= Q(connection=None, kind=RESERVED_NAME)
+    return list(Mailbox.objects.filter(named).values_list("pk", flat=True))
+
+
+def _connections(user: User, token: Token) -> Q:
+    return Q(name__in=token.mailboxes) | ~Q(kind__in=SOURCES) if token.mailboxes else Q()
+
+
+def _data_objects(user: User, token: Token) -> Q:
+    if token.data_objects:
+        return Q(name__in=token.data_objects)
+    filling = Ledger.objects.filter(folder__mailbox__in=_mailboxes(user, token))
+    return Q(pk__in=filling.values("object"))
+
+
+def _emails(user: User, token: Token) -> Q:
+    """Several mailboxes may save into one data object."""
+    return Q(mailbox__in=_mailboxes(user, token)) if token.mailboxes else Q()
+
+
+def _files(user: User, token: Token) -> Q:
+    emails = SavedEmail.objects.visible_to(user).filter(pk=OuterRef("email"))
+    return Q(Exists(Attachment.objects.filter(Exists(emails), file=OuterRef("pk"))))
+
+
+def register() -> None:
+    register_limit(Connection, _connections)
+    register_limit(DataObject, _data_objects)
+    register_limit(SavedEmail, _emails)
+    register_limit(File, _files)
