@@ -1,5 +1,6 @@
 """Live mailboxes. Looking into one leaves no mark on it."""
 
+from datetime import UTC
 from typing import Any
 
 from drf_spectacular.utils import extend_schema
@@ -8,18 +9,18 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.utils.urls import replace_query_param
 
-from core.api.views import ApiView
+from core.api.views import ApiView, checked
 from core.api.whole import whole_list, whole_list_of
 from core.errors import InvalidInput, SparkError
 from core.models import Scope
-from files.mime import UnreadableEmail, parse
+from files.mime import Part, UnreadableEmail, parse
 from ingestion.exploring.access import folders_of, mailboxes_of
 from ingestion.exploring.opening import open_message
 from ingestion.exploring.searching import LARGEST_PAGE, PAGE, PLACE, search
 from ingestion.models import Mailbox
 from ingestion.saving.filters import MailFilter
 from ingestion.sources.base import SOURCES, Failure
-from workflows.api.inputs import as_parameters, from_query, query_of
+from workflows.api.inputs import as_parameters, from_query
 
 
 class MailboxSerializer(serializers.Serializer):
@@ -50,7 +51,9 @@ class OutcomeSerializer(serializers.Serializer):
 
 class MessageSerializer(serializers.Serializer):
     id = serializers.CharField(source="ref.id", help_text="The provider's, within the folder.")
-    received = serializers.DateTimeField(source="ref.received", allow_null=True)
+    received = serializers.DateTimeField(
+        default_timezone=UTC, source="ref.received", allow_null=True
+    )
     subject = serializers.CharField(source="envelope.subject", default="")
     to = serializers.CharField(source="envelope.to", default="")
     cc = serializers.CharField(source="envelope.cc", default="")
@@ -72,7 +75,10 @@ class MessagePartSerializer(serializers.Serializer):
     name = serializers.CharField()
     content_type = serializers.CharField()
     sha256 = serializers.CharField()
-    size = serializers.IntegerField(source="data.__len__")
+    size = serializers.SerializerMethodField()
+
+    def get_size(self, part: Part) -> int:
+        return len(part.data)
 
 
 class WholeMessageSerializer(MessageSerializer):
@@ -117,7 +123,10 @@ class MessagesView(LiveView):
     )
     def get(self, request: Request, mailbox: str) -> Response:
         """The filters are those of a save. A slow search gives a short page and a `next`."""
-        place, wanted = query_of(request, SearchPlaceSerializer), from_query(request, MailFilter)
+        place, wanted = (
+            checked(SearchPlaceSerializer, request.query_params),
+            from_query(request, MailFilter),
+        )
         if place["cursor"] and not PLACE.fullmatch(place["cursor"]):
             raise InvalidInput("That is no cursor. Follow a page's `next`.", field="cursor")
         found = search(
@@ -136,7 +145,7 @@ class MessageView(LiveView):
     )
     def get(self, request: Request, mailbox: str) -> Response:
         """Save it to read its attachments."""
-        which = query_of(request, WhichMessageSerializer)
+        which = checked(WhichMessageSerializer, request.query_params)
         opened = open_message(self.user, mailbox, which["folder"], which["id"])
         if isinstance(opened.content, Failure):
             raise SparkError(opened.content.reason)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from core.errors import SparkError
+from core.errors import NotFound
 from core.models import User
 from files.mime import MAX_BYTES, too_large
 from ingestion.exploring.access import explorable, looking_into
@@ -11,7 +11,7 @@ from ingestion.models import Outcome
 from ingestion.sources.base import Failure, MailSource, RawMessage, Ref
 
 
-class NoSuchMessage(SparkError):
+class NoSuchMessage(NotFound):
     pass
 
 

@@ -1,3 +1,5 @@
+from datetime import UTC
+
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.request import Request
@@ -15,9 +17,9 @@ class ConnectionSerializer(serializers.Serializer):
     account = serializers.CharField()
     vault = serializers.CharField()
     state = serializers.CharField(help_text="`working`, `needs_sign_in` or `failing`.")
-    last_success = serializers.DateTimeField(allow_null=True)
+    last_success = serializers.DateTimeField(default_timezone=UTC, allow_null=True)
     last_error = serializers.CharField()
-    last_error_at = serializers.DateTimeField(allow_null=True)
+    last_error_at = serializers.DateTimeField(default_timezone=UTC, allow_null=True)
     filters = serializers.DictField(help_text="A save can only narrow them.")
     settings = serializers.DictField()
 

@@ -10,7 +10,7 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from workflows.api.inputs import query_of
+from core.api.views import checked
 from workflows.api.serializers import RunSerializer
 from workflows.models import Run
 from workflows.runs import LONGEST_WAIT, wait_for
@@ -26,7 +26,7 @@ class WaitSerializer(serializers.Serializer):
 
 
 def seconds_to_wait(request: Request) -> int:
-    return query_of(request, WaitSerializer)["wait"]
+    return checked(WaitSerializer, request.query_params)["wait"]
 
 
 def answer_with_run(request: Request, run: Run) -> Response:
@@ -45,10 +45,10 @@ def answers_with_run(**schema: Any) -> Any:
     def decorate(method: Callable[..., Response]) -> Any:
         @extend_schema(parameters=[WaitSerializer], responses=responses, **schema)
         @wraps(method)
-        def checked(view: Any, request: Request, **path: Any) -> Response:
+        def with_valid_wait(view: Any, request: Request, **path: Any) -> Response:
             seconds_to_wait(request)  # Now, so that a bad value starts nothing.
             return method(view, request, **path)
 
-        return checked
+        return with_valid_wait
 
     return decorate

@@ -1,5 +1,7 @@
 """What workflows are made of, and when they are due."""
 
+from datetime import UTC
+
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.request import Request
@@ -13,7 +15,7 @@ from workflows.schedules import schedulers
 
 class PartSerializer(serializers.Serializer):
     name = serializers.CharField()
-    label = serializers.CharField()  # type: ignore[assignment]
+    label = serializers.CharField()
     description = serializers.CharField()
     settings = serializers.DictField(
         source="settings.model_json_schema", help_text="A JSON schema."
@@ -36,7 +38,7 @@ class ScheduleSerializer(serializers.Serializer):
     state = serializers.CharField(source="workflow.state")
     when = serializers.CharField(source="words")
     polls = serializers.BooleanField(help_text="It runs only if it then finds something new.")
-    next_runs = serializers.ListField(child=serializers.DateTimeField())
+    next_runs = serializers.ListField(child=serializers.DateTimeField(default_timezone=UTC))
 
 
 class ActionsView(ApiView):

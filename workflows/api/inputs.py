@@ -5,7 +5,6 @@ from typing import Any, TypeVar, get_origin
 from drf_spectacular.utils import OpenApiParameter
 from pydantic import ValidationError
 from rest_framework.request import Request
-from rest_framework.serializers import Serializer
 
 from core.errors import invalid
 from core.schema import Schema
@@ -13,12 +12,6 @@ from core.schema import Schema
 S = TypeVar("S", bound=Schema)
 # Of a setting's JSON schema, what is not meant for forms.
 KEPT = {"type", "format", "items", "minimum", "maximum"}
-
-
-def query_of(request: Request, kind: type[Serializer]) -> dict[str, Any]:
-    query = kind(data=request.query_params)
-    query.is_valid(raise_exception=True)
-    return query.validated_data
 
 
 def validated(model: type[S], given: Any) -> S:

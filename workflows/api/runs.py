@@ -7,7 +7,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.utils.urls import replace_query_param
 
-from core.api.views import ApiView
+from core.api.views import ApiView, checked
 from core.errors import NotFound
 from core.models import Scope
 from workflows import permissions, runs
@@ -17,7 +17,6 @@ from workflows.api.answers import (
     answers_with_run,
     seconds_to_wait,
 )
-from workflows.api.inputs import query_of
 from workflows.api.serializers import (
     ListedRunSerializer,
     RunSerializer,
@@ -44,7 +43,7 @@ class RunsView(ApiView):
         responses=ListedRunSerializer(many=True),
     )
     def get(self, request: Request) -> Response:
-        query = query_of(request, RunFilterSerializer)
+        query = checked(RunFilterSerializer, request.query_params)
         page = self.paginate_queryset(runs.runs_for(self.user, query["workflow"], query["status"]))
         return self.get_paginated_response(ListedRunSerializer(page, many=True).data)
 
@@ -105,7 +104,7 @@ class OutputView(OneRunView):
         responses=OutputSerializer,
     )
     def get(self, request: Request, id: int, path: str) -> Response:
-        query = query_of(request, OutputPlaceSerializer)
+        query = checked(OutputPlaceSerializer, request.query_params)
         if not (step := self.run().steps.filter(path=path).first()):
             raise NotFound("The run has no step at that path. Its steps give theirs.")
         table, end = Table(step), query["cursor"] + query["limit"]

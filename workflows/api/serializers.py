@@ -1,5 +1,6 @@
 """Runs and their steps, as the API shows them."""
 
+from datetime import UTC
 from typing import Any
 
 from drf_spectacular.utils import extend_schema_field
@@ -20,8 +21,10 @@ def listed_steps(run: Run) -> Any:
 
 
 class StepSerializer(serializers.ModelSerializer):
-    started = serializers.DateTimeField(source="started_at")
-    finished = serializers.DateTimeField(source="finished_at", allow_null=True)
+    started = serializers.DateTimeField(default_timezone=UTC, source="started_at")
+    finished = serializers.DateTimeField(
+        default_timezone=UTC, source="finished_at", allow_null=True
+    )
     result = serializers.DictField()
     rows = serializers.SerializerMethodField(help_text="How many its output has.")
     log = serializers.SerializerMethodField(help_text=f"Its last {LAST_LINES} lines.")
@@ -41,11 +44,13 @@ class StepSerializer(serializers.ModelSerializer):
 
 
 class ListedRunSerializer(serializers.ModelSerializer):
-    workflow = serializers.CharField(source="name")  # type: ignore[assignment]
+    workflow = serializers.CharField(source="name")
     workflow_id = serializers.IntegerField(allow_null=True)
-    created = serializers.DateTimeField(source="created_at")
-    started = serializers.DateTimeField(source="started_at", allow_null=True)
-    finished = serializers.DateTimeField(source="finished_at", allow_null=True)
+    created = serializers.DateTimeField(default_timezone=UTC, source="created_at")
+    started = serializers.DateTimeField(default_timezone=UTC, source="started_at", allow_null=True)
+    finished = serializers.DateTimeField(
+        default_timezone=UTC, source="finished_at", allow_null=True
+    )
 
     class Meta:
         model = Run

@@ -1,3 +1,4 @@
+from datetime import UTC
 from typing import Any
 
 from django.db import transaction
@@ -7,13 +8,13 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from core.api.views import ApiView
+from core.api.views import ApiView, checked
 from core.errors import NotFound
 from core.models import Scope
 from core.schema import Schema
 from workflows import editing, permissions
 from workflows.api.answers import answer_with_run, answers_with_run
-from workflows.api.inputs import query_of, validated
+from workflows.api.inputs import validated
 from workflows.definition import Definition
 from workflows.models import Version, Workflow, WorkflowState
 from workflows.starting import start_by_hand
@@ -41,7 +42,9 @@ class ListedWorkflowSerializer(serializers.Serializer):
         child=serializers.DictField(), source="definition.variables", default=list
     )
     version = serializers.IntegerField(source="number")
-    last_success = serializers.DateTimeField(source="workflow.last_success_at", allow_null=True)
+    last_success = serializers.DateTimeField(
+        default_timezone=UTC, source="workflow.last_success_at", allow_null=True
+    )
 
 
 class WorkflowSerializer(ListedWorkflowSerializer):
@@ -92,7 +95,10 @@ class WorkflowsView(WorkflowApiView):
         responses=ListedWorkflowSerializer(many=True),
     )
     def get(self, request: Request) -> Response:
-        name, found = query_of(request, WorkflowFilterSerializer)["name"], editing.latest_versions()
+        name, found = (
+            checked(WorkflowFilterSerializer, request.query_params)["name"],
+            editing.latest_versions(),
+        )
         page = self.paginate_queryset(found.filter(workflow__name=name) if name else found)
         return self.get_paginated_response(ListedWorkflowSerializer(page, many=True).data)
 

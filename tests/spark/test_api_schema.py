@@ -1,0 +1,101 @@
+"""Schemathesis over every operation: no server error, and no reply that departs from the schema."""
+
+import pytest
+import schemathesis
+from django.core.wsgi import get_wsgi_application
+from hypothesis import HealthCheck, Phase, given, settings
+from hypothesis import strategies as st
+from schemathesis import GenerationMode
+from schemathesis.checks import not_a_server_error
+from schemathesis.specs.openapi.checks import (
+    content_type_conformance,
+    response_schema_conformance,
+    status_code_conformance,
+)
+
+from core.models import Scope, User
+from core.tokens import create_token
+from files.labels import create_label
+from files.models import File
+from ingestion.exploring.searching import search
+from ingestion.models import SavedEmail
+from tests.support.workflows import activate, run
+from workflows.runs import wait_for
+
+CHECKS = [
+    not_a_server_error,
+    status_code_conformance,
+    content_type_conformance,
+    response_schema_conformance,
+]
+EXAMPLES = 12
+LOAD = """
+    name: Load
+    trigger: {type: schedule, every: 1h}
+    steps:
+    - {action: save_emails, with: {mailbox: ops, data_object: Mail}}
+    - {action: fail, with: {message: down}}
+"""
+
+
+@pytest.fixture
+def real_ids(transactional_db, inbox, mended):
+    """By the first part of a URL, the values that lead to something."""
+    inbox.receive(attachments={"nav.csv": b"Fund,NAV\nA,1\n"})
+    create_label("NAV")
+    failed, email = run(LOAD), SavedEmail.objects.get()
+    workflow, message = activate(LOAD), search(None, "ops").messages[0]
+    return {
+        "workflows": {"id": workflow.pk, "version": 1, "definition": workflow.version.definition},
+        "save-emails": {"mailbox": "ops"},
+        "save-all-emails": {"mailbox": "ops"},
+        "runs": {"id": failed.pk, "path": "1"},
+        "mailboxes": {"mailbox": "ops", "id": message.ref.id},
+        "files": {"id": File.objects.get().pk, "label": "NAV", "labels": ["NAV"], "add": ["NAV"]},
+        "emails": {"id": email.pk},
+        "data-objects": {"id": email.object_id},
+    }
+
+
+@pytest.fixture
+def schema(real_ids, monkeypatch):
+    # No worker runs here, so a wait would always take its whole time.
+    for module in ("workflows.runs", "workflows.api.answers"):
+        monkeypatch.setattr(f"{module}.wait_for", lambda run, seconds: wait_for(run, 0))
+    _, secret = create_token(User.objects.create_user("ann", role="admin"), "all", Scope.values)
+    headers = {"Authorization": f"Bearer {secret}"}
+    app = get_wsgi_application()
+    return schemathesis.openapi.from_wsgi("/api/v1/schema/", app, headers=headers), headers
+
+
+def statuses_met(operation, headers, ids):
+    """Valid and invalid requests, most of them at an object that exists."""
+    statuses = set()
+    modes = st.sampled_from([GenerationMode.POSITIVE, GenerationMode.NEGATIVE])
+    cases = modes.flatmap(lambda mode: operation.as_strategy(generation_mode=mode))
+
+    @settings(max_examples=EXAMPLES, phases=[Phase.generate], suppress_health_check=HealthCheck)
+    @given(cases, st.sampled_from([True, True, False]))
+    def attempt(case, real):
+        if real:
+            for part in (case.path_parameters, case.query, case.body):
+                if isinstance(part, dict):
+                    part.update({name: ids[name] for name in part.keys() & ids.keys()})
+        response = case.call_and_validate(headers=headers, checks=CHECKS)
+        statuses.add(response.status_code)
+
+    attempt()
+    return statuses
+
+
+def test_no_request_gets_a_server_error_or_a_reply_that_departs_from_the_schema(schema, real_ids):
+    document, headers = schema
+    met = {}
+
+    for operation in (each.ok() for each in document.get_all_operations()):
+        ids = real_ids.get(operation.path.split("/")[3], {})
+        met[operation.label] = statuses_met(operation, headers, ids)
+
+    assert len(met) > 25
+    # Errors alone would say nothing of an operation's own reply.
+    assert {label for label, statuses in met.items() if min(statuses) >= 300} == set()

@@ -1,0 +1,27 @@
+"""The API as a program with a token meets it."""
+
+from urllib.parse import urljoin
+
+from django.test import Client
+
+from core.models import User
+from core.tokens import create_token
+
+
+class ApiClient:
+    def __init__(self, secret):
+        self._client = Client(headers={"Authorization": f"Bearer {secret}"})
+
+    def get(self, url, **query):
+        return self._client.get(urljoin("/api/v1/", url), query)
+
+    def post(self, url, body=None):
+        return self._client.post(urljoin("/api/v1/", url), body or {}, "application/json")
+
+    def put(self, url, body=None):
+        return self._client.put(urljoin("/api/v1/", url), body or {}, "application/json")
+
+
+def api_client(*scopes, user=None, **limits):
+    user = user or User.objects.get_or_create(username="ann", role="editor")[0]
+    return ApiClient(create_token(user, "agent", scopes, **limits)[1])
