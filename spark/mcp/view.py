@@ -14,6 +14,9 @@ class McpView(ApiView):
     def check_permissions(self, request: Request) -> None:
         """Each tool asks for its own scope."""
 
+    def known_parameters(self) -> list[str]:
+        return []
+
     def post(self, request: Request) -> HttpResponse:
         from spark.mcp.http import answer  # The SDK is slow to import.
 

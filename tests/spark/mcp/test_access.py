@@ -1,4 +1,7 @@
+from unittest.mock import patch
+
 import pytest
+from django.utils import timezone
 
 from core import tokens
 from core.models import AuditEntry, Scope, User
@@ -76,3 +79,12 @@ def test_a_save_is_audited_under_the_tokens_name(agent, inbox):
     agent("save_emails", mailbox="ops", wait=0)
 
     assert AuditEntry.objects.latest("pk").actor == "ann (token Bot)"
+
+
+def test_the_rate_limit_is_the_one_that_rest_has(agent, client, settings):
+    settings.API_RATE_LIMIT = 1
+    headers = {"Authorization": f"Bearer {agent.secret}"}
+
+    with patch("django.utils.timezone.now", return_value=timezone.now()):
+        assert client.get("/api/v1/mailboxes/", headers=headers).status_code == 200
+        assert agent.post("tools/list").status_code == 429
