@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from core.deadline import Deadline
-from core.errors import SparkError
+from core.errors import NotFound, SparkError
 from core.models import User
 from ingestion.limits import may_use_own_mailbox
 from ingestion.mailbox.address import workspace_mailbox
@@ -18,7 +18,7 @@ from vaults.models import Vault
 TIME_LIMIT = 20
 
 
-class NoSuchMailbox(SparkError):
+class NoSuchMailbox(NotFound):
     """Also for one that is closed to this person, who is not to learn that it exists."""
 
 

@@ -15,7 +15,6 @@ from schemathesis.specs.openapi.checks import (
 
 from core.models import Scope, User
 from core.tokens import create_token
-from files.labels import create_label
 from files.models import File
 from ingestion.exploring.searching import search
 from ingestion.models import SavedEmail
@@ -42,7 +41,6 @@ LOAD = """
 def real_ids(transactional_db, inbox, mended):
     """By the first part of a URL, the values that lead to something."""
     inbox.receive(attachments={"nav.csv": b"Fund,NAV\nA,1\n"})
-    create_label("NAV")
     failed, email = run(LOAD), SavedEmail.objects.get()
     workflow, message = activate(LOAD), search(None, "ops").messages[0]
     return {
@@ -51,7 +49,7 @@ def real_ids(transactional_db, inbox, mended):
         "save-all-emails": {"mailbox": "ops"},
         "runs": {"id": failed.pk, "path": "1"},
         "mailboxes": {"mailbox": "ops", "id": message.ref.id},
-        "files": {"id": File.objects.get().pk, "label": "NAV", "labels": ["NAV"], "add": ["NAV"]},
+        "files": {"id": File.objects.get().pk, "add": ["NAV"]},
         "emails": {"id": email.pk},
         "data-objects": {"id": email.object_id},
     }
