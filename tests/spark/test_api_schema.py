@@ -57,6 +57,7 @@ def real_ids(transactional_db, inbox, mended):
 
 @pytest.fixture
 def schema(real_ids, monkeypatch):
+    monkeypatch.setattr("django.conf.settings.API_RATE_LIMIT", 100_000)
     # No worker runs here, so a wait would always take its whole time.
     for module in ("workflows.runs", "workflows.api.answers"):
         monkeypatch.setattr(f"{module}.wait_for", lambda run, seconds: wait_for(run, 0))
