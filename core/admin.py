@@ -9,7 +9,7 @@ from django.dispatch import receiver
 from django.http import HttpRequest
 
 from core import audit
-from core.models import AuditEntry, Event, Heartbeat, Token, User, Workspace
+from core.models import AuditEntry, Event, Heartbeat, KeptAnswer, Token, User, Workspace
 
 
 class ReadOnlyAdmin(admin.ModelAdmin):
@@ -72,5 +72,6 @@ admin.site.disable_action("delete_selected")
 show(Event, "kind", "key", "pending", "created_at", list_filter=["kind"])
 show(AuditEntry, "at", "actor", "action", "target")
 show(Token, "name", "user", "scopes", "expires_at", "revoked_at", exclude=["secret_hash"])
+show(KeptAnswer, "token", "status", "created_at", exclude=["body", "headers"])
 show(Heartbeat, "role", "seen_at")
 admin.site.site_header = admin.site.site_title = "SPARK admin"

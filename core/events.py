@@ -11,11 +11,6 @@ def raise_events(events: Sequence[Event]) -> None:
         wake_triggers()
 
 
-def private_event(kind: str, subject: str, pk: int) -> Event:
-    """Of something in a personal vault, for its owner's feed. It tells and triggers nothing."""
-    return Event(kind=kind, key=str(pk), payload={subject: pk}, quiet=True, pending=False)
-
-
 def offer_again(kind: str, keys: Iterable[str]) -> None:
     """Something about these events has changed that may make a trigger match."""
     if Event.objects.filter(kind=kind, key__in=keys, quiet=False).update(pending=True):

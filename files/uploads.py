@@ -6,11 +6,11 @@ from django.db import transaction
 
 from core import audit
 from core.errors import InvalidInput, SparkError
-from core.events import private_event, raise_events
+from core.events import raise_events
 from core.models import User
 from files import blobs
 from files.accepted import blocked_extensions
-from files.events import FILE_RECEIVED, file_received
+from files.events import file_received
 from files.labels import put_labels
 from files.mime import MAX_BYTES, safe_name
 from files.models import File, Label
@@ -42,9 +42,7 @@ def upload(name: str, data: bytes, vault: Vault, labels: Collection[Label] = ())
         index_files([file])
         audit.record("Uploaded a file", file, private=vault.is_personal)
         put_labels([file.pk], labels, quiet=True)
-        if vault.is_personal:
-            raise_events([private_event(FILE_RECEIVED, "file", file.pk)])
-        else:
+        if not vault.is_personal:
             raise_events([file_received(file, {}, {}, quiet=False)])
     return file
 

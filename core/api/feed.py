@@ -43,7 +43,10 @@ class FeedView(ApiView):
         responses=FeedSerializer,
     )
     def get(self, request: Request) -> Response:
-        """Each entry comes once, oldest first. A page can be empty and still have a `next`."""
+        """Each entry comes once, oldest first. A page can be empty and still have a `next`.
+
+        A personal vault raises no event, so list its records instead.
+        """
         news = news_for(self.user, **checked(FeedQuerySerializer, request.query_params))
         following = replace_query_param(request.build_absolute_uri(), "cursor", news.cursor)
         page = {

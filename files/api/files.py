@@ -1,5 +1,3 @@
-from typing import Any
-
 from django.db import transaction
 from django.db.models import QuerySet
 from django.http import FileResponse
@@ -161,7 +159,7 @@ class FileLabelsView(OneFileView):
 
 class LabelsView(ApiView):
     scopes = {"GET": Scope.READ, "POST": Scope.SAVE}
-    queryset: Any = Label.objects.none()
+    queryset = Label.objects.none()
 
     @extend_schema(summary="List labels", responses=LabelSerializer(many=True))
     def get(self, request: Request) -> Response:

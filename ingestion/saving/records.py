@@ -5,10 +5,10 @@ from collections.abc import Mapping
 
 from django.utils import timezone
 
-from core.events import private_event, raise_events
+from core.events import raise_events
 from core.models import Event
 from core.text import fingerprint
-from files.events import FILE_RECEIVED, file_received
+from files.events import file_received
 from files.labels import put_labels
 from files.mime import Part
 from files.models import File
@@ -59,9 +59,7 @@ class BatchWriter:
         )
         if made or self._new_files:
             job.step.did_work()
-        if job.target.vault.is_personal:
-            raise_events(self._private_events(made))
-        else:
+        if not job.target.vault.is_personal:
             raise_events(self._events(made) + self._for_watcher({**known, **made}))
         return made
 
@@ -154,12 +152,6 @@ class BatchWriter:
         return emails + [
             file_received(file, self._origin(plan, record), cause, job.quiet)
             for file, plan, record in self._new_files
-        ]
-
-    def _private_events(self, made: Mapping[Plan, SavedEmail]) -> list[Event]:
-        whole = [record for record in made.values() if not record.waiting]
-        return [private_event(EMAIL_SAVED, "email", record.pk) for record in whole] + [
-            private_event(FILE_RECEIVED, "file", file.pk) for file, _, _ in self._new_files
         ]
 
     def _for_watcher(self, records: Mapping[Plan, SavedEmail]) -> list[Event]:

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 import pytest
 from django.urls import URLResolver, get_resolver
 
-from core.models import User
+from core.models import Scope, User
 from core.web.access import PUBLIC, rule_of
 from files.labels import create_label
 from files.models import File
 from ingestion.models import Mailbox, SavedEmail
 from tables.models import DataObject
+from tests.support.api_client import api_client
 from tests.support.saving import connect_imap, save_emails
 from tests.support.workflows import activate, settle
 from vaults.vaults import personal_vault
@@ -19,6 +20,8 @@ from workflows.starting import start_by_hand
 
 # Each of these needs no sign-in, or checks a credential of its own. Add to it with care.
 OPEN_TO_ALL = {
+    "api/v1/",
+    "api/v1/schema/",
     "healthz",
     "sign-in/",
     "sign-in/link/",
@@ -27,6 +30,7 @@ OPEN_TO_ALL = {
     "hooks/<slug:token>/",
     "inbound/<slug:name>/mime",
 }
+API_SUBJECTS = {"data-objects": "data", "emails": "email", "files": "file", "runs": "run"}
 PRIVATE = "Payslip"
 MARKUP = "<img src=x onerror=alert(1)>"
 
@@ -38,12 +42,18 @@ class Route:
     rule: str | None
 
     @property
+    def needs_token(self):
+        return self.name.startswith("api-") and self.pattern not in OPEN_TO_ALL
+
+    @property
     def subject(self):
+        if "<id:id>" in self.pattern:
+            return API_SUBJECTS.get(self.pattern.split("/")[2])
         return self.name.partition("-")[0] if "<id:pk>" in self.pattern else None
 
     def path(self, objects):
         own = objects[self.subject].pk if self.subject in objects else 1
-        filled = re.sub(r"<(?:id|int):\w+>", "1", self.pattern.replace("<id:pk>", str(own)))
+        filled = re.sub(r"<(?:id|int):\w+>", "1", re.sub("<id:(pk|id)>", str(own), self.pattern))
         return "/" + re.sub(r"<[\w:]+>", "1", filled)
 
 
@@ -92,7 +102,17 @@ def text_of(reply):
 
 def test_every_route_has_a_rule_and_few_are_open():
     assert [route.pattern for route in routes() if route.rule is None] == []
-    assert {route.pattern for route in routes() if route.rule == PUBLIC} == OPEN_TO_ALL
+    public = [route for route in routes() if route.rule == PUBLIC]
+    assert {route.pattern for route in public if not route.needs_token} == OPEN_TO_ALL
+
+
+def test_the_api_takes_a_token_and_never_a_session(client, private):
+    for signed_in in (False, True):
+        if signed_in:
+            client.force_login(private["vault"].owner)
+        for route in (route for route in routes() if route.needs_token):
+            for reply in (client.get(route.path(private)), client.post(route.path(private))):
+                assert (reply.status_code, reply["WWW-Authenticate"]) == (401, "Bearer"), route
 
 
 def test_a_stranger_is_sent_to_sign_in(client, private):
@@ -121,9 +141,11 @@ def test_nobody_reaches_anothers_personal_vault(client, private, role):
     asked = {"q": PRIVATE[:-1], "mailbox": private["mailbox"].pk}
 
     for route in routes():
-        for method in (client.get, client.post):
+        api = api_client(*Scope.values, user=bob)  # Anew, as one route revokes it.
+        sender, query = (api.http, {}) if route.needs_token else (client, asked)
+        for method in (sender.get, sender.post):
             stay_signed_in(client, bob)
-            reply = method(route.path(private), asked)
+            reply = method(route.path(private), query)
             assert PRIVATE not in text_of(reply), route
             if route.subject in private:
                 assert reply.status_code in (403, 404, 405), route

@@ -10,16 +10,23 @@ from core.tokens import create_token
 
 class ApiClient:
     def __init__(self, secret):
-        self._client = Client(headers={"Authorization": f"Bearer {secret}"})
+        self.http = Client(headers={"Authorization": f"Bearer {secret}"})
 
     def get(self, url, **query):
-        return self._client.get(urljoin("/api/v1/", url), query)
+        return self.http.get(urljoin("/api/v1/", url), query)
+
+    def every(self, url):
+        """The results of all pages."""
+        while url:
+            page = self.get(url).json()
+            yield from page["results"]
+            url = page["next"]
 
     def post(self, url, body=None):
-        return self._client.post(urljoin("/api/v1/", url), body or {}, "application/json")
+        return self.http.post(urljoin("/api/v1/", url), body or {}, "application/json")
 
     def put(self, url, body=None):
-        return self._client.put(urljoin("/api/v1/", url), body or {}, "application/json")
+        return self.http.put(urljoin("/api/v1/", url), body or {}, "application/json")
 
 
 def api_client(*scopes, user=None, **limits):
