@@ -61,6 +61,10 @@ class Workspace(models.Model):
         validators=[validate_allowed_addresses],
         help_text="Private networks (10.1.0.0/16) and hosts that SPARK may fetch from or post to.",
     )
+    allowed_folders = models.TextField(
+        blank=True,
+        help_text="Folders on the server that workflows may read and write, one on each line.",
+    )
     served_at = models.CharField(max_length=300, default="http://127.0.0.1:8000", editable=False)
 
     def __str__(self) -> str:

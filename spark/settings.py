@@ -67,6 +67,7 @@ INSTALLED_APPS = [
     "workflows",
     "tables",
     "ingestion",
+    "outbound",
     "spark",
     *_env("SPARK_APPS").split(),
 ]

@@ -1,6 +1,6 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, NamedTuple, TypedDict
 
 from core.iterables import batched
 from workflows.models import StepRun, TableChunk
@@ -10,18 +10,33 @@ CHUNK_ROWS = 500
 
 class Column(TypedDict):
     name: str
-    type: Literal["text", "number", "date", "datetime", "list"]
+    type: Literal["text", "number", "date", "datetime", "boolean", "list"]
+
+
+class Source(NamedTuple):
+    """Where a row was read. In a stored row, numbers are exact decimals and dates ISO, as text."""
+
+    file: int | None  # None for an email's body, a server file or a query.
+    name: str  # Of the file, or else of what it was read from.
+    sheet: str
+    line: int
 
 
 @dataclass(frozen=True)
 class Row:
     values: dict[str, Any]
     files: list[int] = field(default_factory=list)
-    record: int | None = None
+    record: int | None = None  # The email that it is, or came from.
+    source: Source | None = None
 
     @property
     def identity(self) -> tuple[int | None, tuple[int, ...]]:
         return self.record, tuple(self.files)
+
+
+def _loaded(stored: list[Any]) -> Row:
+    values, files, record, source = stored
+    return Row(values, files, record, Source(*source) if source else None)
 
 
 class Table:
@@ -45,7 +60,7 @@ class Table:
         start = 0
         while start < len(self):
             rows = self.source.chunks.get(start=start).rows
-            yield from (Row(*row) for row in rows)
+            yield from map(_loaded, rows)
             start += len(rows)
 
     def __getitem__(self, part: slice) -> list[Row]:
@@ -55,7 +70,7 @@ class Table:
             return []
         chunks = self.source.chunks.filter(start__gt=start - CHUNK_ROWS, start__lt=stop)
         return [
-            Row(*row)
+            _loaded(row)
             for chunk in chunks.order_by("start")
             for row in chunk.rows[max(0, start - chunk.start) : stop - chunk.start]
         ]
@@ -67,7 +82,7 @@ class Table:
     def append(self, rows: Iterable[Row]) -> None:
         """Call it in the step's transaction, so that rows commit with the work they tell of."""
         for batch in batched(rows, CHUNK_ROWS):
-            stored = [[row.values, row.files, row.record] for row in batch]
+            stored = [[row.values, row.files, row.record, row.source] for row in batch]
             TableChunk.objects.create(step=self.source, start=len(self), rows=stored)
             self.source.row_count += len(batch)
             self.source.save(update_fields=["row_count"])
