@@ -210,6 +210,7 @@ def _describe_step(step: StepRun) -> dict[str, Any]:
         "done": step.done,
         "total": step.total,
         "rows": len(Table(step)),
-        "result": step.result,
+        # A nested workflow's definition is kept there, and is not for everyone who sees the run.
+        "result": {name: value for name, value in step.result.items() if name != "definition"},
         "log": [line.message for line in step.log.all()],
     }
