@@ -57,10 +57,12 @@ def fetch(
     method: str = "GET",
     headers: Mapping[str, str] | None = None,
     body: bytes | None = None,
+    expected: Collection[int] = (),
 ) -> Reply:
     """A 2xx reply, or an error that names only the host: a path or query may hold a secret.
 
     Only GET and HEAD follow redirects. `headers` go to the first scheme, host and port alone.
+    A status among `expected` is a reply too.
     """
     limits = limits or Limits()
     deadline, allowed = Deadline(limits.seconds), _allowed_addresses()
@@ -73,7 +75,8 @@ def fetch(
             with closing(link.getresponse()) as reply:
                 onward = reply.headers.get("location") if reply.status in REDIRECTS else None
                 if not onward or method not in ("GET", "HEAD"):
-                    _require_success(reply.status, target)
+                    if reply.status not in expected:
+                        _require_success(reply.status, target)
                     content = _content(reply, target, limits.max_bytes)
                     deadline.check()  # A hang-up can look like the end of the reply.
                     return Reply(reply.status, reply.headers, content, target.url)

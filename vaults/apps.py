@@ -5,8 +5,9 @@ class VaultsConfig(AppConfig):
     name = "vaults"
 
     def ready(self) -> None:
-        from vaults.connectors.base import register_connector
+        from vaults.connectors.base import TESTS, register_connector
         from vaults.connectors.google import GMAIL, GMAIL_IMAP
+        from vaults.connectors.http import HTTP, try_http
         from vaults.connectors.imap import IMAP
         from vaults.connectors.microsoft import MICROSOFT, MICROSOFT_IMAP
         from vaults.connectors.pop3 import POP3
@@ -17,3 +18,5 @@ class VaultsConfig(AppConfig):
         register_connector(POP3)
         register_connector(MICROSOFT)
         register_connector(MICROSOFT_IMAP)
+        register_connector(HTTP)
+        TESTS[HTTP.name] = try_http
