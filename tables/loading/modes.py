@@ -1,0 +1,138 @@
+"""What Save Rows and Write to Database share: the modes, and their input file by file."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+from itertools import groupby
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from core.errors import SparkError, listed
+from core.iterables import batched
+from core.schema import Schema, Several
+from files.models import File
+from tables.emails import facts_of
+from workflows.engine.step import Step
+from workflows.table import CHUNK_ROWS, Row
+
+Mode = Literal["append", "upsert", "replace"]
+_Origin = tuple[int | None, int | None, str]  # The file, the email and the name.
+_COLUMNS = {"picker": "column"}
+
+
+class ModeSettings(Schema):
+    mode: Mode = Field(
+        title="Mode",
+        description="Append adds every row. Upsert supersedes the rows with the same key. "
+        "Replace supersedes every row, or those in the same scope.",
+    )
+    key: Several = Field(
+        [],
+        title="Key",
+        description="For upsert: the columns that together identify a row.",
+        json_schema_extra=_COLUMNS,
+    )
+    scope: Several = Field(
+        [],
+        title="Scope",
+        description="For replace: columns such as Fund and Date. With none, a file replaces all.",
+        json_schema_extra=_COLUMNS,
+    )
+
+    @model_validator(mode="after")
+    def _fits_the_mode(self) -> Self:
+        if self.mode == "upsert" and not self.key:
+            raise ValueError("Upsert needs a key. Name the columns that identify a row")
+        if self.key and self.mode != "upsert":
+            raise ValueError("A key is for upsert only. Remove it, or change the mode")
+        if self.scope and self.mode != "replace":
+            raise ValueError("A scope is for replace only. Remove it, or change the mode")
+        return self
+
+    def matching_columns(self, names: Iterable[str]) -> list[str]:
+        """The key or the scope, spelt as in `names`."""
+        spelt = {plain_name(name): name for name in names}
+        for name in self.key or self.scope:
+            if plain_name(name) not in spelt:
+                setting = "key" if self.key else "scope"
+                raise SparkError(
+                    f"The {setting} names {name!r}, and the rows have no such column. "
+                    f"Columns: {listed(spelt.values())}.",
+                    field=setting,
+                )
+        return list(dict.fromkeys(spelt[plain_name(name)] for name in self.key or self.scope))
+
+
+def plain_name(column: str) -> str:
+    """Columns match regardless of case and spacing."""
+    return "".join(column.split()).casefold()
+
+
+def place_of(row: Row) -> str:
+    """For a message about this row."""
+    if not row.source:
+        return "a row"
+    return (f"sheet {row.source.sheet}, " if row.source.sheet else "") + f"row {row.source.line}"
+
+
+@dataclass
+class Part:
+    """The rows of one file, email body or query. They load wholly or not at all."""
+
+    step: Step
+    first: Row
+    name: str
+    file: int | None
+    email: int | None
+    arrived: datetime
+    # The same whenever this file of this email is read. With neither, only within this step.
+    identity: str
+    spans: list[range] = field(default_factory=list)
+
+    @property
+    def arrival(self) -> tuple[datetime, int, int]:
+        """The greater one wins."""
+        return self.arrived, self.email or 0, self.file or 0
+
+    def __len__(self) -> int:
+        return sum(map(len, self.spans))
+
+    def __iter__(self) -> Iterator[Row]:
+        at_once = CHUNK_ROWS * 10
+        for span in self.spans:
+            for start in span[::at_once]:
+                self.step.deadline.check()
+                yield from self.step.input[start : min(start + at_once, span.stop)]
+
+
+def parts_of(step: Step) -> list[Part]:
+    """The input's files, in order of arrival. Rows that were not read from one make one part."""
+    parts: dict[_Origin, Part] = {}
+    start = 0
+    for origin, rows in groupby(step.rows(), _origin):
+        first = next(rows)
+        if origin not in parts:
+            file, email, name = origin
+            once = f"email {email}" if email else f"run {step.run.pk} {step.record.path} {name}"
+            parts[origin] = Part(step, first, name, file, email, step.run.created_at, once)
+        stop = start + 1 + sum(1 for _ in rows)
+        parts[origin].spans.append(range(start, stop))
+        start = stop
+    for batch in batched(parts.values(), 500):
+        _trace(batch)
+    return sorted(parts.values(), key=lambda part: part.arrival)
+
+
+def _origin(row: Row) -> _Origin:
+    return (row.source.file, row.record, row.source.name) if row.source else (None, None, "Rows")
+
+
+def _trace(parts: list[Part]) -> None:
+    files = File.objects.in_bulk([part.file for part in parts if part.file])
+    emails = facts_of([part.email for part in parts if part.email])
+    for part in parts:
+        if file := files.get(part.file):
+            part.arrived, part.identity = file.created_at, f"file {file.event_key or file.pk}"
+        if part.email in emails:
+            part.arrived = emails[part.email].received
