@@ -5,13 +5,13 @@ from datetime import date
 from email.utils import getaddresses
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from core.schema import ADVANCED, Schema, Several
+from core.senders import Addresses, is_from
 from core.text import folded, has_extension, matches_wildcards
 from files.mime import Email, Envelope
 
-SENDER = re.compile(r"(?:[^\s@<>,;*]+@|@)?[^\s@<>,;*]+")
 WORDS = re.compile(r'"([^"]+)"|([^\s"]+)')
 
 
@@ -25,14 +25,7 @@ def _iso_day(given: Any) -> Any:
     return given
 
 
-def _addresses_or_domains(values: list[str]) -> list[str]:
-    if not all(map(SENDER.fullmatch, values)):
-        raise ValueError("Give addresses (nav@fabrikam.com) or domains (fabrikam.com)")
-    return values
-
-
 Day = Annotated[date | None, BeforeValidator(_iso_day)]
-Addresses = Annotated[Several, AfterValidator(_addresses_or_domains)]
 
 
 class EnvelopeFilter(Schema):
@@ -151,21 +144,3 @@ class MailFilter(EnvelopeFilter):
 
 def _any_of(addresses: list[str], wanted: list[str]) -> bool:
     return any(is_from(address.lower(), each) for address in addresses for each in wanted)
-
-
-def is_from(address: str, wanted: str) -> bool:
-    """Whether the address is the one wanted, or in the domain wanted or below it."""
-    local, at, domain = address.rpartition("@")
-    wanted_local, _, wanted_domain = wanted.lower().rpartition("@")
-    domain, wanted_domain = _ascii_domain(domain), _ascii_domain(wanted_domain)
-    if wanted_local:
-        return (local, domain) == (wanted_local, wanted_domain)
-    return bool(at) and f".{domain}".endswith(f".{wanted_domain}")
-
-
-def _ascii_domain(domain: str) -> str:
-    # Not the idna codec: it reads straße as strasse, which is someone else's domain.
-    return ".".join(
-        label if label.isascii() else "xn--" + label[:64].encode("punycode").decode()
-        for label in domain.strip(".").split(".")
-    )

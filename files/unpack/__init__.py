@@ -1,0 +1,1 @@
+"""Takes the files out of containers. See docs/unpacking.md. Nothing here uses the database."""

@@ -1,0 +1,60 @@
+"""Workbooks and PDFs that need a password. Run `decrypted` apart."""
+
+import io
+from collections.abc import Iterator, Sequence
+from contextlib import closing, suppress
+
+OLE = b"\xd0\xcf\x11\xe0"
+_ENCRYPTED_PACKAGE = "EncryptedPackage".encode("utf-16-le")
+# Excel encrypts with this a workbook that is only protected against changes.
+_READ_ONLY = "VelvetSweatshop"
+
+
+def may_be_protected(data: bytes) -> bool:
+    """A quick look, which no protected file passes unnoticed."""
+    if data.startswith(OLE):
+        return _ENCRYPTED_PACKAGE in data
+    return b"%PDF-" in data[:1024] and b"/Encrypt" in data
+
+
+def decrypted(data: bytes, passwords: Sequence[str]) -> Iterator[bytes]:
+    """Yields the file without its protection, or nothing if no password fits."""
+    plain = (_workbook if data.startswith(OLE) else _pdf)(data, passwords)
+    if plain is not None:
+        yield plain
+
+
+def _workbook(data: bytes, passwords: Sequence[str]) -> bytes | None:
+    import olefile
+    from msoffcrypto.exceptions import InvalidKeyError
+    from msoffcrypto.format.ooxml import OOXMLFile
+
+    if not olefile.OleFileIO(io.BytesIO(data)).exists("EncryptedPackage"):
+        return data
+    for password in [*passwords, _READ_ONLY]:
+        with suppress(InvalidKeyError):
+            workbook, plain = OOXMLFile(io.BytesIO(data)), io.BytesIO()
+            workbook.load_key(password=password, verify_password=True)
+            workbook.decrypt(plain)
+            return plain.getvalue()
+    return None
+
+
+def _pdf(data: bytes, passwords: Sequence[str]) -> bytes | None:
+    import pypdfium2
+    from pypdfium2.raw import FPDF_ERR_PASSWORD, FPDF_REMOVE_SECURITY
+
+    for password in [None, *passwords]:
+        try:
+            document = pypdfium2.PdfDocument(data, password)
+        except pypdfium2.PdfiumError as error:
+            if error.err_code != FPDF_ERR_PASSWORD:
+                raise
+            continue
+        with closing(document):
+            if password is None:
+                return data
+            plain = io.BytesIO()
+            document.save(plain, flags=FPDF_REMOVE_SECURITY)
+            return plain.getvalue()
+    return None
