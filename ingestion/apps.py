@@ -10,6 +10,7 @@ class IngestionConfig(AppConfig):
         from ingestion import limits
         from ingestion.actions.import_emails import IMPORT_EMAILS
         from ingestion.actions.save_emails import SAVE_ALL_EMAILS, SAVE_CHOSEN_EMAILS, SAVE_EMAILS
+        from ingestion.email_facts import EMAIL_STORE
         from ingestion.email_objects import EMAIL, emails_behind, emails_for_feed
         from ingestion.mailboxes import register_source
         from ingestion.saving.records import EMAIL_SAVED
@@ -21,10 +22,12 @@ class IngestionConfig(AppConfig):
         from ingestion.triggers.email_received import EMAIL_RECEIVED_TRIGGER, WATCH_MAILBOX
         from ingestion.triggers.file_received import FILE_RECEIVED_TRIGGER
         from ingestion.web import panel
+        from tables.emails import register_emails
         from tables.kinds import register_kind
         from workflows.registry import register_action, register_trigger
 
         register_kind(EMAIL)
+        register_emails(EMAIL_STORE)
         register_origins(emails_behind)
         register_news(EMAIL_SAVED, "email", emails_for_feed)
         limits.register()

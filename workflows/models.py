@@ -243,6 +243,23 @@ class StepRun(models.Model):
         return f"{self.run} step {self.path}"
 
 
+class SetAside(models.Model):
+    """An email or file that failed in a step, which went on with the others."""
+
+    step = models.ForeignKey(StepRun, models.CASCADE, related_name="set_aside")
+    title = models.TextField(blank=True)
+    record = models.BigIntegerField(null=True, blank=True)
+    files = models.JSONField(default=list)
+    reason = models.TextField()
+
+    class Meta:
+        ordering = ["pk"]
+        verbose_name_plural = "set aside"
+
+    def __str__(self) -> str:
+        return self.reason
+
+
 class LogLine(models.Model):
     step = models.ForeignKey(StepRun, models.CASCADE, related_name="log")
     level = models.CharField(max_length=10, default="info")

@@ -33,6 +33,13 @@ class Row:
     def identity(self) -> tuple[int | None, tuple[int, ...]]:
         return self.record, tuple(self.files)
 
+    @property
+    def title(self) -> str:
+        """What a person calls the file or email behind it."""
+        if self.source:
+            return self.source.name
+        return str(self.values.get("Name") or self.values.get("Subject") or "")
+
 
 def _loaded(stored: list[Any]) -> Row:
     values, files, record, source = stored

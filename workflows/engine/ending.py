@@ -1,17 +1,17 @@
 """What follows from the end of a run, written in the transaction that ends it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from core.iterables import batched
 from core.wake import wake_triggers
 from workflows.definition import Definition
 from workflows.models import (
     POLL,
     TRIGGER_PATH,
     Run,
+    SetAside,
     Status,
     StepRun,
     Unprocessed,
@@ -21,7 +21,6 @@ from workflows.models import (
 from workflows.registry import ACTIONS, Start
 from workflows.starting import start_workflow
 from workflows.table import Row, Table
-from workflows.tags import as_text
 
 SCHEDULE = "schedule"
 
@@ -42,9 +41,8 @@ def end(run: Run, status: Status, error: str = "", *, partial: bool = False) -> 
         # Or a filter that starts at the last successful run would pass over what was left.
         if not any(step.error or step.result.get("unfinished") for step in _bringing_in(run)):
             _stamp(run, "last_success_at")
-    elif not partial:
-        for rows in batched(_left_unprocessed(run), 500):
-            Unprocessed.objects.bulk_create(_unprocessed(run, row) for row in rows)
+    else:
+        _list_unprocessed(run, () if partial else _left_unprocessed(run))
     if run.trigger == SCHEDULE and status != Status.CANCELLED:
         _catch_up(run)
 
@@ -91,6 +89,17 @@ def _left_unprocessed(run: Run) -> Iterator[Row]:
                 yield row
 
 
-def _unprocessed(run: Run, row: Row) -> Unprocessed:
-    title = as_text(row.values.get("Name") or row.values.get("Subject"))
-    return Unprocessed(run=run, title=title, record=row.record, files=row.files)
+def _list_unprocessed(run: Run, stranded: Iterable[Row]) -> None:
+    left = {row.identity: row.title for row in stranded}
+    emails, files = {email for email, _ in left}, {pk for _, own in left for pk in own}
+    for each in SetAside.objects.filter(step__run=run):
+        listed = each.record in emails if each.record else files.intersection(each.files)
+        if not listed:
+            left.setdefault((each.record, tuple(each.files)), each.title)
+    Unprocessed.objects.bulk_create(
+        (
+            Unprocessed(run=run, title=title, record=record, files=list(own))
+            for (record, own), title in left.items()
+        ),
+        batch_size=500,
+    )

@@ -78,7 +78,7 @@ class Flow:
             return record
         try:
             self._perform(step, record, source, scope)
-            record.status = Status.SUCCEEDED
+            record.status, record.error = Status.SUCCEEDED, _failures_in(record)
         except (OperationalError, InterfaceError):
             raise  # The database is down or full. The lease runs out, and the run is tried again.
         except Exception as error:
@@ -107,6 +107,7 @@ class Flow:
         record.status, record.error, record.passes_on = Status.RUNNING, "", None
         with self.lease.transaction():
             record.save()
+            record.set_aside.all().delete()
             if not (action and (action.brings_in or action.nests)):
                 Table(record).clear()
         return record
@@ -134,6 +135,12 @@ class Flow:
             record.log.create(message=message, level="warning")
             self.lease.release_until(timezone.now() + wait)
         raise RetryLater
+
+
+def _failures_in(record: StepRun) -> str:
+    reasons = list(record.set_aside.values_list("reason", flat=True))
+    others = [f"The log names {len(reasons) - 1:,} more that failed."] * (len(reasons) > 1)
+    return " ".join(filter(None, [record.error, *reasons[:1], *others]))
 
 
 def _ignores(step: StepDefinition, error: str) -> bool:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from workflows.engine.flow import Flow
 
 Watcher = Callable[[int, int], None]
+CHUNKS_AT_ONCE = 100
 
 
 @dataclass
@@ -115,6 +116,25 @@ class Step:
 
     def warn(self, message: str) -> None:
         self.log(message, "warning")
+
+    def set_aside(self, row: Row, reason: str) -> None:
+        """This row's file or email failed, and the step goes on. `reason` should name it.
+
+        The run ends partly failed, and lists it as unprocessed.
+        """
+        with self.transaction():
+            self.record.set_aside.create(
+                title=row.title, record=row.record, files=row.files, reason=reason
+            )
+            self.record.log.create(message=reason, level="warning")
+
+    def take_back(self, length: int) -> None:
+        """Remove what was appended to the output since it had this length."""
+        added = self.record.chunks.filter(start__gte=length).order_by("-start")
+        while starts := list(added.values_list("start", flat=True)[:CHUNKS_AT_ONCE]):
+            with self.transaction():
+                added.filter(start__gte=starts[-1]).delete()
+                self._update(row_count=starts[-1])
 
     def progress(self, done: int, total: int) -> None:
         self._update(done=done, total=total)
