@@ -1,0 +1,1 @@
+"""Readers of file formats. They take bytes, and know nothing of the database."""

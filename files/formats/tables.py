@@ -1,0 +1,95 @@
+"""Read a table from a file: once to learn its columns, and again to give its rows."""
+
+from collections.abc import Iterator
+from itertools import repeat
+from typing import IO, Any
+
+from core.deadline import Deadline
+from core.errors import InvalidInput
+from core.text import has_extension
+from files.formats.columns import ColumnStudy, settle
+from files.formats.grid import Sheet, check_size
+from files.formats.layout import Layout, folded
+from files.formats.options import ReadOptions
+from files.formats.sources import Source, open_source
+
+__all__ = ["ReadOptions", "Reading", "is_table", "read_table"]
+
+_WORKBOOKS = ["xlsx", "xlsm", "xlsb", "xls", "ods"]
+_TEXTS = ["csv", "tsv", "tab", "psv", "json", "jsonl", "ndjson", "xml", "html", "htm"]
+_WORKBOOK_SIGNS = (b"xl/workbook", b"xl/worksheets", b"xl/_rels", b"opendocument.spreadsheet")
+MOST_NOTES = 50
+
+
+def is_table(name: str, head_bytes: bytes) -> bool:
+    """Whether a file is worth reading as a table, by its name and its first few kilobytes."""
+    if has_extension(name, _WORKBOOKS + _TEXTS):
+        return True
+    if head_bytes.startswith(b"PK"):
+        signed = any(sign in head_bytes for sign in _WORKBOOK_SIGNS)
+        return signed and not has_extension(name, ["zip"])
+    if "." in name and not has_extension(name, ["txt", "dat"]):
+        return False
+    lines = [line for line in head_bytes.splitlines() if line.strip(b" \0")][:20]
+    whole = lines[-6:-1] if len(lines) > 2 else lines
+    counts = [{line.count(separator) for line in whole} for separator in b",;\t|"]
+    return len(whole) > 1 and any(len(each) == 1 and 0 not in each for each in counts)
+
+
+class Reading:
+    """Whatever is wrong with the file is raised on making this, before any row is given."""
+
+    def __init__(self, source: Source, options: ReadOptions, deadline: Deadline) -> None:
+        self._options, self._deadline = options, deadline
+        self._studies: dict[str, ColumnStudy] = {}
+        layouts = [self._study(sheet) for sheet in source.sheets]
+        self._layouts = [layout for layout in layouts if layout.names]
+        if not self._layouts and not any(sheet.keys == [] for sheet in source.sheets):
+            raise InvalidInput("The file is empty. Ask its sender for it again.")
+        named = {folded(name) for layout in layouts for name in layout.given_names}
+        self._studies = {
+            key: study for key, study in self._studies.items() if study.filled or key in named
+        }
+        settle(list(self._studies.values()), source.comma_separated)
+        self.columns: list[Any] = [
+            {"name": study.name, "type": study.type} for study in self._studies.values()
+        ]
+        notes = source.notes + [note for layout in layouts for note in layout.notes]
+        notes += [note for study in self._studies.values() for note in study.notes()]
+        more = len(notes) - MOST_NOTES
+        self.notes = notes[:MOST_NOTES] + ([f"And {more} more like these."] if more > 0 else [])
+
+    def _study(self, sheet: Sheet) -> Layout:
+        layout = Layout(sheet, self._options, self._deadline)
+        for lines, columns in layout.batches():
+            for name, cells in zip(layout.names, columns, strict=True):
+                self._study_of(name).see(cells, lines, sheet)
+        for name in layout.names:
+            self._study_of(name)
+        check_size(len(self._studies))
+        return layout
+
+    def _study_of(self, name: str) -> ColumnStudy:
+        if folded(name) not in self._studies:
+            self._studies[folded(name)] = ColumnStudy(name, self._options)
+        return self._studies[folded(name)]
+
+    def rows(self) -> Iterator[tuple[str, int, list[Any]]]:
+        """Each row's sheet, number and values. The file must still be open."""
+        for layout in self._layouts:
+            keys = [folded(name) for name in layout.names]
+            for lines, columns in layout.batches():
+                cells = dict(zip(keys, columns, strict=True))
+                values = [
+                    study.values(cells[key]) if key in cells else [None] * len(lines)
+                    for key, study in self._studies.items()
+                ]
+                rows = map(list, zip(*values, strict=True))
+                yield from zip(repeat(layout.sheet.name), lines, rows)
+
+
+def read_table(
+    file: IO[bytes], name: str, options: ReadOptions | None = None, deadline: Deadline | None = None
+) -> Reading:
+    options, deadline = options or ReadOptions(), deadline or Deadline()
+    return Reading(open_source(file, name, options, deadline), options, deadline)
