@@ -53,14 +53,36 @@ class File(models.Model):
         help_text="The key of its File Received event. A copy that is saved anew has the same.",
     )
     created_at = models.DateTimeField(default=timezone.now)
+    text_due = models.DateTimeField(
+        null=True, blank=True, default=timezone.now, help_text="Empty once its text has been read."
+    )
 
     objects = FileQuerySet.as_manager()
 
     class Meta:
-        indexes = [models.Index(Alphabetical("name"), "id", "vault", name="files_by_name")]
+        indexes = [
+            models.Index(Alphabetical("name"), "id", "vault", name="files_by_name"),
+            models.Index(
+                fields=["text_due"],
+                condition=models.Q(text_due__isnull=False),
+                name="files_to_read",
+            ),
+        ]
 
     def __str__(self) -> str:
         return self.name
+
+
+class FileText(models.Model):
+    """What Read Document found in a file."""
+
+    file = models.OneToOneField(File, models.CASCADE, primary_key=True, related_name="+")
+    note = models.TextField(blank=True, help_text="Why there is no text, or not all of it.")
+    failed = models.BooleanField(default=False)
+    text = models.TextField(blank=True)
+
+    def __str__(self) -> str:
+        return f"Text of file {self.pk}"
 
 
 class FileWords(models.Model):

@@ -5,7 +5,7 @@ from django.conf import settings
 
 from core.wake import CLOCK_QUEUE
 
-app = Celery("spark", include=["workflows.tasks"])
+app = Celery("spark", include=["workflows.tasks", "files.tasks"])
 app.set_default()
 app.conf.update(
     task_ignore_result=True,
@@ -22,6 +22,11 @@ app.conf.update(
             "task": "workflows.tick",
             "schedule": 1,
             "options": {"queue": CLOCK_QUEUE, "expire_seconds": 30},
+        },
+        "Read the text of new files": {
+            "task": "files.read_documents",
+            "schedule": 5,
+            "options": {"queue": "backfills", "expire_seconds": 5},
         },
         "Prune idle runs": {
             "task": "workflows.prune",

@@ -31,6 +31,8 @@ class Action(Generic[S]):
     check: Callable[[S, User | None], object] | None = None
     # Its rows commit with emails or files that no later run will output, so a retry keeps them.
     brings_in: bool = False
+    # It starts a table from stored records, so running again can give it just those that failed.
+    looks_up: bool = False
     # The lists of steps that it holds, such as `then` and `else`.
     branches: tuple[str, ...] = ()
     # It runs other steps, so each attempt goes through it again to reach them.

@@ -9,18 +9,17 @@ from django.utils import timezone
 
 from core import audit, heartbeats
 from core.errors import SparkError
-from core.iterables import batched
 from core.models import User
 from core.schema import Schema
-from workflows.definition import Definition
 from workflows.engine.ending import end
+from workflows.engine.leftovers import Leftovers
 from workflows.engine.runner import execute
 from workflows.engine.step import Watcher
 from workflows.engine.sweeper import sweep
 from workflows.models import DIRECT, POLL, TRIGGER_PATH, Run, Status, StepRun, Unprocessed
 from workflows.registry import ACTIONS, Action, Start
 from workflows.starting import start_action, start_workflow, wake_worker
-from workflows.table import Row, Table
+from workflows.table import Table
 
 PARTLY_FAILED = "partly_failed"
 LONGEST_WAIT = 30  # Seconds. Whoever waits holds one of the web server's threads.
@@ -125,33 +124,15 @@ def run_again(run: Run, user: User | None = None) -> Run:
     if not (can_run_again(_locked(run)) and run.workflow):
         raise SparkError("Only a finished run of a workflow that still exists can be run again.")
     handed = Table(run.steps.filter(path=TRIGGER_PATH).first())
-    start = Start(run.variables, handed.columns, list(handed))
+    leftovers = Leftovers(run)
+    start = Start(run.variables, handed.columns, leftovers.in_place_of(list(handed)))
     again = start_workflow(run.workflow, start=start, dry_run=run.dry_run, zone=run.zone, user=user)
     again.vaults.add(*run.vaults.all())
     again.chain = run.chain
     again.save(update_fields=["chain"])
-    _take_over_unprocessed(run, again, start.rows)
+    leftovers.hand_to(again)
     _audit("Ran a workflow again", run)
     return again
-
-
-def _take_over_unprocessed(old: Run, new: Run, handed: list[Row]) -> None:
-    """No save outputs an email twice, so the new run's save starts out with those of the old."""
-    left = {(each.record, tuple(each.files)): each.pk for each in old.unprocessed.all()}
-    taken = [left.pop(row.identity) for row in handed if row.identity in left]
-    places = list(enumerate(Definition.model_validate(new.definition).steps, 1))
-    for step in old.steps.all() if left else []:
-        place = next((place for place in places if place[1].action == step.action), None)
-        if place and ACTIONS[step.action].brings_in:
-            places.remove(place)
-            rows = [row for row in Table(step) if row.identity in left]
-            taken += [left.pop(row.identity) for row in rows]
-            record = new.steps.create(
-                path=str(place[0]), action=step.action, name=place[1].name, columns=step.columns
-            )
-            Table(record).append(rows)
-    for ids in batched(taken, 500):
-        old.unprocessed.filter(pk__in=ids).delete()
 
 
 def unprocessed_for(user: User | None) -> QuerySet[Unprocessed]:

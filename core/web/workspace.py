@@ -1,3 +1,4 @@
+from pathlib import Path
 from zoneinfo import available_timezones
 
 from django import forms
@@ -31,6 +32,23 @@ class GeneralForm(forms.Form):
         help_text="Workflows fetch from and post to public addresses only, and the private "
         "networks and hosts that you list here, one a line.",
     )
+    allowed_folders = forms.CharField(
+        label="Allowed server folders",
+        required=False,
+        max_length=10_000,
+        widget=forms.Textarea({"rows": 4, "placeholder": "/srv/reports"}),
+        help_text="Workflows read and write files in the exchange folder of SPARK's home, and in "
+        "the folders that you list here, one full path a line. Every editor can use them.",
+    )
+
+    def clean_allowed_folders(self) -> str:
+        lines = [line.strip() for line in self.cleaned_data["allowed_folders"].splitlines()]
+        for folder in map(Path, filter(None, lines)):
+            if not folder.is_absolute():
+                raise forms.ValidationError(f"{folder} is no full path. Start it with a slash.")
+            if folder.resolve() == Path(folder.anchor).resolve():
+                raise forms.ValidationError("That is the whole disk. List only the folders needed.")
+        return "\n".join(filter(None, lines))
 
 
 @for_admins

@@ -1,6 +1,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+from django.db.models.functions import Left, Length
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
@@ -10,9 +11,10 @@ from core.web.access import for_viewers
 from core.web.paging import Page
 from core.web.site import user_of
 from files.blobs import BytesMissing
-from files.models import File, Label
+from files.documents import document_type
+from files.models import File, FileText, Label
 from files.origins import origins_of
-from files.previews import preview_of
+from files.previews import TEXT_BYTES, preview_of
 from files.search import TYPES, FileQuery, find_files, for_listing, type_of
 from files.web.downloads import visible_file
 
@@ -71,6 +73,9 @@ def file_detail(request: HttpRequest, pk: int) -> HttpResponse:
         "own_labels": file.labels.all(),
         "labels": Label.objects.exclude(files=file),
     }
+    if document_type(file) not in ("", "text"):
+        shown = FileText.objects.annotate(start=Left("text", TEXT_BYTES), length=Length("text"))
+        context |= {"is_document": True, "document": shown.defer("text").filter(file=file).first()}
     try:
         context["preview"] = preview_of(file)
     except BytesMissing as error:

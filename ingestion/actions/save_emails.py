@@ -14,6 +14,7 @@ from ingestion.sources.base import SOURCES
 from workflows.engine.step import Step
 from workflows.models import Queue, Workflow
 from workflows.registry import Action
+from workflows.step_io import nothing_turned_up
 
 EXAMINED_A_RUN = 1000
 
@@ -37,11 +38,19 @@ def _check(settings: Selection, user: User | None) -> None:
 def _save_emails(settings: SaveEmailsSettings, step: Step) -> None:
     caps = Caps(saves=settings.max_emails, examined=EXAMINED_A_RUN)
     save(step, _origin_for(settings, step), settings, settings, caps=caps)
+    _mind_if_empty(settings.when_empty, step)
 
 
 def _save_all_emails(settings: SaveAllEmailsSettings, step: Step) -> None:
     quiet = not settings.trigger_workflows
     save(step, _origin_for(settings, step), settings, settings, quiet=quiet)
+    _mind_if_empty(settings.when_empty, step)
+
+
+def _mind_if_empty(when_empty: str, step: Step) -> None:
+    # The save's own report has the counts, and tells of emails that failed.
+    if when_empty != "carry_on" and not (len(step.output) or step.record.error):
+        nothing_turned_up(step, when_empty, "No new email turned up.")
 
 
 def _save_chosen(settings: SaveChosenSettings, step: Step) -> None:

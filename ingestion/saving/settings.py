@@ -2,6 +2,7 @@ from pydantic import Field
 
 from core.schema import ADVANCED, Schema, Several
 from ingestion.saving.filters import MailFilter
+from workflows.step_io import WhenEmpty
 
 MOST_CHOSEN = 100
 
@@ -60,6 +61,7 @@ class SaveEmailsSettings(Selection):
         title="Max emails",
         description="Newest first. Only new saves count.",
     )
+    when_empty: WhenEmpty = "carry_on"
 
 
 class SaveChosenSettings(Selection):
@@ -76,7 +78,7 @@ class _Backfill(Schema):
 
 
 class SaveAllEmailsSettings(_Backfill, Selection):
-    pass
+    when_empty: WhenEmpty = "carry_on"
 
 
 class ImportSettings(_Backfill, Keeping):

@@ -15,7 +15,7 @@ from core.models import Workspace
 from workflows.definition import StepDefinition
 from workflows.engine.leases import Lease
 from workflows.engine.step import Ending, Scope, Step, Watcher
-from workflows.models import Status, StepRun
+from workflows.models import Queue, Status, StepRun
 from workflows.registry import ACTIONS, workflow_action
 from workflows.table import Table
 from workflows.tags import templates_of
@@ -38,6 +38,13 @@ class Flow:
 
     def now(self) -> datetime:
         return timezone.now().astimezone(self._zone)
+
+    def move_to(self, queue: Queue) -> None:
+        with self.lease.transaction():
+            self.run.queue = queue
+            self.run.save(update_fields=["queue"])
+            self.lease.release_until(timezone.now())
+        raise RetryLater
 
     def run_steps(
         self, steps: list[StepDefinition], under: str, table: Table, scope: Scope

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from core.deadline import Deadline
 from vaults.models import Vault
 from workflows.definition import StepDefinition
-from workflows.models import TRIGGER_PATH, Run, Status, StepRun
+from workflows.models import TRIGGER_PATH, Queue, Run, Status, StepRun
 from workflows.table import Column, Row, Table
 from workflows.tags import Tags
 
@@ -135,6 +135,11 @@ class Step:
             with self.transaction():
                 added.filter(start__gte=starts[-1]).delete()
                 self._update(row_count=starts[-1])
+
+    def make_way(self) -> None:
+        """Call it before long work: the step starts over on the queue for long runs."""
+        if self.run.queue == Queue.RUNS:
+            self._flow.move_to(Queue.BACKFILLS)
 
     def progress(self, done: int, total: int) -> None:
         self._update(done=done, total=total)
