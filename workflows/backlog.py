@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import date
+from datetime import UTC, date, datetime, time
 from typing import Any, Literal
 
 from django.db import transaction
@@ -35,9 +35,13 @@ class Backlog:
 BACKLOGS: dict[str, Backlog] = {}
 
 
+def first_utc_day(day: date) -> date:
+    """Filters go by UTC, where a day of the workspace may begin on the day before."""
+    return datetime.combine(day, time.min, timezone.get_current_timezone()).astimezone(UTC).date()
+
+
 def today() -> date:
-    """Filters go by UTC, where the workspace's today may not have begun, or be over."""
-    return min(timezone.localdate(), timezone.now().date())
+    return first_utc_day(timezone.localdate())
 
 
 def unbounded_steps(workflow: Workflow, definition: Definition) -> list[StepDefinition]:

@@ -11,6 +11,8 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from core.api.views import checked
+from core.errors import NotAllowed
+from core.web.site import user_of
 from workflows.api.serializers import RunSerializer
 from workflows.models import Run
 from workflows.runs import LONGEST_WAIT, wait_for
@@ -31,6 +33,8 @@ def seconds_to_wait(request: Request) -> int:
 
 def answer_with_run(request: Request, run: Run) -> Response:
     wait_for(run, seconds_to_wait(request))
+    if not Run.objects.visible_to(user_of(request)).filter(pk=run.pk).exists():
+        raise NotAllowed(f"Run {run.pk} has gone on, into a vault that is closed to you.")
     location = {"Location": reverse("api-run", args=[run.pk])}
     return Response(RunSerializer(run).data, 200 if run.finished else 202, headers=location)
 

@@ -25,10 +25,13 @@ from workflows.api.serializers import (
 )
 from workflows.models import Run, StepRun
 from workflows.table import Table
+from workflows.web.access import require_open_run
 
 
 class RunFilterSerializer(serializers.Serializer):
-    workflow = serializers.IntegerField(min_value=1, default=None, help_text="Its id.")
+    workflow = serializers.IntegerField(
+        min_value=1, max_value=2**53, default=None, help_text="Its id."
+    )
     status = serializers.ChoiceField(list(runs.STATES), default="")
 
 
@@ -135,6 +138,7 @@ class ResumeView(OneRunView):
     def post(self, request: Request, id: int) -> Response:
         run = self.run()
         permissions.require_to_resume(self.user, run)
+        require_open_run(run, self.user)
         runs.resume(run)
         return answer_with_run(request, run)
 

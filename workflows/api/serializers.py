@@ -25,7 +25,7 @@ class StepSerializer(serializers.ModelSerializer):
     finished = serializers.DateTimeField(
         default_timezone=UTC, source="finished_at", allow_null=True
     )
-    result = serializers.DictField()
+    result = serializers.SerializerMethodField()
     rows = serializers.SerializerMethodField(help_text="How many its output has.")
     log = serializers.SerializerMethodField(help_text=f"Its last {LAST_LINES} lines.")
 
@@ -35,6 +35,10 @@ class StepSerializer(serializers.ModelSerializer):
             *("path", "action", "name", "status", "error", "ignored", "started", "finished"),
             *("done", "total", "rows", "result", "log"),
         )
+
+    def get_result(self, step: StepRun) -> dict[str, Any]:
+        """What it reported, without the definition of a workflow that it ran."""
+        return {name: value for name, value in step.result.items() if name != "definition"}
 
     def get_rows(self, step: StepRun) -> int:
         return len(Table(step))

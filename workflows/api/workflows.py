@@ -19,6 +19,7 @@ from workflows.definition import Definition
 from workflows.models import Version, Workflow, WorkflowState
 from workflows.starting import start_by_hand
 from workflows.validation import problems_of
+from workflows.web.access import require_open
 
 
 class WorkflowChange(Schema):
@@ -76,6 +77,7 @@ class WorkflowApiView(ApiView):
         """Locked, so that it cannot gain a step that sends before the transaction ends."""
         workflow = self.workflow(lock=True)
         permissions.require_to_manage(self.user, editing.definition_of(workflow), *changed)
+        require_open(workflow, self.user)
         return workflow
 
     def answer(self, workflow: Workflow, status: int = 200) -> Response:
@@ -152,7 +154,8 @@ class PauseView(WorkflowApiView):
     @transaction.atomic
     def post(self, request: Request, id: int) -> Response:
         permissions.require_to_manage(self.user)  # Stopping it sends nothing.
-        editing.pause(workflow := self.workflow(lock=True))
+        require_open(workflow := self.workflow(lock=True), self.user)
+        editing.pause(workflow)
         return self.answer(workflow)
 
 

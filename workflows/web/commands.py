@@ -10,6 +10,7 @@ from workflows.registry import trigger_named, workflow_action
 from workflows.starting import start_by_hand
 from workflows.validation import TRIGGER, Problem
 from workflows.web import dry_run_card
+from workflows.web.access import require_open
 from workflows.web.editor import Editor
 from workflows.web.fields import initial_values
 from workflows.web.hooks import extras_of
@@ -170,11 +171,15 @@ COMMANDS: dict[str, Command] = {
     "activate": _activate,
     "pause": _pause,
 }
+# These change the workflow itself, and not only the draft on the page.
+LASTING = {"press", "save", "run", "activate", "pause"}
 
 
 def carry_out(editor: Editor) -> Run | None:
     name, _, argument = editor.posted.get("do", "").partition(":")
     if name not in COMMANDS:
         raise InvalidInput("SPARK does not know that command. Reload the page.")
+    if name in LASTING:
+        require_open(editor.workflow, editor.user)
     dry_run_card.settle_last(editor, keep=name in ("save", "pause", "refresh", "suggest"))
     return COMMANDS[name](editor, argument)

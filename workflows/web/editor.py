@@ -150,11 +150,11 @@ class Editor:
             return None
         try:
             return (
-                date.fromisoformat(self.posted.get("day", ""))
+                backlog.first_utc_day(date.fromisoformat(self.posted.get("day", "")))
                 if choice == "day"
                 else backlog.today()
             )
-        except ValueError:
+        except (ValueError, OverflowError):
             raise InvalidInput("Pick the day to start from.") from None
 
 

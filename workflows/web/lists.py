@@ -18,6 +18,7 @@ from workflows import editing, schedules
 from workflows.definition import Definition
 from workflows.drafts import Draft
 from workflows.models import Run, Version, Workflow, WorkflowState
+from workflows.web.access import require_open
 from workflows.web.canvas import trigger_card
 from workflows.workflow_files import write_workflow
 
@@ -69,6 +70,7 @@ def workflow_new(request: HttpRequest) -> HttpResponse:
 @require_POST
 def workflow_delete(request: HttpRequest, pk: int) -> HttpResponse:
     workflow = get_object_or_404(Workflow, pk=pk)
+    require_open(workflow, user_of(request))
     editing.delete_workflow(workflow)
     messages.success(request, f"Deleted {workflow.name}. Its runs and what they saved stay.")
     return redirect("workflow-list")

@@ -3,6 +3,7 @@
 from typing import Any
 
 from django.template.loader import render_to_string
+from django.utils import timezone
 
 from workflows import backlog, editing
 from workflows.definition import BRANCH_LABELS
@@ -10,6 +11,7 @@ from workflows.drafts import HANDLERS
 from workflows.dry_runs import dry_runs_of
 from workflows.validation import TRIGGER, Problem
 from workflows.web import canvas, dry_run_card
+from workflows.web.access import is_closed
 from workflows.web.controls import Control, Group
 from workflows.web.editor import Editor, ids_in, tab_of
 from workflows.web.hooks import Situation, extras_of
@@ -84,7 +86,8 @@ def _place_errors(editor: Editor, controls: list[Control], problems: list[Proble
 def _step(editor: Editor, situation: Situation) -> dict[str, Any]:
     extras = extras_of(editor.selected)
     context: dict[str, Any] = {}
-    if extras.section:
+    # One with buttons gives a hold on the workflow itself, such as its secret address.
+    if extras.section and not (extras.buttons and is_closed(editor.workflow, editor.user)):
         context["section"] = render_to_string(extras.section, extras.section_context(situation))
     if editor.step == TRIGGER:
         return context
@@ -105,7 +108,7 @@ def _activation(editor: Editor) -> dict[str, Any]:
     return {
         "lacks": editing.what_it_lacks(definition),
         "asks_start": bool(backlog.unbounded_steps(editor.workflow, definition)),
-        "today": backlog.today(),
+        "today": timezone.localdate(),
         "looks": looks,
         "finding": backlog.finding(dry_runs_of(editor.user).filter(pk__in=ids_in(looks))),
     }

@@ -8,6 +8,7 @@ from core.web.access import for_editors
 from core.web.middleware import back
 from core.web.site import user_of
 from workflows import runs
+from workflows.web.access import require_open_run
 from workflows.web.runs import number_in, visible_run
 
 
@@ -21,7 +22,9 @@ def cancel(request: HttpRequest, pk: int) -> HttpResponse:
 @for_editors
 @require_POST
 def resume(request: HttpRequest, pk: int) -> HttpResponse:
-    runs.resume(visible_run(request, pk))
+    run = visible_run(request, pk)
+    require_open_run(run, user_of(request))
+    runs.resume(run)
     return redirect("run-detail", pk)
 
 

@@ -1,10 +1,12 @@
 """Save Emails in the workflow editor: the Mailbox field, the Dry run card and activation."""
 
+from datetime import UTC, datetime
+
 import pytest
 from django.test import Client
 from django.utils import timezone
 
-from core.models import User
+from core.models import User, Workspace
 from files.uploads import upload
 from ingestion.mailbox import address
 from ingestion.models import SavedEmail
@@ -199,3 +201,22 @@ def test_email_received_is_tried_on_mail_and_its_steps_on_a_saved_email(client, 
 
     save_emails()
     assert "Got NAV" in page.do("select:1").do("dry_run").answered().text("answer")
+
+
+@pytest.mark.parametrize(
+    ("zone", "now", "start"),
+    [
+        ("Asia/Tokyo", "2026-03-03T14:00+09:00", "2026-03-02"),
+        ("Asia/Tokyo", "2026-03-03T08:00+09:00", "2026-03-02"),
+        ("UTC", "2026-03-03T14:00+00:00", "2026-03-03"),
+        ("America/Los_Angeles", "2026-03-03T20:00-08:00", "2026-03-03"),
+    ],
+)
+@pytest.mark.parametrize("answer", [{}, {"start": "day", "day": "2026-03-03"}])
+def test_the_start_takes_in_the_workspaces_whole_day(inbox, monkeypatch, zone, now, start, answer):
+    Workspace.objects.filter(pk=Workspace.current().pk).update(time_zone=zone)
+    monkeypatch.setattr(timezone, "now", lambda: datetime.fromisoformat(now).astimezone(UTC))
+    page = opened().do("prepare_activation")
+    assert "Today, 3 Mar 2026" in page.text()
+    page.do("activate", answer)
+    assert saved_start() == start
