@@ -5,6 +5,7 @@ from files.models import File
 from ingestion.models import SavedEmail
 from tables.models import DataObject
 from tests.support.saving import RunFailed, save_emails
+from tests.support.workflows import apply
 from vaults import connections
 from vaults.models import Connection
 from vaults.vaults import personal_vault, save_shared_vault
@@ -76,3 +77,16 @@ def test_removing_a_connection_keeps_its_mail(inbox):
     inbox.connection.delete()
 
     assert SavedEmail.objects.get().account == inbox.account.user
+
+
+def test_a_nested_workflow_is_lent_no_access_that_its_author_lacks(inbox, people):
+    ann, bob, _ = people
+    connections.move(inbox.connection, save_shared_vault("Board", [ann]))
+    inbox.receive()
+    steps = "[{action: save_emails, with: {mailbox: '{{m}}'}}]"
+    apply(f"{{name: Inner, variables: [{{name: m, default: ops}}], steps: {steps}}}", bob)
+    outer = apply("{name: Outer, steps: [{action: run_workflow, with: {workflow: Inner}}]}", ann)
+
+    run = see_through(start_workflow(outer))
+
+    assert ("last saved by bob" in run.error, SavedEmail.objects.count()) == (True, 0)

@@ -58,6 +58,9 @@ def _run_workflow(settings: RunWorkflowSettings, step: Step) -> None:
         )
     named = {TRIGGER: table}
     scope = Scope(definition.name, pinned["variables"], workflows, step.deadline, named)
+    scope.authors = (*step.scope.authors, *User.objects.filter(pk=pinned["author"] or 0))
+    for vault in step.run.vaults.all():
+        scope.require_open(vault)
     ending = step.run_steps(definition.steps, "workflow", table, scope)
     if ending.error:
         raise SparkError(f"{definition.name}: {ending.error}")
@@ -84,6 +87,7 @@ def _pinned(settings: RunWorkflowSettings, step: Step) -> dict[str, Any]:
         run.vaults.add(*filter(None, [start.vault]))
     return {
         "workflow": workflow.pk,
+        "author": workflow.version.author_id,
         "definition": definition.as_data(),
         "variables": own | start.variables,
         "columns": start.columns,

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from core.deadline import Deadline
+from core.errors import SparkError
+from core.models import User
 from vaults.models import Vault
 from workflows.definition import StepDefinition
 from workflows.models import TRIGGER_PATH, Queue, Run, Status, StepRun
@@ -28,6 +30,16 @@ class Scope:
     deadline: Deadline = field(default_factory=Deadline)
     named: dict[str, Table] = field(default_factory=dict)
     errors: list[str] = field(default_factory=list)
+    # Of the nested workflows. A caller lends them no access that they lack.
+    authors: tuple[User, ...] = ()
+
+    def require_open(self, vault: Vault) -> None:
+        for author in self.authors:
+            if not Vault.objects.visible_to(author).filter(pk=vault.pk).exists():
+                raise SparkError(
+                    f"The workflow was last saved by {author}, who may not see a vault that this "
+                    "run uses. Someone who may must check it and save it."
+                )
 
 
 @dataclass(frozen=True)
@@ -88,6 +100,7 @@ class Step:
 
     def uses(self, vault: Vault) -> None:
         """Call it before showing anything from a vault: the run becomes as closed as it is."""
+        self.scope.require_open(vault)
         with self.transaction():
             self.run.vaults.add(vault)
 
