@@ -35,13 +35,20 @@ class Batch(NamedTuple):
 class Sheet:
     name: str
     batches: Callable[[], Iterator[Batch]]  # From the top, at every call.
-    keys: Sequence[str] = ()  # The column names, in a format that has no header row.
+    keys: Sequence[str] | None = None  # The column names, in a format that has no header row.
 
     def place(self, line: int) -> str:
         return f'Sheet "{self.name}", row {line}' if self.name else f"Row {line}"
 
 
-def held_sheet(name: str, rows: list[list[str]], keys: Sequence[str] = ()) -> Sheet:
+@dataclass(frozen=True)
+class Source:
+    sheets: list[Sheet]
+    notes: list[str]
+    comma_separated: bool = False
+
+
+def held_sheet(name: str, rows: list[list[str]], keys: Sequence[str] | None) -> Sheet:
     def batches() -> Iterator[Batch]:
         for number, batch in enumerate(batched(rows, BATCH_ROWS)):
             first = number * BATCH_ROWS + 1
@@ -71,7 +78,8 @@ def sheets_named(wanted: str, names: Iterable[str], hidden: Iterable[str] = ()) 
     ]
     if not found:
         raise InvalidInput(
-            f'No sheet matches "{wanted}". Set Sheet to one of: {listed(names[:50])}.', field="sheet"
+            f'No sheet matches "{wanted}". Set Sheet to one of: {listed(names[:50])}.',
+            field="sheet",
         )
     return found
 

@@ -14,7 +14,9 @@ _PLAIN_FORMS = {0xFF01 + n: 0x21 + n for n in range(94)} | str.maketrans(
     "\u2212\u2013\u2019\u00a0\u202f\u2009", "--'   "
 )
 _SIGNED = re.compile(r"\((?P<a>.+)\)|- ?(?P<b>.+)|(?P<c>.+)-")
-_IDENTIFIER = re.compile(rf"-?0\d.*|\+\d[\d ]{{6,}}|\d{{{MOST_DIGITS + 1},}}|\d+E\d+|\d\d+e\d+|\d+\.")
+_IDENTIFIER = re.compile(
+    rf"-?0\d.*|\+\d[\d ]{{6,}}|\d{{{MOST_DIGITS + 1},}}|\d+E\d+|\d\d+e\d+|\d+\."
+)
 
 
 def _spelling(mark: str, thousands: str) -> re.Pattern[str]:

@@ -8,10 +8,10 @@ from core.deadline import Deadline
 from core.errors import InvalidInput
 from core.text import has_extension
 from files.formats.columns import ColumnStudy, settle
-from files.formats.grid import Sheet, check_size
+from files.formats.grid import Sheet, Source, check_size
 from files.formats.layout import Layout, folded
 from files.formats.options import ReadOptions
-from files.formats.sources import Source, open_source
+from files.formats.sources import open_source
 
 __all__ = ["ReadOptions", "Reading", "is_table", "read_table"]
 

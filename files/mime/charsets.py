@@ -52,7 +52,7 @@ class Decoder:
     def decode(self, data: bytes, label: str = "") -> str:
         text = _as_declared(data, codec_for(label))
         if text is None:
-            self._guess = self._guess or _guess(data)
+            self._guess = self._guess or guess_codec(data)
             text = data.decode(self._guess, "replace")
         return storable(text.removeprefix("\ufeff"))
 
@@ -124,18 +124,20 @@ def _iso_2022_jp(data: bytes) -> str | None:
         return _as_declared(data.replace(b"\x1b$B", b"\x1b$(Q"), "iso2022_jp_2004")
 
 
-def _guess(data: bytes) -> str:
+def guess_codec(data: bytes, also: tuple[str, ...] = ()) -> str:
+    """The likeliest of the legacy charsets, and of the codecs in `also`."""
     import chardet
 
     first = _HIGH_BYTE.search(data)
-    start = max(first.start() - 200, 0) if first else 0
+    start = max(first.start() - 200, 0) // 2 * 2 if first else 0
     results = chardet.detect_all(
         data[start : start + _SAMPLE_BYTES],
         ignore_threshold=True,
-        include_encodings=_CANDIDATES,
+        include_encodings=(*_CANDIDATES, *also),
         compat_names=False,
     )
     best = max(
         results, key=lambda r: r["confidence"] + _WESTERN_HEAD_START * (r["encoding"] == WESTERN)
     )
-    return codec_for(best["encoding"] or "") or WESTERN
+    name = best["encoding"] or ""
+    return name if name in also else codec_for(name) or WESTERN

@@ -19,6 +19,7 @@ MODULES = [
     "people",
     "runs",
     "serving",
+    "table",
     "vault",
     "workflow",
 ]

@@ -1,0 +1,72 @@
+import json
+import sys
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from files.formats.options import ReadOptions
+from spark.cli.base import json_option
+from spark.cli.output import CONTROLS, note, print_table
+
+if TYPE_CHECKING:
+    from files.formats.tables import Reading
+
+SHOWN_ROWS = 200
+
+
+def _option(flag: str, **details: Any) -> Any:
+    setting = flag.split("/")[0].removeprefix("--").replace("-", "_")
+    described = ReadOptions.model_fields[setting].description
+    return click.option(flag, default=None, help=described, **details)
+
+
+@click.command()
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@_option("--sheet")
+@_option("--header-row", type=int)
+@_option("--headers", metavar="A,B,C")
+@_option("--skip-footer", type=int)
+@_option("--encoding")
+@_option("--separator")
+@_option("--day-first/--month-first")
+@_option("--decimal-mark", type=click.Choice([".", ","]))
+@json_option
+def table(file: Path, as_json: bool, **settings: Any) -> None:
+    """Read FILE as Read Table would, and print its rows. Nothing is saved."""
+    from files.formats.tables import read_table
+
+    options = ReadOptions(**settings)
+    with file.open("rb") as content:
+        reading = read_table(content, file.name, options)
+        for each in reading.notes:
+            note(each)
+        if as_json:
+            _stream_json(reading)
+        else:
+            _show(reading)
+
+
+def _stream_json(reading: "Reading") -> None:
+    names = [column["name"] for column in reading.columns]
+    sys.stdout.write(f'{{"columns": {json.dumps(reading.columns)}, "rows": [')
+    for index, (_, _, values) in enumerate(reading.rows()):
+        row = json.dumps(dict(zip(names, values, strict=True)))
+        sys.stdout.write(f", {row}" if index else row)
+    sys.stdout.write("]}\n")
+
+
+def _show(reading: "Reading") -> None:
+    from rich.markup import escape
+
+    rows = [values for _, _, values in islice(reading.rows(), SHOWN_ROWS + 1)]
+    headings = [escape(CONTROLS.sub(" ", f"{c['name']} ({c['type']})")) for c in reading.columns]
+    print_table(headings, (["" if v is None else v for v in row] for row in rows[:SHOWN_ROWS]))
+    if not rows:
+        note(f"There are no rows. Columns: {', '.join(headings) or 'none'}.")
+    elif len(rows) > SHOWN_ROWS:
+        note(f"These are the first {SHOWN_ROWS} rows. Add --json for all of them.")
+
+
+COMMANDS = [table]
