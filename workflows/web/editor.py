@@ -6,6 +6,7 @@ The page holds all of it and posts it with each command, so the server keeps not
 import re
 from dataclasses import dataclass, field
 from datetime import date
+from functools import partial
 from typing import Any, Self
 
 from pydantic import TypeAdapter
@@ -21,7 +22,7 @@ from workflows.validation import MAX_STEPS, TRIGGER, Problem
 from workflows.web.controls import ESCAPED_NUL, Group, Posted
 from workflows.web.fields import form_for
 from workflows.web.hooks import Situation
-from workflows.web.offers import input_columns, input_names
+from workflows.web.offers import feeder_of, input_columns, input_names, last_input
 
 TABS = ("configure", "step", "variables", "about", "run", "activate")
 WHOLE_WORKFLOW_FIELDS = {"variables": ["variables"], "about": ["name", "description"]}
@@ -124,7 +125,11 @@ class Editor:
             return Situation(self.user, self.workflow, self.draft.data["trigger"])
         columns = input_columns(self.draft, self.step, self.workflow, self.user)
         inputs = input_names(self.draft, self.step)
-        return Situation(self.user, self.workflow, self.settings, columns, inputs)
+        feeder = self.draft.steps().get(feeder_of(self.draft, self.step), {})
+        last = partial(last_input, self.draft, self.step, self.workflow, self.user)
+        return Situation(
+            self.user, self.workflow, self.settings, columns, inputs, feeder.get("with", {}), last
+        )
 
     def problems(self, *, to_activate: bool = False) -> list[Problem]:
         active = self.workflow.state == WorkflowState.ACTIVE

@@ -7,6 +7,7 @@ from typing import Any
 from core.models import User
 from workflows.models import StepRun, Workflow
 from workflows.registry import Action, Trigger
+from workflows.table import Table
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,9 @@ class Situation:
     columns: Sequence[str] = ()
     # The names that its Input can take.
     inputs: Sequence[str] = ()
+    # The settings of the step that feeds it, and what it was last given in a run.
+    input_settings: Mapping[str, Any] = field(default_factory=dict)
+    last_input: Callable[[], Table] = Table
 
 
 @dataclass(frozen=True)

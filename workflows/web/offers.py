@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from django.db.models import Q, QuerySet
+
 from core.errors import SparkError
 from core.models import User
 from core.text import fingerprint
@@ -61,21 +63,38 @@ def _with_current(choices: list[Choice], value: str) -> list[Choice]:
     return choices or [Choice("", "Nothing to choose from", greyed=True)]
 
 
-def input_columns(draft: Draft, path: str, workflow: Workflow, user: User) -> list[str]:
-    """From the step that feeds this one: what it always gives, or else what it last gave."""
+def feeder_of(draft: Draft, path: str) -> str:
+    """The path of the step whose output is this one's input. Empty for the trigger."""
     steps = draft.steps()
     wanted, earlier = steps[path].get("input"), draft.before(path)
-    source = next((each for each in earlier if wanted in (None, "", steps[each].get("name"))), "")
+    return next((each for each in earlier if wanted in (None, "", steps[each].get("name"))), "")
+
+
+def _outputs(path: str, action: str, workflow: Workflow, user: User) -> QuerySet[StepRun]:
+    runs = Run.objects.visible_to(user).filter(workflow=workflow).order_by("-pk")
+    recent = StepRun.objects.filter(
+        run__in=list(runs.values_list("pk", flat=True)[:RUNS_SEARCHED]), action=action
+    )
+    return at_path(recent.filter(status="succeeded"), path)
+
+
+def last_input(draft: Draft, path: str, workflow: Workflow, user: User) -> Table:
+    """The latest rows that the step before gave, in a run or dry run that the user may see."""
+    if not (source := feeder_of(draft, path)):
+        return Table()
+    outputs = _outputs(source, draft.step(source)["action"], workflow, user)
+    return Table(outputs.filter(Q(row_count__gt=0) | Q(passes_on__row_count__gt=0)).last())
+
+
+def input_columns(draft: Draft, path: str, workflow: Workflow, user: User) -> list[str]:
+    """From the step that feeds this one: what it always gives, or else what it last gave."""
+    steps, source = draft.steps(), feeder_of(draft, path)
     if not source:
         return list(extras_of(TRIGGERS.get(draft.data["trigger"]["type"])).columns)
     action = ACTIONS.get(steps[source]["action"])
     if action is None or extras_of(action).columns:
         return list(extras_of(action).columns)
-    runs = Run.objects.visible_to(user).filter(workflow=workflow).order_by("-pk")
-    recent = StepRun.objects.filter(
-        run__in=list(runs.values_list("pk", flat=True)[:RUNS_SEARCHED]), action=action.name
-    )
-    if last := at_path(recent.filter(status="succeeded"), source).last():
+    if last := _outputs(source, action.name, workflow, user).last():
         return Table(last).names
     passes_on = action.branches or extras_of(action).passes_on
     return input_columns(draft, source, workflow, user) if passes_on else []

@@ -1,0 +1,71 @@
+"""Map Columns: gives every file's rows the same columns."""
+
+import pickle
+from collections.abc import Iterator
+from tempfile import TemporaryFile
+from typing import IO
+
+from core.errors import SparkError
+from core.iterables import batched
+from core.text import counted
+from tables.mapping.mapper import Mapper
+from tables.mapping.settings import MapSettings
+from workflows.engine.step import Step
+from workflows.registry import Action
+from workflows.step_io import nothing_turned_up
+from workflows.table import CHUNK_ROWS, Row
+from workflows.tags import tags_in
+
+
+def _refuse_tags_in_expressions(step: Step) -> None:
+    """A tag's value may come from an email, and must not become part of an expression."""
+    columns = step.definition.settings.get("columns")
+    for column in columns if isinstance(columns, list) else []:
+        if isinstance(column, dict) and any(tags_in(column.get("expression"))):
+            raise SparkError(
+                "An expression cannot hold a {{tag}}. Make the tag the Value of a column above, "
+                "and use that column's name."
+            )
+
+
+def _batches_in(spool: IO[bytes]) -> Iterator[list[Row]]:
+    end = spool.tell()
+    spool.seek(0)
+    while spool.tell() < end:
+        yield pickle.load(spool)
+
+
+def _map_columns(settings: MapSettings, step: Step) -> None:
+    _refuse_tags_in_expressions(step)
+    mapper = Mapper(settings, step.input.columns, step.tags.now.tzinfo)
+    # A file's last row can fail it, so the rows wait on disk until all have been seen.
+    with TemporaryFile() as spool:
+        for rows in batched(mapper.map(step.rows()), CHUNK_ROWS * 10):
+            pickle.dump(rows, spool)
+        with step.transaction():
+            step.output.declare(mapper.columns)
+        for rows in _batches_in(spool):
+            step.deadline.check()
+            with step.transaction():
+                step.output.append(filter(mapper.stands, rows))
+    for report in mapper.reports:
+        step.warn(report)
+    failures = list(mapper.failures.values())
+    for row, reason in failures:
+        step.set_aside(row, reason)
+    if not len(step.input):
+        nothing_turned_up(step, settings.when_empty, "There are no rows to map.")
+    elif len(step.output):
+        step.log(f"Mapped {counted(len(step.output), 'row')}.")
+    else:
+        raise SparkError(failures[0][1])
+
+
+MAP_COLUMNS = Action(
+    "map_columns",
+    "Map Columns",
+    "Data",
+    "Keeps, renames, types, fills and adds columns.",
+    MapSettings,
+    _map_columns,
+)

@@ -1,0 +1,87 @@
+"""Write File: the input table, as a file in Files."""
+
+from pydantic import Field
+
+from core.errors import SparkError
+from core.schema import Schema
+from core.text import counted, has_extension
+from files.made import keep_file, kept_file, store_bytes
+from files.mime import safe_name
+from tables.writer import FILE_WRITERS, FileFormat, table_bytes
+from workflows.engine.step import Step
+from workflows.registry import Action
+from workflows.step_io import WhenEmpty, nothing_turned_up, output_vault
+from workflows.table import Column, Row
+from workflows.tags import Template
+
+COLUMNS: list[Column] = [
+    {"name": "Name", "type": "text"},
+    {"name": "Rows", "type": "number"},
+    {"name": "File ID", "type": "number"},
+]
+
+
+class WriteFileSettings(Schema):
+    name: Template = Field(
+        min_length=1,
+        title="Name",
+        description="Such as NAV {{$date}}. The format's extension is added.",
+    )
+    format: FileFormat | None = Field(
+        None, title="Format", description="If empty, that of the name's extension, or else CSV."
+    )
+    when_empty: WhenEmpty = "carry_on"
+
+
+def _format(settings: WriteFileSettings) -> FileFormat:
+    # From the name as it was typed, so that no cell can choose it.
+    named = (each for each in FILE_WRITERS if has_extension(settings.name, [each]))
+    return settings.format or next(named, "csv")
+
+
+def _name(template: str, form: str, step: Step) -> str:
+    name = step.tags.render(template, next(step.rows()))
+    if step.tags.needs_rows(template):
+        for number, row in enumerate(step.rows(), 1):
+            if (other := step.tags.render(template, row, number)) != name:
+                raise SparkError(
+                    f"The rows give the file different names, such as {name!r} and {other!r}. "
+                    "Name it by a column that is the same in every row, or use For Each."
+                )
+    return safe_name(name if has_extension(name, [form]) else f"{name}.{form}")
+
+
+def _write_file(settings: WriteFileSettings, step: Step) -> None:
+    with step.transaction():
+        step.output.declare(COLUMNS)
+    if not len(step.input):
+        nothing_turned_up(step, settings.when_empty, "There are no rows, so no file is written.")
+        return
+    form, vault = _format(settings), output_vault(step)
+    name, rows = _name(settings.name, form, step), counted(len(step.input), "row")
+    values = {"Name": name, "Rows": str(len(step.input)), "File ID": None}
+    if step.dry_run:
+        with step.transaction():
+            step.output.append([Row(values)])
+            step.log(f"Would write {rows} to {name}.")
+        return
+    key = f"write_file {step.run.pk} {step.record.path}"
+    data = b""
+    if not kept_file(vault, key):
+        data = table_bytes(step.input, form, step.rows())
+        store_bytes(data)
+    with step.transaction():
+        file = keep_file(name, data, vault, key, step.cause)
+        step.output.append([Row(values | {"Name": file.name, "File ID": str(file.pk)}, [file.pk])])
+        step.did_work()
+        step.log(f"Wrote {rows} to {file.name}.")
+
+
+WRITE_FILE = Action(
+    "write_file",
+    "Write File",
+    "Files",
+    "Writes the table to Files as CSV, XLSX, JSON or HTML.",
+    WriteFileSettings,
+    _write_file,
+)

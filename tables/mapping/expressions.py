@@ -1,0 +1,220 @@
+"""Expressions on a row's cells, such as `round([Net Assets] / Shares, 4)`.
+
+There are no loops, powers or attributes, and every value is capped, so one costs little to run.
+"""
+
+import ast
+import operator
+import re
+from collections.abc import Callable
+from datetime import date, timedelta
+from decimal import ROUND_HALF_UP, Context, Decimal, DecimalException, Inexact, InvalidOperation
+from typing import Any
+
+from simpleeval import SimpleEval
+
+from core.errors import listed
+from tables.mapping.cells import text_of
+
+LONGEST = 1000
+MOST_PARTS = 200
+MOST_DIGITS = 100
+LONGEST_TEXT = 100_000
+
+_EXACT = Context(
+    MOST_DIGITS, Emin=-MOST_DIGITS, Emax=MOST_DIGITS, traps=[Inexact, InvalidOperation]
+)
+_ROUNDING = Context(MOST_DIGITS, ROUND_HALF_UP, traps=[InvalidOperation])
+_DIVIDING = Context(28, ROUND_HALF_UP, Emin=-MOST_DIGITS, Emax=MOST_DIGITS)
+_TEXT_OR_COLUMN = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\[((?:[^]]|]])+)]""")
+_KINDS = {Decimal: "the number", str: "the text", bool: "the value"}
+
+
+def _named(value: Any) -> str:
+    return f"{_KINDS.get(type(value), 'the date')} {text_of(value)[:40]!r}"
+
+
+def _number(value: Any) -> Decimal:
+    if not isinstance(value, Decimal):
+        raise ValueError(f"It needs a number, and got {_named(value)}. Give that column a type")
+    return value
+
+
+def _whole(value: Any) -> int:
+    if abs(_number(value)) > LONGEST_TEXT or value != int(value):
+        raise ValueError(f"It needs a whole number up to {LONGEST_TEXT:,}, and got {value}")
+    return int(value)
+
+
+def _short(length: int) -> None:
+    if length > LONGEST_TEXT:
+        raise ValueError(f"It makes a text of more than {LONGEST_TEXT:,} characters")
+
+
+def _concat(*values: Any) -> str:
+    texts = [text_of(value) for value in values]
+    _short(sum(map(len, texts)))
+    return "".join(texts)
+
+
+def _replace(*values: Any) -> str:
+    text, old, new = map(text_of, values)
+    _short(len(text) + text.count(old) * (len(new) - len(old)))
+    return text.replace(old, new)
+
+
+def _add(left: Any, right: Any) -> Any:
+    if isinstance(left, str) and isinstance(right, str):
+        return _concat(left, right)
+    if isinstance(left, date):
+        return left + timedelta(_whole(right))
+    return _EXACT.add(_number(left), _number(right))
+
+
+def _subtract(left: Any, right: Any) -> Any:
+    if isinstance(left, date):
+        if isinstance(right, date):
+            return Decimal((left - right).days)
+        return left - timedelta(_whole(right))
+    return _EXACT.subtract(_number(left), _number(right))
+
+
+def _divisor(value: Any) -> Decimal:
+    if not _number(value):
+        raise ValueError("It divides by zero. Write, say, A / B if B else None")
+    return value
+
+
+def _alike(compare: Callable[[Any, Any], bool]) -> Callable[[Any, Any], bool]:
+    """The text "5" is not the number 5, and a quiet False would hide that."""
+
+    def checked(left: Any, right: Any) -> bool:
+        if left is None or right is None:
+            return compare in (operator.eq, operator.ne) and compare(left, right)
+        if isinstance(left, date) and isinstance(right, str):
+            right = type(left).fromisoformat(right)
+        if type(left) is not type(right):
+            raise ValueError(f"It compares {_named(left)} with {_named(right)}")
+        return compare(left, right)
+
+    return checked
+
+
+def _round(value: Any, places: Any = Decimal(0)) -> Decimal:
+    return _ROUNDING.quantize(_number(value), Decimal(1).scaleb(-_whole(places)))
+
+
+def _or_empty(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *values: None if None in values else function(*values)
+
+
+_ARITHMETIC: dict[type, Callable[..., Any]] = {
+    ast.Add: _add,
+    ast.Sub: _subtract,
+    ast.Mult: lambda left, right: _EXACT.multiply(_number(left), _number(right)),
+    ast.Div: lambda left, right: _DIVIDING.divide(_number(left), _divisor(right)),
+    ast.Mod: lambda left, right: _EXACT.remainder(_number(left), _divisor(right)),
+    ast.USub: lambda value: _EXACT.minus(_number(value)),
+}
+_OPERATORS: dict[type, Callable[..., Any]] = {
+    **{kind: _or_empty(function) for kind, function in _ARITHMETIC.items()},
+    ast.Not: operator.not_,
+    ast.Eq: _alike(operator.eq),
+    ast.NotEq: _alike(operator.ne),
+    ast.Lt: _alike(operator.lt),
+    ast.LtE: _alike(operator.le),
+    ast.Gt: _alike(operator.gt),
+    ast.GtE: _alike(operator.ge),
+    ast.In: lambda part, text: part is not None and text_of(part) in text_of(text),
+    ast.NotIn: lambda part, text: part is None or text_of(part) not in text_of(text),
+}
+_ON_VALUES: dict[str, Callable[..., Any]] = {
+    "abs": lambda value: _number(value).copy_abs(),
+    "round": _round,
+    "min": lambda *values: min(values),
+    "max": lambda *values: max(values),
+    "upper": lambda text: _concat(text_of(text).upper()),
+    "lower": lambda text: _concat(text_of(text).lower()),
+    "trim": lambda text: text_of(text).strip(),
+    "left": lambda text, count: text_of(text)[: _whole(count)],
+    "right": lambda text, count: text_of(text)[-_whole(count) :] if count else "",
+    "len": lambda text: Decimal(len(text_of(text))),
+    "replace": lambda text, old, new: _replace(text, old, new),
+}
+FUNCTIONS: dict[str, Callable[..., Any]] = {
+    **{name: _or_empty(function) for name, function in _ON_VALUES.items()},
+    "concat": _concat,
+    "coalesce": lambda *values: next((each for each in values if each is not None), None),
+}
+_ALLOWED = (
+    *(ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.And, ast.Or, ast.Compare, ast.IfExp),
+    *(ast.Call, ast.Name, ast.Load, ast.Constant, *_OPERATORS),
+)
+
+
+class Expression:
+    """Raises ValueError, with a sentence, for what cannot be read or worked out."""
+
+    def __init__(self, text: str) -> None:
+        if len(text) > LONGEST:
+            raise ValueError(f"An expression can have {LONGEST:,} characters at most")
+        self._bracketed: dict[str, str] = {}
+        self._source = " ".join(_TEXT_OR_COLUMN.sub(self._as_name, text).strip().splitlines())
+        try:
+            self._tree = ast.parse(self._source, mode="eval").body
+        except (SyntaxError, RecursionError, MemoryError):
+            raise ValueError(
+                "This expression cannot be read. Put a column's name in square brackets and "
+                'text in quotes, as in: [Net Assets] / 100 if Fund == "Macro" else 0'
+            ) from None
+        parts = list(ast.walk(self._tree))
+        if sum(isinstance(part, ast.expr) for part in parts) > MOST_PARTS:
+            raise ValueError("This expression has too many parts. Split it over two columns")
+        for part in parts:
+            self._prepare(part)
+        called = [part.func for part in parts if isinstance(part, ast.Call)]
+        self._columns = {
+            part.id: self._bracketed.get(part.id, part.id)
+            for part in parts
+            if isinstance(part, ast.Name) and part not in called
+        }
+        self._evaluator = SimpleEval(_OPERATORS, FUNCTIONS, {})
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self._columns.values())
+
+    def value(self, cell: Callable[[str], Any]) -> Any:
+        """`cell` gives the value of the column with a name."""
+        self._evaluator.names = {name: cell(column) for name, column in self._columns.items()}
+        try:
+            return self._evaluator.eval(self._source, self._tree)
+        except (DecimalException, OverflowError):
+            raise ValueError(
+                f"Its result is no date, or has more than {MOST_DIGITS} digits"
+            ) from None
+        except TypeError:
+            raise ValueError("It gives a function the wrong number or kind of values") from None
+
+    def _as_name(self, found: re.Match[str]) -> str:
+        if found[1] is None:
+            return found[0]
+        name = f"_bracketed_{len(self._bracketed)}"
+        self._bracketed[name] = found[1].replace("]]", "]").strip()
+        return f" {name} "
+
+    def _prepare(self, part: ast.AST) -> None:
+        if not isinstance(part, _ALLOWED):
+            raise ValueError(
+                "An expression can only use columns, numbers, text, + - * / %, comparisons, "
+                f"and, or, not, if and else, and these functions: {listed(FUNCTIONS)}"
+            )
+        if isinstance(part, ast.Call) and getattr(part.func, "id", "") not in FUNCTIONS:
+            raise ValueError(f"There is no such function. Functions: {listed(FUNCTIONS)}")
+        if isinstance(part, ast.Constant) and not isinstance(part.value, str | bool | None):
+            # From its own digits: Python has already rounded 0.1 to a float.
+            digits = ast.get_source_segment(self._source, part) or ""
+            try:
+                part.value = _EXACT.create_decimal(digits.replace("_", ""))  # type: ignore[assignment]
+            except DecimalException:
+                raise ValueError(f"{digits[:40]} is no number that can be used here") from None

@@ -1,0 +1,69 @@
+from datetime import date
+from decimal import Decimal
+
+import pytest
+
+from tables.mapping.cells import text_of
+from tables.mapping.expressions import Expression
+
+CELLS = {
+    "Net Assets": Decimal("12345678901234567890.10"),
+    "Units": Decimal(3),
+    "NAV [USD]": Decimal("2.5"),
+    "Fund": "Macro",
+    "Day": date(2026, 3, 1),
+    "Blank": None,
+    "Long": "x" * 60_000,
+}
+
+
+def result(text):
+    return text_of(Expression(text).value(CELLS.__getitem__))
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("0.1 + 0.2", "0.3"),
+        ("0.12345678901234567890123 * 1", "0.12345678901234567890123"),
+        ("[Net Assets] * Units", "37037036703703703670.30"),
+        ("round([NAV [USD]]])", "3"),
+        ("round(2 / Units, 4)", "0.6667"),
+        ("-Units * 0", "0"),
+        ("Blank * 2", ""),
+        ("coalesce(Blank, 0) + 1", "1"),
+        ("Units / Blank if Blank else None", ""),
+        ('"é [Fund] " + upper(Fund) if Units > 2.5 else ""', "é [Fund] MACRO"),
+        ("concat(left(Fund, 2), Blank, right(Fund, 1), Units)", "Mao3"),
+        ("Day - 1", "2026-02-28"),
+        ('Day >= "2026-03-01" and "ac" in Fund', "true"),
+    ],
+)
+def test_an_expression_is_exact(text, expected):
+    assert result(text) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "why"),
+    [
+        ("Net Assets / 2", "square brackets"),
+        ("Fund.upper()", "no such function"),
+        ("Fund.__class__", "can only use"),
+        ("open('x')", "no such function"),
+        ("9 ** 9 ** 9", "can only use"),
+        ("f'{Units:>99999999}'", "can only use"),
+        ("1e999999", "no number"),
+        ("1+" * 400 + "1", "too many parts"),
+        ("1" * 1001, "1,000 characters"),
+        ("Fund * 99999", "needs a number"),
+        ("1e90 * 1e90", "100 digits"),
+        ("Long + Long", "100,000 characters"),
+        ("replace(Long, 'x', Long)", "100,000 characters"),
+        ("Units / 0", "divides by zero"),
+        ("Units == '3'", "compares the number"),
+        ("round()", "wrong number"),
+    ],
+)
+def test_what_is_unsafe_or_wrong_is_refused_with_a_reason(text, why):
+    with pytest.raises(ValueError, match=why):
+        result(text)
