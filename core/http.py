@@ -84,6 +84,11 @@ def fetch(
     raise SparkError(f"{first.host} redirects too often. Give the final address.")
 
 
+def open_socket(host: str, port: int, deadline: Deadline) -> socket.socket:
+    """For other protocols, under the same rule on addresses."""
+    return _open_socket(host, port, _allowed_addresses(), deadline)
+
+
 def _allowed_addresses() -> AllowedAddresses:
     return AllowedAddresses.parse(Workspace.current().allowed_addresses)
 

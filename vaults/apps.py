@@ -6,11 +6,14 @@ class VaultsConfig(AppConfig):
 
     def ready(self) -> None:
         from vaults.connectors.base import TESTS, register_connector
+        from vaults.connectors.cloud import AZURE, GCS, S3, try_cloud
         from vaults.connectors.google import GMAIL, GMAIL_IMAP
         from vaults.connectors.http import HTTP, try_http
         from vaults.connectors.imap import IMAP
         from vaults.connectors.microsoft import MICROSOFT, MICROSOFT_IMAP
         from vaults.connectors.pop3 import POP3
+        from vaults.connectors.redis import REDIS, try_redis
+        from vaults.connectors.sftp import SFTP, try_sftp
 
         register_connector(IMAP)
         register_connector(GMAIL)
@@ -20,3 +23,6 @@ class VaultsConfig(AppConfig):
         register_connector(MICROSOFT_IMAP)
         register_connector(HTTP)
         TESTS[HTTP.name] = try_http
+        for connector in (S3, AZURE, GCS, SFTP, REDIS):
+            register_connector(connector)
+        TESTS.update(s3=try_cloud, azure=try_cloud, gcs=try_cloud, sftp=try_sftp, redis=try_redis)

@@ -38,12 +38,14 @@ class Job:
 
     def ledger_settings(self) -> dict[str, Any]:
         """Change any of these, and every message deserves another look."""
-        return {
+        settings: dict[str, Any] = {
             "filters": self.filter.lasting(),
             "save_attachments": self.keeping.save_attachments,
             "labels": sorted(label.pk for label in self.labels),
             "blocked": sorted(self.blocked),
-        } | ({"watcher": self.watcher} if self.watcher else {})
+        }
+        settings |= {} if self.keeping.unpack else {"unpack": False}
+        return settings | ({"watcher": self.watcher} if self.watcher else {})
 
 
 @dataclass
@@ -60,3 +62,5 @@ class Tally:
     settled: int = 0
     newest_left: datetime | None = None
     failures: list[dict[str, Any]] = field(default_factory=list)
+    # The ledgers and dates that it read, for `ingestion.saving.earlier`.
+    covered: dict[str, Any] = field(default_factory=dict)

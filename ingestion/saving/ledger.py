@@ -44,6 +44,10 @@ class FolderLedger:
         # Those that this run's listing has shown. None if it showed the whole folder.
         self._just_listed: set[str] | None = None
 
+    @property
+    def pk(self) -> int:
+        return self._ledger.pk or 0
+
     def _rows(self) -> tuple[Folder, Ledger]:
         job, settings = self._job, self._job.ledger_settings()
         where: dict[str, Any] = {

@@ -33,7 +33,7 @@ class Reading:
         self._ledgers: dict[str, FolderLedger] = {}
         self._committer = Committer(job, self._ledgers, self._known)
         self._staged: Staged | None = None
-        self._done = self._total = 0
+        self._done = self._total = self._unopened = 0
         self._oldest_seen: datetime | None = None
 
     @property
@@ -73,6 +73,8 @@ class Reading:
             tally.already_saved += ledger.count_settled(Fate.SAVED)
             tally.awaiting_retry += ledger.count_settled(Fate.FAILED)
             tally.waiting += ledger.count_settled(Fate.WAITING)
+        ledgers = [ledger.pk for ledger in self._ledgers.values()]
+        tally.covered = {"ledgers": ledgers, "window": self._job.filter.window}
         # After a crash, those that this step saved before it are not "already saved".
         tally.already_saved = max(0, tally.already_saved - tally.saved)
         return newest_first(pending)
@@ -109,10 +111,34 @@ class Reading:
         for folder in {item.ref.folder for item in items}:
             self._ledgers[folder].note_arrivals([i.ref for i in items if i.ref.folder == folder])
         job = self._job
-        judged = [judge(item, job) for item in items if job.filter.covers(item.ref.received)]
+        judged: list[Plan | Verdict] = []
+        unpacked = 0
+        for item in items:
+            if unpacked > BYTES_A_BATCH:  # Small emails can hold a great deal.
+                self._settle_judged(judged)
+                judged, unpacked = [], 0
+                if self._tally.stopped_by:
+                    return
+            if job.filter.covers(item.ref.received):
+                judged.append(outcome := judge(item, job, self._deadline))
+                unpacked += outcome.unpacked_bytes if isinstance(outcome, Plan) else 0
+        self._settle_judged(judged)
+
+    def _settle_judged(self, judged: list[Plan | Verdict]) -> None:
         plans = [item for item in judged if isinstance(item, Plan)]
         verdicts = [item for item in judged if isinstance(item, Verdict)]
-        self._settle(self._within_save_cap(plans), verdicts)
+        plans = self._within_save_cap(plans)
+        self._settle(plans, verdicts)
+        for plan in plans:
+            self._note_unopened(plan)
+
+    def _note_unopened(self, plan: Plan) -> None:
+        for part in plan.wanted:
+            if part.problem and self._unopened < FAILURES_SHOWN:
+                self._unopened += 1
+                state = "Locked" if part.locked else "Not unpacked"
+                subject = plan.email.envelope.subject[:100]
+                self._job.step.warn(f"{state}: {part.name}, of {subject!r}. {part.problem}")
 
     def _within_save_cap(self, plans: list[Plan]) -> list[Plan]:
         if len(plans) <= self._room:

@@ -29,7 +29,8 @@ def summary_of(step: StepRun, most: int | None = None) -> dict[str, Any]:
     notes = list(step.log.filter(level="warning").values_list("message", flat=True))
     if len(emails) < len(table):
         notes.append(f"{len(emails):,} emails are listed here. The step's output has them all.")
-    return step.result | {"emails": emails, "notes": notes}
+    shown = {name: value for name, value in step.result.items() if name != "covered"}
+    return shown | {"emails": emails, "notes": notes}
 
 
 def bounded_summary(step: StepRun) -> dict[str, Any]:

@@ -1,10 +1,16 @@
 import click
 
+from spark.cli.connect.file_passwords import file_passwords
 from spark.cli.connect.gmail import gmail
 from spark.cli.connect.microsoft import microsoft
 from spark.cli.connect.password import password_command
+from spark.cli.connect.services import service_command
+from vaults.connectors.cloud import AZURE, GCS, S3
+from vaults.connectors.http import HTTP
 from vaults.connectors.imap import IMAP
 from vaults.connectors.pop3 import POP3
+from vaults.connectors.redis import REDIS
+from vaults.connectors.sftp import SFTP
 
 
 @click.group()
@@ -15,6 +21,9 @@ def connect() -> None:
 connect.add_command(password_command(IMAP))
 connect.add_command(password_command(POP3))
 connect.add_command(gmail)
+connect.add_command(file_passwords)
 connect.add_command(microsoft)
+for service in (S3, AZURE, GCS, SFTP, REDIS, HTTP):
+    connect.add_command(service_command(service))
 
 COMMANDS = [connect]

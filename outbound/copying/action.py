@@ -1,0 +1,144 @@
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from itertools import chain
+
+from core.iterables import batched
+from core.models import User
+from core.server_folders import allowed_path
+from core.text import counted, fingerprint
+from files.blobs import BytesMissing
+from outbound.copying.items import Item, items_of
+from outbound.copying.paths import path_for
+from outbound.copying.placing import Placed, Rehearsal, place
+from outbound.copying.settings import KINDS, CopyFilesSettings
+from outbound.destinations.base import (
+    DESTINATIONS,
+    NO_CONNECTION,
+    CannotPlace,
+    Content,
+    Destination,
+    Place,
+)
+from outbound.models import Copy
+from vaults.connections import state_recorded
+from vaults.models import Connection
+from workflows.engine.step import Step
+from workflows.registry import Action
+from workflows.step_io import nothing_turned_up, usable_connection
+from workflows.table import Column, Row
+
+COLUMNS: list[Column] = [{"name": name, "type": "text"} for name in ("Name", "Path", "Outcome")]
+COPIED, THERE, FAILED = "copied", "already there", "failed"
+ROWS_A_WRITE = 50
+
+
+def _connection(settings: CopyFilesSettings, user: User | None) -> Connection | None:
+    if settings.connection:
+        return usable_connection(settings.connection, KINDS, user)
+    allowed_path(settings.folder, "folder")
+    return None
+
+
+class _Copier:
+    def __init__(
+        self, step: Step, settings: CopyFilesSettings, where: Place, destination: Destination
+    ) -> None:
+        self._step, self._settings, self._where = step, settings, where
+        self._destination: Destination = Rehearsal(destination) if step.dry_run else destination
+        # With the run's own time, {{$time}} gives a retry the same paths.
+        self._tags = replace(step.tags, now=step.run.created_at.astimezone(step.tags.now.tzinfo))
+        self._seen: set[str] = set()
+        self.tally: Counter[str] = Counter()
+
+    def copy(self, items: Iterator[Item]) -> Iterator[Row]:
+        for item in items:
+            self._step.deadline.check()
+            path = path_for(item, self._settings.path, self._tags)
+            key = self._key(item, path)
+            if key in self._seen:
+                continue
+            self._seen.add(key)
+            row = Row({"Name": item.name}, [item.file.pk] if item.file else [], item.row.record)
+            try:
+                placed = self._recorded(key) or self._send(item, path, key)
+            except (CannotPlace, BytesMissing) as error:
+                self.tally[FAILED] += 1
+                self._step.set_aside(row, f"{item.name} was not copied. {error}")
+                continue
+            if placed.new and placed.path != path:
+                self._step.warn(f"{path} holds other content, so this goes to {placed.path}.")
+            outcome = COPIED if placed.new else THERE
+            self.tally[outcome] += 1
+            shown = "would be copied" if placed.new and self._step.dry_run else outcome
+            yield replace(row, values=row.values | {"Path": placed.path, "Outcome": shown})
+
+    def _key(self, item: Item, path: str) -> str:
+        connection = self._where.connection
+        address = connection and (connection.name, connection.config)
+        return fingerprint(address, self._where.folder, path, item.identity)
+
+    def _recorded(self, key: str) -> Placed | None:
+        """A retry trusts the ledger, as whoever the copy was for may have taken it away since."""
+        copies = Copy.objects.filter(key=key)
+        if own := copies.filter(run=self._step.run).first():
+            return Placed(own.path, new=True)
+        earlier = None if self._destination.readable else copies.first()
+        return earlier and Placed(earlier.path, new=False)
+
+    def _send(self, item: Item, path: str, key: str) -> Placed:
+        step, content = self._step, Content(item.read(), item.content_type, key)
+        keep_both = self._settings.when_name_is_taken == "keep_both"
+        placed = place(self._destination, path, content, keep_both=keep_both)
+        if placed.new and not step.dry_run:
+            with step.transaction():
+                Copy.objects.create(
+                    key=key, run=step.run, destination=_named(self._where), path=placed.path
+                )
+                step.did_work()
+        return placed
+
+
+def _named(where: Place) -> str:
+    if where.connection:
+        return f"{where.connection} {where.folder}".strip()
+    return str(allowed_path(where.folder))
+
+
+def _copy_files(settings: CopyFilesSettings, step: Step) -> None:
+    connection = _connection(settings, step.run.user)
+    with step.transaction():
+        step.output.declare(COLUMNS)
+    items = items_of(step, settings)
+    if (first := next(items, None)) is None:
+        unsaved = " A dry run saves no emails, so new ones are not shown." if step.dry_run else ""
+        when_empty = "carry_on" if step.dry_run and len(step.input) else settings.when_empty
+        nothing_turned_up(step, when_empty, f"There is nothing to copy.{unsaved}")
+        return
+    where = Place(connection, settings.folder, settings.http_method, step.deadline)
+    with ExitStack() as stack:
+        if connection and not step.dry_run:
+            stack.enter_context(state_recorded(connection))
+        opener = DESTINATIONS[connection.kind if connection else NO_CONNECTION]
+        copier = _Copier(step, settings, where, stack.enter_context(opener(where)))
+        for rows in batched(copier.copy(chain([first], items)), ROWS_A_WRITE):
+            with step.transaction():
+                step.output.append(rows)
+    tally = copier.tally
+    step.log(
+        f"{'Would copy' if step.dry_run else 'Copied'} {counted(tally[COPIED], 'file')} to "
+        f"{_named(where)}; {tally[THERE]:,} already there, {tally[FAILED]:,} failed."
+    )
+
+
+COPY_FILES = Action(
+    "copy_files",
+    "Copy Files",
+    "Files",
+    "Copies attachments, bodies or original messages to a folder, a bucket or another server.",
+    CopyFilesSettings,
+    _copy_files,
+    check=_connection,
+    sends=True,
+)

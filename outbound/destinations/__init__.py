@@ -1,0 +1,1 @@
+"""The places that Copy Files writes to. Each is one module and one registration."""
