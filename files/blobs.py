@@ -3,13 +3,15 @@
 import errno
 import hashlib
 from collections.abc import Iterable, Mapping
+from tempfile import TemporaryFile
 from typing import IO
 
-from django.core.files.base import ContentFile
-from django.core.files.storage import storages
+from django.core.files.base import ContentFile, File
+from django.core.files.storage import Storage, storages
 
 from core.errors import PassingError, SparkError
 from files.models import Blob
+from files.spool import Content, chunks_of
 from files.storage import DurableFolderStorage
 
 
@@ -29,7 +31,7 @@ def _name(sha256: str) -> str:
     return f"{sha256[:2]}/{sha256}"
 
 
-def store(contents: Mapping[str, bytes]) -> list[Blob]:
+def store(contents: Mapping[str, Content]) -> list[Blob]:
     """Make the bytes durable, and give the rows to `register` in the caller's transaction."""
     if not contents:
         return []
@@ -41,10 +43,20 @@ def store(contents: Mapping[str, bytes]) -> list[Blob]:
         else:
             for name, data in named.items():
                 if not storage.exists(name):
-                    storage.save(name, ContentFile(data))
+                    _upload(storage, name, data)
     except Exception as error:  # Each storage back end has errors of its own.
         raise _explained(error) from error
     return [Blob(sha256=sha256, size=len(data)) for sha256, data in contents.items()]
+
+
+def _upload(storage: Storage, name: str, data: Content) -> None:
+    if isinstance(data, bytes):
+        storage.save(name, ContentFile(data))
+        return
+    with TemporaryFile() as whole:
+        whole.writelines(chunks_of(data))
+        whole.seek(0)
+        storage.save(name, File(whole, name))
 
 
 def _explained(error: Exception) -> SparkError:

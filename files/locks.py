@@ -7,6 +7,7 @@ from files import blobs
 from files.apart import apart
 from files.events import FILE_RECEIVED
 from files.models import File
+from files.origins import origins_of
 from files.passwords import passwords_for
 from files.unpack.protected import decrypted, may_be_protected
 
@@ -18,6 +19,8 @@ class FileLocked(SparkError):
 
 
 def sender_of(file: File) -> str:
+    if origin := origins_of([file.pk], file.vault.owner).get(file.pk):
+        return origin.from_address
     event = Event.objects.filter(kind=FILE_RECEIVED, key=file.event_key).first()
     return event.payload.get("from_address", "") if event else ""
 

@@ -52,6 +52,8 @@ class File(models.Model):
         db_index=True,
         help_text="The key of its File Received event. A copy that is saved anew has the same.",
     )
+    locked = models.BooleanField(default=False, help_text="It waits for a password that fits.")
+    problem = models.TextField(blank=True, help_text="Why it could not be opened or unpacked.")
     created_at = models.DateTimeField(default=timezone.now)
     text_due = models.DateTimeField(
         null=True, blank=True, default=timezone.now, help_text="Empty once its text has been read."

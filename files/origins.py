@@ -12,6 +12,7 @@ class Origin:
     sender: str
     url: str
     archived: bool = False
+    from_address: str = ""
 
 
 Finder = Callable[[Collection[int], User | None], Mapping[int, Origin]]

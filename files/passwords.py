@@ -1,7 +1,7 @@
 """The connection that holds a sender's file passwords."""
 
-from django.db.models import Q, QuerySet
-from pydantic import Field
+from django.db.models import Q
+from pydantic import ConfigDict, Field
 
 from core.schema import Schema
 from core.senders import Addresses, is_from
@@ -10,6 +10,9 @@ from vaults.models import Connection, Vault
 
 
 class Senders(Config):
+    # Or an editor could point someone else's password at files of their own choosing.
+    secret_is_for = ("senders",)
+
     senders: Addresses = Field(
         [],
         title="Senders",
@@ -25,6 +28,8 @@ class Senders(Config):
 
 
 class Password(Schema):
+    model_config = ConfigDict(str_strip_whitespace=False)
+
     password: str = Field(
         min_length=1,
         max_length=255,
@@ -42,12 +47,19 @@ FILE_PASSWORDS = Connector(
 )
 
 
-def usable_in(vault_id: int) -> QuerySet[Connection]:
+def connections_for(address: str, vault_id: int) -> list[Connection]:
     """A password from a closed vault must not open a file for people outside that vault."""
     allowed = Q(vault=vault_id) | Q(vault__in=Vault.objects.open())
-    return Connection.objects.filter(allowed, kind=FILE_PASSWORDS.name).order_by("-pk")
+    usable = Connection.objects.filter(allowed, kind=FILE_PASSWORDS.name).order_by("-pk")
+    return [each for each in usable if Senders.model_validate(each.config).include(address)]
 
 
 def passwords_for(address: str, vault_id: int) -> list[str]:
-    fitting = (c for c in usable_in(vault_id) if Senders.model_validate(c.config).include(address))
-    return list(dict.fromkeys(connection.secret["password"] for connection in fitting))
+    return [connection.secret["password"] for connection in connections_for(address, vault_id)]
+
+
+def test_passwords(connection: Connection) -> list[str]:
+    """There is no server to ask, but the vault's key must be able to read it."""
+    Password.model_validate(connection.secret)
+    senders = Senders.model_validate(connection.config).account
+    return [f"It is tried on protected files from: {senders}."]

@@ -10,6 +10,7 @@ from pathlib import Path
 from django.core.files.storage import FileSystemStorage
 
 from core.private_files import sync
+from files.spool import Content, chunks_of
 
 ABANDONED_AFTER_SECONDS = 3600
 # Syncs that wait side by side share the file system's journal commits.
@@ -19,7 +20,7 @@ _syncing = ThreadPoolExecutor(8, "sync")
 class DurableFolderStorage(FileSystemStorage):
     """A folder in which a name, once it exists, always holds all of its bytes."""
 
-    def save_durably(self, contents: Mapping[str, bytes]) -> None:
+    def save_durably(self, contents: Mapping[str, Content]) -> None:
         root = Path(self.location)
         staging = root / "staging"
         staging.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -47,6 +48,6 @@ def _clear_abandoned(staging: Path) -> None:
                 shutil.rmtree(folder, ignore_errors=True)
 
 
-def _write(path: Path, data: bytes) -> None:
+def _write(path: Path, data: Content) -> None:
     with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
-        file.write(data)
+        file.writelines(chunks_of(data))

@@ -1,4 +1,5 @@
 from django.apps import AppConfig
+from django.db.models.signals import post_save
 
 
 class IngestionConfig(AppConfig):
@@ -14,6 +15,7 @@ class IngestionConfig(AppConfig):
         from ingestion.email_objects import EMAIL, emails_behind, emails_for_feed
         from ingestion.mailboxes import register_source
         from ingestion.saving.records import EMAIL_SAVED
+        from ingestion.saving.unlocking import retry_soon
         from ingestion.sources.gmail import GMAIL, GMAIL_IMAP
         from ingestion.sources.graph import MICROSOFT, MICROSOFT_IMAP
         from ingestion.sources.imap import IMAP
@@ -31,6 +33,7 @@ class IngestionConfig(AppConfig):
         register_origins(emails_behind)
         register_news(EMAIL_SAVED, "email", emails_for_feed)
         limits.register()
+        post_save.connect(retry_soon, sender="vaults.Connection")
         for source in (WORKSPACE, IMAP, POP3, GMAIL, GMAIL_IMAP, MICROSOFT, MICROSOFT_IMAP):
             register_source(source)
         for action in (

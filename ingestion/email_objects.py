@@ -1,6 +1,5 @@
 """The Email template of a data object, and its records as they are exported."""
 
-import shutil
 from collections.abc import Collection, Iterator, Sequence
 from datetime import UTC
 from pathlib import Path
@@ -14,14 +13,14 @@ from core import audit
 from core.models import User
 from core.sorting import Orders
 from files import blobs
-from files.describing import describe_file
+from files.describing import copy_out, describe_file
 from files.models import File
 from files.origins import Origin
 from ingestion.models import Attachment, SavedEmail
 from ingestion.search import COLUMN_VALUES, ORDERS, email_filters, select_emails
 from tables.kinds import Kind, Selection
 from tables.models import DataObject
-from workflows.table import Column
+from workflows.table import Column, Row
 
 COLUMNS: list[Column] = [
     {"name": "id", "type": "number"},
@@ -45,7 +44,7 @@ COLUMNS: list[Column] = [
 
 def with_files(emails: QuerySet[SavedEmail]) -> QuerySet[SavedEmail]:
     # Joined: prefetching a foreign key makes a query too deep for SQLite past 1,000 files.
-    rows = Prefetch("attachments", Attachment.objects.select_related("file__blob"))
+    rows = Prefetch("attachments", Attachment.objects.select_related("file__blob", "inside"))
     return emails.prefetch_related(rows, "attachments__file__labels")
 
 
@@ -60,9 +59,9 @@ def describe_email(email: SavedEmail, folder: Path | None = None) -> dict[str, A
         "cc": email.cc,
         "received": email.received.astimezone(UTC).isoformat().replace("+00:00", "Z"),
         "body": email.body,
-        "attachments": [_describe_file(row.file, folder) for row in rows if row.file],
+        "attachments": [_describe_file(row.file, folder) | _place(row) for row in rows if row.file],
         "attachments_not_saved": [
-            {"name": row.name, "reason": row.reason} for row in rows if not row.file
+            {"name": row.name, "reason": row.reason} | _place(row) for row in rows if not row.file
         ],
         "connector": email.connector,
         "account": email.account,
@@ -73,18 +72,13 @@ def describe_email(email: SavedEmail, folder: Path | None = None) -> dict[str, A
     }
 
 
+def _place(row: Attachment) -> dict[str, Any]:
+    return {"inside": row.inside.name} if row.inside else {}
+
+
 def _describe_file(file: File, folder: Path | None) -> dict[str, Any]:
     described = describe_file(file)
-    return described | {"path": _copy_out(file, folder)} if folder else described
-
-
-def _copy_out(file: File, folder: Path) -> str:
-    # A folder each, since many files share a name.
-    path = Path(str(file.pk), file.name)
-    (folder / path.parent).mkdir(parents=True, exist_ok=True)
-    with blobs.open_blob(file.blob_id) as stored, (folder / path).open("wb") as copy:
-        shutil.copyfileobj(stored, copy)
-    return path.as_posix()
+    return described | {"path": copy_out(file, folder)} if folder else described
 
 
 def open_original(email: SavedEmail) -> IO[bytes]:
@@ -103,15 +97,20 @@ def emails_for_feed(ids: Collection[int], user: User) -> dict[int, dict[str, Any
 
 
 def emails_behind(file_ids: Collection[int], user: User | None) -> dict[int, Origin]:
+    facts = ("subject", "sender", "archived_at", "object", "from_address")
     rows = Attachment.objects.filter(file__in=file_ids).values_list(
-        "file", "email", "email__subject", "email__sender", "email__archived_at", "email__object"
+        "file", "email", *(f"email__{name}" for name in facts)
     )
     visible = set(DataObject.objects.visible_to(user).values_list("pk", flat=True))
     return {
         file: Origin(
-            subject or "(no subject)", sender, reverse("email-detail", args=[pk]), bool(archived)
+            subject or "(no subject)",
+            sender,
+            reverse("email-detail", args=[pk]),
+            bool(archived),
+            address,
         )
-        for file, pk, subject, sender, archived, source in rows
+        for file, pk, subject, sender, archived, source, address in rows
         if source in visible
     }
 
@@ -122,6 +121,7 @@ class EmailKind(Kind):
     columns = COLUMNS
     icon = "mail"
     default_sort = "-received"
+    arrival, commit_order = "received", "pk"
     template = "ingestion/email_table.html"
 
     def filters(self, source: DataObject) -> dict[str, forms.Field]:
@@ -148,6 +148,14 @@ class EmailKind(Kind):
     def describe(self, records: QuerySet, folder: Path | None = None) -> Iterator[dict[str, Any]]:
         for email in with_files(records).iterator(chunk_size=200):
             yield describe_email(email, folder)
+
+    def as_rows(self, records: QuerySet) -> Iterator[Row]:
+        for email in with_files(records):
+            values = describe_email(email)
+            for name in ("attachments", "attachments_not_saved"):
+                values[name] = [each["name"] for each in values[name]]
+            files = [row.file_id for row in email.attachments.all() if row.file_id]
+            yield Row(values, files, email.pk)
 
 
 EMAIL = EmailKind()

@@ -162,6 +162,9 @@ class Attachment(models.Model):
     sha256 = models.CharField(max_length=64, blank=True)
     file = models.OneToOneField(File, models.PROTECT, null=True, blank=True)
     reason = models.TextField(blank=True)
+    inside = models.ForeignKey(
+        File, models.PROTECT, null=True, blank=True, related_name="+", db_index=False
+    )
 
     class Meta:
         ordering = ["pk"]
@@ -169,6 +172,23 @@ class Attachment(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+
+class Lock(models.Model):
+    """A file that waits for a password, and how to go on saving once one fits."""
+
+    file = models.ForeignKey(File, models.CASCADE, related_name="+", db_index=False)
+    email = models.ForeignKey(SavedEmail, models.CASCADE, related_name="locks")
+    level = models.PositiveSmallIntegerField(help_text="How many containers the file lies in.")
+    terms = models.JSONField()
+    key = models.CharField(max_length=64, help_text="A hash of the filters among the terms.")
+    tried = models.CharField(max_length=64, blank=True, help_text="Which passwords did not fit.")
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["file", "key"], name="one_lock")]
+
+    def __str__(self) -> str:
+        return f"Lock on file {self.file_id}"
 
 
 class Folder(models.Model):

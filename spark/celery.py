@@ -5,7 +5,7 @@ from django.conf import settings
 
 from core.wake import CLOCK_QUEUE
 
-app = Celery("spark", include=["workflows.tasks", "files.tasks"])
+app = Celery("spark", include=["workflows.tasks", "ingestion.tasks", "files.tasks"])
 app.set_default()
 app.conf.update(
     task_ignore_result=True,
@@ -18,6 +18,12 @@ app.conf.update(
     beat_scheduler="django_celery_beat.schedulers:DatabaseScheduler",
     result_expires=None,
     beat_schedule={
+        # For a password that came while a file was being saved, or a vault that was opened.
+        "Try new passwords on locked files": {
+            "task": "ingestion.retry_locked",
+            "schedule": 60,
+            "options": {"queue": "runs", "expire_seconds": 60},
+        },
         "Start the workflows that are due": {
             "task": "workflows.tick",
             "schedule": 1,

@@ -15,6 +15,7 @@ from files.mime.envelope import identifier, parse_envelope
 from files.mime.limits import MAX_BYTES, check_parts, too_large
 from files.mime.markup import shown_sources
 from files.mime.names import made_up_name, safe_name, type_by_content, type_by_name
+from files.mime.signed import is_mime, is_signed, signed_content
 from files.mime.structure import read_tree
 from files.mime.transfer import uu_blocks
 from files.mime.values import Email, Part
@@ -25,6 +26,7 @@ _TEXT_NAME = re.compile(r"(?i)[^.]*|.*\.(?:txt|text|html?)")
 _MIME_NOTICE = re.compile(rb"(?i)\bmime\b|multi-?part")
 _LONGEST_NOTICE = 600
 _LONGEST_URL = 2000
+_SIGNED_LEVELS = 5
 
 
 def parse(raw: bytes) -> Email:
@@ -33,13 +35,24 @@ def parse(raw: bytes) -> Email:
         raise too_large(len(raw))
     contents = _Contents(read_tree(raw, 0, len(raw)))
     envelope = parse_envelope(raw)
+    layers = list(_with_signed(contents, _SIGNED_LEVELS))
     return Email(
         envelope=envelope,
-        text=contents.text(),
-        html="\n".join(contents.pages().values()),
+        text="\n".join(filter(None, (each.text() for each in layers))),
+        html="\n".join(page for each in layers for page in each.pages().values()),
         parts=tuple(contents.parts()),
         digest=digest.combine(envelope.subject, contents.hashes),
     )
+
+
+def _with_signed(contents: "_Contents", levels: int) -> Iterator["_Contents"]:
+    """The body of an email with an opaque signature lies inside that signature."""
+    for _, part in contents.files if levels else ():
+        if is_signed(part.data):
+            with suppress(ValueError):  # Then the file is kept as it is, and unpacking says why.
+                if is_mime(inner := signed_content(part.data)):
+                    yield from _with_signed(_Contents(read_tree(inner, 0, len(inner))), levels - 1)
+    yield contents
 
 
 class _Contents:

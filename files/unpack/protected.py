@@ -1,4 +1,4 @@
-"""Workbooks and PDFs that need a password. Run `decrypted` apart."""
+"""Workbooks and PDFs that need a password. Run `decrypted` and `opens` apart."""
 
 import io
 from collections.abc import Iterator, Sequence
@@ -10,11 +10,15 @@ _ENCRYPTED_PACKAGE = "EncryptedPackage".encode("utf-16-le")
 _READ_ONLY = "VelvetSweatshop"
 
 
+def is_document(head: bytes) -> bool:
+    return head.startswith(OLE) or b"%PDF-" in head
+
+
 def may_be_protected(data: bytes) -> bool:
     """A quick look, which no protected file passes unnoticed."""
     if data.startswith(OLE):
         return _ENCRYPTED_PACKAGE in data
-    return b"%PDF-" in data[:1024] and b"/Encrypt" in data
+    return is_document(data[:1024]) and b"/Encrypt" in data
 
 
 def decrypted(data: bytes, passwords: Sequence[str]) -> Iterator[bytes]:
@@ -22,6 +26,10 @@ def decrypted(data: bytes, passwords: Sequence[str]) -> Iterator[bytes]:
     plain = (_workbook if data.startswith(OLE) else _pdf)(data, passwords)
     if plain is not None:
         yield plain
+
+
+def opens(data: bytes, passwords: Sequence[str]) -> Iterator[bool]:
+    yield any(True for _ in decrypted(data, passwords))
 
 
 def _workbook(data: bytes, passwords: Sequence[str]) -> bytes | None:

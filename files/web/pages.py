@@ -70,6 +70,7 @@ def file_detail(request: HttpRequest, pk: int) -> HttpResponse:
     context: dict[str, Any] = {
         "file": file,
         "origin": origins_of([pk], user_of(request)).get(pk),
+        "contents": file.contents.order_by("pk"),
         "own_labels": file.labels.all(),
         "labels": Label.objects.exclude(files=file),
     }

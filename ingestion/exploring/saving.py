@@ -112,6 +112,7 @@ def _settings_of(ledger: Ledger, mailbox: Mailbox) -> dict[str, Any]:
         "folder": ledger.folder.name,
         "data_object": ledger.object.name,
         "save_attachments": kept["save_attachments"],
+        "unpack": kept.get("unpack", True),
         "labels": list(Label.objects.filter(pk__in=kept["labels"]).values_list("name", flat=True)),
         "watcher": kept.get("watcher"),
     }

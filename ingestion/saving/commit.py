@@ -68,7 +68,7 @@ class Committer:
             for plan in firsts.values()
             if is_new(plan, known.get(plan), self._job)
         }
-        contents = {part.sha256: part.data for plan in firsts.values() for part in plan.wanted}
+        contents = {part.sha256: part.content for plan in firsts.values() for part in plan.wanted}
         contents |= {sha256: plan.message.raw for plan, sha256 in originals.items()}
         return Staged(
             plans, verdicts, firsts, originals, self._storer.submit(blobs.store, contents)

@@ -4,12 +4,14 @@ import logging
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+from core.deadline import Deadline, OutOfTime
+from core.errors import PassingError
 from files import blobs
 from files.mime import MAX_BYTES, UnreadableEmail, parse, too_large
 from ingestion.models import Fate, SavedEmail
 from ingestion.saving.job import Job
 from ingestion.saving.ledger import FolderLedger, Verdict
-from ingestion.saving.plan import Plan, plan_for
+from ingestion.saving.plan import Plan, files_in, plan_for
 from ingestion.sources.base import Failure, MailSource, RawMessage, Ref
 
 logger = logging.getLogger(__name__)
@@ -51,17 +53,20 @@ def _stored(ref: Ref, record: SavedEmail, source: MailSource) -> Iterator[RawMes
     yield RawMessage(dated, raw, record.link, links, record.provisional)
 
 
-def judge(item: RawMessage | Failure, job: Job) -> Plan | Verdict:
+def judge(item: RawMessage | Failure, job: Job, deadline: Deadline) -> Plan | Verdict:
     if isinstance(item, Failure):
         return Verdict(item.ref, Fate.FAILED, item.reason)
     try:
         email = parse(item.raw)
         if setting := job.filter.judge_envelope(email.envelope):
             return Verdict(item.ref, Fate.LEFT_OUT, setting)
-        if setting := job.filter.judge_content(email, item.not_saved):
+        files = files_in(item, email, job, deadline)
+        if setting := job.filter.judge_content(email, item.not_saved, files):
             # What it lacks may be among the attachments that are still to come.
             return Verdict(item.ref, Fate.WAITING if item.waiting else Fate.LEFT_OUT, setting)
-        return plan_for(item, email, job)
+        return plan_for(item, email, files, job)
+    except (OutOfTime, PassingError):
+        raise
     except UnreadableEmail as error:
         return Verdict(item.ref, Fate.FAILED, str(error))
     except Exception as error:

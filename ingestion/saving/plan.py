@@ -2,12 +2,16 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 
+from core.deadline import Deadline
 from core.text import fingerprint
-from files.mime import Email, Envelope, Part, safe_name
-from files.programs import program_kind
+from files.mime import Email, Envelope, safe_name
+from files.passwords import passwords_for
+from files.unpack.tree import Found, Unpacking
 from ingestion.models import SavedEmail
 from ingestion.saving.job import Job
+from ingestion.saving.parts import PlannedPart, Sieve
 from ingestion.sources.base import RawMessage
 from workflows.table import Column, Row
 
@@ -22,12 +26,6 @@ OUTPUT_COLUMNS: list[Column] = [
 
 def key_of(envelope: Envelope, received: datetime) -> str:
     return fingerprint(envelope.message_id, envelope.from_address, int(received.timestamp()))
-
-
-@dataclass(frozen=True)
-class PlannedPart:
-    part: Part
-    reason: str  # Why it is not saved. Empty if it is.
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,8 +54,14 @@ class Plan:
         return record.provisional and not self.provisional
 
     @property
-    def wanted(self) -> list[Part]:
+    def wanted(self) -> list[Found]:
         return [planned.part for planned in self.parts if not planned.reason]
+
+    @property
+    def unpacked_bytes(self) -> int:
+        """Those that are not saved count too, as they are held until the batch is done."""
+        outermost = (planned.part for planned in self.parts if not planned.inside)
+        return sum(len(inner.content) for part in outermost for inner in part.within())
 
     def output_row(self, record: int | None = None, files: list[int] | None = None) -> Row:
         envelope, names = self.email.envelope, [part.name for part in self.wanted]
@@ -79,28 +83,19 @@ def email_row(
     return Row(values, files, record)
 
 
-def plan_for(message: RawMessage, email: Email, job: Job) -> Plan:
-    missing = {safe_name(name): reason for name, reason in message.not_saved.items()}
+def files_in(message: RawMessage, email: Email, job: Job, deadline: Deadline) -> list[Found]:
+    """The email's parts, with what they hold."""
+    missing = set(map(safe_name, message.not_saved))
+    files = [Found.of(part) for part in email.parts if part.name not in missing]
+    if job.keeping.unpack and (job.keeping.save_attachments or job.filter.reads_content):
+        passwords = partial(passwords_for, email.envelope.from_address, job.target.vault_id)
+        Unpacking(passwords, job.blocked, deadline).open_all(files)
+    return files
+
+
+def plan_for(message: RawMessage, email: Email, files: list[Found], job: Job) -> Plan:
+    parts = list(Sieve(job.filter, job.blocked, job.keeping.save_attachments).plan(files))
     # A placeholder is listed without its bytes, so that no later step takes it for the file.
-    parts = [
-        PlannedPart(part, _why_not_saved(part, job))
-        for part in email.parts
-        if part.name not in missing
-    ]
-    parts += [
-        PlannedPart(Part(name, "", b"", "", shown_in_text=False, content_id=""), reason)
-        for name, reason in missing.items()
-    ]
+    missing = {safe_name(name): reason for name, reason in message.not_saved.items()}
+    parts += [PlannedPart(Found(name, "", b"", ""), reason) for name, reason in missing.items()]
     return Plan(message, email, key_of(email.envelope, message.ref.arrival), parts)
-
-
-def _why_not_saved(part: Part, job: Job) -> str:
-    if part.shown_in_text:
-        return "An image inside the text"
-    if kind := program_kind(part.name, part.data, job.blocked):
-        return f"A program or script, or another type that is not accepted (.{kind})"
-    if setting := job.filter.judge_file(part.name):
-        return f"Left out by {setting}"
-    if not job.keeping.save_attachments:
-        return "Save attachments is off"
-    return ""

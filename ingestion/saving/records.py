@@ -1,6 +1,6 @@
 """Writes a batch of emails: records, files, labels and events. It runs inside a transaction."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping
 
 from django.utils import timezone
@@ -8,12 +8,9 @@ from django.utils import timezone
 from core.events import raise_events
 from core.models import Event
 from core.text import fingerprint
-from files.events import file_received
 from files.labels import put_labels
-from files.mime import Part
-from files.models import File
-from files.search import index_files
 from ingestion.models import Attachment, SavedEmail
+from ingestion.saving.attaching import Attacher, Terms
 from ingestion.saving.job import Job
 from ingestion.saving.plan import Plan
 from ingestion.search import index_emails
@@ -25,10 +22,9 @@ EMAIL_RECEIVED = "email.received"
 class BatchWriter:
     def __init__(self, job: Job, folder_names: Mapping[str, str]) -> None:
         self._job, self._folder_names = job, folder_names
-        self._new_rows: list[Attachment] = []
-        self._filled_rows: list[Attachment] = []
-        self._new_files: list[tuple[File, Plan, SavedEmail]] = []
-        self._wanted: dict[Plan, list[Attachment]] = defaultdict(list)
+        self._attacher = Attacher(job.target.vault_id)
+        self._file_filters = job.filter.on_files()
+        self._wanted: dict[Plan, list[Attachment]] = {}
 
     def write(
         self, originals: Mapping[Plan, str], known: Mapping[Plan, SavedEmail]
@@ -43,21 +39,21 @@ class BatchWriter:
         kept = [record.pk for record in {**known, **made}.values() if record.pk]
         SavedEmail.objects.bulk_create(record for record in made.values() if not record.pk)
         rows = defaultdict(list)
-        for row in Attachment.objects.filter(email__in=kept):
+        for row in Attachment.objects.filter(email__in=kept).select_related("file"):
             rows[row.email_id].append(row)
         for plan, record in {**known, **made}.items():
             if plan in made or record.waiting or not plan.message.waiting:
                 self._attach(plan, record, rows[record.pk])
-        File.objects.bulk_create(file for file, _, _ in self._new_files)
-        Attachment.objects.bulk_create(self._new_rows)
-        Attachment.objects.bulk_update(self._filled_rows, ["file", "reason"])
-        index_files(file for file, _, _ in self._new_files)
-        index_emails({each.pk for each in made.values()} | {row.email_id for row in self._new_rows})
+        attacher = self._attacher
+        attacher.write()
+        index_emails(
+            {each.pk for each in made.values()} | {row.email_id for row in attacher.new_rows}
+        )
         job = self._job
         put_labels(
             [pk for plan in self._wanted for pk in self.files_of(plan)], job.labels, job.quiet
         )
-        if made or self._new_files:
+        if made or attacher.new_files:
             job.step.did_work()
         if not job.target.vault.is_personal:
             raise_events(self._events(made) + self._for_watcher({**known, **made}))
@@ -103,37 +99,11 @@ class BatchWriter:
         )
 
     def _attach(self, plan: Plan, record: SavedEmail, rows: list[Attachment]) -> None:
-        unclaimed = list(rows)
-        copies: Counter[str] = Counter()
-        for planned in plan.parts:
-            part = planned.part
-            copies[part.sha256] += 1
-            row = _claim(unclaimed, part)
-            if row is None:
-                row = Attachment(
-                    email=record, name=part.name, sha256=part.sha256, reason=planned.reason
-                )
-                self._new_rows.append(row)
-            if planned.reason:
-                continue
-            self._wanted[plan].append(row)
-            if row.file_id is None:
-                row.file, row.reason = self._file(part, record, copies[part.sha256]), ""
-                self._new_files.append((row.file, plan, record))
-                if row.pk:
-                    self._filled_rows.append(row)
-
-    def _file(self, part: Part, record: SavedEmail, copy: int) -> File:
-        target = self._job.target
-        return File(
-            blob_id=part.sha256,
-            name=part.name,
-            content_type=part.content_type,
-            vault_id=target.vault_id,
-            event_key=fingerprint(
-                self._job.mailbox.pk, target.name, record.key, record.digest, part.sha256, copy
-            ),
-        )
+        job = self._job
+        if plan.parts:
+            terms = Terms(self._file_filters, self._origin(plan, record), job.step.cause, job.quiet)
+            identity = job.mailbox.pk, job.target.name, record.key, record.digest
+            self._wanted[plan] = self._attacher.attach(record, plan.parts, rows, terms, identity)
 
     def _events(self, made: Mapping[Plan, SavedEmail]) -> list[Event]:
         job, cause = self._job, self._job.step.cause
@@ -149,10 +119,7 @@ class BatchWriter:
             for plan, record in made.items()
             if not record.waiting
         ]
-        return emails + [
-            file_received(file, self._origin(plan, record), cause, job.quiet)
-            for file, plan, record in self._new_files
-        ]
+        return emails + self._attacher.events()
 
     def _for_watcher(self, records: Mapping[Plan, SavedEmail]) -> list[Event]:
         """Also for an email that another workflow saved first. Oldest first, as they are run."""
@@ -177,13 +144,3 @@ class BatchWriter:
             "subject": plan.email.envelope.subject,
             "received": plan.received.isoformat(),
         }
-
-
-def _claim(rows: list[Attachment], part: Part) -> Attachment | None:
-    """The stored row for this part. Line ends differ between copies, so the name counts too."""
-    same_bytes = [row for row in rows if part.sha256 and row.sha256 == part.sha256]
-    matches = [row for row in same_bytes or rows if row.name == part.name] or same_bytes
-    if not matches:
-        return None
-    rows.remove(matches[0])
-    return matches[0]

@@ -1,10 +1,11 @@
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, time, timedelta
 from typing import Any, Self
 
 from django.utils import timezone
 
 from files.mime import Email, Envelope
+from files.unpack.tree import Found
 from ingestion.saving.filters import EnvelopeFilter, MailFilter
 from vaults.models import Connection
 
@@ -55,6 +56,10 @@ class Rules:
         dumps = (each.model_dump(include=names, exclude_defaults=True) for each in self._filters)
         return [dump for dump in dumps if dump]
 
+    def on_files(self) -> list[dict[str, Any]]:
+        """The settings that `judge_file` goes by."""
+        return [each.model_dump(include={"file_name", "file_type"}) for each in self._filters]
+
     def covers(self, received: datetime | None) -> bool:
         return received is None or self.window[0] <= received <= self.window[1]
 
@@ -65,14 +70,19 @@ class Rules:
     def judge_file(self, name: str) -> str | None:
         return _first(each.judge_file(name) for each in self._filters)
 
-    def judge_content(self, email: Email, other_names: Iterable[str] = ()) -> str | None:
+    def judge_content(
+        self, email: Email, other_names: Iterable[str] = (), unpacked: Sequence[Found] = ()
+    ) -> str | None:
         """`other_names` are of attachments that are not among the email's parts."""
         if not self.reads_content:
             return None
         names = [part.name for part in email.parts if not (part.shown_in_text or part.is_signature)]
-        names += other_names
+        inner = [each for file in unpacked for each in file.within() if not each.shown_in_text]
+        names += [*other_names, *(each.name for each in inner)]
         if setting := _first(each.judge_content(email, names) for each in self._filters):
             return setting
+        if any(each.is_shut for each in [*unpacked, *inner]):
+            return None  # What the file filters ask for may be in there.
         verdicts = [self.judge_file(name) for name in names] or [self._file_setting()]
         return verdicts[0] if all(verdicts) else None
 

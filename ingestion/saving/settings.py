@@ -34,6 +34,12 @@ class Keeping(Schema):
         json_schema_extra={"picker": "data_object", "kinds": ["email"]},
     )
     save_attachments: bool = Field(True, title="Save attachments")
+    unpack: bool = Field(
+        True,
+        title="Unpack",
+        description="Also save the files inside ZIP, gzip, winmail.dat and attached emails.",
+        json_schema_extra=ADVANCED,
+    )
     skip_already_saved: bool = Field(
         True,
         alias="skip_emails_already_saved",

@@ -1,18 +1,21 @@
-"""Mail in files: .eml, mbox, Maildir, and folders of them."""
+"""Mail in files: .eml, .msg, mbox, Maildir, and folders of them."""
 
 import mmap
 import os
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
+from core.deadline import Deadline
 from core.errors import SparkError
-from files.mime import arrival_time, split_message
+from files.mime import MAX_BYTES, arrival_time, split_message
+from files.unpack.msg import as_mime, is_msg
 from ingestion.sources.base import Failure, Listing, MailFolder, MailSource, RawMessage, Ref
 
 HEAD_BYTES = 256 * 1024
+SECONDS_A_MSG = 120
 # A file's own times change when it is copied, and the copy would pass for another email.
 UNKNOWN_ARRIVAL = datetime.fromtimestamp(0, UTC)
 # Not every program escapes "From " in a body, so a separator needs a time and a header after
@@ -34,8 +37,11 @@ class _Stretch:
     end: int
     in_mbox: bool = False
     fault: str = ""
+    is_msg: bool = False
 
     def read(self, at_most: int | None = None) -> bytes:
+        if self.is_msg:
+            return as_mime(self.path.read_bytes(), Deadline(SECONDS_A_MSG))[:at_most]
         with self.path.open("rb") as file:
             file.seek(self.start)
             data = file.read(min(self.end - self.start, at_most or self.end))
@@ -72,7 +78,7 @@ class DiskSource(MailSource):
                 self.passed_over.append(name)
             for stretch in stretches:
                 ref_id = f"{name} (bytes {stretch.start}-{stretch.end}, version {changed:x})"
-                received = None if stretch.fault else arrival_time(stretch.read(HEAD_BYTES))
+                received = _arrival(stretch)
                 size = stretch.end - stretch.start
                 refs.append(Ref(folder.id, ref_id, received or UNKNOWN_ARRIVAL, size))
                 self._stretches[folder.id, ref_id] = stretch
@@ -89,6 +95,17 @@ class DiskSource(MailSource):
                 )
             except OSError as error:
                 yield Failure(ref, _unreadable(error))
+            except SparkError as error:
+                yield Failure(ref, str(error))
+
+
+def _arrival(stretch: _Stretch) -> datetime | None:
+    if stretch.fault or (stretch.is_msg and stretch.end > MAX_BYTES):
+        return None
+    try:
+        return arrival_time(stretch.read(HEAD_BYTES))
+    except SparkError:
+        return None  # Fetching it reports the fault.
 
 
 def _files_under(root: Path) -> Iterator[Path]:
@@ -117,12 +134,14 @@ def _in_maildir(path: Path) -> bool:
 
 
 def _named_as_mail(path: Path) -> bool:
-    return path.suffix.lower() in (".eml", ".mbox") or _in_maildir(path)
+    return path.suffix.lower() in (".eml", ".mbox", ".msg") or _in_maildir(path)
 
 
 def _messages_in(path: Path, must_be_mail: bool) -> list[_Stretch]:
     whole = _Stretch(path, 0, path.stat().st_size)
     head = whole.read(HEAD_BYTES)
+    if is_msg(path.name, "", head):
+        return [replace(whole, is_msg=True)]
     if not head and path.suffix.lower() == ".mbox":
         return []
     if MBOX_SEPARATOR.match(head.lstrip(b"\r\n")) and not _in_maildir(path):

@@ -4,13 +4,13 @@ from pydantic import Field
 
 from core.models import Event, User
 from core.schema import Schema, Several
+from core.senders import Addresses, is_from
 from core.text import folded, has_extension, matches_wildcards
 from files.events import FILE_RECEIVED
 from files.labels import labels_named
 from files.models import File
 from files.uploads import file_named
 from ingestion.mailboxes import mailbox_named
-from ingestion.saving.filters import Addresses, is_from
 from workflows.models import Workflow
 from workflows.registry import Start, Trigger
 from workflows.table import Column, Row
