@@ -89,6 +89,11 @@ def open_socket(host: str, port: int, deadline: Deadline) -> socket.socket:
     return _open_socket(host, port, _allowed_addresses(), deadline)
 
 
+def vetted_host(url: str, limits: Limits) -> str:
+    """The address's host, if it is among those of `limits`. It makes no request."""
+    return _checked(url, limits).host or ""
+
+
 def _allowed_addresses() -> AllowedAddresses:
     return AllowedAddresses.parse(Workspace.current().allowed_addresses)
 

@@ -1,6 +1,5 @@
 """Files that a workflow's step makes or fetches."""
 
-import mimetypes
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -12,6 +11,7 @@ from files import blobs
 from files.events import file_received
 from files.labels import put_labels
 from files.mime import safe_name
+from files.mime.names import type_by_name
 from files.models import File, Label
 from files.search import index_files
 from vaults.models import Vault
@@ -48,7 +48,7 @@ def keep_file(
         file = File.objects.create(
             blob=blob,
             name=name,
-            content_type=mimetypes.guess_type(name)[0] or "application/octet-stream",
+            content_type=type_by_name(name) or "application/octet-stream",
             vault=vault,
             event_key=_event_key(vault, key),
         )

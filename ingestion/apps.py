@@ -9,6 +9,7 @@ class IngestionConfig(AppConfig):
         from core.feed import register_news
         from files.origins import register_origins
         from ingestion import limits
+        from ingestion.actions.download_link import DOWNLOAD_LINK
         from ingestion.actions.import_emails import IMPORT_EMAILS
         from ingestion.actions.save_emails import SAVE_ALL_EMAILS, SAVE_CHOSEN_EMAILS, SAVE_EMAILS
         from ingestion.email_facts import EMAIL_STORE
@@ -47,3 +48,4 @@ class IngestionConfig(AppConfig):
         register_trigger(FILE_RECEIVED_TRIGGER)
         register_trigger(EMAIL_RECEIVED_TRIGGER)
         panel.register()
+        register_action(DOWNLOAD_LINK)

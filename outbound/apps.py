@@ -6,5 +6,10 @@ class OutboundConfig(AppConfig):
 
     def ready(self) -> None:
         from outbound.copying.register import register_copy_files
+        from outbound.databases.write import WRITE_TO_DATABASE
+        from workflows.registry import register_action
+        from workflows.web.hooks import Extras, register_extras
 
         register_copy_files()
+        register_action(WRITE_TO_DATABASE)
+        register_extras(WRITE_TO_DATABASE, Extras("database-zap", passes_on=True))

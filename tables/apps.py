@@ -5,11 +5,31 @@ class TablesConfig(AppConfig):
     name = "tables"
 
     def ready(self) -> None:
+        from core.feed import register_news
+        from tables.actions.fetch_url import FETCH_URL
         from tables.actions.map_columns import MAP_COLUMNS
+        from tables.actions.query_database import QUERY_DATABASE
+        from tables.actions.save_rows import SAVE_ROWS
         from tables.actions.write_file import WRITE_FILE
+        from tables.kinds import register_kind
+        from tables.loading import loads
         from tables.mapping import panel as mapping_panel
+        from tables.reading import steps as reading
+        from tables.rows.kind import TABLE
         from workflows.registry import register_action
+        from workflows.web.hooks import Extras, register_extras
 
         register_action(MAP_COLUMNS)
         register_action(WRITE_FILE)
         mapping_panel.register()
+
+        register_kind(TABLE)
+        register_action(SAVE_ROWS)
+        register_extras("save_rows", Extras(icon="table", passes_on=True))
+        for kind in (loads.LOADED, loads.UNDONE):
+            register_news(kind, "load", loads.loads_for_feed)
+        reading.register()
+        register_action(FETCH_URL)
+        register_extras(FETCH_URL, Extras("globe"))
+        register_action(QUERY_DATABASE)
+        register_extras(QUERY_DATABASE, Extras("database"))

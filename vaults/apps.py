@@ -7,6 +7,7 @@ class VaultsConfig(AppConfig):
     def ready(self) -> None:
         from vaults.connectors.base import TESTS, register_connector
         from vaults.connectors.cloud import AZURE, GCS, S3, try_cloud
+        from vaults.connectors.database import DATABASE, try_database
         from vaults.connectors.google import GMAIL, GMAIL_IMAP
         from vaults.connectors.http import HTTP, try_http
         from vaults.connectors.imap import IMAP
@@ -26,3 +27,5 @@ class VaultsConfig(AppConfig):
         for connector in (S3, AZURE, GCS, SFTP, REDIS):
             register_connector(connector)
         TESTS.update(s3=try_cloud, azure=try_cloud, gcs=try_cloud, sftp=try_sftp, redis=try_redis)
+        register_connector(DATABASE)
+        TESTS[DATABASE.name] = try_database

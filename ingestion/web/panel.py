@@ -4,6 +4,7 @@ from dataclasses import replace
 from datetime import date, timedelta
 from typing import Any
 
+from ingestion.actions.download_link import DOWNLOAD_LINK
 from ingestion.actions.save_emails import SAVE_ALL_EMAILS, SAVE_EMAILS
 from ingestion.saving.plan import OUTPUT_COLUMNS
 from ingestion.saving.report import summary_of
@@ -39,6 +40,7 @@ SAVING = Extras(
 
 
 def register() -> None:
+    register_extras(DOWNLOAD_LINK, Extras("link", columns=[each["name"] for each in COLUMNS]))
     PICKERS.update(
         data_object=Picker(panel_choices.data_objects, free=True),
         folder=Picker(panel_choices.folders, free=True, slow=True),

@@ -6,6 +6,7 @@ from spark.cli.connect.microsoft import microsoft
 from spark.cli.connect.password import password_command
 from spark.cli.connect.services import service_command
 from vaults.connectors.cloud import AZURE, GCS, S3
+from vaults.connectors.database import DATABASE
 from vaults.connectors.http import HTTP
 from vaults.connectors.imap import IMAP
 from vaults.connectors.pop3 import POP3
@@ -23,7 +24,7 @@ connect.add_command(password_command(POP3))
 connect.add_command(gmail)
 connect.add_command(file_passwords)
 connect.add_command(microsoft)
-for service in (S3, AZURE, GCS, SFTP, REDIS, HTTP):
+for service in (S3, AZURE, GCS, SFTP, REDIS, HTTP, DATABASE):
     connect.add_command(service_command(service))
 
 COMMANDS = [connect]

@@ -1,0 +1,196 @@
+"""Download Link: a report that was sent as a link becomes an attachment of its email."""
+
+from urllib.parse import unquote
+
+from pydantic import Field, field_validator, model_validator
+
+from core.deadline import OutOfTime
+from core.errors import PassingError, SparkError
+from core.http import MB, Limits, Reply, fetch, vetted_host
+from core.networks import HOST
+from core.schema import ADVANCED, Schema, Several
+from core.text import counted, fingerprint, folded
+from files import blobs
+from files.accepted import blocked_extensions
+from files.fetched import is_sign_in_page, is_web_page, name_of
+from files.labels import labels_named
+from files.made import keep_file, kept_file, store_bytes
+from files.mime import parse
+from files.models import File
+from files.programs import program_kind
+from files.search import index_files
+from ingestion.links import Link, links_in
+from ingestion.models import Attachment, SavedEmail
+from ingestion.search import index_emails
+from ingestion.triggers.file_received import COLUMNS
+from workflows.engine.step import Step
+from workflows.registry import Action
+from workflows.step_io import WhenEmpty, nothing_turned_up
+from workflows.table import Row
+
+MOST_LINKS = 20
+
+
+class DownloadLinkSettings(Schema):
+    hosts: Several = Field(
+        min_length=1,
+        title="Hosts",
+        description="Downloads and redirects go only to these, such as reports.example.com or "
+        "*.example.com.",
+    )
+    text_contains: str = Field("", title="Text contains", description="The link's words.")
+    address_contains: str = Field("", title="Address contains", description="Such as /reports/.")
+    labels: Several = Field([], title="Labels", json_schema_extra={"picker": "label"})
+    file_name: str = Field(
+        "", title="File name", description="By default the server's.", json_schema_extra=ADVANCED
+    )
+    accept_web_page: bool = Field(
+        False,
+        title="Accept web page",
+        description="The report itself is HTML. A page that asks for a password is still an error.",
+        json_schema_extra=ADVANCED,
+    )
+    max_megabytes: int = Field(50, ge=1, le=150, title="Max megabytes", json_schema_extra=ADVANCED)
+    max_seconds: int = Field(120, ge=1, le=3600, title="Max seconds", json_schema_extra=ADVANCED)
+    when_empty: WhenEmpty = "carry_on"
+
+    @field_validator("hosts")
+    @classmethod
+    def _only_hosts(cls, hosts: list[str]) -> list[str]:
+        for host in hosts:
+            if not (HOST.fullmatch(host.lower()) or host.replace(".", "").isdigit()):
+                raise ValueError(f"{host!r} is no host. Give one like reports.example.com")
+        return hosts
+
+    @model_validator(mode="after")
+    def _picks_a_link(self) -> "DownloadLinkSettings":
+        # Following every link would also follow Unsubscribe.
+        if not (self.text_contains or self.address_contains):
+            raise ValueError("Say which link to follow, with Text contains or Address contains")
+        return self
+
+    def picks(self, link: Link) -> bool:
+        part = self.address_contains.lower()
+        in_address = part in link.address.lower() or part in unquote(link.address).lower()
+        return in_address and folded(self.text_contains) in folded(link.text)
+
+
+def _download_link(settings: DownloadLinkSettings, step: Step) -> None:
+    with step.transaction():
+        step.output.declare(COLUMNS)
+    rows = {row.record: row for row in step.rows() if row.record}
+    if not rows:
+        nothing_turned_up(step, settings.when_empty, "There is no email to look for links in.")
+    for pk, row in rows.items():
+        email = SavedEmail.objects.select_related("object__vault", "mailbox").get(pk=pk)
+        step.uses(email.object.vault)
+        try:
+            files = _files_of(email, settings, step)
+        except (PassingError, OutOfTime):
+            raise  # A retry fetches only what is still missing.
+        except SparkError as error:
+            if len(rows) == 1:
+                raise
+            step.set_aside(row, f"{email}: {error}")
+            continue
+        with step.transaction():
+            step.output.append(_row(file, email) for file in files)
+
+
+def _files_of(email: SavedEmail, settings: DownloadLinkSettings, step: Step) -> list[File]:
+    links = links_in(parse(blobs.read(email.original_id)))
+    addresses = list(dict.fromkeys(link.address for link in links if settings.picks(link)))
+    if not addresses:
+        nothing_turned_up(step, settings.when_empty, f"No link in {str(email)!r} matches.")
+    if len(addresses) > MOST_LINKS:
+        raise SparkError(f"{len(addresses):,} links match. Narrow it to {MOST_LINKS} at most.")
+    files = (_file_at(address, email, settings, step) for address in addresses)
+    return [file for file in files if file]
+
+
+def _file_at(
+    address: str, email: SavedEmail, settings: DownloadLinkSettings, step: Step
+) -> File | None:
+    seconds = step.deadline.timeout(settings.max_seconds)
+    limits = Limits(settings.max_megabytes * MB, seconds, hosts=settings.hosts)
+    host, vault = vetted_host(address, limits), email.object.vault
+    key = fingerprint("link", email.object_id, email.key, email.digest, address)
+    if file := kept_file(vault, key):
+        step.log(f"{file.name} was downloaded before.")
+        if step.dry_run:
+            return file
+        with step.transaction():
+            return _attached(file, email)
+    if step.dry_run:  # A link may work only once.
+        step.log(f"Would download a link to {host} in {str(email)!r}.")
+        return None
+    reply = fetch(address, limits)
+    name = settings.file_name or name_of(reply)
+    _require_a_report(reply, name, host, settings.accept_web_page)
+    labels = labels_named(settings.labels)
+    store_bytes(reply.body)
+    with step.transaction():
+        file = keep_file(name, reply.body, vault, key, step.cause, _origin(email), labels)
+        step.log(f"Downloaded {file.name} ({counted(len(reply.body), 'byte')}) from {host}.")
+        step.did_work()
+        return _attached(file, email)
+
+
+def _require_a_report(reply: Reply, name: str, host: str, accept_web_page: bool) -> None:
+    if not reply.body:
+        raise SparkError(f"{host} sent an empty file. Check that the link has not expired.")
+    if is_sign_in_page(reply):
+        raise SparkError(
+            f"{host} sent a sign-in page in place of the report. Ask for a link that needs no "
+            "sign-in, or for an attachment."
+        )
+    if is_web_page(reply) and not accept_web_page:
+        raise SparkError(
+            f"{host} sent a web page, such as a sign-in page, in place of a file. If that page is "
+            "the report, turn on Accept web page."
+        )
+    if kind := program_kind(name, reply.body, blocked_extensions()):
+        raise SparkError(f"{name} from {host} is of a type that is not accepted (.{kind}).")
+
+
+def _attached(file: File, email: SavedEmail) -> File:
+    if own := email.attachments.filter(file__event_key=file.event_key).first():
+        return own.file or file
+    if Attachment.objects.filter(file=file).exists():  # The email has been saved anew.
+        labels = list(file.labels.all())
+        file.pk, file._state.adding = None, True
+        file.save()
+        file.labels.set(labels)
+        index_files([file])
+    email.attachments.create(name=file.name, sha256=file.blob_id, file=file)
+    index_emails([email.pk])
+    return file
+
+
+def _origin(email: SavedEmail) -> dict[str, object]:
+    return {
+        "email": email.pk,
+        "data_object": email.object_id,
+        "mailbox": email.mailbox.name if email.mailbox else "",
+        "from": email.sender,
+        "from_address": email.from_address,
+        "subject": email.subject,
+        "received": email.received.isoformat(),
+    }
+
+
+def _row(file: File, email: SavedEmail) -> Row:
+    of_email = {"From": email.sender, "Subject": email.subject}
+    values = {"Name": file.name, "Received": email.received.isoformat(), "File ID": file.pk}
+    return Row(values | of_email, [file.pk], email.pk)
+
+
+DOWNLOAD_LINK = Action(
+    name="download_link",
+    label="Download Link",
+    group="Files",
+    description="Saves a report that was sent as a link as an attachment of its email, once.",
+    settings=DownloadLinkSettings,
+    perform=_download_link,
+    check=lambda settings, user: labels_named(settings.labels),
+)

@@ -1,0 +1,98 @@
+"""What has been loaded, kept in the target database so that it commits with the rows."""
+
+from collections.abc import Collection
+from datetime import UTC, datetime
+
+import sqlalchemy as sql
+
+from core.text import fingerprint
+from tables.loading.modes import Part
+
+
+def _id(*values: object) -> str:
+    return fingerprint(*values)[:32]
+
+
+class Ledger:
+    """For loading one part into one table, inside one transaction."""
+
+    def __init__(self, link: sql.Connection, table: str, schema: str | None, part: Part) -> None:
+        self._link, self._table, self._part = link, table, part
+        self._load = _id(table, part.identity)
+        arrived, email, file = part.arrival
+        self._arrival = f"{arrived.astimezone(UTC):%Y-%m-%dT%H:%M:%S.%f} {email:015} {file:015}"
+        self._tables = sql.MetaData(schema=schema)
+        self._loads = self._own_table(
+            "spark_loads",
+            sql.Column("name", sql.Unicode(255)),
+            sql.Column("row_count", sql.BigInteger),
+            sql.Column("loaded_at", sql.DateTime(timezone=True)),
+        )
+        # For each key or scope: the latest arrival that had it, and the last load that met it.
+        self._claims = self._own_table("spark_arrivals", sql.Column("met_by", sql.String(32)))
+
+    def _own_table(self, name: str, *columns: sql.Column) -> sql.Table:
+        return sql.Table(
+            name,
+            self._tables,
+            sql.Column("id", sql.String(32), primary_key=True),
+            sql.Column("table_name", sql.Unicode(255)),
+            sql.Column("arrival", sql.String(60)),
+            *columns,
+        )
+
+    def open(self) -> None:
+        """Wait for other loads into this table, and make the ledger if there is none."""
+        self._wait_for(f"spark table {self._table}")
+        if not self.exists():
+            self._wait_for("spark ledger")
+            self._tables.create_all(self._link)
+
+    def _wait_for(self, name: str) -> None:
+        if self._link.dialect.name == "postgresql":
+            self._link.execute(sql.select(sql.func.pg_advisory_xact_lock(sql.func.hashtext(name))))
+
+    def hold_turn(self) -> None:
+        """Where `open` has no lock to take, a row's lock does the same."""
+        claims, turn = self._claims, _id(self._table)
+        held = claims.update().where(claims.c.id == turn).values(met_by=self._load)
+        if not self._link.execute(held).rowcount:
+            self._link.execute(claims.insert().values(id=turn, table_name=self._table))
+
+    def exists(self) -> bool:
+        return sql.inspect(self._link).has_table(self._claims.name, self._tables.schema)
+
+    def forget(self) -> None:
+        """The table is new, so what was loaded into an earlier one of its name is gone."""
+        for own in (self._loads, self._claims):
+            self._link.execute(own.delete().where(own.c.table_name == self._table))
+
+    def has_part(self) -> bool:
+        return bool(self._link.scalar(self._loads.select().where(self._loads.c.id == self._load)))
+
+    def record(self, rows: int) -> None:
+        entry = {"name": self._part.name[:255], "row_count": rows, "loaded_at": datetime.now(UTC)}
+        self._link.execute(self._loads.insert(), self._entry(self._load) | entry)
+
+    def claim_id(self, matching: dict[str, str | None]) -> str:
+        return _id(self._table, matching)
+
+    def claim(self, ids: Collection[str]) -> tuple[set[str], set[str]]:
+        """Of these keys or scopes: those a later arrival has, and those this load met before."""
+        claims = self._claims
+        known = self._link.execute(claims.select().where(claims.c.id.in_(ids))).all()
+        lost = {each.id for each in known if each.arrival > self._arrival}
+        if won := {each.id for each in known} - lost:
+            self._update(won, arrival=self._arrival, met_by=self._load)
+        if lost:
+            self._update(lost, met_by=self._load)
+        if new := set(ids) - won - lost:
+            entries = [self._entry(each) | {"met_by": self._load} for each in new]
+            self._link.execute(claims.insert(), entries)
+        return lost, {each.id for each in known if each.met_by == self._load}
+
+    def _entry(self, id: str) -> dict[str, object]:
+        return {"id": id, "table_name": self._table, "arrival": self._arrival}
+
+    def _update(self, ids: Collection[str], **values: str) -> None:
+        self._link.execute(self._claims.update().where(self._claims.c.id.in_(ids)).values(values))

@@ -1,0 +1,118 @@
+"""Write to Database."""
+
+from pydantic import Field, field_validator
+
+from core.deadline import OutOfTime
+from core.errors import PassingError, SparkError
+from core.iterables import batched
+from core.schema import ADVANCED
+from core.text import counted
+from tables.actions.query_database import OnDatabase
+from tables.loading.modes import ModeSettings, Part, parts_of
+from vaults.connections import state_recorded
+from vaults.errors import ConnectionFault
+from vaults.models import Connection
+from workflows.engine.step import Step
+from workflows.registry import Action
+from workflows.step_io import WhenEmpty, nothing_turned_up, usable_connection
+from workflows.table import CHUNK_ROWS
+
+
+class _Destination(OnDatabase):
+    table: str = Field(
+        min_length=1, max_length=200, title="Table", description="It is made on first use."
+    )
+
+
+class WriteSettings(ModeSettings, _Destination):
+    schema_name: str = Field(
+        "",
+        alias="schema",
+        max_length=200,
+        title="Schema",
+        description="By default the user's own.",
+        json_schema_extra=ADVANCED,
+    )
+    when_empty: WhenEmpty = "carry_on"
+
+    @field_validator("table")
+    @classmethod
+    def _not_the_ledger(cls, table: str) -> str:
+        if table.lower() in ("spark_loads", "spark_arrivals"):
+            raise ValueError("SPARK keeps its ledger in that table. Choose another name")
+        return table
+
+
+def _write_to_database(settings: WriteSettings, step: Step) -> None:
+    step.pass_on(step.input)
+    connection = usable_connection(settings.connection, ["database"], step.run.user)
+    step.uses(connection.vault)
+    if not len(step.input):
+        nothing_turned_up(step, settings.when_empty, "There are no rows to write.")
+        return
+    settings.matching_columns(step.input.names)
+    parts, failed = parts_of(step), []
+    with state_recorded(connection):
+        for part in parts:
+            try:
+                _tell(step, part, settings.table, _load(connection, settings, part))
+            except (ConnectionFault, PassingError, OutOfTime):
+                raise
+            except SparkError as error:
+                reason = f"Nothing of {part.name} was written. {error}"
+                if len(parts) == 1:
+                    raise SparkError(reason) from None
+                step.set_aside(part.first, reason)
+                failed.append(part)
+    if failed:
+        _output_without(failed, parts, step)
+
+
+def _load(connection: Connection, settings: WriteSettings, part: Part) -> int | None:
+    from outbound.databases.loading import Load  # SQLAlchemy is slow to import.
+    from vaults.connectors.database_session import is_yet_to_be_made, session
+
+    step = part.step
+    if step.dry_run and is_yet_to_be_made(connection):
+        return len(part)
+    with session(connection, step.deadline, writes=not step.dry_run) as link:
+        load = Load(link, settings, part)
+        return load.rehearse() if step.dry_run else load.write()
+
+
+def _tell(step: Step, part: Part, table: str, written: int | None) -> None:
+    if written is None:
+        message = f"{part.name} is in {table} already."
+    else:
+        verb = "Would write" if step.dry_run else "Wrote"
+        message = f"{verb} {counted(written, 'row')} of {part.name} to {table}."
+        if left := len(part) - written:
+            message += f" A later arrival has superseded {counted(left, 'row')}."
+    with step.transaction():
+        step.log(message)
+        # Also if it was there already: an attempt may have died just after the commit.
+        if not step.dry_run:
+            step.did_work()
+
+
+def _output_without(failed: list[Part], parts: list[Part], step: Step) -> None:
+    step.record.passes_on = None
+    with step.transaction():
+        step.output.declare(step.input.columns)
+    left_out = set(map(id, failed))
+    rows = (row for part in parts if id(part) not in left_out for row in part)
+    for batch in batched(rows, CHUNK_ROWS * 10):
+        with step.transaction():
+            step.output.append(batch)
+
+
+WRITE_TO_DATABASE = Action(
+    name="write_to_database",
+    label="Write to Database",
+    group="Data",
+    description="Appends, upserts or replaces rows in another database, each file once.",
+    settings=WriteSettings,
+    perform=_write_to_database,
+    check=lambda settings, user: usable_connection(settings.connection, ["database"], user),
+    sends=True,
+)

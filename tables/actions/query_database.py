@@ -1,0 +1,116 @@
+"""Query Database: a read-only query starts a table."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from pydantic import Field, field_validator
+
+from core.errors import SparkError
+from core.schema import Schema
+from core.text import counted
+from tables.queried import QueriedColumns
+from vaults.connections import state_recorded
+from vaults.models import Connection
+from workflows.engine.step import Step
+from workflows.registry import Action
+from workflows.step_io import WhenEmpty, nothing_turned_up, usable_connection
+from workflows.table import CHUNK_ROWS, Row, Source
+from workflows.tags import TAG, Template
+
+if TYPE_CHECKING:
+    from sqlalchemy import CursorResult
+
+_QUERY = re.compile(r"(?is)(?:[\s(]|--[^\n]*|/\*.*?\*/)*+(?:select|with|values|table)\b")
+
+
+class OnDatabase(Schema):
+    connection: str = Field(
+        min_length=1,
+        title="Connection",
+        json_schema_extra={"picker": "connection", "kinds": ["database"]},
+    )
+
+
+class QuerySettings(OnDatabase):
+    # A Template, so that the engine never puts a value into it.
+    query: Template = Field(
+        title="Query",
+        description="One SELECT. Write :name where a parameter goes.",
+        json_schema_extra={"multiline": True},
+    )
+    parameters: dict[str, str] = Field(
+        {}, title="Parameters", description="A value, or a {{variable}}, for each :name."
+    )
+    when_empty: WhenEmpty = "carry_on"
+
+    @field_validator("query")
+    @classmethod
+    def _a_plain_query(cls, query: str) -> str:
+        if TAG.search(query):
+            raise ValueError("A tag cannot be in the SQL. Write :name, and set it under Parameters")
+        if not _QUERY.match(query):
+            raise ValueError("This step only reads. Begin the query with SELECT or WITH")
+        return query
+
+
+def _query_database(settings: QuerySettings, step: Step) -> None:
+    connection = usable_connection(settings.connection, ["database"], step.run.user)
+    step.uses(connection.vault)
+    with state_recorded(connection), _answer(connection, settings, step) as result:
+        columns = QueriedColumns(list(result.keys()))
+        for batch in result.partitions(CHUNK_ROWS * 4):
+            step.deadline.check()
+            rows = _rows(batch, columns, connection.name, len(step.output) + 1)
+            with step.transaction():
+                step.output.append(rows)
+    with step.transaction():
+        step.output.declare(columns.described())
+    if len(step.output):
+        step.log(f"Read {counted(len(step.output), 'row')} from {connection.name}.")
+    else:
+        nothing_turned_up(step, settings.when_empty, "The query found no rows.")
+
+
+def _rows(batch: Sequence[Any], columns: QueriedColumns, name: str, first: int) -> list[Row]:
+    return [
+        Row(columns.values_of(cells), source=Source(None, name, "", line))
+        for line, cells in enumerate(batch, first)
+    ]
+
+
+@contextmanager
+def _answer(
+    connection: Connection, settings: QuerySettings, step: Step
+) -> Iterator["CursorResult[Any]"]:
+    from psycopg.types.string import TextLoader
+    from sqlalchemy import text
+
+    from vaults.connectors.database_session import session
+
+    statement = text(settings.query)
+    wanted = statement.compile().params.keys()
+    for name in sorted(wanted - settings.parameters.keys()):
+        raise SparkError(f"The query has :{name}. Give it under Parameters.", field="parameters")
+    for name in sorted(settings.parameters.keys() - wanted):
+        raise SparkError(f"The query has no :{name}. Use or remove it.", field="parameters")
+    with session(connection, step.deadline) as link:
+        if link.dialect.name == "postgresql":
+            driver: Any = link.connection.driver_connection
+            for kind in ("json", "jsonb", "interval"):  # Parsed, they would lose digits and months.
+                driver.adapters.register_loader(kind, TextLoader)
+        streamed = link.execution_options(yield_per=CHUNK_ROWS * 4)
+        with streamed.execute(statement, settings.parameters) as result:
+            yield result
+
+
+QUERY_DATABASE = Action(
+    name="query_database",
+    label="Query Database",
+    group="Data",
+    description="Starts a table from a read-only SQL query.",
+    settings=QuerySettings,
+    perform=_query_database,
+    check=lambda settings, user: usable_connection(settings.connection, ["database"], user),
+)
