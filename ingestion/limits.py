@@ -7,7 +7,7 @@ from core.models import Token, User
 from files.models import File
 from ingestion.models import Attachment, Ledger, Mailbox, SavedEmail
 from ingestion.sources.base import SOURCES
-from tables.models import DataObject
+from tables.models import DataObject, Load, TableRow
 from vaults.connections import RESERVED_NAME
 from vaults.models import Connection
 
@@ -40,6 +40,12 @@ def _emails(user: User, token: Token) -> Q:
     return Q(mailbox__in=_mailboxes(user, token)) if token.mailboxes else Q()
 
 
+def _rows(user: User, token: Token) -> Q:
+    """Several mailboxes may feed one table."""
+    emails = SavedEmail.objects.filter(_emails(user, token))
+    return Q(email__in=emails.values("pk")) if token.mailboxes else Q()
+
+
 def _files(user: User, token: Token) -> Q:
     emails = SavedEmail.objects.visible_to(user).filter(pk=OuterRef("email"))
     return Q(Exists(Attachment.objects.filter(Exists(emails), file=OuterRef("pk"))))
@@ -50,3 +56,5 @@ def register() -> None:
     register_limit(DataObject, _data_objects)
     register_limit(SavedEmail, _emails)
     register_limit(File, _files)
+    register_limit(Load, _rows)
+    register_limit(TableRow, _rows)

@@ -25,7 +25,7 @@ class TablesConfig(AppConfig):
 
         register_kind(TABLE)
         register_action(SAVE_ROWS)
-        register_extras("save_rows", Extras(icon="table", passes_on=True))
+        register_extras(SAVE_ROWS, Extras(icon="table", passes_on=True))
         for kind in (loads.LOADED, loads.UNDONE):
             register_news(kind, "load", loads.loads_for_feed)
         reading.register()

@@ -22,11 +22,13 @@ _Moment = partial(
     ],
 )
 _Text = partial(django_filters.CharFilter, max_length=1000)
+_Boolean = partial(django_filters.ChoiceFilter, choices=[("true", "true"), ("false", "false")])
 RANGE = ("exact", "gt", "gte", "lt", "lte")
 TEXT = dict.fromkeys(("exact", "iexact", "contains", "icontains", "startswith"), _Text)
 LOOKUPS: dict[str, Mapping[str, Callable[..., django_filters.Filter]]] = {
     "text": TEXT,
     "list": TEXT,
+    "boolean": {"exact": _Boolean},
     "number": dict.fromkeys(RANGE, django_filters.NumberFilter),
     "date": dict.fromkeys(RANGE, django_filters.DateFilter),
     "datetime": dict.fromkeys(RANGE, _Moment)

@@ -19,6 +19,6 @@ def export(
     if form not in WRITERS:
         raise InvalidInput(f"There is no format {form!r}. Use: {listed(WRITERS)}.", field="format")
     rows = KINDS[source.kind].describe(find_records(source, query or Query()), files)
-    pieces = WRITERS[form](source.columns, rows)
+    pieces = WRITERS[form]([*source.columns, *KINDS[source.kind].lineage], rows)
     audit.record(f"Exported records as {form.upper()}", source, private=source.vault.is_personal)
     return pieces

@@ -10,7 +10,7 @@ from django.db.models.expressions import Combinable
 
 from core.sorting import Orders
 from tables.models import DataObject
-from workflows.table import Column
+from workflows.table import Column, Row
 
 
 @dataclass(frozen=True)
@@ -28,9 +28,15 @@ class Kind(ABC):
     name: str
     group: str
     columns: list[Column]
+    # What `describe` gives besides the columns.
+    lineage: Sequence[str] = ()
+    archived = "archived"  # The word for a record that is no longer current.
     noun: str  # One record, as a person calls it.
     icon: str
     default_sort: str
+    # Fields of a record: when it came, and one that only grows and is set under `objects.lock`.
+    arrival: str
+    commit_order: str
     # It draws `page`, whose rows come from `for_listing`, as a table.
     template: str
 
@@ -61,6 +67,10 @@ class Kind(ABC):
     @abstractmethod
     def describe(self, records: QuerySet, folder: Path | None = None) -> Iterator[dict[str, Any]]:
         """By column, a few at a time. With a folder, it also writes their files there."""
+
+    @abstractmethod
+    def as_rows(self, records: QuerySet) -> Iterator[Row]:
+        """For a workflow, each with its files and its email."""
 
 
 KINDS: dict[str, Kind] = {}

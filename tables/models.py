@@ -3,6 +3,7 @@ from django.utils import timezone
 
 from core.limits import within_limits
 from core.models import User
+from files.models import File
 from vaults.models import Vault
 
 
@@ -19,6 +20,9 @@ class DataObject(models.Model):
     group = models.CharField(max_length=200, blank=True)
     kind = models.CharField(max_length=20)
     columns = models.JSONField(default=list)
+    cell_order = models.JSONField(
+        default=list, blank=True, help_text="For a table: which column each cell of a row is in."
+    )
     created_at = models.DateTimeField(default=timezone.now)
 
     objects = DataObjectQuerySet.as_manager()
@@ -28,3 +32,80 @@ class DataObject(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+
+class LoadQuerySet(models.QuerySet["Load"]):
+    def in_force(self) -> "LoadQuerySet":
+        return self.filter(state=Load.State.LOADED)
+
+    def visible_to(self, user: User | None) -> "LoadQuerySet":
+        published = self.exclude(state=Load.State.STAGED)
+        return within_limits(published.filter(object__in=DataObject.objects.visible_to(user)), user)
+
+
+class Load(models.Model):
+    """One file's rows in a table. Which rows are current follows from the loads in force."""
+
+    class State(models.TextChoices):
+        STAGED = "staged"
+        LOADED = "loaded"
+        UNDONE = "undone"
+
+    object = models.ForeignKey(DataObject, models.CASCADE, related_name="loads")
+    state = models.CharField(max_length=10, choices=State, default=State.STAGED)
+    identity = models.CharField(max_length=64, help_text="The same for one file of one email.")
+    name = models.TextField()
+    file = models.ForeignKey(File, models.SET_NULL, null=True, blank=True, related_name="loads")
+    email = models.BigIntegerField(null=True, blank=True)
+    arrived = models.DateTimeField()
+    rank = models.CharField(max_length=80, help_text="Sorts by arrival. No two are equal.")
+    mode = models.CharField(max_length=10)
+    replaces_all = models.BooleanField(default=False)
+    matched_on = models.JSONField(default=list, help_text="The columns in its rows' `match`.")
+    columns = models.JSONField(default=list, help_text="One that is wholly empty has no type.")
+    row_count = models.PositiveBigIntegerField(default=0)
+    digest = models.CharField(max_length=64, blank=True, help_text="Of its rows' cells.")
+    run = models.ForeignKey("workflows.Run", models.SET_NULL, null=True, related_name="loads")
+    step = models.TextField(help_text="The step's path in the run.")
+    loaded_at = models.DateTimeField(null=True, blank=True)
+    undone_at = models.DateTimeField(null=True, blank=True)
+
+    objects = LoadQuerySet.as_manager()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["object", "identity"], condition=models.Q(state="loaded"), name="load_once"
+            )
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class TableRow(models.Model):
+    load = models.ForeignKey(Load, models.CASCADE, related_name="rows", db_index=False)
+    place = models.BigIntegerField(help_text="In its load, from 0.")
+    cells = models.TextField(help_text="A JSON list, in the data object's `cell_order`.")
+    sheet = models.TextField(blank=True)
+    line = models.BigIntegerField(null=True, blank=True)
+    email = models.BigIntegerField(null=True, blank=True)
+    match = models.TextField(blank=True, help_text="Its key or scope.")
+    claim = models.CharField(
+        max_length=80,
+        null=True,
+        blank=True,
+        help_text="Its load's rank, if it supersedes the earlier rows with its `match`. "
+        "Of a scope's rows only the first has it.",
+    )
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["load", "place"], name="row_place")]
+        indexes = [
+            models.Index(
+                fields=["match", "claim"], condition=models.Q(claim__isnull=False), name="claims"
+            )
+        ]
+
+    def __str__(self) -> str:
+        return f"Row {self.place + 1} of load {self.load_id}"

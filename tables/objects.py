@@ -24,8 +24,9 @@ def data_object_for(name: str, kind: Kind, vault: Vault, user: User | None = Non
             vault=vault, name=name, kind=kind.name, group=kind.group, columns=kind.columns
         )
     if found.kind != kind.name:
+        article = "an" if kind.name[0] in "aeiou" else "a"
         raise SparkError(
-            f"The data object {name!r} is not an {kind.name} object. Choose another name.",
+            f"The data object {name!r} is not {article} {kind.name} object. Choose another name.",
             field="data_object",
         )
     return found
@@ -45,8 +46,12 @@ def lock(target: DataObject) -> None:
     DataObject.objects.select_for_update(no_key=True).values("pk").get(pk=target.pk)
 
 
-def data_object_named(name: str, user: User | None = None, vault: str = "") -> DataObject:
+def data_object_named(
+    name: str, user: User | None = None, vault: str = "", *, shared_only: bool = False
+) -> DataObject:
     visible = DataObject.objects.visible_to(user).select_related("vault")
+    if shared_only:
+        visible = visible.filter(vault__owner=None)
     if vault:
         visible = visible.filter(vault__name=vault)
     match list(visible.filter(name=name)):

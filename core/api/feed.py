@@ -22,12 +22,15 @@ class FeedQuerySerializer(LimitSerializer):
 
 class FeedEntrySerializer(serializers.Serializer):
     position = serializers.IntegerField(source="event.position")
-    kind = serializers.CharField(source="event.kind", help_text="`email.saved`, `file.received`.")
+    kind = serializers.CharField(
+        source="event.kind",
+        help_text="`email.saved`, `file.received`, `rows.loaded`, `rows.undone`.",
+    )
     at = serializers.DateTimeField(source="event.created_at", default_timezone=UTC)
     quiet = serializers.BooleanField(
         source="event.quiet", help_text="It triggered no workflow, as in a backfill."
     )
-    item = serializers.DictField(help_text="The email without its body, or the file.")
+    item = serializers.DictField(help_text="The email without its body, the file or the load.")
 
 
 class FeedSerializer(serializers.Serializer):

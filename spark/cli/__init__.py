@@ -14,6 +14,7 @@ MODULES = [
     "agents",
     "connect",
     "data",
+    "loads",
     "emails",
     "inbound",
     "people",

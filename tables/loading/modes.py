@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
-from itertools import groupby
+from itertools import pairwise
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
@@ -109,16 +109,17 @@ class Part:
 def parts_of(step: Step) -> list[Part]:
     """The input's files, in order of arrival. Rows that were not read from one make one part."""
     parts: dict[_Origin, Part] = {}
-    start = 0
-    for origin, rows in groupby(step.rows(), _origin):
-        first = next(rows)
+    changes: list[tuple[int, _Origin]] = []
+    for place, row in enumerate(step.rows()):
+        origin = _origin(row)
+        if not changes or changes[-1][1] != origin:
+            changes.append((place, origin))
         if origin not in parts:
             file, email, name = origin
             once = f"email {email}" if email else f"run {step.run.pk} {step.record.path} {name}"
-            parts[origin] = Part(step, first, name, file, email, step.run.created_at, once)
-        stop = start + 1 + sum(1 for _ in rows)
+            parts[origin] = Part(step, row, name, file, email, step.run.created_at, once)
+    for (start, origin), (stop, _) in pairwise([*changes, (len(step.input), (None, None, ""))]):
         parts[origin].spans.append(range(start, stop))
-        start = stop
     for batch in batched(parts.values(), 500):
         _trace(batch)
     return sorted(parts.values(), key=lambda part: part.arrival)

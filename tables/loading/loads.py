@@ -1,0 +1,78 @@
+"""Publishing a load and undoing it."""
+
+from collections.abc import Collection
+from typing import Any
+
+from django.db import transaction
+from django.utils import timezone
+
+from core import audit
+from core.errors import SparkError
+from core.events import raise_events
+from core.models import Event, User
+from tables.loading.modes import plain_name
+from tables.models import DataObject, Load
+from tables.objects import lock
+
+LOADED, UNDONE = "rows.loaded", "rows.undone"
+
+
+def publish(load: Load) -> None:
+    """Call it with the table locked."""
+    load.state, load.loaded_at = Load.State.LOADED, timezone.now()
+    _changed(load, LOADED)
+
+
+@transaction.atomic
+def undo(load: Load) -> None:
+    """The table becomes what it would be without this load, and the file can load again."""
+    lock(load.object)
+    load.refresh_from_db()
+    if load.state != Load.State.LOADED:
+        raise SparkError(f"Load {load.pk} is undone already. Run its workflow to load it again.")
+    load.state, load.undone_at = Load.State.UNDONE, timezone.now()
+    _changed(load, UNDONE)
+    private = load.object.vault.is_personal
+    audit.record("Undid a load", f"{load} in {load.object}", private=private)
+
+
+def _changed(load: Load, kind: str) -> None:
+    load.save()
+    load.object.columns = _columns_of(load.object)
+    load.object.save(update_fields=["columns"])
+    if not load.object.vault.is_personal:
+        raise_events([Event(kind=kind, key=str(load.pk), payload={"load": load.pk}, pending=False)])
+
+
+def _columns_of(table: DataObject) -> list[dict[str, str]]:
+    """Spelt as they first came. One that files give different types is text."""
+    names: dict[str, str] = {}
+    types: dict[str, set[str]] = {}
+    for columns in table.loads.in_force().order_by("pk").values_list("columns", flat=True):
+        for column in columns:
+            name = names.setdefault(plain_name(column["name"]), column["name"])
+            types.setdefault(name, set()).update({column["type"]} - {None})
+    return [
+        {"name": name, "type": kinds.pop() if len(kinds) == 1 else "text"}
+        for name, kinds in types.items()
+    ]
+
+
+def describe_load(load: Load) -> dict[str, Any]:
+    return {
+        "id": load.pk,
+        "data_object": load.object_id,
+        "state": load.state,
+        "mode": load.mode,
+        "rows": load.row_count,
+        "name": load.name,
+        "file": load.file_id,
+        "email": load.email,
+        "run": load.run_id,
+        "arrived": load.arrived.isoformat().replace("+00:00", "Z"),
+    }
+
+
+def loads_for_feed(ids: Collection[int], user: User) -> dict[int, dict[str, Any]]:
+    loads = Load.objects.visible_to(user).filter(pk__in=ids)
+    return {load.pk: describe_load(load) for load in loads}

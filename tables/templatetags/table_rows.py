@@ -1,0 +1,35 @@
+from collections.abc import Iterable
+from typing import Any
+
+from django import template
+
+from tables.emails import facts_of
+from tables.models import TableRow
+from tables.rows.differences import difference_of
+from tables.rows.values import places_in, values_of
+from workflows.tags import as_text
+
+register = template.Library()
+
+
+@register.simple_tag
+def shown_rows(rows: Iterable[TableRow], superseded: bool = False) -> list[dict[str, Any]]:
+    emails = facts_of([row.email for row in rows if row.email])
+    return [_shown(row, superseded) | {"email": emails.get(row.email or 0)} for row in rows]
+
+
+def _shown(row: TableRow, superseded: bool) -> dict[str, Any]:
+    table = row.load.object
+    values = values_of(row, places_in(table))
+    difference = difference_of(row) if superseded else None
+    changes = (difference and difference.changes) or {}
+    cells = [
+        {
+            "type": column["type"],
+            "text": as_text(values[column["name"]]),
+            "changed": column["name"] in changes,
+            "later": as_text(changes.get(column["name"])),
+        }
+        for column in table.columns
+    ]
+    return {"row": row, "cells": cells, "difference": difference}
