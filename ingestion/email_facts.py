@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from files import blobs
 from files.mime import parse
-from ingestion.models import SavedEmail
+from ingestion.models import Attachment, SavedEmail
 from tables.emails import EmailFacts, EmailStore
 
 
@@ -19,4 +19,12 @@ def _html(pk: int) -> str:
     return parse(blobs.read(original)).html
 
 
-EMAIL_STORE = EmailStore(_facts, _html)
+def _text(pk: int) -> str:
+    return SavedEmail.objects.values_list("body", flat=True).get(pk=pk)
+
+
+def _of_file(file: int) -> int | None:
+    return Attachment.objects.filter(file=file).values_list("email", flat=True).first()
+
+
+EMAIL_STORE = EmailStore(_facts, _html, _text, _of_file)

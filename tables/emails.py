@@ -19,6 +19,8 @@ class EmailFacts:
 class EmailStore:
     facts: Callable[[Collection[int]], dict[int, EmailFacts]]
     html: Callable[[int], str]
+    text: Callable[[int], str]
+    of_file: Callable[[int], int | None]
 
 
 _STORES: list[EmailStore] = []
@@ -37,3 +39,11 @@ def facts_of(ids: Iterable[int | None]) -> dict[int, EmailFacts]:
 def html_of(email: int) -> str:
     """Its body as it was sent, or nothing if that is plain text."""
     return _STORES[0].html(email)
+
+
+def plain_text_of(email: int) -> str:
+    return _STORES[0].text(email)
+
+
+def email_of(file: int) -> int | None:
+    return _STORES[0].of_file(file)

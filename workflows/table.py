@@ -38,7 +38,7 @@ class Row:
         """What a person calls the file or email behind it."""
         if self.source:
             return self.source.name
-        return str(self.values.get("Name") or self.values.get("Subject") or "")
+        return str(next(filter(None, map(self.values.get, ("Name", "Subject", "subject"))), ""))
 
 
 def _loaded(stored: list[Any]) -> Row:

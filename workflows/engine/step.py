@@ -1,6 +1,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from core.deadline import Deadline
@@ -67,6 +68,11 @@ class Step:
     @property
     def output(self) -> Table:
         return Table(self.record)
+
+    @property
+    def now(self) -> datetime:
+        """In the run's time zone."""
+        return self._flow.now()
 
     @property
     def dry_run(self) -> bool:

@@ -1,0 +1,68 @@
+"""Read Document: a row for each file, with its text."""
+
+from files.documents import document_type, keep_text, text_for
+from files.models import File
+from tables.reading.choosing import FileChoice, chosen_arrivals, fail_if_none_read
+from tables.reading.inputs import matching
+from workflows.engine.step import Step
+from workflows.registry import Action
+from workflows.step_io import WhenEmpty, nothing_turned_up
+from workflows.table import Column, Row, Source
+
+COLUMNS: list[Column] = [
+    {"name": "Name", "type": "text"},
+    {"name": "Text", "type": "text"},
+    {"name": "Note", "type": "text"},
+    {"name": "File ID", "type": "number"},
+]
+
+
+class ReadDocumentSettings(FileChoice):
+    when_empty: WhenEmpty = "carry_on"
+
+
+def _documents(settings: ReadDocumentSettings, step: Step) -> dict[File, int | None]:
+    """With the email of each."""
+    documents = {}
+    for arrival in chosen_arrivals(settings, step):
+        for file in matching(arrival.files, settings.attachment or ["*"]):
+            if document_type(file):
+                documents[file] = arrival.email
+            else:
+                step.log(f"{file.name} is no PDF, DOCX, HTML or text file, so it was not read.")
+    return documents
+
+
+def _read_document(settings: ReadDocumentSettings, step: Step) -> None:
+    documents = _documents(settings, step)
+    with step.transaction():
+        step.output.declare(COLUMNS)
+    for done, (file, email) in enumerate(documents.items(), 1):
+        found = text_for(file, step.deadline)
+        values = {"Name": file.name, "Text": found.text or None, "Note": found.note or None}
+        row = Row(
+            values | {"File ID": file.pk}, [file.pk], email, Source(file.pk, file.name, "", 1)
+        )
+        if found.failed:
+            step.set_aside(row, f"{file.name}: {found.note}")
+            continue
+        with step.transaction():
+            step.output.append([row])
+            if not step.dry_run:
+                keep_text(found)
+        if found.note:
+            step.warn(f"{file.name}: {found.note}")
+        step.progress(done, len(documents))
+    fail_if_none_read(step, len(documents))
+    if not documents:
+        nothing_turned_up(step, settings.when_empty, "No document turned up.")
+
+
+READ_DOCUMENT = Action(
+    "read_document",
+    "Read Document",
+    "Files",
+    "Reads the text of PDF, DOCX, HTML and text files.",
+    ReadDocumentSettings,
+    _read_document,
+)

@@ -1,0 +1,103 @@
+"""Read Records: a data object's emails or rows, as a table."""
+
+from array import array
+from datetime import date, datetime, time
+from typing import Literal, Self
+
+from django.db.models import QuerySet
+from pydantic import Field, model_validator
+
+from core.iterables import batched
+from core.limits import within_limits
+from core.schema import Schema
+from core.text import counted
+from tables.kinds import KINDS, Kind, Selection
+from tables.objects import data_object_named
+from tables.reading.since import READ_RECORDS_NAME, not_yet_read
+from workflows.engine.step import Step
+from workflows.registry import Action
+from workflows.step_io import WhenEmpty, nothing_turned_up
+from workflows.table import CHUNK_ROWS
+
+LONG_WORK_RECORDS = 50_000
+
+
+class ReadRecordsSettings(Schema):
+    data_object: str = Field(
+        min_length=1, title="Data object", json_schema_extra={"picker": "data_object"}
+    )
+    period: Literal["date_range", "since_last_successful_run", "entire_day"] = Field(
+        "date_range", title="Period", description="A record's date is when its email or file came."
+    )
+    from_date: date | None = Field(None, title="From date", description="Empty means no limit.")
+    to_date: date | None = Field(None, title="To date", description="That day counts too.")
+    day: date | None = Field(None, title="Day", description="For the entire day. Empty is today.")
+    when_empty: WhenEmpty = "carry_on"
+
+    @model_validator(mode="after")
+    def _dates_fit(self) -> Self:
+        stray = {
+            "date_range": ["day"],
+            "since_last_successful_run": ["day", "to_date"],
+            "entire_day": ["from_date", "to_date"],
+        }
+        for name in stray[self.period]:
+            if getattr(self, name):
+                raise ValueError(f"{name} does not go with {self.period}. Leave it empty")
+        if self.from_date and self.to_date and self.from_date > self.to_date:
+            raise ValueError("The From date is after the To date")
+        for day in filter(None, [self.from_date, self.to_date, self.day]):
+            if not 1 < day.year < 9999:
+                raise ValueError(f"{day} is too far off. Leave the date empty for no limit")
+        return self
+
+
+def _in_period(
+    records: QuerySet, kind: Kind, asked: ReadRecordsSettings, now: datetime
+) -> QuerySet:
+    first, last = asked.from_date, asked.to_date
+    if asked.period == "entire_day":
+        first = last = asked.day or now.date()
+    for day, clock, lookup in ((first, time.min, "gte"), (last, time.max, "lte")):
+        if day:
+            moment = datetime.combine(day, clock, now.tzinfo)
+            records = records.filter(**{f"{kind.arrival}__{lookup}": moment})
+    return records
+
+
+def _read_records(settings: ReadRecordsSettings, step: Step) -> None:
+    source = data_object_named(settings.data_object, step.run.user, shared_only=True)
+    kind = KINDS[source.kind]
+    step.uses(source.vault)
+    records = within_limits(kind.select([source], Selection()), step.run.user)
+    records = _in_period(records, kind, settings, step.now)
+    if settings.period == "since_last_successful_run":
+        records = not_yet_read(records, source, step)
+    # One query settles which records, so a load that lands meanwhile cannot mix two states.
+    order = (kind.arrival, "pk")
+    ids = array("q", records.order_by(*order).values_list("pk", flat=True).iterator())
+    if len(ids) > LONG_WORK_RECORDS:
+        step.make_way()
+    source.refresh_from_db()
+    with step.transaction():
+        step.output.declare(source.columns)
+    for batch in batched(ids, CHUNK_ROWS):
+        step.deadline.check()
+        rows = list(kind.as_rows(records.model.objects.filter(pk__in=batch).order_by(*order)))
+        with step.transaction():
+            step.output.append(rows)
+    if ids:
+        step.log(f"Read {counted(len(step.output), kind.noun)} from {source}.")
+    else:
+        nothing_turned_up(step, settings.when_empty, f"No {kind.noun} turned up in {source}.")
+
+
+READ_RECORDS = Action(
+    READ_RECORDS_NAME,
+    "Read Records",
+    "Data",
+    "Reads the emails or rows of a data object, oldest first.",
+    ReadRecordsSettings,
+    _read_records,
+    looks_up=True,
+)

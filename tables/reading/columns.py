@@ -1,0 +1,52 @@
+"""The columns of one table that is read from several files."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from core.errors import listed
+from core.text import folded
+from workflows.table import Column
+
+
+def _key(name: str) -> str:
+    return folded(name).replace(" ", "")
+
+
+class SharedColumns:
+    """Headers match regardless of case, spacing and order. The first file spells them."""
+
+    def __init__(self) -> None:
+        self._columns: dict[str, Column] = {}
+        self._filled: set[str] = set()
+
+    @property
+    def columns(self) -> list[Column]:
+        return list(self._columns.values())
+
+    def names_for(self, columns: Sequence[Column]) -> list[str]:
+        own = [column["name"] for column in columns]
+        known = {_key(name): name for name in self._columns}
+        names = [name if name in self._columns else known.get(_key(name), name) for name in own]
+        return names if len(set(names)) == len(names) else own
+
+    def difference(self, names: Sequence[str]) -> str:
+        """From the files so far, in words."""
+        lacking, new = self._columns.keys() - set(names), set(names) - self._columns.keys()
+        parts = [f"lacks {listed(lacking)}"] * bool(lacking) + [f"adds {listed(new)}"] * bool(new)
+        return " and ".join(parts) if self._columns else ""
+
+    def add(self, names: Sequence[str], columns: Sequence[Column], empty: set[str]) -> list[str]:
+        """Gives those that have become text. A column with no values says nothing of its type."""
+        changed = []
+        for name, column in zip(names, columns, strict=True):
+            if name not in self._filled:
+                self._columns[name] = {"name": name, "type": column["type"]}
+            elif name not in empty and column["type"] != self._columns[name]["type"]:
+                self._columns[name]["type"] = "text"
+                changed.append(name)
+        self._filled |= set(names) - empty
+        return changed
+
+
+def still_empty(names: Iterable[str], rows: Sequence[dict[str, Any]]) -> set[str]:
+    return {name for name in names if all(row[name] is None for row in rows)}

@@ -1,0 +1,154 @@
+"""What a reading step is to read: files, the files inside them, or an email's body."""
+
+import io
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import groupby
+from pathlib import Path
+from typing import IO
+
+from core.errors import SparkError
+from core.text import matches_wildcards
+from files import blobs
+from files.formats.tables import is_table
+from files.locks import readable_bytes
+from files.models import File
+from files.search import type_of
+from tables.emails import email_of, facts_of, html_of, plain_text_of
+from workflows.engine.step import Step
+from workflows.table import Row, Source
+
+HEAD_BYTES = 8192
+_MAY_BE_ENCRYPTED = b"\xd0\xcf\x11\xe0"  # A protected workbook is wrapped in an OLE file.
+
+
+@dataclass(frozen=True)
+class Input:
+    title: str
+    name: str  # It tells the reader the format.
+    size: int
+    open: Callable[[], IO[bytes]]
+    file: int | None = None
+    email: int | None = None
+
+    @property
+    def as_row(self) -> Row:
+        files = [self.file] if self.file else []
+        return Row({}, files, self.email, Source(self.file, self.title, "", 0))
+
+
+@dataclass(frozen=True)
+class Arrival:
+    """An email with its files, or files that were handed over by themselves."""
+
+    at: datetime
+    title: str
+    email: int | None
+    files: list[File]
+    is_whole_email: bool = False
+
+
+def innermost(files: Sequence[File]) -> list[File]:
+    """Each container gives way to the files inside it."""
+    found: dict[int, File] = {}
+    for file in files:
+        inside = list(file.contents.select_related("blob", "vault").order_by("pk"))
+        found |= {each.pk: each for each in (innermost(inside) if inside else [file])}
+    return list(found.values())
+
+
+def arrival_of(file: File) -> Arrival:
+    return Arrival(file.created_at, file.name, email_of(file.pk), innermost([file]))
+
+
+def arrivals(step: Step) -> list[Arrival]:
+    """Those of the step's input, once each and oldest first."""
+    rows = {row.identity: (row.title, _is_email(row)) for row in step.rows()}
+    facts, found = facts_of(email for email, _ in rows), []
+    for (email, ids), (title, is_email) in rows.items():
+        step.deadline.check()
+        stored = File.objects.filter(pk__in=ids).select_related("blob", "vault")
+        files = innermost(list(stored.order_by("pk")))
+        if email and (known := facts.get(email)):
+            found.append(Arrival(known.received, title or known.subject, email, files, is_email))
+        elif files:
+            found.append(Arrival(files[0].created_at, title, None, files))
+    return sorted(found, key=lambda arrival: (arrival.at, arrival.email or 0))
+
+
+def _is_email(row: Row) -> bool:
+    """A file's row names its email too, but must not stand for that email's body."""
+    return not row.source and row.values.keys().isdisjoint(["Name", "File ID"])
+
+
+def matching(files: Sequence[File], patterns: Sequence[str]) -> list[File]:
+    return [file for file in files if any(matches_wildcards(file.name, p) for p in patterns)]
+
+
+def server_file(path: Path) -> Input:
+    try:
+        if path.is_file():
+            path.open("rb").close()
+            return Input(path.name, path.name, path.stat().st_size, lambda: path.open("rb"))
+    except OSError as error:
+        raise SparkError(f"{path} cannot be read: {error.strerror}.", field="path") from None
+    raise SparkError(f"There is no file at {path}. Check the path.", field="path")
+
+
+def tables_by_email(step: Step, found: list[Arrival], names: list[str]) -> Iterator[list[Input]]:
+    """What to read of each email, or of each upload, that has something."""
+    for _, same in groupby(found, lambda arrival: arrival.email or -arrival.files[0].pk):
+        inputs = {each.file: each for arrival in same for each in _tables(step, arrival, names)}
+        if inputs:
+            yield list(inputs.values())
+
+
+def _tables(step: Step, arrival: Arrival, names: list[str]) -> list[Input]:
+    inputs = [_stored(step, file, arrival.email) for file in _chosen(step, arrival, names)]
+    if not (inputs or names) and arrival.is_whole_email and arrival.email:
+        inputs = _body(arrival.email, arrival.title)
+    if not inputs:
+        wanted = f"no file named {' or '.join(names)}" if names else "no table"
+        step.warn(f"{arrival.title} has {wanted}, so nothing was read from it.")
+    return inputs
+
+
+def _chosen(step: Step, arrival: Arrival, names: list[str]) -> list[File]:
+    files = arrival.files
+    tables = matching(files, names) if names else [f for f in files if is_table(f.name, _head(f))]
+    if not tables:
+        # The table may be in an archive that did not open. Trying it says so.
+        lone = len(files) == 1 and not (names or arrival.is_whole_email)
+        return files if lone else [file for file in files if type_of(file.name) == "archive"]
+    if names or not arrival.is_whole_email or len(tables) == 1:
+        return tables
+    largest = max(tables, key=lambda file: file.blob.size)
+    step.log(f"{largest.name} is the largest of {len(tables)} table files in {arrival.title}.")
+    return [largest]
+
+
+def _head(file: File) -> bytes:
+    with blobs.open_blob(file.blob_id) as content:
+        return content.read(HEAD_BYTES)
+
+
+def _stored(step: Step, file: File, email: int | None) -> Input:
+    def opened() -> IO[bytes]:
+        if type_of(file.name) == "archive":
+            raise SparkError("It was not unpacked, and may be locked. See its page under Files.")
+        if _head(file).startswith(_MAY_BE_ENCRYPTED):
+            return io.BytesIO(readable_bytes(file, step.deadline))
+        return blobs.open_blob(file.blob_id)
+
+    return Input(file.name, file.name, file.blob.size, opened, file.pk, email)
+
+
+def _body(email: int, subject: str) -> list[Input]:
+    html = html_of(email)
+    name, text = ("body.html", html) if "<table" in html.lower() else ("body", plain_text_of(email))
+    # With the mark, the reader ignores any other encoding that the page declares.
+    data = text.encode("utf-8-sig")
+    if not is_table(name, data[:HEAD_BYTES]):
+        return []
+    return [Input(f"The body of {subject}", name, len(data), lambda: io.BytesIO(data), None, email)]

@@ -1,0 +1,111 @@
+import io
+import zipfile
+
+import pytest
+
+from core.errors import InvalidInput
+from files.models import File, FileText
+from files.reading import text_of
+from files.search import FileQuery, find_files
+from files.tasks import read_documents
+from files.uploads import upload
+from tests.support.workflows import run
+from vaults.models import Vault
+from workflows.table import Table
+
+pytestmark = pytest.mark.django_db
+
+
+def pdf(*pages):
+    font = "/Resources<</Font<</F<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>>>>>"
+    kids = " ".join(f"{3 + 2 * number} 0 R" for number in range(len(pages)))
+    objects = ["<</Type/Catalog/Pages 2 0 R>>", f"<</Type/Pages/Count {len(pages)}/Kids[{kids}]>>"]
+    for text in pages:
+        drawn = f"BT /F 12 Tf 20 50 Td ({text}) Tj ET"
+        objects += [
+            f"<</Type/Page/Parent 2 0 R/MediaBox[0 0 300 99]{font}"
+            f"/Contents {len(objects) + 2} 0 R>>",
+            f"<</Length {len(drawn)}>>stream\n{drawn}\nendstream",
+        ]
+    body = "".join(f"{n} 0 obj\n{each}\nendobj\n" for n, each in enumerate(objects, 1))
+    return f"%PDF-1.4\n{body}trailer<</Root 1 0 R>>\n%%EOF".encode()
+
+
+def docx(body):
+    packed = io.BytesIO()
+    space = "http://schemas.openxmlformats.org/wordprocessingml/2006/main"
+    with zipfile.ZipFile(packed, "w") as package:
+        package.writestr("word/document.xml", f'<document xmlns="{space}">{body}</document>')
+    return packed.getvalue()
+
+
+def stored(name, data):
+    return upload(name, data, Vault.default())
+
+
+WORD = (
+    "<p><pPr><tabs><tab/></tabs></pPr><r><t>Capi</t></r><del><r><delText>x</delText></r></del>"
+    "<r><t>tal call</t></r></p><tbl><tr><tc><p><r><t>Due</t></r></p></tc>"
+    "<tc><p><r><t>100</t></r></p></tc></tr></tbl>"
+)
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "text"),
+    [
+        ("a.pdf", pdf("Capital call", "Page two"), "Capital call\n\nPage two"),
+        ("a.docx", docx(WORD), "Capital call\nDue\t100"),
+        ("a.html", b"<script>hidden()</script><p>Capital call</p>", "Capital call"),
+        ("a.txt", "Capital call for Zoë".encode("utf-16"), "Capital call for Zoë"),
+    ],
+    ids=["pdf", "docx", "html", "text"],
+)
+def test_the_worker_reads_new_files_and_search_then_covers_them(name, data, text):
+    file, _ = stored(name, data), stored("logo.png", b"\x89PNG")
+    assert not find_files(None, FileQuery("capital")).exists()
+
+    read_documents()
+
+    assert list(find_files(None, FileQuery("capital"))) == [file]
+    assert FileText.objects.get().text == text_of(file) == text
+    assert not File.objects.exclude(text_due=None).exists()
+
+
+def test_a_scan_says_so(client, editor):
+    scan, mixed = stored("scan.pdf", pdf("")), stored("mixed.pdf", pdf("<b>Cover", ""))
+
+    read_documents()
+
+    with pytest.raises(InvalidInput, match="probably a scan"):
+        text_of(scan)
+    assert "may be scans: 1 of 2" in text_of(mixed)
+    assert "probably a scan" in client.get(f"/files/{scan.pk}/").text
+    assert "&lt;b&gt;Cover" in client.get(f"/files/{mixed.pk}/").text
+
+
+def test_a_damaged_file_holds_up_no_other():
+    stored("bad.pdf", b"%PDF-1.4 and no more"), stored("good.txt", b"Fine")
+
+    read_documents()
+
+    assert [each.failed for each in FileText.objects.order_by("pk")] == [True, False]
+
+
+def test_a_text_that_is_cut_says_so(monkeypatch):
+    monkeypatch.setattr("files.documents.MOST_CHARACTERS", 4)
+    stored("long.txt", b"Capital call" * 9)
+
+    read_documents()
+
+    kept = FileText.objects.get()
+    assert (kept.text, kept.note[:14]) == ("Capi", "Only its first")
+
+
+@pytest.mark.parametrize("dry_run", [False, True])
+def test_the_step_outputs_the_text_and_keeps_it_unless_it_is_a_dry_run(dry_run):
+    stored("a.txt", b"Capital call")
+
+    done = run("{name: Read, steps: [{action: read_document, with: {file: a.txt}}]}", dry_run)
+
+    assert [row.values["Text"] for row in Table(done.steps.get())] == ["Capital call"]
+    assert FileText.objects.exists() != dry_run
