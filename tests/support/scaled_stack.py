@@ -28,8 +28,8 @@ class ScaledStack:
         self._postgres_port, self._redis_port = free_ports(2)
         self._numbers = itertools.count(1)
         with ExitStack() as stack:
-            stack.enter_context(_postgres(self._postgres_port))
-            stack.enter_context(_redis(self._redis_port))
+            stack.enter_context(postgres_server(self._postgres_port))
+            stack.enter_context(redis_server(self._redis_port))
             self._execute("CREATE DATABASE spark_0")
             self._cleanup = stack.pop_all()
         self.environment = self._environment(0)
@@ -69,7 +69,7 @@ class ScaledStack:
 
 
 @contextmanager
-def _postgres(port: int) -> Iterator[None]:
+def postgres_server(port: int) -> Iterator[None]:
     debian_folders = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
     programs = find_program("initdb", install="postgresql", also_in=debian_folders).resolve().parent
     with TemporaryDirectory("-postgres", dir="/tmp") as directory:
@@ -91,7 +91,7 @@ def _postgres(port: int) -> Iterator[None]:
 
 
 @contextmanager
-def _redis(port: int) -> Iterator[None]:
+def redis_server(port: int, *more: str) -> Iterator[None]:
     def answers() -> bool:
         with socket.create_connection((HOST, port), timeout=5) as sock:
             sock.sendall(b"PING\r\n")
@@ -102,6 +102,6 @@ def _redis(port: int) -> Iterator[None]:
     with TemporaryDirectory("-redis") as directory:
         log = Path(directory, "redis.log")
         with running_server(
-            [program, *options, "--save", ""], ready=answers, log=log, cwd=directory
+            [program, *options, *more, "--save", ""], ready=answers, log=log, cwd=directory
         ):
             yield
