@@ -46,7 +46,7 @@ def find_files(user: User | None, query: FileQuery) -> QuerySet[File]:
 
 
 def for_listing(files: QuerySet[File]) -> QuerySet[File]:
-    return files.select_related("blob").prefetch_related("labels")
+    return files.select_related("blob", "parent").prefetch_related("labels")
 
 
 def type_of(name: str) -> str:

@@ -44,7 +44,9 @@ COLUMNS: list[Column] = [
 
 def with_files(emails: QuerySet[SavedEmail]) -> QuerySet[SavedEmail]:
     # Joined: prefetching a foreign key makes a query too deep for SQLite past 1,000 files.
-    rows = Prefetch("attachments", Attachment.objects.select_related("file__blob", "file__parent", "inside"))
+    rows = Prefetch(
+        "attachments", Attachment.objects.select_related("file__blob", "file__parent", "inside")
+    )
     return emails.prefetch_related(rows, "attachments__file__labels")
 
 

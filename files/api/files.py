@@ -32,6 +32,9 @@ class FileSerializer(serializers.Serializer):
     sha256 = serializers.CharField(source="blob_id")
     content_type = serializers.CharField()
     labels = serializers.ListField(child=serializers.CharField(), source="labels.all")
+    inside = serializers.CharField(source="parent.name", required=False, help_text="Its container.")
+    locked = serializers.BooleanField(required=False, help_text="It waits for a password.")
+    problem = serializers.CharField(required=False, help_text="Why it could not be opened.")
     created_at = serializers.DateTimeField()
     download = serializers.SerializerMethodField(help_text="The path of its bytes.")
 

@@ -20,6 +20,7 @@ from ingestion.models import SavedEmail
 class NotSavedSerializer(serializers.Serializer):
     name = serializers.CharField()
     reason = serializers.CharField()
+    inside = serializers.CharField(required=False, help_text="Its container.")
 
 
 class EmailSerializer(serializers.Serializer):

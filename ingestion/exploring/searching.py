@@ -9,6 +9,7 @@ from core.deadline import Deadline, OutOfTime
 from core.errors import InvalidInput
 from core.models import User
 from files.mime import MAX_BYTES, Envelope, UnreadableEmail, parse, parse_envelope, too_large
+from files.unpack import tree
 from ingestion.exploring.access import explorable, looking_into
 from ingestion.exploring.fates import Fates
 from ingestion.models import Outcome
@@ -142,12 +143,20 @@ class _Search:
             envelope = parse_envelope(item.raw)
             if not self._passes(item.ref, envelope):
                 return None
-            rules = self._rules
-            if rules.reads_content and rules.judge_content(parse(item.raw), item.not_saved):
+            if self._rules.reads_content and self._left_out_by_content(item):
                 return None
         except UnreadableEmail as error:
             return Message(item.ref, envelope, str(error))
         return Message(item.ref, envelope)
+
+    def _left_out_by_content(self, item: RawMessage) -> bool:
+        """With no password, so a locked container matches any file filter."""
+        email = parse(item.raw)
+        if not self._rules.judge_content(email, item.not_saved):
+            return False
+        files = [tree.Found.of(part) for part in email.parts]
+        tree.Unpacking(list, (), Deadline()).open_all(files)
+        return bool(self._rules.judge_content(email, item.not_saved, files))
 
 
 def _beyond(refs: Iterator[tuple[int, Ref]], after: str) -> Iterator[tuple[int, Ref]]:

@@ -4,6 +4,7 @@ import logging
 from typing import Any
 
 from django.db import transaction
+from django.utils import timezone
 
 from core.deadline import Deadline
 from core.errors import SparkError
@@ -75,7 +76,9 @@ def _record(lock: Lock, found: Found, parts: list[PlannedPart], stored: list[Blo
     lock_data_object(email.object)
     if not Lock.objects.filter(pk=lock.pk).delete()[0]:
         return False
-    File.objects.filter(pk=file.pk).update(locked=False, problem=found.problem)
+    File.objects.filter(pk=file.pk).update(
+        locked=False, problem=found.problem, text_due=timezone.now()
+    )
     blobs.register(stored)
     attacher, rows = Attacher(file.vault_id), list(email.attachments.select_related("file"))
     saved = attacher.attach(email, parts, rows, terms, root=file)

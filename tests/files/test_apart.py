@@ -1,0 +1,51 @@
+import os
+import time
+
+import pytest
+
+from core.deadline import Deadline, OutOfTime
+from core.errors import InvalidInput
+from files.apart import ReaderFailed, apart
+
+
+def refuses(first):
+    print("A library's chatter")
+    yield first
+    raise InvalidInput("Name a sheet.", field="sheet")
+
+
+def hangs():
+    time.sleep(600)
+
+
+def crashes():
+    yield 1
+    os._exit(1)
+
+
+def hoards():
+    yield len(bytearray(1 << 30))
+
+
+def test_results_and_then_the_readers_own_error_come_back():
+    results = apart(refuses, {"a": 1}, deadline=Deadline())
+
+    assert next(results) == {"a": 1}
+    with pytest.raises(InvalidInput, match="Name a sheet") as raised:
+        next(results)
+    assert raised.value.field == "sheet"
+
+
+def test_a_reader_is_killed_at_the_deadline():
+    with pytest.raises(OutOfTime):
+        list(apart(hangs, deadline=Deadline(0.3)))
+
+
+def test_a_crash_does_not_pass_for_the_end():
+    with pytest.raises(ReaderFailed):
+        list(apart(crashes, deadline=Deadline()))
+
+
+def test_a_reader_cannot_take_more_than_its_memory():
+    with pytest.raises(ReaderFailed, match="too much memory"):
+        list(apart(hoards, deadline=Deadline(), memory=500 << 20))
