@@ -1,19 +1,19 @@
 """A file's content, for a program to read."""
 
-import csv
-import io
 from collections.abc import Iterator
+from typing import Any
 
 from core import audit
 from core.deadline import Deadline
 from core.errors import InvalidInput
-from core.text import has_extension
 from files.documents import document_type, text_for
 from files.downloads import open_download
+from files.formats.tables import is_table, read_table
 from files.mime.charsets import Decoder
 from files.models import File, FileText
 
 LARGEST_MB = 20
+TABLE_SECONDS = 30
 
 
 def document_of(file: File) -> FileText:
@@ -38,14 +38,11 @@ def text_of(file: File) -> str:
         return Decoder().decode(content.read())
 
 
-def rows_of(file: File) -> Iterator[list[str]]:
-    """Every row as it stands, the headings too."""
-    if not (file.content_type == "text/csv" or has_extension(file.name, ["csv"])):
-        raise InvalidInput("Only a CSV file can be read as rows. Read it as text, or download it.")
-    reader = csv.reader(io.StringIO(text_of(file), newline=""), strict=True)
-    try:
-        yield from reader
-    except csv.Error as error:
-        raise InvalidInput(
-            f"Line {reader.line_num} is not valid CSV: {error}. Read the file as text."
-        ) from None
+def rows_of(file: File) -> Iterator[list[Any]]:
+    """The column names, and then every row as Read Table gives it."""
+    with open_download(file) as content:
+        if not is_table(file.name, content.read(4096)):
+            raise InvalidInput("This file is not a table. Read it as text, or download it.")
+        reading = read_table(content, file.name, deadline=Deadline(TABLE_SECONDS))
+        yield [column["name"] for column in reading.columns]
+        yield from (values for _, _, values in reading.rows())

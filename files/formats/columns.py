@@ -28,6 +28,10 @@ _ISO = _every(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d:\d\d)?")
 _DATE_NAME = re.compile(r"(?<![a-z])date(?![a-z])", re.IGNORECASE)
 
 
+def _or_none(cells: Cells) -> Sequence[str | None]:
+    return cells if all(cells) else [cell or None for cell in cells]
+
+
 def _plain_numbers(mark: str, lines: str) -> str:
     return lines.replace(STORED, "").replace(mark, ".")
 
@@ -47,14 +51,15 @@ class Way:
     plain: re.Pattern[str] | None = None
     read_plain: Callable[[str], str] = str
 
-    def read(self, cells: Cells) -> list[Any] | None:
+    def read(self, cells: Cells) -> Sequence[Any] | None:
         """None if a cell does not fit."""
         lines = "\n".join(cells) + "\n"
         if self.plain and self.plain.fullmatch(lines) and lines.count("\n") == len(cells):
             try:
-                return [value or None for value in self.read_plain(lines[:-1]).split("\n")]
+                read = self.read_plain(lines)
             except ValueError:
                 return None
+            return _or_none(cells if read == lines else read[:-1].split("\n"))
         values = {}
         for cell in set(cells):
             values[cell] = self.read_one(cell)
@@ -115,21 +120,35 @@ class ColumnStudy:
         self.filled = self.filled or any(cells)
         if not self.ways:
             return
-        read = {way: values for way in self.ways if (values := way.read(cells)) is not None}
+        read = self._read_every_way(cells)
         if not read:
             self._explain(cells, lines, sheet)
         self.ways = list(read)
         if len(read) == 2 and not self.doubt:
             one, other = read.values()
-            if one != other:
+            if one is not other and one != other:
                 at = next(index for index, value in enumerate(one) if value != other[index])
                 self.doubt = cells[at], f"{sheet.place(lines[at])}, column {quoted(self.name)}: "
         if read:
             self._count(cells, read[self.ways[0]])
 
-    def _count(self, cells: Cells, values: list[Any]) -> None:
+    def _read_every_way(self, cells: Cells) -> dict[Way, Sequence[Any]]:
+        read = {}
+        for way in self.ways:
+            values = way.read(cells)
+            # Whole numbers and ISO dates come back untouched, and would from the other way too.
+            if values is cells and "." not in "".join(cells):
+                return {each: cells for each in self.ways if each.type == way.type}
+            if values is not None:
+                read[way] = values
+        return read
+
+    def _count(self, cells: Cells, values: Sequence[Any]) -> None:
         if self._first is None:
             self._first = next((value for value in values if value is not None), None)
+        if values is cells:
+            self._has_times = self._has_times or "T" in "".join(cells)
+            return
         self._blanked += values.count(None) - cells.count("")
         if self.type == "date":
             self._has_times = "T" in "".join(filter(None, values))
@@ -174,7 +193,7 @@ class ColumnStudy:
         if self.type == "text":
             if STORED in "".join(cells):
                 cells = [cell.removeprefix(STORED) for cell in cells]
-            return cells if all(cells) else [cell or None for cell in cells]
+            return _or_none(cells)
         values = self.ways[0].read(cells)
         if values is None:
             raise InvalidInput("The file changed while it was being read. Read it again.")

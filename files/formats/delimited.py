@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from itertools import accumulate, chain, islice
+from itertools import accumulate, chain, dropwhile, islice
 
 from core.errors import InvalidInput
 from files.formats.grid import BATCH_ROWS, Batch, Sheet, Source, check_size
@@ -40,13 +40,16 @@ def _lines(text: str) -> io.StringIO:
 
 def _rows_alike(head: str, separator: str) -> int:
     """How many of the first rows the separator cuts into the same number of cells."""
-    widths: Counter[int] = Counter()
+    widths: list[int] = []
     with suppress(csv.Error):
         for row in islice(
             csv.reader(_lines(head), delimiter=separator, skipinitialspace=True), 200
         ):
-            widths[len(row)] += 1
-    return max((count for width, count in widths.items() if width > 1), default=0)
+            widths += [len(row)] if "".join(row).strip() else []
+    alike = max(Counter(width for width in widths if width > 1).values(), default=0)
+    # In a single column, a few values may happen to hold the separator.
+    lone_below = list(dropwhile((1).__eq__, widths)).count(1)
+    return 0 if widths[:1] == [1] and alike == 1 and lone_below else alike
 
 
 def _batches(texts: Iterator[str], separator: str) -> Iterator[Batch]:

@@ -68,7 +68,9 @@ def _json_values(text: str) -> Iterator[Any]:
 
 
 def _lists(value: Any, path: str) -> Iterator[tuple[str, Found]]:
-    if isinstance(value, dict):
+    if isinstance(value, dict) and (rows := _named_apart(value)):
+        yield path, Found([_row_under(rows[0], row) for row in rows[1:]], True)
+    elif isinstance(value, dict):
         for key, inner in value.items():
             if not isinstance(inner, list) or all(isinstance(i, dict | list) for i in inner):
                 yield from _lists(inner, f"{path}.{clean(key)}".removeprefix("."))
@@ -76,6 +78,26 @@ def _lists(value: Any, path: str) -> Iterator[tuple[str, Found]]:
         yield path, Found([list(map(_json_cell, row)) for row in value], False)
     elif isinstance(value, list):
         yield path, Found(list(map(_flat, value)), True)
+
+
+def _named_apart(value: dict[str, Any]) -> list[Any]:
+    """Names and then rows, from {"columns": [], "data": [[]]} or from a list for each column."""
+    names, rows = value.get("columns"), value.get("data", value.get("rows"))
+    if isinstance(names, list) and isinstance(rows, list) and rows:
+        fits = all(isinstance(row, list) and len(row) == len(names) for row in rows)
+        return [names, *rows] if fits and all(isinstance(n, str) for n in names) else []
+    columns = list(value.values())
+    if not columns or not all(isinstance(c, list) and len(c) == len(columns[0]) for c in columns):
+        return []
+    is_flat = columns[0] and not any(isinstance(c[0], dict | list) for c in columns)
+    return [list(value), *zip(*columns, strict=True)] if is_flat else []
+
+
+def _row_under(names: list[str], row: list[Any]) -> dict[str, str]:
+    cells: dict[str, str] = {}
+    for name, value in zip(names, row, strict=True):
+        put(cells, clean(name), _json_cell(value))
+    return cells
 
 
 def _flat(value: Any, path: str = "") -> dict[str, str]:

@@ -5,36 +5,24 @@ from collections.abc import Iterator, Sequence
 
 from core.deadline import Deadline
 from core.errors import InvalidInput
-from files.formats.columns import Cells, type_of
+from files.formats.columns import Cells
 from files.formats.grid import Batch, Sheet, check_size
+from files.formats.header import filled, header_index, is_units, only_words, types
 from files.formats.numbers import STORED
 from files.formats.options import MOST_FOOTER_ROWS, ReadOptions
 from files.formats.values import quoted
 
 TOP_ROWS = 60
-_YEAR = re.compile(r"\x00?(19|20)\d\d")
-_UNIT = re.compile(r"\(\D*\)|\[\D*\]|[-=_:%$€£¥]+|USD|EUR|GBP|CHF|JPY|k?g|[kcm]?m|pcs|units")
 _TOTAL = re.compile(r"(grand |sub-?)?totals?:?|sum:?|summe:?|gesamt:?", re.IGNORECASE)
 _FOOTNOTE = re.compile(
-    r"[*©(]|# |```|--|(source|notes?|disclaimer):|(generated|printed|exported|end of|page \d)\b",
+    r"[*©(\x1a]|# |```|--|(source|notes?|disclaimer):"
+    r"|(generated|printed|exported|end of|page \d)\b",
     re.IGNORECASE,
 )
 
 
 def folded(name: str) -> str:
     return " ".join(name.casefold().split())
-
-
-def _filled(row: Cells) -> list[str]:
-    return [cell for cell in map(str.strip, row) if cell]
-
-
-def _types(row: Cells) -> list[str]:
-    return [type_of(cell.strip()) for cell in row]
-
-
-def _only_words(row: Cells) -> bool:
-    return set(_types(row)) <= {"", "text"}
 
 
 def _unique(names: Sequence[str]) -> list[str]:
@@ -46,27 +34,6 @@ def _unique(names: Sequence[str]) -> list[str]:
             name = f"{given or f'Column {position}'} {copy}"
         taken[folded(name)] = name
     return list(taken.values())
-
-
-def _header_index(top: Batch) -> int:
-    """The first row that has a name over most of the columns in use."""
-    counts = [len(_filled(row)) for row in top.rows]
-    widest = max(counts)
-    for index, count in enumerate(counts):
-        below = counts[index + 1 : index + 21]
-        usual = sorted(below)[len(below) // 2] if below else 0
-        if count == widest or (count > 1 and count * 2 > widest and count >= usual - 1):
-            break
-    # Pairs such as "Fund:, Alpha" are as wide as a narrow table, which a gap then sets apart.
-    for later in range(index + 1, min(len(counts) - 1, 15)):
-        if counts[later - 1] > 2:
-            break
-        is_label = _filled(top.rows[later - 1])[0].endswith(":")
-        set_apart = is_label or top.lines[later] > top.lines[later - 1] + 1
-        fills = counts[later] == widest and _only_words(top.rows[later])
-        if (set_apart or counts[later] > counts[index]) and fills:
-            return index if _only_words(top.rows[later + 1]) and not is_label else later
-    return index
 
 
 class Layout:
@@ -92,14 +59,14 @@ class Layout:
 
     def _pass_over(self, batch: Batch, why: str) -> None:
         for line, row in zip(*batch, strict=True):
-            shown = quoted(", ".join(_filled(row)))
+            shown = quoted(", ".join(filled(row)))
             self._notes[line] = f"{self.sheet.place(line)} was passed over as {why}: {shown}."
 
     def _filled_batches(self) -> Iterator[Batch]:
         for batch in self.sheet.batches():
             self._deadline.check()
             all_filled = all(map(str.strip, map("".join, batch.rows)))
-            yield batch if all_filled else batch.only(_filled)
+            yield batch if all_filled else batch.only(filled)
 
     def _top(self) -> Batch:
         top, header_row = Batch([], []), self._options.header_row
@@ -118,31 +85,17 @@ class Layout:
                 f"{self.sheet.place(wanted)} is empty. Set Header row to the row of column names.",
                 field="header_row",
             )
-        index = top.lines.index(wanted) if wanted else _header_index(top)
+        index = top.lines.index(wanted) if wanted else header_index(top, self.sheet)
         self._pass_over(top.part(0, index), "a title")
         self._header, self._last_line_above = top.rows[index], top.lines[index]
         self.given_names = self.given_names or self._header
         if index + 1 == len(top.rows):
             return
         first = top.rows[index + 1]
-        if not wanted:
-            self._refuse_values_as_names(first)
-        has_values_below = not all(map(_only_words, top.rows[index + 2 : index + 5]))
-        if has_values_below and all(map(_UNIT.fullmatch, _filled(first))):
+        has_values_below = not all(map(only_words, top.rows[index + 2 : index + 5]))
+        if has_values_below and is_units(first):
             self._pass_over(top.part(index + 1, index + 2), "units")
             self._last_line_above = top.lines[index + 1]
-
-    def _refuse_values_as_names(self, first: Cells) -> None:
-        for name, own, below in zip(
-            self._header, _types(self._header), _types(first), strict=False
-        ):
-            if own == below and own in ("number", "date") and not _YEAR.fullmatch(name.strip()):
-                raise InvalidInput(
-                    f"{self.sheet.place(self._last_line_above)} holds values, such as "
-                    f"{quoted(name)}, where column names should be. "
-                    "Set Header row, or give Headers if the file has none.",
-                    field="header_row",
-                )
 
     def batches(self) -> Iterator[tuple[Sequence[int], list[Cells]]]:
         """The table's row numbers and columns, a stretch at a time."""
@@ -174,10 +127,10 @@ class Layout:
             lone -= 1
         if lone > 1 and self._is_total(last.part(lone - 2, lone)):
             return lone - 1
-        if len(_filled(last.rows[lone - 1] if lone else [])) < 2:
+        if len(filled(last.rows[lone - 1] if lone else [])) < 2:
             return end
         for index in range(lone, end):
-            words = _filled(last.rows[index])[0]
+            words = filled(last.rows[index])[0]
             after_gap = last.lines[index] > last.lines[index - 1] + 1
             if _FOOTNOTE.match(words) or (after_gap and len(words.split()) > 3):
                 return index
@@ -185,14 +138,14 @@ class Layout:
 
     @staticmethod
     def _is_lone_text(row: Cells) -> bool:
-        return len(_filled(row)) == 1 and _only_words(row)
+        return len(filled(row)) == 1 and only_words(row)
 
     def _is_total(self, pair: Batch) -> bool:
         above, row = pair.rows
-        label, *sums = _filled(row)
-        if not _TOTAL.fullmatch(label) or set(_types(sums)) != {"number"}:
+        label, *sums = filled(row)
+        if not _TOTAL.fullmatch(label) or set(types(sums)) != {"number"}:
             return False
-        if len(sums) + 1 < len(_filled(above)) or pair.lines[1] > pair.lines[0] + 1:
+        if len(sums) + 1 < len(filled(above)) or pair.lines[1] > pair.lines[0] + 1:
             return True
         raise InvalidInput(
             f"{self.sheet.place(pair.lines[1])} could be a total, or a row named {quoted(label)}. "
@@ -217,7 +170,7 @@ class Layout:
 
     def _fitted(self, line: int, row: list[str]) -> list[str]:
         width = len(self.names)
-        if extra := _filled(row[width:]):
+        if extra := filled(row[width:]):
             raise InvalidInput(
                 f"{self.sheet.place(line)} has more cells than the {width} in the header: "
                 f"{quoted(extra[0])}. Put a value that holds the separator in quotes, or set "

@@ -2,7 +2,9 @@
 
 import io
 import pickle
+import re
 import weakref
+import zipfile
 from collections.abc import Iterator
 from datetime import date, time, timedelta
 from functools import partial
@@ -24,6 +26,9 @@ from files.formats.grid import (
     sheets_named,
 )
 from files.formats.numbers import MOST_DIGITS, stored
+
+_STYLES = "xl/styles.xml"
+_PADDING = re.compile(rb'formatCode="00+"')
 
 
 class _Spool:
@@ -75,7 +80,7 @@ def _read(data: bytes, wanted: str) -> Iterator[str | tuple[str, Batch]]:
         chosen = [_first_table(book, [name for name in names if name not in hidden] or names)]
         yield from left_out(chosen[0], names)
     for name in chosen:
-        for batch in _batches(book.get_sheet_by_name(name)):
+        for batch in _batches(book.get_sheet_by_name(name), _padded_numbers(data, name)):
             yield name, batch
 
 
@@ -88,12 +93,34 @@ def _first_table(book: Any, names: list[str]) -> str:
     return names[0] if len(names) == 1 else max(names, key=likeness)
 
 
-def _batches(sheet: Any) -> Iterator[Batch]:
+def _padded_numbers(data: bytes, name: str) -> dict[tuple[int, int], str]:
+    """Cells that a format such as 00000 shows with leading zeros, which calamine does not see."""
+    if not data.startswith(b"PK"):
+        return {}
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        if _STYLES not in archive.namelist() or not _PADDING.search(archive.read(_STYLES)):
+            return {}
+    import openpyxl
+
+    sheet = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)[name]
+    sheet.reset_dimensions()  # Some programs write wrong ones.
+    return {
+        (cell.row, cell.column): str(cell.value).zfill(len(cell.number_format))
+        for row in sheet.iter_rows()
+        for cell in row
+        if type(cell.value) is int and set(cell.number_format) == {"0"}
+    }
+
+
+def _batches(sheet: Any, padded: dict[tuple[int, int], str]) -> Iterator[Batch]:
     if not sheet.start:
         return
     check_size(sheet.width, sheet.height)
-    line = sheet.start[0] + 1
-    for rows in batched(sheet.to_python(preserve_errors=True), BATCH_ROWS):
+    line, left = sheet.start[0] + 1, sheet.start[1] + 1
+    cells = sheet.to_python(preserve_errors=True)
+    for (row, column), text in padded.items():
+        cells[row - line][column - left] = text
+    for rows in batched(cells, BATCH_ROWS):
         yield Batch(range(line, line + len(rows)), [list(map(_text, row)) for row in rows])
         line += len(rows)
 

@@ -1,0 +1,71 @@
+import io
+import zipfile
+from datetime import date
+
+import pytest
+
+from core.errors import InvalidInput
+from tests.files.formats.reading import read, table, workbook
+
+SHEETS = {
+    "Cover": [["Monthly pack"]],
+    "NAV Jan": [["Fund", "NAV"], ["A", 1]],
+    "NAV Feb": [[], ["nav", "Fund"], [2, "B"]],
+    "_Workings": [["Fund", "NAV"], ["C", 3]],
+}
+
+
+def test_cells_are_read_as_the_spreadsheet_shows_them():
+    rows = [["Code", "Day", "NAV", "Sum", "Open"], [42, date(2026, 3, 4), 1.234, 0.1 + 0.2, True]]
+    data = workbook({"NAV": rows}, formats={0: "00000"}, date_1904=True)
+
+    assert table(data, "lies.csv", decimal_mark=",")[1] == [
+        *("00042", "2026-03-04", "1.234", "0.3", True)
+    ]
+
+
+def test_the_first_sheet_with_a_table_is_read_and_the_others_are_named():
+    reading = read(workbook(SHEETS))
+
+    assert list(reading.rows()) == [("NAV Jan", 2, ["A", "1"])]
+    assert "NAV Feb" in reading.notes[0]
+
+
+def test_several_sheets_line_up_by_column_name():
+    rows = read(workbook(SHEETS), sheet="*n*").rows()
+
+    assert list(rows) == [("NAV Jan", 2, ["A", "1"]), ("NAV Feb", 3, ["B", "2"])]
+
+
+def test_a_missing_sheet_is_refused_with_the_choices():
+    with pytest.raises(InvalidInput, match="NAV Feb, NAV Jan"):
+        read(workbook(SHEETS), sheet="March")
+
+
+def test_a_workbook_that_was_cut_short_is_refused():
+    with pytest.raises(InvalidInput, match="damaged"):
+        read(workbook(SHEETS)[:900])
+
+
+def test_an_open_document_sheet_is_read():
+    spaces = " ".join(
+        f'xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"'
+        for name in ("office", "table", "text")
+    )
+    cells = ['"string" office:string-value="NAV"', '"float" office:value="1.234"']
+    rows = "".join(
+        f"<table:table-row><table:table-cell office:value-type={cell}/></table:table-row>"
+        for cell in cells
+    )
+    data = io.BytesIO()
+    with zipfile.ZipFile(data, "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest/>")
+        archive.writestr(
+            "content.xml",
+            f"<office:document-content {spaces}><office:body><office:spreadsheet>"
+            f'<table:table table:name="S">{rows}</table:table>'
+            "</office:spreadsheet></office:body></office:document-content>",
+        )
+
+    assert table(data.getvalue(), "a.ods") == [["NAV"], ["1.234"]]
