@@ -8,6 +8,7 @@ from typing import IO
 from core.errors import SparkError
 from core.iterables import batched
 from core.text import counted
+from tables.actions.save_rows import LONG_WORK_ROWS
 from tables.mapping.mapper import Mapper
 from tables.mapping.settings import MapSettings
 from workflows.engine.step import Step
@@ -37,6 +38,8 @@ def _batches_in(spool: IO[bytes]) -> Iterator[list[Row]]:
 
 def _map_columns(settings: MapSettings, step: Step) -> None:
     _refuse_tags_in_expressions(step)
+    if len(step.input) > LONG_WORK_ROWS:
+        step.make_way()
     mapper = Mapper(settings, step.input.columns, step.tags.now.tzinfo)
     # A file's last row can fail it, so the rows wait on disk until all have been seen.
     with TemporaryFile() as spool:

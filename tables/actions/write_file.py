@@ -7,6 +7,7 @@ from core.schema import Schema
 from core.text import counted, has_extension
 from files.made import keep_file, kept_file, store_bytes
 from files.mime import safe_name
+from tables.actions.save_rows import LONG_WORK_ROWS
 from tables.writer import FILE_WRITERS, FileFormat, table_bytes
 from workflows.engine.step import Step
 from workflows.registry import Action
@@ -57,6 +58,8 @@ def _write_file(settings: WriteFileSettings, step: Step) -> None:
     if not len(step.input):
         nothing_turned_up(step, settings.when_empty, "There are no rows, so no file is written.")
         return
+    if len(step.input) > LONG_WORK_ROWS:
+        step.make_way()
     form, vault = _format(settings), output_vault(step)
     name, rows = _name(settings.name, form, step), counted(len(step.input), "row")
     values = {"Name": name, "Rows": str(len(step.input)), "File ID": None}

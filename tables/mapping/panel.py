@@ -86,7 +86,8 @@ def _auto_map(situation: Situation) -> dict[str, Any]:
         if (key := header_key(column["name"])) not in known:
             known.add(key)
             typed = {} if column["type"] == "list" else {"type": column["type"]}
-            rows.append({"name": column["name"], **typed})
+            # With From filled in, a new Name is all that renaming takes.
+            rows.append({"name": column["name"], "from": column["name"], **typed})
     return {"columns": rows}
 
 

@@ -21,7 +21,7 @@ class Mapped(Schema):
         "",
         alias="from",
         title="From",
-        description="Its header in the file, if not the name.",
+        description="The file's header.",
         json_schema_extra={"picker": "column"},
     )
     type: Literal["as_read", "text", "number", "date", "datetime", "boolean"] = Field(
@@ -78,12 +78,6 @@ def _named(given: Any) -> Any:
 
 
 class MapSettings(Schema):
-    sample_file: str = Field(
-        "",
-        title="Sample file",
-        description="For Auto map and the preview. Without one, they use this step's last input.",
-        json_schema_extra={"picker": "file"},
-    )
     columns: Annotated[list[Mapped], BeforeValidator(_named)] = Field(
         min_length=1, max_length=MOST_COLUMNS, title="Columns"
     )
@@ -91,6 +85,12 @@ class MapSettings(Schema):
         "leave_out",
         title="New columns",
         description="Those that the mapping does not name. The run's log reports them.",
+    )
+    sample_file: str = Field(
+        "",
+        title="Sample file",
+        description="For Auto map and the preview. Without one, they use this step's last input.",
+        json_schema_extra={"picker": "file"},
     )
     day_first: bool | None = Field(
         None,

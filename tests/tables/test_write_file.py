@@ -39,7 +39,13 @@ def test_xlsx_has_numbers_and_dates_but_rounds_nothing():
     book = CalamineWorkbook.from_filelike(io.BytesIO(written("xlsx")))
 
     at = datetime.fromisoformat("2026-03-02T06:00")
-    assert book.get_sheet_by_index(0).to_python()[1] == [-104.2, BIG, date(2026, 3, 2), at, "-1<b>"]
+    assert book.get_sheet_by_index(0, load_merged_cells=False).to_python()[1] == [
+        -104.2,
+        BIG,
+        date(2026, 3, 2),
+        at,
+        "-1<b>",
+    ]
 
 
 def test_json_numbers_have_all_their_digits():

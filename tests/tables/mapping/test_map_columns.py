@@ -5,8 +5,8 @@ import yaml
 
 from core.errors import SparkError
 from files.uploads import upload
-from ingestion.models import Email
 from tests.support.editor import EditorPage, sign_in
+from tests.support.saving import MONDAY
 from tests.support.workflows import apply, run
 from vaults.models import Vault
 from workflows.models import LogLine, Unprocessed
@@ -158,7 +158,7 @@ def test_an_emailed_file_is_mapped_with_the_emails_fields(inbox):
             - {name: Day, email_field: email_date, type: date}
     """)
 
-    day = Email.objects.get().received.date().isoformat()
+    day = MONDAY.date().isoformat()
     assert cells(ran.steps.get(action="map_columns")) == [
         ["Macro", "50.25", "NAV Monday", day],
         ["Macro", "-6.05", "NAV Monday", day],
@@ -171,7 +171,7 @@ def test_auto_map_fills_the_mapping_from_a_sample_and_keeps_edits(client):
 
     page.do("press:auto_map", {"with.sample_file": str(stored("nav.csv", NAV).pk)})
     assert page.value("with.columns.1.type") == "number"
-    page.do("press:auto_map", {"with.columns.1.name": "NAV", "with.columns.1.from": "Net Assets"})
+    page.do("press:auto_map", {"with.columns.1.name": "NAV"})
 
     names = [page.value(f"with.columns.{place}.name") for place in range(4)]
     assert names == ["Fund", "NAV", "Units", None]
