@@ -2,7 +2,11 @@
 
 import smtplib
 import time
+from collections.abc import Callable
+from email.message import EmailMessage
 from importlib.resources import files
+
+from django.db.models import QuerySet
 
 from core.errors import SparkError
 from core.users import first_admin, sign_in_link
@@ -11,7 +15,9 @@ from ingestion.email_objects import describe_email, with_files
 from ingestion.mailbox import address
 from ingestion.models import SavedEmail
 from spark.cli.output import note, print_table, say
-from spark.demo.samples import sample_emails
+from spark.demo.samples import nav_correction, sample_emails
+from tables.models import Load
+from tables.rows.kind import TABLE
 from workflows import editing
 from workflows.workflow_files import read_workflows
 
@@ -23,25 +29,53 @@ def play(smtp_port: int) -> None:
     create_label("Fund operations")
     own = address.address_of(address.workspace_mailbox())
     emails = sample_emails(own)
-    with smtplib.SMTP("127.0.0.1", smtp_port, local_hostname="demo.localhost", timeout=30) as smtp:
-        for email in emails:
-            # A demo that is started twice in a day already has today's mail.
-            if not SavedEmail.objects.filter(message_id=email["Message-ID"]).exists():
-                smtp.send_message(email)
+    _send(emails, smtp_port)
     note(f"Sent {len(emails)} sample emails to {own}. Waiting for the schedule...")
-    for definition in read_workflows(files(__name__).joinpath("workflows.yaml").read_bytes()):
+    # The schedule comes last, so that the trigger is active before any file is saved.
+    for definition in read_workflows(files(__name__).joinpath("workflows.yaml").read_bytes())[::-1]:
         editing.activate(editing.save_workflow(definition))
-    _print_once_saved([email["Message-ID"] for email in emails])
+    _print_once_saved(emails)
+    _print_once_loaded(emails, "From the zipped NAV file to the table NAV:")
+    correction = nav_correction(own)
+    _send(correction, smtp_port)
+    note("Sent a correction. Waiting for the schedule...")
+    _print_once_loaded(correction, "After the correction, whose rows supersede those above:")
     say(f"\nSign in: {sign_in_link(first_admin())}")
 
 
-def _print_once_saved(message_ids: list[str]) -> None:
-    saved = SavedEmail.objects.current().filter(message_id__in=message_ids)
+def _saved(emails: list[EmailMessage]) -> QuerySet[SavedEmail]:
+    return SavedEmail.objects.current().filter(message_id__in=[e["Message-ID"] for e in emails])
+
+
+def _send(emails: list[EmailMessage], port: int) -> None:
+    with smtplib.SMTP("127.0.0.1", port, local_hostname="demo.localhost", timeout=30) as smtp:
+        for email in emails:
+            # A demo that is started twice in a day already has today's mail.
+            if not _saved([email]).exists():
+                smtp.send_message(email)
+
+
+def _wait_until(done: Callable[[], bool], what: str) -> None:
     limit = time.monotonic() + WAIT_SECONDS
-    while saved.count() < len(message_ids):
+    while not done():
         if time.monotonic() > limit:
-            raise SparkError("The sample mail was not saved in time. The log above may say why.")
+            raise SparkError(f"The sample {what} in time. The log above may say why.")
         time.sleep(0.2)
+
+
+def _print_once_loaded(emails: list[EmailMessage], heading: str) -> None:
+    loads = Load.objects.in_force().filter(email__in=_saved(emails).values("pk"))
+    _wait_until(loads.exists, "NAV file was not loaded")
+    load = loads.earliest("pk")
+    names = [column["name"] for column in load.object.columns]
+    rows = TABLE.describe(load.rows.order_by("place"))
+    say(f"\n{heading}")
+    print_table(names, [[row[name] for name in names] for row in rows])
+
+
+def _print_once_saved(emails: list[EmailMessage]) -> None:
+    saved = _saved(emails)
+    _wait_until(lambda: saved.count() >= len(emails), "mail was not saved")
     rows = [
         (
             email["subject"],

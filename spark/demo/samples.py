@@ -1,5 +1,7 @@
 """A morning's mail for a made-up fund."""
 
+import io
+import zipfile
 from datetime import date
 from email.message import EmailMessage
 
@@ -8,12 +10,23 @@ from django.utils import timezone
 from core.text import fingerprint
 from tables.writer import WRITERS
 
+ADMINISTRATOR = "Fabrikam Fund Services <nav@fabrikam.example>"
 XLSX = "vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 
 
 def sample_emails(to: str) -> list[EmailMessage]:
     today = timezone.now().date()
-    emails = [_nav(today), _confirmation(today), _statement(today), _notice(today)]
+    return _addressed([_nav(today), _confirmation(today), _statement(today), _notice(today)], to)
+
+
+def nav_correction(to: str) -> list[EmailMessage]:
+    day = timezone.now().date()
+    text = "Credit Opportunities was mispriced. Please use the attached pack.\n"
+    email = _email(ADMINISTRATOR, f"Corrected NAV pack {day}", text)
+    return _addressed([_with_nav_pack(email, day, credit="98.7750")], to)
+
+
+def _addressed(emails: list[EmailMessage], to: str) -> list[EmailMessage]:
     for email in emails:
         email["To"] = to
         email["Message-ID"] = f"<{fingerprint(email['Subject'])[:20]}@demo.example>"
@@ -29,17 +42,24 @@ def _email(sender: str, subject: str, text: str, subtype: str = "plain") -> Emai
 
 def _nav(day: date) -> EmailMessage:
     email = _email(
-        "Fabrikam Fund Services <nav@fabrikam.example>",
+        ADMINISTRATOR,
         f"Daily NAV pack {day}",
         "Good morning,\n\nToday's NAV per share is attached.\n\nFabrikam Fund Services\n",
     )
+    return _with_nav_pack(email, day, credit="98.7705")
+
+
+def _with_nav_pack(email: EmailMessage, day: date, credit: str) -> EmailMessage:
     table = (
         "Fund,Date,NAV per share,Currency\n"
         f"Global Macro,{day},104.2817,USD\n"
-        f"Credit Opportunities,{day},98.7705,EUR\n"
+        f"Credit Opportunities,{day},{credit},EUR\n"
         f"Asia Equity,{day},131.0942,USD\n"
     )
-    email.add_attachment(table, "csv", filename=f"nav-{day}.csv")
+    pack = io.BytesIO()
+    with zipfile.ZipFile(pack, "w") as archive:
+        archive.writestr(f"nav-{day}.csv", table)
+    email.add_attachment(pack.getvalue(), "application", "zip", filename=f"nav-{day}.zip")
     return email
 
 

@@ -53,8 +53,14 @@ def test_the_demo_saves_its_mail_and_prints_a_link_that_signs_in(unused_spark):
     port, smtp_port = free_ports(2)
     demo = unused_spark.start("demo", "--port", port, "--smtp-port", smtp_port, "--home", "demo")
 
-    link = next(line for line in demo.stdout if line.startswith("Sign in:")).split()[-1]
+    printed = ""
+    while "Sign in:" not in printed:
+        printed += next(demo.stdout)
+    link = printed.split()[-1]
 
+    loaded, corrected = printed.split("After the correction")
+    assert "98.7705" in loaded
+    assert "98.7750" in corrected
     browser = build_opener(HTTPCookieProcessor())
     assert b"Daily NAV pack" in browser.open(link).read()
     assert browser.open(f"http://127.0.0.1:{port}/static/spark/icon.svg").status == 200
