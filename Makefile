@@ -30,6 +30,8 @@ bench: $(VENV)/.installed $(PEERS)/.installed
 bench-%: $(VENV)/.installed-dev
 	$(BIN)/python -m benchmarks.$* $(ARGS)
 
+bench-load_table: $(PEERS)/.installed
+
 lock:
 	$(COMPILE) pyproject.toml --extra dev -o requirements.txt $(ARGS)
 	$(COMPILE) benchmarks/peers.in -o requirements-peers.txt $(ARGS)

@@ -1,0 +1,21 @@
+"""The child that runs the workflow, as `spark workflow run` does."""
+
+from benchmarks.measuring import measured, read_job
+from spark import startup
+
+
+def main() -> None:
+    name = read_job()["workflow"]
+    startup.start()
+    from workflows.models import Status, Workflow
+    from workflows.runs import see_through
+    from workflows.starting import start_by_hand
+
+    with measured():
+        run = see_through(start_by_hand(Workflow.objects.get(name=name), {}))
+    if run.status != Status.SUCCEEDED:
+        raise SystemExit(run.error)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,51 @@
+import json
+from datetime import timedelta
+
+from files.models import File
+from files.uploads import upload
+from tables.export import export
+from tables.models import DataObject
+from tables.records import Query
+from tests.support import workflows
+from tests.support.saving import MONDAY
+from vaults.models import Vault
+
+BY_FUND_AND_DATE = "mode: replace, scope: [Fund, Date]"
+BY_FUND = "mode: upsert, key: [Fund]"
+
+
+def arrive(text, minute=0, name="nav.csv"):
+    """A stored CSV file. A space stands for a line break."""
+    file = upload(name, text.replace(" ", "\n").encode(), Vault.default(), [])
+    File.objects.filter(pk=file.pk).update(created_at=MONDAY + timedelta(minutes=minute))
+    return file
+
+
+def load(file, how="mode: append", **options):
+    return run_steps(f"{{action: read_table, with: {{file: '{file.pk}'}}}}", how=how, **options)
+
+
+def run_steps(*steps, how, dry_run=False):
+    save = f"{{action: save_rows, with: {{data_object: NAV, {how}}}}}"
+    tell = "{action: log, with: {message: '{{$rows}}'}}"
+    return workflows.run(f"name: Load\nsteps: [{', '.join([*steps, save, tell])}]", dry_run)
+
+
+def table():
+    return DataObject.objects.get(name="NAV")
+
+
+def exported(**query):
+    return [json.loads(line) for line in export(table(), "jsonl", Query(**query))]
+
+
+def lines(**query):
+    """The rows without their lineage, sorted, and written as `arrive` takes them."""
+    cells = ([row[name] or "" for name in row if name[0] != "_"] for row in exported(**query))
+    return " ".join(sorted(map(",".join, cells)))
+
+
+def told(run):
+    return "\n".join(
+        [run.error, *run.steps.values_list("log__message", flat=True).exclude(log=None)]
+    )
