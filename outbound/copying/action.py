@@ -85,7 +85,7 @@ class _Copier:
         if own := copies.filter(run=self._step.run).first():
             return Placed(own.path, new=True)
         earlier = None if self._destination.readable else copies.first()
-        return earlier and Placed(earlier.path, new=False)
+        return Placed(earlier.path, new=False) if earlier else None
 
     def _send(self, item: Item, path: str, key: str) -> Placed:
         step, content = self._step, Content(item.read(), item.content_type, key)

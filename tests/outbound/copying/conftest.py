@@ -1,5 +1,6 @@
 """Each destination, connected as `out`. `held()` gives what it holds, by path."""
 
+import json
 import uuid
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,7 +9,7 @@ import pytest
 import yaml
 
 from tests.outbound.copying.sftp_server import PASSWORD, sftp_server
-from tests.outbound.copying.web_store import web_store
+from tests.outbound.copying.web_store import GcsStore, web_store
 from tests.support.processes import HOST, MissingProgram, free_ports
 from tests.support.scaled_stack import redis_server
 from tests.support.web_server import allow_addresses
@@ -85,6 +86,19 @@ def azure(loopback):
         yield Target(lambda: {k.removeprefix("/fund/in/"): v for k, v in server.files.items()})
 
 
+@pytest.fixture
+def gcs(loopback, monkeypatch):
+    from google.auth.credentials import AnonymousCredentials
+
+    signing_in = "google.oauth2.service_account.Credentials.from_service_account_info"
+    monkeypatch.setattr(signing_in, lambda key: AnonymousCredentials())
+    with web_store(handler=GcsStore) as server:
+        monkeypatch.setenv("STORAGE_EMULATOR_HOST", server.url)
+        key = dict.fromkeys(("client_email", "private_key", "project_id"), "dummy")
+        connect("gcs", {"bucket": "nav"}, key=json.dumps(key))
+        yield Target(lambda: server.files)
+
+
 @pytest.fixture(scope="package")
 def redis_port():
     [port] = free_ports(1)
@@ -131,6 +145,6 @@ def s3(loopback, moto_url, monkeypatch):
     return Target(lambda: {o.key: o.get()["Body"].read() for o in bucket.objects.all()}, config)
 
 
-@pytest.fixture(params=["folder", "sftp", "http", "redis", "s3", "azure"])
+@pytest.fixture(params=["folder", "sftp", "http", "redis", "s3", "azure", "gcs"])
 def target(request):
     return request.getfixturevalue(request.param)

@@ -1,7 +1,9 @@
 import errno
+import io
 import os
 from pathlib import Path
 from unittest.mock import patch
+from zipfile import ZipFile
 
 import pytest
 from pydantic import ValidationError
@@ -163,3 +165,14 @@ def test_a_dry_run_names_the_copies_and_makes_none(inbox, folder):
 def test_nothing_to_copy_can_fail_the_run(inbox, folder):
     assert folder.dump().status == "succeeded"
     assert "nothing to copy" in folder.dump(when_empty="fail").error
+
+
+def test_unpacked_files_are_dumped_alike_whenever_their_email_was_saved(inbox, folder):
+    with ZipFile(packed := io.BytesIO(), "w") as archive:
+        archive.writestr("../inner/nav.csv", b"1")
+    inbox.receive(attachments={"pack.zip": packed.getvalue()})
+
+    for name in ("new", "again"):
+        folder.dump(folder=name, path="{{extension}}")
+
+    assert set(folder.held()) == {"new/zip", "new/csv", "again/zip", "again/csv"}

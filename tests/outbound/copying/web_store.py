@@ -1,5 +1,6 @@
-"""A web server that keeps what is PUT. It says just enough more to stand in for Azure."""
+"""A web server that keeps what is PUT. With a little more, it stands in for Azure and GCS."""
 
+import json
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler
 from urllib.parse import unquote
@@ -41,9 +42,34 @@ class _Store(BaseHTTPRequestHandler):
         pass
 
 
+class GcsStore(_Store):
+    def do_GET(self):
+        name = unquote(self.path.partition("?")[0].partition("/o/")[2])
+        if name in self.server.files:
+            self._describe(name)
+        else:
+            self._answer(404 if name else 200, b"{}")
+
+    def do_POST(self):
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        parts = body.split(b"\r\n--" + self.headers.get_param("boundary").encode())
+        facts, data = (part.partition(b"\r\n\r\n")[2] for part in parts[:2])
+        name = json.loads(facts)["name"]
+        if name in self.server.files and "ifGenerationMatch=0" in self.path:
+            self._answer(412, b"{}")
+        else:
+            self.server.files[name] = data
+            self._describe(name)
+
+    def _describe(self, name):
+        data = self.server.files[name]
+        facts = json.dumps({"name": name, "size": len(data)}).encode()
+        self._answer(200, data if "alt=media" in self.path else facts)
+
+
 @contextmanager
-def web_store(secret):
+def web_store(secret="", handler=_Store):
     with web_server() as server:
-        server.RequestHandlerClass = _Store
+        server.RequestHandlerClass = handler
         server.files, server.secret, server.post_statuses = {}, secret, []
         yield server
