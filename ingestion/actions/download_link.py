@@ -9,19 +9,17 @@ from core.errors import PassingError, SparkError
 from core.http import MB, Limits, Reply, fetch, vetted_host
 from core.networks import HOST
 from core.schema import ADVANCED, Schema, Several
-from core.text import counted, fingerprint, folded
+from core.text import counted, folded
 from files import blobs
 from files.accepted import blocked_extensions
 from files.fetched import is_sign_in_page, is_web_page, name_of
 from files.labels import labels_named
-from files.made import keep_file, kept_file, store_bytes
-from files.mime import parse
+from files.mime import parse, safe_name
 from files.models import File
 from files.programs import program_kind
-from files.search import index_files
 from ingestion.links import Link, links_in
-from ingestion.models import Attachment, SavedEmail
-from ingestion.search import index_emails
+from ingestion.models import SavedEmail
+from ingestion.saving.downloads import Download
 from ingestion.triggers.file_received import COLUMNS
 from workflows.engine.step import Step
 from workflows.registry import Action
@@ -41,6 +39,7 @@ class DownloadLinkSettings(Schema):
     text_contains: str = Field("", title="Text contains", description="The link's words.")
     address_contains: str = Field("", title="Address contains", description="Such as /reports/.")
     labels: Several = Field([], title="Labels", json_schema_extra={"picker": "label"})
+    unpack: bool = Field(True, title="Unpack", description="Also save what a ZIP file holds.")
     file_name: str = Field(
         "", title="File name", description="By default the server's.", json_schema_extra=ADVANCED
     )
@@ -85,7 +84,7 @@ def _download_link(settings: DownloadLinkSettings, step: Step) -> None:
         email = SavedEmail.objects.select_related("object__vault", "mailbox").get(pk=pk)
         step.uses(email.object.vault)
         try:
-            files = _files_of(email, settings, step)
+            downloads = _downloads_of(email, settings, step)
         except (PassingError, OutOfTime):
             raise  # A retry fetches only what is still missing.
         except SparkError as error:
@@ -94,46 +93,44 @@ def _download_link(settings: DownloadLinkSettings, step: Step) -> None:
             step.set_aside(row, f"{email}: {error}")
             continue
         with step.transaction():
-            step.output.append(_row(file, email) for file in files)
+            step.output.append(downloads)
 
 
-def _files_of(email: SavedEmail, settings: DownloadLinkSettings, step: Step) -> list[File]:
+def _downloads_of(email: SavedEmail, settings: DownloadLinkSettings, step: Step) -> list[Row]:
     links = links_in(parse(blobs.read(email.original_id)))
     addresses = list(dict.fromkeys(link.address for link in links if settings.picks(link)))
     if not addresses:
         nothing_turned_up(step, settings.when_empty, f"No link in {str(email)!r} matches.")
     if len(addresses) > MOST_LINKS:
         raise SparkError(f"{len(addresses):,} links match. Narrow it to {MOST_LINKS} at most.")
-    files = (_file_at(address, email, settings, step) for address in addresses)
-    return [file for file in files if file]
+    downloads = (_download(Download(email, address), settings, step) for address in addresses)
+    return [_row(files, email) for files in downloads if files]
 
 
-def _file_at(
-    address: str, email: SavedEmail, settings: DownloadLinkSettings, step: Step
-) -> File | None:
+def _download(download: Download, settings: DownloadLinkSettings, step: Step) -> list[File]:
     seconds = step.deadline.timeout(settings.max_seconds)
     limits = Limits(settings.max_megabytes * MB, seconds, hosts=settings.hosts)
-    host, vault = vetted_host(address, limits), email.object.vault
-    key = fingerprint("link", email.object_id, email.key, email.digest, address)
-    if file := kept_file(vault, key):
-        step.log(f"{file.name} was downloaded before.")
-        if step.dry_run:
-            return file
-        with step.transaction():
-            return _attached(file, email)
+    host = vetted_host(download.address, limits)
+    if files := download.files():
+        step.log(f"{files[0].name} was downloaded before.")
+        return files
     if step.dry_run:  # A link may work only once.
-        step.log(f"Would download a link to {host} in {str(email)!r}.")
-        return None
-    reply = fetch(address, limits)
-    name = settings.file_name or name_of(reply)
-    _require_a_report(reply, name, host, settings.accept_web_page)
+        step.log(f"Would download a link to {host} in {str(download.email)!r}.")
+        return []
     labels = labels_named(settings.labels)
-    store_bytes(reply.body)
-    with step.transaction():
-        file = keep_file(name, reply.body, vault, key, step.cause, _origin(email), labels)
-        step.log(f"Downloaded {file.name} ({counted(len(reply.body), 'byte')}) from {host}.")
-        step.did_work()
-        return _attached(file, email)
+    if earlier := download.fetched_before():
+        name, data = earlier.name, blobs.read(earlier.blob_id)
+    else:
+        reply = fetch(download.address, limits)
+        name, data = safe_name(settings.file_name or name_of(reply)), reply.body
+        _require_a_report(reply, name, host, settings.accept_web_page)
+    download.attach(name, data, step, labels, settings.unpack)
+    step.log(f"Saved {name} ({counted(len(data), 'byte')}) from {host}.")
+    files = download.files()
+    for file in files:
+        if file.problem:
+            step.warn(f"{file.name}: {file.problem}")
+    return files
 
 
 def _require_a_report(reply: Reply, name: str, host: str, accept_web_page: bool) -> None:
@@ -153,36 +150,10 @@ def _require_a_report(reply: Reply, name: str, host: str, accept_web_page: bool)
         raise SparkError(f"{name} from {host} is of a type that is not accepted (.{kind}).")
 
 
-def _attached(file: File, email: SavedEmail) -> File:
-    if own := email.attachments.filter(file__event_key=file.event_key).first():
-        return own.file or file
-    if Attachment.objects.filter(file=file).exists():  # The email has been saved anew.
-        labels = list(file.labels.all())
-        file.pk, file._state.adding = None, True
-        file.save()
-        file.labels.set(labels)
-        index_files([file])
-    email.attachments.create(name=file.name, sha256=file.blob_id, file=file)
-    index_emails([email.pk])
-    return file
-
-
-def _origin(email: SavedEmail) -> dict[str, object]:
-    return {
-        "email": email.pk,
-        "data_object": email.object_id,
-        "mailbox": email.mailbox.name if email.mailbox else "",
-        "from": email.sender,
-        "from_address": email.from_address,
-        "subject": email.subject,
-        "received": email.received.isoformat(),
-    }
-
-
-def _row(file: File, email: SavedEmail) -> Row:
-    of_email = {"From": email.sender, "Subject": email.subject}
-    values = {"Name": file.name, "Received": email.received.isoformat(), "File ID": file.pk}
-    return Row(values | of_email, [file.pk], email.pk)
+def _row(files: list[File], email: SavedEmail) -> Row:
+    values = {"Name": files[0].name, "File ID": files[0].pk, "From": email.sender}
+    values |= {"Subject": email.subject, "Received": email.received.isoformat()}
+    return Row(values, [file.pk for file in files], email.pk)
 
 
 DOWNLOAD_LINK = Action(

@@ -47,6 +47,8 @@ def _number(number: Decimal, column: TypeEngine[Any], dialect: str) -> Any:
         return int(number)
     if isinstance(column, sql.Float) or dialect == "sqlite":
         _require(Decimal(repr(float(number))) == number)
+        if isinstance(column, sql.REAL) and dialect == "postgresql":  # It holds six digits.
+            _require(Decimal(f"{number:.6g}") == number)
         return float(number)
     scale = getattr(column, "scale", None)
     _require(scale is None or decimals <= scale)

@@ -14,6 +14,10 @@ from workflows.table import Column, Row
 Values = dict[str, Any]
 
 
+class _AsGiven(sql.types.UserDefinedType[Any]):
+    cache_ok = True
+
+
 def new_table(
     link: sql.Connection, name: str, schema: str | None, columns: list[Column], matching: list[str]
 ) -> sql.Table:
@@ -50,7 +54,7 @@ class Target:
     def _bound_as(self, column: sql.Column[Any]) -> Any:
         """SQLAlchemy would turn text for these into something else."""
         as_given = self._dialect == "sqlite" or isinstance(column.type, sql.JSON | sql.ARRAY)
-        return sql.types.NullType() if as_given else column.type
+        return _AsGiven() if as_given else column.type
 
     def values_of(self, row: Row) -> Values:
         values = {}

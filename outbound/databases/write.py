@@ -4,18 +4,16 @@ from pydantic import Field, field_validator
 
 from core.deadline import OutOfTime
 from core.errors import PassingError, SparkError
-from core.iterables import batched
 from core.schema import ADVANCED
 from core.text import counted
 from tables.actions.query_database import OnDatabase
-from tables.loading.modes import ModeSettings, Part, parts_of
+from tables.loading.modes import ModeSettings, Part, output_only, parts_of
 from vaults.connections import state_recorded
 from vaults.errors import ConnectionFault
 from vaults.models import Connection
 from workflows.engine.step import Step
 from workflows.registry import Action
 from workflows.step_io import WhenEmpty, nothing_turned_up, usable_connection
-from workflows.table import CHUNK_ROWS
 
 
 class _Destination(OnDatabase):
@@ -44,18 +42,19 @@ class WriteSettings(ModeSettings, _Destination):
 
 
 def _write_to_database(settings: WriteSettings, step: Step) -> None:
-    step.pass_on(step.input)
     connection = usable_connection(settings.connection, ["database"], step.run.user)
     step.uses(connection.vault)
     if not len(step.input):
+        step.pass_on(step.input)
         nothing_turned_up(step, settings.when_empty, "There are no rows to write.")
         return
     settings.matching_columns(step.input.names)
-    parts, failed = parts_of(step), []
+    parts, loaded = parts_of(step), []
     with state_recorded(connection):
         for part in parts:
             try:
                 _tell(step, part, settings.table, _load(connection, settings, part))
+                loaded.append(part)
             except (ConnectionFault, PassingError, OutOfTime):
                 raise
             except SparkError as error:
@@ -63,9 +62,10 @@ def _write_to_database(settings: WriteSettings, step: Step) -> None:
                 if len(parts) == 1:
                     raise SparkError(reason) from None
                 step.set_aside(part.first, reason)
-                failed.append(part)
-    if failed:
-        _output_without(failed, parts, step)
+    if len(loaded) == len(parts):
+        step.pass_on(step.input)
+    else:
+        output_only(loaded, step)
 
 
 def _load(connection: Connection, settings: WriteSettings, part: Part) -> int | None:
@@ -93,17 +93,6 @@ def _tell(step: Step, part: Part, table: str, written: int | None) -> None:
         # Also if it was there already: an attempt may have died just after the commit.
         if not step.dry_run:
             step.did_work()
-
-
-def _output_without(failed: list[Part], parts: list[Part], step: Step) -> None:
-    step.record.passes_on = None
-    with step.transaction():
-        step.output.declare(step.input.columns)
-    left_out = set(map(id, failed))
-    rows = (row for part in parts if id(part) not in left_out for row in part)
-    for batch in batched(rows, CHUNK_ROWS * 10):
-        with step.transaction():
-            step.output.append(batch)
 
 
 WRITE_TO_DATABASE = Action(

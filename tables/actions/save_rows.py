@@ -5,12 +5,11 @@ from collections import Counter
 from pydantic import Field
 
 from core.errors import SparkError, listed
-from core.iterables import batched
 from core.text import counted
-from tables.loading.cells import BATCH_ROWS, BadFile
+from tables.loading.cells import BadFile
 from tables.loading.current import rows_of
 from tables.loading.loader import Loader
-from tables.loading.modes import ModeSettings, Part, parts_of, plain_name
+from tables.loading.modes import ModeSettings, Part, output_only, parts_of, plain_name
 from tables.models import Load
 from tables.objects import data_object_for
 from tables.rows.kind import TABLE
@@ -55,7 +54,7 @@ def _save_rows(settings: SaveRowsSettings, step: Step) -> None:
     if len(loaded) == len(parts):
         step.pass_on(step.input)
     else:
-        _output(loaded, step)
+        output_only(loaded, step)
 
 
 def _check_names(names: list[str]) -> None:
@@ -104,14 +103,6 @@ def _report_skipped(loader: Loader, part: Part, load: Load, step: Step) -> None:
         step.log(skipped)
     else:
         step.warn(f"{skipped} These rows differ from those. To load them, undo that load first.")
-
-
-def _output(parts: list[Part], step: Step) -> None:
-    with step.transaction():
-        step.output.declare(step.input.columns)
-    for rows in batched((row for part in parts for row in part), BATCH_ROWS):
-        with step.transaction():
-            step.output.append(rows)
 
 
 SAVE_ROWS = Action(

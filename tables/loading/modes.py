@@ -14,7 +14,7 @@ from core.schema import Schema, Several
 from files.models import File
 from tables.emails import facts_of
 from workflows.engine.step import Step
-from workflows.table import CHUNK_ROWS, Row
+from workflows.table import Row
 
 Mode = Literal["append", "upsert", "replace"]
 _Origin = tuple[int | None, int | None, str]  # The file, the email and the name.
@@ -99,11 +99,10 @@ class Part:
         return sum(map(len, self.spans))
 
     def __iter__(self) -> Iterator[Row]:
-        at_once = CHUNK_ROWS * 10
         for span in self.spans:
-            for start in span[::at_once]:
+            for rows in self.step.input.chunks(span):
                 self.step.deadline.check()
-                yield from self.step.input[start : min(start + at_once, span.stop)]
+                yield from rows
 
 
 def parts_of(step: Step) -> list[Part]:
@@ -123,6 +122,14 @@ def parts_of(step: Step) -> list[Part]:
     for batch in batched(parts.values(), 500):
         _trace(batch)
     return sorted(parts.values(), key=lambda part: part.arrival)
+
+
+def output_only(parts: list[Part], step: Step) -> None:
+    with step.transaction():
+        step.output.declare(step.input.columns)
+    for rows in batched((row for part in parts for row in part), CHUNK_ROWS * 10):
+        with step.transaction():
+            step.output.append(rows)
 
 
 def _origin(row: Row) -> _Origin:

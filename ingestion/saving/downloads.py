@@ -1,0 +1,83 @@
+"""Adds a download to a saved email, as if it had been attached."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import partial
+
+from core.events import raise_events
+from core.text import fingerprint
+from files import blobs
+from files.accepted import blocked_extensions
+from files.labels import put_labels
+from files.mime.names import safe_name, type_by_name
+from files.models import File, Label
+from files.passwords import passwords_for
+from files.unpack.tree import Found, Unpacking
+from ingestion.models import SavedEmail
+from ingestion.saving.attaching import Attacher, Terms
+from ingestion.saving.parts import Sieve
+from ingestion.saving.rules import Rules
+from ingestion.search import index_emails
+from tables.objects import lock
+from workflows.engine.step import Step
+
+
+@dataclass(frozen=True)
+class Download:
+    email: SavedEmail
+    address: str
+
+    @property
+    def _key(self) -> str:
+        email = self.email
+        return fingerprint("link", email.object_id, email.key, email.digest, self.address)
+
+    def fetched_before(self) -> File | None:
+        """Also if that was before the email was saved anew."""
+        return File.objects.filter(event_key=self._key).first()
+
+    def files(self) -> list[File]:
+        """The download and then what it holds, or nothing if the email does not have it yet."""
+        found: dict[int | None, File] = {}
+        for row in self.email.attachments.select_related("file"):
+            if row.file and (row.file.event_key == self._key or row.inside_id in found):
+                found[row.file_id] = row.file
+        return list(found.values())
+
+    def attach(
+        self, name: str, data: bytes, step: Step, labels: Collection[Label], unpack: bool
+    ) -> None:
+        email, vault, blocked = self.email, self.email.object.vault, blocked_extensions()
+        kind = type_by_name(name) or "application/octet-stream"
+        whole = Found(safe_name(name), kind, data, blobs.sha256_of(data))
+        if unpack:
+            passwords = partial(passwords_for, email.from_address, vault.pk)
+            Unpacking(passwords, blocked, step.deadline).open_all([whole])
+        parts = list(Sieve(Rules(), blocked).plan([whole]))
+        wanted = [each.part for each in parts if not each.reason]
+        stored = blobs.store({part.sha256: part.content for part in wanted})
+        with step.transaction():
+            lock(email.object)
+            if self.files():  # Another run was quicker.
+                return
+            blobs.register(stored)
+            attacher, terms = Attacher(vault.pk), Terms([], self._origin(), step.cause, quiet=False)
+            rows = attacher.attach(email, parts, [], terms, [self._key])
+            attacher.new_files[0][0].event_key = self._key  # So that its link alone finds it.
+            attacher.write()
+            index_emails([email.pk])
+            put_labels([row.file_id for row in rows if row.file_id], labels, quiet=True)
+            raise_events([] if vault.is_personal else attacher.events())
+            step.did_work()
+
+    def _origin(self) -> dict[str, object]:
+        email = self.email
+        return {
+            "email": email.pk,
+            "data_object": email.object_id,
+            "mailbox": email.mailbox.name if email.mailbox else "",
+            "from": email.sender,
+            "from_address": email.from_address,
+            "subject": email.subject,
+            "received": email.received.isoformat(),
+        }

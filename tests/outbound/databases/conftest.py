@@ -1,0 +1,77 @@
+"""A real database of each kind, connected as `books`."""
+
+import itertools
+import sqlite3
+from contextlib import ExitStack, closing
+
+import psycopg
+import pytest
+
+from core.server_folders import allowed_path
+from tests.support.processes import HOST, MissingProgram, free_ports
+from tests.support.scaled_stack import postgres_server
+from tests.support.web_server import allow_addresses
+from vaults.models import Connection, Vault
+
+NUMBERS = itertools.count()
+
+
+def connect(password="", **config):
+    connection = Connection(name="books", kind="database", vault=Vault.default(), config=config)
+    connection.secret = {"password": password}
+    Connection.objects.filter(name="books").delete()
+    connection.save()
+    return connection
+
+
+class Books:
+    """Call it with SQL to see or change the database from outside."""
+
+    def __init__(self, open_, **config):
+        self.open, self.config = open_, config
+        self.connection = connect(**config)
+
+    def __call__(self, statement):
+        with closing(self.open()) as link:
+            cursor = link.execute(statement)
+            rows = cursor.fetchall() if cursor.description else []
+            return sorted(tuple(each if each is None else str(each) for each in r) for r in rows)
+
+
+@pytest.fixture(scope="session")
+def postgres_port():
+    (port,) = free_ports(1)
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(postgres_server(port))
+        except MissingProgram as error:
+            pytest.skip(str(error))
+        yield port
+
+
+@pytest.fixture
+def postgres(db, postgres_port):
+    def open_(database):
+        return psycopg.connect(
+            host=HOST, port=postgres_port, user="spark", dbname=database, autocommit=True
+        )
+
+    name = f"books_{next(NUMBERS)}"
+    with open_("postgres") as link:
+        link.execute(f"CREATE DATABASE {name}")
+    allow_addresses(HOST)
+    place = {"host": HOST, "port": postgres_port, "user": "spark", "security": "none"}
+    return Books(lambda: open_(name), database=name, **place)
+
+
+@pytest.fixture
+def sqlite(db):
+    path = allowed_path(f"books_{next(NUMBERS)}.db")
+    return Books(
+        lambda: sqlite3.connect(path, isolation_level=None), system="sqlite", database=path.name
+    )
+
+
+@pytest.fixture(params=["postgres", "sqlite"])
+def books(request):
+    return request.getfixturevalue(request.param)

@@ -1,0 +1,163 @@
+import itertools
+import json
+from datetime import timedelta
+from unittest.mock import patch
+
+import pytest
+
+from core.errors import PassingError
+from files.models import File
+from files.uploads import upload
+from outbound.databases import loading, write
+from tests.support.saving import MONDAY
+from tests.support.workflows import run
+from vaults.models import Vault
+from workflows.models import LogLine
+
+NAV = 'SELECT "Fund", "NAV" FROM nav'
+REPLACE = {"mode": "replace", "scope": ["Date"]}
+UPSERT = {"mode": "upsert", "key": ["fund"]}
+
+
+def arrives(*lines, minute=0, header="Fund,Date,NAV"):
+    file = upload("nav.csv", "\n".join([header, *lines]).encode(), Vault.default())
+    File.objects.filter(pk=file.pk).update(created_at=MONDAY + timedelta(minutes=minute))
+    return file
+
+
+def load(file, dry_run=False, **settings):
+    steps = [
+        {"action": "read_table", "with": {"file": file.pk}},
+        {
+            "action": "write_to_database",
+            "with": {"connection": "books", "table": "nav", "mode": "append"} | settings,
+        },
+    ]
+    return run(json.dumps({"name": "Load", "steps": steps}), dry_run)
+
+
+def test_amounts_and_identifiers_arrive_exactly_and_a_file_loads_once(books):
+    file = arrives("007,2026-03-02,12345678901234567890.123456789", "008,2026-03-02,")
+
+    assert [load(file).error for _ in range(2)] == ["", ""]
+    assert books("SELECT * FROM nav") == [
+        ("007", "2026-03-02", "12345678901234567890.123456789"),
+        ("008", "2026-03-02", None),
+    ]
+
+
+def test_a_worker_that_dies_just_after_the_commit_doubles_nothing(books):
+    file = arrives("A,2026-03-02,1.5")
+    with patch.object(write, "_tell", side_effect=PassingError("Died.")):
+        assert load(file).status == "failed"
+
+    assert books(NAV) == [("A", "1.5")]
+    assert load(file).did_work
+    assert books(NAV) == [("A", "1.5")]
+
+
+@pytest.mark.parametrize("mode", [REPLACE, UPSERT, {"mode": "replace"}])
+def test_the_later_arrival_wins_in_any_order(books, mode):
+    files = [arrives(f"A,2026-03-02,{nav}", minute=at) for at, nav in enumerate(["1.5", "2.5"])]
+    files.append(arrives("A,2026-03-02,1.5", minute=2))
+    for number, order in enumerate(itertools.permutations(files[1:])):
+        for file in [*order, files[0]][::-1]:
+            assert load(file, table=f"nav{number}", **mode).error == ""
+        assert books(f'SELECT "NAV" FROM nav{number}') == [("1.5",)]
+
+
+def test_a_correction_retires_rows_in_its_scope_only(books):
+    load(arrives("A,2026-03-02,1.5", "B,2026-03-02,2.5", "C,2026-03-03,3.5", "D,,4.5"), **REPLACE)
+    with patch.object(loading, "BATCH_ROWS", 1):
+        load(arrives("A,2026-03-02,9.5", "E,2026-03-02,5.5", "F,,6.5", minute=2), **REPLACE)
+    load(arrives("B,2026-03-02,7.5", "G,2026-03-04,8.5", minute=1), **REPLACE)
+
+    assert books(NAV) == [("A", "9.5"), ("C", "3.5"), ("E", "5.5"), ("F", "6.5"), ("G", "8.5")]
+
+
+def test_upsert_keeps_an_existing_row_s_other_columns(books):
+    books("CREATE TABLE nav (fund varchar(9) PRIMARY KEY, date date, nav numeric(9,2), note text)")
+    books("INSERT INTO nav VALUES ('A', '2026-03-01', 1, 'checked')")
+
+    assert load(arrives("A,2026-03-02,1.25", "B,2026-03-02,2.25"), **UPSERT).error == ""
+    assert books("SELECT * FROM nav") == [
+        ("A", "2026-03-02", "1.25", "checked"),
+        ("B", "2026-03-02", "2.25", None),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("last", "why"),
+    [
+        ("A,2026-03-02,3", "row 3, the key A is repeated"),
+        (",2026-03-02,3", "row 3, the key is empty"),
+        ("B,2026-03-02,3.5", "row 3, '3.5' does not fit the column 'NAV'"),
+        ("B,2026-03-02,-3", "The database refused"),
+    ],
+)
+def test_one_bad_row_fails_the_whole_file(books, last, why):
+    books('CREATE TABLE nav ("Fund" text, "Date" date, "NAV" integer CHECK ("NAV" > 0))')
+    books("INSERT INTO nav VALUES ('A', '2026-03-01', 1)")
+    with patch.object(loading, "BATCH_ROWS", 1):
+        failed = load(arrives("A,2026-03-02,2", last), **UPSERT)
+
+    assert why in failed.error
+    assert books(NAV) == [("A", "1")]
+
+
+@pytest.mark.parametrize(
+    ("line", "why"), [("A,1.255", "does not fit"), ("Too long,1.25", "value too long")]
+)
+def test_nothing_is_rounded_or_cut_short(postgres, line, why):
+    postgres('CREATE TABLE nav ("Fund" varchar(3), "NAV" numeric(9,2))')
+
+    assert why in load(arrives(line, header="Fund,NAV"), **UPSERT).error
+    assert postgres(NAV) == []
+
+
+def test_odd_names_and_values_stay_text(books):
+    file = arrives("x'); --,1.5", header='"a"" b; %s :c",Rate (%)')
+
+    assert load(file, table='it"s; %', mode="upsert", key=["Rate (%)"]).error == ""
+    assert books('SELECT "a"" b; %s :c", "Rate (%)" FROM "it""s; %"') == [("x'); --", "1.5")]
+
+
+def test_a_column_that_the_table_lacks_is_named(books):
+    books('CREATE TABLE nav ("Fund" text, "NAV" text)')
+
+    assert "has no column 'Date'" in load(arrives("A,2026-03-02,1.5")).error
+
+
+def test_a_table_that_was_dropped_can_be_filled_again(books):
+    file = arrives("A,2026-03-02,1.5")
+    load(file)
+    books("DROP TABLE nav")
+    load(file)
+
+    assert books(NAV) == [("A", "1.5")]
+
+
+def test_a_dry_run_writes_nothing(books):
+    load(arrives("A,2026-03-02,1.5"))
+    dry = load(arrives("B,2026-03-02,2.5", minute=1), dry_run=True, mode="replace")
+
+    said = LogLine.objects.get(step__run=dry, step__action="write_to_database").message
+    assert said == "Would write 1 row of nav.csv to nav."
+    assert books(NAV) == [("A", "1.5")]
+    assert books("SELECT count(*) FROM spark_loads") == [("1",)]
+
+
+def test_one_bad_file_of_several_is_set_aside(inbox, sqlite):
+    inbox.receive(attachments={"bad.csv": b"Fund,NAV\nA,1.5\nA,2.5\n"})
+    inbox.receive(attachments={"good.csv": b"Fund,NAV\nB,3.5\n"})
+    steps = [
+        {"action": "save_emails", "with": {"mailbox": "ops"}},
+        {"action": "read_table"},
+        {"action": "write_to_database", "with": {"connection": "books", "table": "nav"} | UPSERT},
+    ]
+
+    written = run(json.dumps({"name": "Load", "steps": steps})).steps.get(path="3")
+
+    assert sqlite(NAV) == [("B", "3.5")]
+    assert written.row_count == 1
+    assert "bad.csv" in written.set_aside.get().reason
