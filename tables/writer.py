@@ -112,7 +112,8 @@ def _csv(columns: Columns, rows: Rows) -> Iterator[bytes]:
     yield codecs.BOM_UTF8  # Without it, Excel reads UTF-8 as a legacy code page.
     types = _types(columns)
     cells = (list(map(_cell, line)) for line in _lines(types, rows))
-    for lines in batched(chain([list(types)], cells), 50):
+    header: list[Any] = list(types)
+    for lines in batched(chain([header], cells), 50):
         text = io.StringIO(newline="")
         csv.writer(text).writerows(map(_defused, line) for line in lines)
         yield text.getvalue().encode()

@@ -104,6 +104,10 @@ def _round(value: Any, places: Any = Decimal(0)) -> Decimal:
     return _ROUNDING.quantize(_number(value), Decimal(1).scaleb(-_whole(places)))
 
 
+def _is_in(part: Any, text: Any) -> bool:
+    return part is not None and text_of(part) in text_of(text)
+
+
 def _or_empty(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *values: None if None in values else function(*values)
 
@@ -117,7 +121,6 @@ _ARITHMETIC: dict[type, Callable[..., Any]] = {
     ast.USub: lambda value: _EXACT.minus(_number(value)),
 }
 _OPERATORS: dict[type, Callable[..., Any]] = {
-    **{kind: _or_empty(function) for kind, function in _ARITHMETIC.items()},
     ast.Not: operator.not_,
     ast.Eq: _alike(operator.eq),
     ast.NotEq: _alike(operator.ne),
@@ -125,10 +128,11 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.LtE: _alike(operator.le),
     ast.Gt: _alike(operator.gt),
     ast.GtE: _alike(operator.ge),
-    ast.In: lambda part, text: part is not None and text_of(part) in text_of(text),
-    ast.NotIn: lambda part, text: part is None or text_of(part) not in text_of(text),
+    ast.In: _is_in,
+    ast.NotIn: lambda part, text: not _is_in(part, text),
 }
-_ON_VALUES: dict[str, Callable[..., Any]] = {
+_OPERATORS |= {kind: _or_empty(function) for kind, function in _ARITHMETIC.items()}
+_ON_VALUES: dict[str, Any] = {
     "abs": lambda value: _number(value).copy_abs(),
     "round": _round,
     "min": lambda *values: min(values),

@@ -134,6 +134,17 @@ class Switch(Control):
         return None if value == self.default else value
 
 
+class YesNo(Control):
+    """For a setting where no is not the same as unset, which a switch cannot show."""
+
+    @property
+    def text(self) -> str:
+        return "" if self.value is None else "on" if self.value else "off"
+
+    def parse(self, text: str) -> Any:
+        return {"on": True, "off": False}.get(text, text)
+
+
 class OneOf(Control):
     @property
     def text(self) -> str:

@@ -20,6 +20,7 @@ from workflows.web.controls import (
     Rows,
     Several,
     Switch,
+    YesNo,
     values_of,
 )
 from workflows.web.hooks import PICKERS, Choice
@@ -55,6 +56,8 @@ def _control(plain: Control) -> Control:
     if isinstance(shown, str) and TAG.search(shown) and not _is_list(kind):
         return plain
     if kind is bool and not isinstance(shown, str):
+        if plain.info.annotation == bool | None:
+            return YesNo(**vars(replace(plain, choices=[Choice("on", "Yes"), Choice("off", "No")])))
         return Switch(**vars(plain))
     if values_of(kind):
         choices = [Choice(str(each), choice_label(each)) for each in values_of(kind)]

@@ -9,7 +9,8 @@ from tests.support.editor import EditorPage, sign_in
 from tests.support.saving import MONDAY
 from tests.support.workflows import apply, run
 from vaults.models import Vault
-from workflows.models import LogLine, Unprocessed
+from workflows.editing import definition_of
+from workflows.models import LogLine, Unprocessed, Workflow
 from workflows.registry import ACTIONS
 from workflows.table import Row, Source, Table
 
@@ -185,3 +186,11 @@ def test_auto_map_takes_the_last_input_without_a_sample(client):
 
     assert page.value("with.columns.0.name") == "Fund"
     assert "<b>Macro</b>" in page.text("section")
+
+
+def test_the_panel_can_say_that_the_day_is_not_first(client):
+    workflow = apply("name: NAV\nsteps: [{action: map_columns, with: {columns: [Day]}}]")
+
+    EditorPage(sign_in(client), workflow, step="1").do("save", {"with.day_first": "off"})
+
+    assert definition_of(Workflow.objects.get()).steps[0].settings["day_first"] is False
