@@ -1,11 +1,14 @@
 """Workbooks and PDFs that need a password. Run `decrypted` and `opens` apart."""
 
 import io
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 
 OLE = b"\xd0\xcf\x11\xe0"
 _ENCRYPTED_PACKAGE = "EncryptedPackage".encode("utf-16-le")
+_START_OF_INDEX = re.compile(rb"startxref\s+(\d{1,12})")
+_NEAR = 8192
 # Excel encrypts with this a workbook that is only protected against changes.
 _READ_ONLY = "VelvetSweatshop"
 
@@ -15,10 +18,19 @@ def is_document(head: bytes) -> bool:
 
 
 def may_be_protected(data: bytes) -> bool:
-    """A quick look, which no protected file passes unnoticed."""
+    """A quick look, which spares most files the slow one."""
     if data.startswith(OLE):
         return _ENCRYPTED_PACKAGE in data
-    return is_document(data[:1024]) and b"/Encrypt" in data
+    return is_document(data[:1024]) and any(b"/Encrypt" in each for each in _trailers(data))
+
+
+def _trailers(pdf: bytes) -> list[bytes]:
+    """The stretches that can name a PDF's encryption, so that most of it need not be searched."""
+    tail = pdf[-_NEAR:]
+    offsets = _START_OF_INDEX.findall(tail)
+    if not offsets or (start := int(offsets[-1])) < _NEAR:  # A PDF made for the web starts with it.
+        return [pdf]
+    return [tail, pdf[start : start + _NEAR]]
 
 
 def decrypted(data: bytes, passwords: Sequence[str]) -> Iterator[bytes]:

@@ -13,7 +13,7 @@ from files.apart import apart
 from files.unpack.container import MOST_FILES, Container, Locked, Member, Packed, Stream, pieces
 
 # Documents and programs that happen to be ZIP files, by their names and by what they hold.
-_DOCUMENTS = ("xlsx", "xlsm", "xlsb", "docx", "docm", "pptx", "ods", "odt", "odp", "epub", "jar")
+_DOCUMENTS = ["xlsx", "xlsm", "xlsb", "docx", "docm", "pptx", "ods", "odt", "odp", "epub", "jar"]
 _MARKS = {"[Content_Types].xml", "META-INF/manifest.xml", "META-INF/MANIFEST.MF"}
 _ENCRYPTED, _UTF8 = 0x1, 0x800
 _WRONG_BYTES = (zlib.error, zipfile.BadZipFile, EOFError)

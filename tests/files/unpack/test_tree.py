@@ -129,5 +129,14 @@ def test_each_password_is_tried():
     assert leaves(unpack("a.zip", data, ["old", " sésame"])) == NAV
 
 
+@pytest.mark.parametrize("after", [0, 20_000])
+def test_a_long_pdf_is_found_locked_wherever_its_trailer_lies(after):
+    start, trailer = protected_pdf("right").removesuffix(b"%%EOF").split(b"trailer")
+    start += b" " * 20_000
+    end = b" " * after + b"startxref\n%d\n%%%%EOF" % len(start)
+
+    assert unpack("a.pdf", start + b"trailer" + trailer + end).locked
+
+
 def test_a_pdf_that_only_limits_printing_is_not_locked():
     assert not unpack("a.pdf", protected_pdf("")).locked
