@@ -115,17 +115,23 @@ def _tables(step: Step, arrival: Arrival, names: list[str]) -> list[Input]:
 
 
 def _chosen(step: Step, arrival: Arrival, names: list[str]) -> list[File]:
+    """The table may be in a container that did not open, so that is chosen too, and fails."""
     files = arrival.files
-    tables = matching(files, names) if names else [f for f in files if is_table(f.name, _head(f))]
-    if not tables:
-        # The table may be in an archive that did not open. Trying it says so.
-        lone = len(files) == 1 and not (names or arrival.is_whole_email)
-        return files if lone else [file for file in files if type_of(file.name) == "archive"]
-    if names or not arrival.is_whole_email or len(tables) == 1:
-        return tables
-    largest = max(tables, key=lambda file: file.blob.size)
-    step.log(f"{largest.name} is the largest of {len(tables)} table files in {arrival.title}.")
-    return [largest]
+    if names:
+        return matching(files, names) or list(filter(_is_shut, files))
+    tables = [file for file in files if _is_shut(file) or is_table(file.name, _head(file))]
+    if not arrival.is_whole_email:
+        return tables or (files if len(files) == 1 else [])
+    if len(tables) > 1:
+        largest = max(tables, key=lambda file: file.blob.size)
+        step.log(f"{largest.name} is the largest of {len(tables)} files in {arrival.title}.")
+        return [largest]
+    return tables
+
+
+def _is_shut(file: File) -> bool:
+    kind = type_of(file.name)
+    return kind == "archive" or (kind == "other" and bool(file.problem))
 
 
 def _head(file: File) -> bytes:
@@ -135,8 +141,11 @@ def _head(file: File) -> bytes:
 
 def _stored(step: Step, file: File, email: int | None) -> Input:
     def opened() -> IO[bytes]:
-        if type_of(file.name) == "archive":
-            raise SparkError("It was not unpacked, and may be locked. See its page under Files.")
+        if _is_shut(file):
+            why = file.problem or "Upload the file inside it, or save its email with Unpack on."
+            raise SparkError(f"It was not unpacked. {why}")
+        if type_of(file.name) in ("image", "pdf"):
+            raise SparkError("A picture or PDF cannot be read as a table. Choose another file.")
         if _head(file).startswith(_MAY_BE_ENCRYPTED):
             return io.BytesIO(readable_bytes(file, step.deadline))
         return blobs.open_blob(file.blob_id)

@@ -9,6 +9,7 @@ from files.reading import text_of
 from files.search import FileQuery, find_files
 from files.tasks import read_documents
 from files.uploads import upload
+from tests.support.api_client import api_client
 from tests.support.workflows import run
 from vaults.models import Vault
 from workflows.table import Table
@@ -109,3 +110,13 @@ def test_the_step_outputs_the_text_and_keeps_it_unless_it_is_a_dry_run(dry_run):
 
     assert [row.values["Text"] for row in Table(done.steps.get())] == ["Capital call"]
     assert FileText.objects.exists() != dry_run
+
+
+def test_the_api_reads_a_file_that_the_worker_has_not_come_to():
+    file, picture = stored("a.html", b"<p>Capital call</p>"), stored("a.png", b"\x89PNG")
+    http = api_client("read").http
+
+    reply = http.get(f"/api/v1/files/{file.pk}/text/")
+
+    assert reply.json() == {"text": "Capital call", "note": "", "failed": False}
+    assert http.get(f"/api/v1/files/{picture.pk}/text/").status_code == 400

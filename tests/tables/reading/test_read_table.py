@@ -60,14 +60,14 @@ def test_each_row_leads_back_to_its_line_file_and_email(inbox):
 
 
 @pytest.mark.parametrize(
-    ("settings", "expected"),
+    ("given", "expected"),
     [("", ["Big", "Bigger"]), ("attachment: SMALL*", ["Small"]), ("attachment: other.csv", [])],
 )
-def test_an_email_gives_the_named_attachment_or_else_its_largest_table(inbox, settings, expected):
+def test_an_email_gives_the_named_attachment_or_else_its_largest_table(inbox, given, expected):
     files = {"small.csv": nav("Small"), "big.csv": nav("Big", "Bigger"), "a.pdf": b"%PDF-" * 99}
     inbox.receive(attachments=files)
 
-    done = run(from_mail(settings))
+    done = run(from_mail(given))
 
     assert (done.status, funds(done)) == ("succeeded", expected)
     assert ("no file named other.csv" in warnings(done)) == (not expected)
