@@ -17,9 +17,10 @@ def new_type(kind: str, dialect: str, indexed: bool) -> TypeEngine[Any]:
     """For a column of a table that SPARK makes."""
     if kind == "number" and dialect != "sqlite":  # SQLite would keep only 15 digits.
         return sql.Numeric() if dialect == "postgresql" else sql.Numeric(38, 12)
-    if kind in ("date", "datetime", "boolean"):
-        moment = sql.DateTime(timezone=True)
-        return {"date": sql.Date(), "datetime": moment, "boolean": sql.Boolean()}[kind]
+    if kind in ("date", "datetime"):
+        return sql.Date() if kind == "date" else sql.DateTime(timezone=True)
+    if kind == "boolean":
+        return sql.Boolean()
     return sql.Unicode(255) if indexed and dialect not in ("postgresql", "sqlite") else sql.Text()
 
 

@@ -15,6 +15,8 @@ from workflows.engine.step import Step
 from workflows.registry import Action
 from workflows.step_io import WhenEmpty, nothing_turned_up, usable_connection
 
+LONG_WORK_ROWS = 50_000
+
 
 class _Destination(OnDatabase):
     table: str = Field(
@@ -49,6 +51,8 @@ def _write_to_database(settings: WriteSettings, step: Step) -> None:
         nothing_turned_up(step, settings.when_empty, "There are no rows to write.")
         return
     settings.matching_columns(step.input.names)
+    if len(step.input) > LONG_WORK_ROWS:
+        step.make_way()
     parts, loaded = parts_of(step), []
     with state_recorded(connection):
         for part in parts:

@@ -58,6 +58,8 @@ class Database(Config):
         # Left empty, a driver would use a local socket and SPARK's own account.
         if self.system != "sqlite" and not (self.host and self.user):
             raise ValueError("A database server needs a host and a user")
+        if self.system.startswith(("mysql", "mariadb")) and self.host.lower() == "localhost":
+            raise ValueError("To MySQL, localhost means a local socket. Give 127.0.0.1")
         if self.system not in ("postgresql", "sqlite") and self.security == "tls":
             raise ValueError(
                 "SPARK sets up TLS only for PostgreSQL. Choose the security none to leave "

@@ -1,3 +1,4 @@
+import shutil
 from pathlib import Path
 
 import pytest
@@ -49,13 +50,32 @@ def test_a_password_opens_a_nearby_server_and_is_never_shown(postgres):
     assert "horse" not in str(refusal.value)
 
 
-def test_tls_never_falls_back_to_plain_text(postgres):
+def test_tls_is_verified_and_never_falls_back_to_plain_text(postgres, certificates):
+    config = postgres.config | {"security": "tls"}
     with pytest.raises(SparkError, match="does not support SSL"):
-        check(connect(**postgres.config | {"security": "tls"}))
+        check(connect(**config))
+    folder, server = Path(postgres("SHOW data_directory")[0][0]), certificates.server
+    for name, source in {"server.crt": server.cert_file, "server.key": server.key_file}.items():
+        shutil.chown(shutil.copyfile(source, folder / name), folder.stat().st_uid)
+        (folder / name).chmod(0o600)
+    postgres("ALTER SYSTEM SET ssl = on")
+    postgres("SELECT pg_reload_conf(), pg_sleep(0.2)")
+
+    with pytest.raises(SparkError, match="certificate"):
+        check(connect(**config))
+    trusted = connect(ca_certificate=Path(certificates.ca_file).read_text(), **config)
+    assert check(trusted)[0].startswith("It is postgresql")
 
 
 @pytest.mark.parametrize(
-    "wrong", [{"host": ""}, {"host": "/tmp"}, {"user": ""}, {"system": "sqlite+pysqlite"}]
+    "wrong",
+    [
+        {"host": ""},
+        {"host": "/tmp"},
+        {"user": ""},
+        {"system": "sqlite+pysqlite"},
+        {"system": "mysql", "host": "localhost", "security": "none"},
+    ],
 )
 def test_a_local_socket_or_an_unguarded_driver_cannot_be_named(wrong):
     right = {"database": "books", "host": "db.example", "user": "ann"}
