@@ -1,14 +1,13 @@
 """A file's content, for a program to read."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from core import audit
 from core.deadline import Deadline
 from core.errors import InvalidInput
 from files.documents import document_type, text_for
 from files.downloads import open_download
-from files.formats.tables import is_table, read_table
+from files.formats.tables import cells_as_they_stand, is_table
 from files.mime.charsets import Decoder
 from files.models import File, FileText
 
@@ -38,11 +37,9 @@ def text_of(file: File) -> str:
         return Decoder().decode(content.read())
 
 
-def rows_of(file: File) -> Iterator[list[Any]]:
-    """The column names, and then every row as Read Table gives it."""
+def rows_of(file: File) -> Iterator[list[str]]:
+    """Every row as it stands, the headings too."""
     with open_download(file) as content:
         if not is_table(file.name, content.read(4096)):
             raise InvalidInput("This file is not a table. Read it as text, or download it.")
-        reading = read_table(content, file.name, deadline=Deadline(TABLE_SECONDS))
-        yield [column["name"] for column in reading.columns]
-        yield from (values for _, _, values in reading.rows())
+        yield from cells_as_they_stand(content, file.name, Deadline(TABLE_SECONDS))

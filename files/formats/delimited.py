@@ -4,12 +4,13 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from itertools import accumulate, chain, dropwhile, islice
+from typing import Any
 
 from core.errors import InvalidInput
-from files.formats.grid import BATCH_ROWS, Batch, Sheet, Source, check_size
+from files.formats.grid import BATCH_ROWS, MOST_COLUMNS, Batch, Sheet, Source, check_size
 from files.formats.options import SEPARATORS
 
 Chunks = Callable[[], Iterator[str]]  # A file's text from the top, in whole lines.
@@ -23,7 +24,7 @@ _USUAL = "\t;|,"
 def delimited(chunks: Chunks, head: str, separator: str) -> Source:
     declared = _DECLARED.match(head)
     separator = SEPARATORS.get(separator, separator) or (declared[1] if declared else "")
-    separator = separator or max(_USUAL, key=lambda each: _rows_alike(head, each))
+    separator = separator or max(_USUAL, key=lambda each: _fit(head, each))
     name = next((name for name, each in SEPARATORS.items() if each == separator), separator)
 
     def batches() -> Iterator[Batch]:
@@ -34,35 +35,34 @@ def delimited(chunks: Chunks, head: str, separator: str) -> Source:
     return Source([Sheet("", batches)], [f"Separator: {name}."], comma_separated=separator == ",")
 
 
-def _lines(text: str) -> io.StringIO:
-    return io.StringIO(text, newline="")
+def _reader(texts: Iterable[str], separator: str) -> Any:
+    lines = chain.from_iterable(io.StringIO(text, newline="") for text in texts)
+    # Strict, or a quote that is never closed would swallow the rows after it.
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
 
 
-def _rows_alike(head: str, separator: str) -> int:
-    """How many of the first rows the separator cuts into the same number of cells."""
+def _fit(head: str, separator: str) -> tuple[int, bool]:
+    """How many of the first rows it cuts into as many cells, and whether the top row is one."""
     widths: list[int] = []
     with suppress(csv.Error):
-        for row in islice(
-            csv.reader(_lines(head), delimiter=separator, skipinitialspace=True), 200
-        ):
+        for row in islice(_reader([head], separator), 200):
             widths += [len(row)] if "".join(row).strip() else []
-    alike = max(Counter(width for width in widths if width > 1).values(), default=0)
-    # In a single column, a few values may happen to hold the separator.
-    lone_below = list(dropwhile((1).__eq__, widths)).count(1)
-    return 0 if widths[:1] == [1] and alike == 1 and lone_below else alike
+    [(usual, alike)] = Counter(width for width in widths if width > 1).most_common(1) or [(0, 0)]
+    # In a single column, one value may happen to hold the separator.
+    if widths[:1] == [1] and alike == 1 and 1 in dropwhile((1).__eq__, widths):
+        return 0, False
+    return alike, widths[:1] == [usual]
 
 
 def _batches(texts: Iterator[str], separator: str) -> Iterator[Batch]:
-    lines = chain.from_iterable(map(_lines, texts))
-    # Strict, or a quote that is never closed would swallow the rows after it.
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    reader = _reader(texts, separator)
     while True:
         first = reader.line_num + 1
         rows: list[list[str]] = []
         try:
             for row in islice(reader, BATCH_ROWS):
                 rows.append(row)
-                if len(row) > 100:
+                if len(row) > MOST_COLUMNS:
                     check_size(len(row))
         except csv.Error as error:
             raise InvalidInput(

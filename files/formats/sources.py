@@ -107,6 +107,8 @@ def _chunks(file: IO[bytes], encoding: str, longest: int = LONGEST_LINE) -> Iter
 class _Borrowed(io.BufferedIOBase):
     """A stream that stays open when its reader is closed."""
 
+    name = ""
+
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
 

@@ -10,10 +10,11 @@ from core.text import has_extension
 from files.formats.columns import ColumnStudy, settle
 from files.formats.grid import Sheet, Source, check_size
 from files.formats.layout import Layout, folded
+from files.formats.numbers import STORED
 from files.formats.options import ReadOptions
 from files.formats.sources import open_source
 
-__all__ = ["ReadOptions", "Reading", "is_table", "read_table"]
+__all__ = ["ReadOptions", "Reading", "cells_as_they_stand", "is_table", "read_table"]
 
 _WORKBOOKS = ["xlsx", "xlsm", "xlsb", "xls", "ods"]
 _TEXTS = ["csv", "tsv", "tab", "psv", "json", "jsonl", "ndjson", "xml", "html", "htm"]
@@ -93,3 +94,13 @@ def read_table(
 ) -> Reading:
     options, deadline = options or ReadOptions(), deadline or Deadline()
     return Reading(open_source(file, name, options, deadline), options, deadline)
+
+
+def cells_as_they_stand(file: IO[bytes], name: str, deadline: Deadline) -> Iterator[list[str]]:
+    """Every row, the headings too, for a caller that has no settings to settle a doubt with."""
+    for sheet in open_source(file, name, ReadOptions(), deadline).sheets:
+        if sheet.keys:
+            yield list(sheet.keys)
+        for batch in sheet.batches():
+            deadline.check()
+            yield from ([cell.removeprefix(STORED) for cell in row] for row in batch.rows)

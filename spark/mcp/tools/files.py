@@ -36,8 +36,8 @@ def _read(asked: Reading, caller: Caller) -> Reply:
 TOOLS: list[Tool[Any]] = [
     Tool(
         "read_file",
-        "Reads the text of a PDF, DOCX, HTML or text file, or a CSV file as rows, of which the "
-        "first usually holds the headings. `offset` counts characters or rows.",
+        "Reads the text of a PDF, DOCX, HTML or text file, or a CSV, Excel or other table as "
+        "rows, of which the first usually holds the headings. `offset` counts characters or rows.",
         Reading,
         _read,
     )

@@ -4,7 +4,9 @@ from datetime import date
 
 import pytest
 
+from core.deadline import Deadline
 from core.errors import InvalidInput
+from files.formats.tables import cells_as_they_stand
 from tests.files.formats.reading import read, table, workbook
 
 SHEETS = {
@@ -35,6 +37,12 @@ def test_several_sheets_line_up_by_column_name():
     rows = read(workbook(SHEETS), sheet="*n*").rows()
 
     assert list(rows) == [("NAV Jan", 2, ["A", "1"]), ("NAV Feb", 3, ["B", "2"])]
+
+
+def test_cells_as_they_stand_need_no_settings():
+    data = io.BytesIO(workbook({"S": [["03/04/2026", 1.5]]}))
+
+    assert list(cells_as_they_stand(data, "a.xlsx", Deadline())) == [["03/04/2026", "1.5"]]
 
 
 def test_a_missing_sheet_is_refused_with_the_choices():
