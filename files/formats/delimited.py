@@ -5,7 +5,6 @@ import io
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from itertools import accumulate, chain, dropwhile, islice
 from typing import Any
 
@@ -44,9 +43,13 @@ def _reader(texts: Iterable[str], separator: str) -> Any:
 def _fit(head: str, separator: str) -> tuple[int, bool]:
     """How many of the first rows it cuts into as many cells, and whether the top row is one."""
     widths: list[int] = []
-    with suppress(csv.Error):
+    try:
         for row in islice(_reader([head], separator), 200):
             widths += [len(row)] if "".join(row).strip() else []
+    except csv.Error:
+        # A broken quote in the header must be reported, not read as part of one wide cell.
+        if max(widths, default=1) == 1 and separator in head:
+            return 0, True
     [(usual, alike)] = Counter(width for width in widths if width > 1).most_common(1) or [(0, 0)]
     # In a single column, one value may happen to hold the separator.
     if widths[:1] == [1] and alike == 1 and 1 in dropwhile((1).__eq__, widths):
