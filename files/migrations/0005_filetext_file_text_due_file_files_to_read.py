@@ -6,29 +6,51 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('files', '0004_list_indexes'),
-        ('vaults', '0001_initial'),
+        ("files", "0004_list_indexes"),
+        ("vaults", "0001_initial"),
     ]
 
     operations = [
         migrations.CreateModel(
-            name='FileText',
+            name="FileText",
             fields=[
-                ('file', models.OneToOneField(on_delete=django.db.models.deletion.CASCADE, primary_key=True, related_name='+', serialize=False, to='files.file')),
-                ('note', models.TextField(blank=True, help_text='Why there is no text, or not all of it.')),
-                ('failed', models.BooleanField(default=False)),
-                ('text', models.TextField(blank=True)),
+                (
+                    "file",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        related_name="+",
+                        serialize=False,
+                        to="files.file",
+                    ),
+                ),
+                (
+                    "note",
+                    models.TextField(
+                        blank=True, help_text="Why there is no text, or not all of it."
+                    ),
+                ),
+                ("failed", models.BooleanField(default=False)),
+                ("text", models.TextField(blank=True)),
             ],
         ),
         migrations.AddField(
-            model_name='file',
-            name='text_due',
-            field=models.DateTimeField(blank=True, default=django.utils.timezone.now, help_text='Empty once its text has been read.', null=True),
+            model_name="file",
+            name="text_due",
+            field=models.DateTimeField(
+                blank=True,
+                default=django.utils.timezone.now,
+                help_text="Empty once its text has been read.",
+                null=True,
+            ),
         ),
         migrations.AddIndex(
-            model_name='file',
-            index=models.Index(condition=models.Q(('text_due__isnull', False)), fields=['text_due'], name='files_to_read'),
+            model_name="file",
+            index=models.Index(
+                condition=models.Q(("text_due__isnull", False)),
+                fields=["text_due"],
+                name="files_to_read",
+            ),
         ),
     ]

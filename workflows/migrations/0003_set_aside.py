@@ -5,25 +5,36 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('workflows', '0002_run_token'),
+        ("workflows", "0002_run_token"),
     ]
 
     operations = [
         migrations.CreateModel(
-            name='SetAside',
+            name="SetAside",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('title', models.TextField(blank=True)),
-                ('record', models.BigIntegerField(blank=True, null=True)),
-                ('files', models.JSONField(default=list)),
-                ('reason', models.TextField()),
-                ('step', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='set_aside', to='workflows.steprun')),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("title", models.TextField(blank=True)),
+                ("record", models.BigIntegerField(blank=True, null=True)),
+                ("files", models.JSONField(default=list)),
+                ("reason", models.TextField()),
+                (
+                    "step",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="set_aside",
+                        to="workflows.steprun",
+                    ),
+                ),
             ],
             options={
-                'verbose_name_plural': 'set aside',
-                'ordering': ['pk'],
+                "verbose_name_plural": "set aside",
+                "ordering": ["pk"],
             },
         ),
     ]
