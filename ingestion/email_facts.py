@@ -9,7 +9,7 @@ from tables.emails import EmailFacts, EmailStore
 
 
 def _facts(ids: Collection[int]) -> dict[int, EmailFacts]:
-    fields = ("pk", "received", "sender", "from_address", "subject")
+    fields = ("pk", "received", "sender", "from_address", "subject", "sequence")
     found = SavedEmail.objects.filter(pk__in=ids).values_list(*fields)
     return {row[0]: EmailFacts(*row[1:]) for row in found}
 

@@ -13,6 +13,7 @@ class EmailFacts:
     sender: str
     from_address: str
     subject: str
+    sequence: int = 0  # Orders the emails that were received in one second.
 
 
 @dataclass(frozen=True)

@@ -279,6 +279,7 @@ class TableChunk(models.Model):
     step = models.ForeignKey(StepRun, models.CASCADE, related_name="chunks")
     start = models.PositiveBigIntegerField()
     rows = models.JSONField(encoder=DjangoJSONEncoder)
+    one_origin = models.BooleanField(db_default=False, help_text="All its rows have the same.")
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["step", "start"], name="chunk_place")]

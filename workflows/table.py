@@ -1,9 +1,14 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, TypedDict
+from itertools import chain, pairwise
+from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
+
+from django.db.models import JSONField, TextField, Value
+from django.db.models.functions import Cast
+from pydantic_core import from_json, to_json
 
 from core.iterables import batched
-from workflows.models import StepRun, TableChunk
+from workflows.models import StepRun
 
 CHUNK_ROWS = 500
 
@@ -11,6 +16,8 @@ CHUNK_ROWS = 500
 class Column(TypedDict):
     name: str
     type: Literal["text", "number", "date", "datetime", "boolean", "list"]
+    # Text, except that some files' cells have been read already, as numbers or dates.
+    mixed: NotRequired[bool]
 
 
 class Source(NamedTuple):
@@ -22,7 +29,7 @@ class Source(NamedTuple):
     line: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Row:
     values: dict[str, Any]
     files: list[int] = field(default_factory=list)
@@ -34,6 +41,11 @@ class Row:
         return self.record, tuple(self.files)
 
     @property
+    def origin(self) -> tuple[int | None, int | None, str] | None:
+        """The file, the email and the name of what it was read from, if it was read."""
+        return (self.source.file, self.record, self.source.name) if self.source else None
+
+    @property
     def title(self) -> str:
         """What a person calls the file or email behind it."""
         if self.source:
@@ -43,7 +55,7 @@ class Row:
 
 def _loaded(stored: list[Any]) -> Row:
     values, files, record, source = stored
-    return Row(values, files, record, Source(*source) if source else None)
+    return Row(values, files, record, Source._make(source) if source else None)
 
 
 class Table:
@@ -64,23 +76,34 @@ class Table:
         return self.source.row_count
 
     def __iter__(self) -> Iterator[Row]:
-        start = 0
-        while start < len(self):
-            rows = self.source.chunks.get(start=start).rows
-            yield from map(_loaded, rows)
-            start += len(rows)
+        return chain.from_iterable(self.chunks(range(len(self))))
 
     def __getitem__(self, part: slice) -> list[Row]:
         """Consecutive rows, without reading the chunks before them."""
         start, stop, _ = part.indices(len(self))
-        if start >= stop:
-            return []
-        chunks = self.source.chunks.filter(start__gt=start - CHUNK_ROWS, start__lt=stop)
-        return [
-            _loaded(row)
-            for chunk in chunks.order_by("start")
-            for row in chunk.rows[max(0, start - chunk.start) : stop - chunk.start]
-        ]
+        return list(chain.from_iterable(self.chunks(range(start, stop))))
+
+    def chunks(self, span: range) -> Iterator[Iterator[Row]]:
+        """The rows in these places, as they are stored together."""
+        return (map(_loaded, stored) for stored in self._stored(span))
+
+    def first_rows(self) -> Iterator[tuple[int, Row]]:
+        """With their places, at least the rows that have another origin than the one before."""
+        chunks = self.source.chunks.order_by("start")
+        starts = [*chunks.values_list("start", flat=True), len(self)] if len(self) else []
+        for start, stop in pairwise(starts):
+            one_origin, first = chunks.values_list("one_origin", "rows__0").get(start=start)
+            yield from enumerate([_loaded(first)] if one_origin else self[start:stop], start)
+
+    def _stored(self, span: range) -> Iterator[list[Any]]:
+        start = span.start
+        while start < span.stop:
+            holding = self.source.chunks.filter(start__lte=start).order_by("-start")
+            first, text = holding.values_list("start", Cast("rows", TextField()))[0]
+            if not (stored := from_json(text)[start - first : span.stop - first]):
+                raise LookupError(f"Row {start + 1} of {self.source} is gone.")
+            yield stored
+            start += len(stored)
 
     def declare(self, columns: list[Column]) -> None:
         self.source.columns = columns
@@ -88,10 +111,15 @@ class Table:
 
     def append(self, rows: Iterable[Row]) -> None:
         """Call it in the step's transaction, so that rows commit with the work they tell of."""
+        before = len(self)
         for batch in batched(rows, CHUNK_ROWS):
-            stored = [[row.values, row.files, row.record, row.source] for row in batch]
-            TableChunk.objects.create(step=self.source, start=len(self), rows=stored)
+            # Pydantic reads and writes JSON several times as fast as the field would.
+            text = to_json([(row.values, row.files, row.record, row.source) for row in batch])
+            stored = Cast(Value(text.decode()), JSONField())
+            one_origin = len({row.origin for row in batch}) == 1
+            self.source.chunks.create(start=len(self), rows=stored, one_origin=one_origin)
             self.source.row_count += len(batch)
+        if len(self) > before:
             self.source.save(update_fields=["row_count"])
 
     def clear(self) -> None:

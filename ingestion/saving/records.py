@@ -88,6 +88,7 @@ class BatchWriter:
             to=envelope.to,
             cc=envelope.cc,
             received=plan.received,
+            sequence=plan.message.ref.sequence,
             body=plan.email.text,
             message_id=envelope.message_id,
             connector=job.connector,

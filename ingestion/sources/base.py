@@ -36,6 +36,12 @@ class Ref:
         assert self.received, "Heads and raw messages carry their arrival time."
         return self.received
 
+    @property
+    def sequence(self) -> int:
+        """The number that ends its id, as with IMAP and the Mailbox. Later mail has a greater."""
+        number = self.id.rpartition(":")[2]
+        return int(number) if number.isdecimal() and len(number) <= 12 else 0
+
 
 @dataclass(frozen=True)
 class Listing:

@@ -36,21 +36,30 @@ class Matcher:
     def __init__(self, table: int, order: Sequence[str], on: Sequence[str], columns: Sequence[Any]):
         types = {plain_name(column["name"]): column["type"] for column in columns}
         self._prefix = f"{table}:" + ",".join(str(order.index(name)) for name in on)
-        self._cells = [(order.index(name), types.get(name)) for name in on]
+        self._cells = [
+            (order.index(name), _CANONICAL.get(types[name], _text))
+            if types.get(name)
+            else (0, lambda absent: "")
+            for name in on
+        ]
 
     def __call__(self, cells: Sequence[Any]) -> str:
-        values = [_canonical(cells[at], kind) if kind else "" for at, kind in self._cells]
-        text = to_json(values)
+        text = to_json([canonical(cells[at]) for at, canonical in self._cells])
         if len(text) > LONGEST_MATCH:
             return f"{self._prefix}#{hashlib.sha256(text).hexdigest()[:40]}"
         return self._prefix + text.decode()
 
 
-def _canonical(value: Any, kind: str) -> str:
-    text = "" if value is None else str(value)
-    if kind == "number" and "." in text:
-        return text.rstrip("0").removesuffix(".")
-    return text.removesuffix("T00:00:00") if kind == "datetime" else text
+def _text(value: Any) -> str:
+    return "" if value is None else str(value)
+
+
+def _number(value: Any) -> str:
+    text = _text(value)
+    return text.rstrip("0").removesuffix(".") if "." in text else text
+
+
+_CANONICAL = {"number": _number, "datetime": lambda value: _text(value).removesuffix("T00:00:00")}
 
 
 class Encoder:
@@ -62,7 +71,6 @@ class Encoder:
         self._names = [spelt.get(name, "") for name in order[: 1 + max(map(order.index, spelt))]]
         self._empty = {order.index(name): written for name, written in spelt.items()}
         self._hash = hashlib.sha256()
-        self._claimed: set[str] = set()
 
     @property
     def digest(self) -> str:
@@ -80,23 +88,27 @@ class Encoder:
         self, matcher: Matcher | None = None, rank: str | None = None, key: Sequence[str] = ()
     ) -> Iterator[list[Stored]]:
         """With a `rank`, the rows supersede others. With a `key`, each must have its own."""
-        for batch in batched(enumerate(self._part), BATCH_ROWS):
-            stored = []
-            for place, row in batch:
-                cells = list(map(row.values.get, self._names))
-                match = matcher(cells) if matcher else ""
-                claims = rank is not None and match not in self._claimed
-                if key:
-                    _check_key(row, key, repeated=not claims)
-                if claims:
-                    self._claimed.add(match)
-                if self._empty:
-                    self._note_filled(cells)
-                sheet, line = row.source[2:] if row.source else ("", None)
-                text, claim = to_json(cells).decode(), rank if claims else None
-                stored.append(Stored(place, text, sheet, line, row.record, match, claim))
-            self._hash.update("".join([each.cells for each in stored]).encode())
-            yield stored
+        for batch in batched(self._stored(matcher, rank, key), BATCH_ROWS):
+            self._hash.update("".join([each.cells for each in batch]).encode())
+            yield batch
+
+    def _stored(
+        self, matcher: Matcher | None, rank: str | None, key: Sequence[str]
+    ) -> Iterator[Stored]:
+        seen: set[str | int] = set()
+        for place, row in enumerate(self._part):
+            cells = list(map(row.values.get, self._names))
+            match, claim = matcher(cells) if matcher else "", None
+            # Keys are many, so only their 64-bit hashes are kept.
+            if rank and (mark := hash(match) if key else match) not in seen:
+                seen.add(mark)
+                claim = rank
+            if key and not (claim and row.values.get(key[0])):
+                _check_key(row, key, repeated=not claim)
+            if self._empty:
+                self._note_filled(cells)
+            sheet, line = row.source[2:] if row.source else ("", None)
+            yield Stored(place, to_json(cells).decode(), sheet, line, row.record, match, claim)
 
     def _note_filled(self, cells: Sequence[Any]) -> None:
         for at in [at for at in self._empty if cells[at] is not None]:

@@ -185,5 +185,12 @@ def _insert(load: Load, batch: Sequence[Stored]) -> None:
                 for row in batch:
                     copy.write_row((load.pk, *row))
         else:
-            marks = ", %s" * len(Stored._fields)
-            cursor.executemany(f"INSERT INTO {into} VALUES ({load.pk:d}{marks})", batch)
+            # The driver is slow to bind None.
+            marks = "%s, %s, %s, NULLIF(%s, 0), NULLIF(%s, 0), %s, NULLIF(%s, '')"
+            cursor.executemany(
+                f"INSERT INTO {into} VALUES ({load.pk:d}, {marks})",
+                [
+                    (place, cells, sheet, line or 0, email or 0, match, claim or "")
+                    for place, cells, sheet, line, email, match, claim in batch
+                ],
+            )

@@ -14,7 +14,7 @@ from core.schema import Schema, Several
 from files.models import File
 from tables.emails import facts_of
 from workflows.engine.step import Step
-from workflows.table import Row
+from workflows.table import CHUNK_ROWS, Row
 
 Mode = Literal["append", "upsert", "replace"]
 _Origin = tuple[int | None, int | None, str]  # The file, the email and the name.
@@ -88,12 +88,13 @@ class Part:
     arrived: datetime
     # The same whenever this file of this email is read. With neither, only within this step.
     identity: str
+    sequence: int = 0
     spans: list[range] = field(default_factory=list)
 
     @property
-    def arrival(self) -> tuple[datetime, int, int]:
+    def arrival(self) -> tuple[datetime, int, int, int]:
         """The greater one wins."""
-        return self.arrived, self.email or 0, self.file or 0
+        return self.arrived, self.sequence, self.email or 0, self.file or 0
 
     def __len__(self) -> int:
         return sum(map(len, self.spans))
@@ -109,8 +110,9 @@ def parts_of(step: Step) -> list[Part]:
     """The input's files, in order of arrival. Rows that were not read from one make one part."""
     parts: dict[_Origin, Part] = {}
     changes: list[tuple[int, _Origin]] = []
-    for place, row in enumerate(step.rows()):
-        origin = _origin(row)
+    for place, row in step.input.first_rows():
+        step.deadline.check()
+        origin = row.origin or (None, None, "Rows")
         if not changes or changes[-1][1] != origin:
             changes.append((place, origin))
         if origin not in parts:
@@ -132,10 +134,6 @@ def output_only(parts: list[Part], step: Step) -> None:
             step.output.append(rows)
 
 
-def _origin(row: Row) -> _Origin:
-    return (row.source.file, row.record, row.source.name) if row.source else (None, None, "Rows")
-
-
 def _trace(parts: list[Part]) -> None:
     files = File.objects.in_bulk([part.file for part in parts if part.file])
     emails = facts_of([part.email for part in parts if part.email])
@@ -143,4 +141,4 @@ def _trace(parts: list[Part]) -> None:
         if file := files.get(part.file):
             part.arrived, part.identity = file.created_at, f"file {file.event_key or file.pk}"
         if part.email in emails:
-            part.arrived = emails[part.email].received
+            part.arrived, part.sequence = emails[part.email].received, emails[part.email].sequence

@@ -9,6 +9,7 @@ from tables.loading import cells, loader
 from tables.loading.loads import undo
 from tables.models import DataObject, Load, TableRow
 from tests.support import workflows
+from tests.support.saving import MONDAY
 from tests.tables.loading.support import (
     BY_FUND,
     BY_FUND_AND_DATE,
@@ -202,3 +203,12 @@ def test_a_column_that_is_empty_in_one_file_keeps_its_type():
     load(arrive("Fund,NAV,Code C,,007 D,,008"))
 
     assert [column["type"] for column in table().columns] == ["text", "number", "text"]
+
+
+def test_of_emails_received_in_one_second_the_last_delivered_wins(inbox):
+    for nav in (b"1", b"2", b"3"):
+        inbox.receive(at=MONDAY, attachments={"nav.csv": b"Fund,NAV\nA," + nav})
+
+    run_steps(*SAVE_AND_READ, how="mode: replace")
+
+    assert lines() == "A,3"
