@@ -1,5 +1,6 @@
 """Applies a mapping to rows. The step and the panel's preview share it."""
 
+import re
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import tzinfo
@@ -12,6 +13,8 @@ from tables.mapping.cells import header_key, is_empty, loaded, retyped, stored
 from tables.mapping.expressions import Expression
 from tables.mapping.settings import Mapped, MapSettings
 from workflows.table import CHUNK_ROWS, Column, Row
+
+POINT_OR_THOUSANDS = re.compile(r"-?\d{1,3}\.\d{3}")
 
 MOST_REPORTS = 50
 
@@ -60,6 +63,7 @@ class Mapper:
         self.reports: list[str] = []
         self._settings, self._zone = settings, zone
         self._types = {each["name"]: each["type"] for each in columns}
+        self._mixed = {each["name"] for each in columns if each.get("mixed")}
         self._targets: list[_Target] = []
         self._by_key: dict[str, _Target] = {}
         for mapped in settings.columns:
@@ -190,9 +194,18 @@ class Mapper:
         else:
             cell, kind = self._input(mapped.reads, row)
         if not is_empty(cell):
+            if target.type == "number" and settings.decimal_mark == "," and self._mixed:
+                self._refuse_if_read_already(mapped, cell)
             return retyped(cell, kind, target.type, settings.day_first, settings.decimal_mark)
         above = self._last.get(mapped.name) if mapped.fill_from_above else None
         return target.filler if above is None else above
+
+    def _refuse_if_read_already(self, mapped: Mapped, cell: Any) -> None:
+        if self._headers.get(mapped.reads) in self._mixed and POINT_OR_THOUSANDS.fullmatch(cell):
+            raise InvalidInput(
+                f"{cell!r} could be read two ways, because the files disagree on this column's "
+                "type. Put Read Table and this step inside For Each."
+            )
 
     def _input(self, header: str, row: Row) -> tuple[Any, str]:
         name = self._headers[header]

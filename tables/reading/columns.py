@@ -4,12 +4,8 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from core.errors import listed
-from core.text import folded
+from tables.mapping.cells import header_key
 from workflows.table import Column
-
-
-def _key(name: str) -> str:
-    return folded(name).replace(" ", "")
 
 
 class SharedColumns:
@@ -25,8 +21,10 @@ class SharedColumns:
 
     def names_for(self, columns: Sequence[Column]) -> list[str]:
         own = [column["name"] for column in columns]
-        known = {_key(name): name for name in self._columns}
-        names = [name if name in self._columns else known.get(_key(name), name) for name in own]
+        known = {header_key(name): name for name in self._columns}
+        names = [
+            name if name in self._columns else known.get(header_key(name), name) for name in own
+        ]
         return names if len(set(names)) == len(names) else own
 
     def difference(self, names: Sequence[str]) -> str:
@@ -42,7 +40,7 @@ class SharedColumns:
             if name not in self._filled:
                 self._columns[name] = {"name": name, "type": column["type"]}
             elif name not in empty and column["type"] != self._columns[name]["type"]:
-                self._columns[name]["type"] = "text"
+                self._columns[name] = {"name": name, "type": "text", "mixed": True}
                 changed.append(name)
         self._filled |= set(names) - empty
         return changed
