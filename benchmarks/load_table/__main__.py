@@ -18,6 +18,7 @@ from benchmarks.reporting import Target, describe_machine, print_table, print_ta
 from tests.support.environment import child_environment
 from tests.support.installation import Installation, Server
 from tests.support.mail import make_email
+from tests.support.processes import free_ports
 
 PROJECT = str(Path(__file__).parents[2])
 MODES = {
@@ -59,7 +60,11 @@ def write_csv(path: Path, rows: int) -> None:
 
 
 @contextmanager
-def mail_arriving(server: Server, address: str) -> Iterator[list[float]]:
+def mail_arriving(spark: Installation) -> Iterator[list[float]]:
+    """Only the listener runs: a worker would take the run away from the measured process."""
+    address, (port,) = spark.json("mailbox", "on")["address"], free_ports(1)
+    server = Server(0, port, spark.start("smtp", "--port", port), spark.directory)
+    spark.wait_for(lambda: spark.sql("select 1 from core_heartbeat where name = 'smtp'"))
     waits: list[float] = []
     done = threading.Event()
 
@@ -80,12 +85,11 @@ def mail_arriving(server: Server, address: str) -> Iterator[list[float]]:
 
 def with_spark(folder: Path, rows: int, mode: str) -> Result:
     with Installation(folder) as spark:
-        address = spark.json("mailbox", "on")["address"]
+        spark.apply(WORKFLOW.format(MODES[mode]))
         (spark.home / "exchange").mkdir(exist_ok=True)
         write_csv(spark.home / "exchange" / "nav.csv", rows)
-        spark.apply(WORKFLOW.format(MODES[mode]))
         child, env = "benchmarks.load_table.spark_run", {**spark.env, "PYTHONPATH": PROJECT}
-        with spark.serve() as server, mail_arriving(server, address) as waits:
+        with mail_arriving(spark) as waits:
             measurement = run_child(sys.executable, child, {"workflow": "Load"}, folder, env)
         found = spark.sql("select count(*) from tables_tablerow") + spark.sql(LAST_PRICE)
     if (found[0][0], float(found[1][0])) != (rows, float(price(rows - 1))):

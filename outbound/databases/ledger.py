@@ -19,8 +19,7 @@ class Ledger:
     def __init__(self, link: sql.Connection, table: str, schema: str | None, part: Part) -> None:
         self._link, self._table, self._part = link, table, part
         self._load = _id(table, part.identity)
-        arrived, email, file = part.arrival
-        self._arrival = f"{arrived.astimezone(UTC):%Y-%m-%dT%H:%M:%S.%f} {email:015} {file:015}"
+        self._arrival = part.rank
         self._tables = sql.MetaData(schema=schema)
         self._loads = self._own_table(
             "spark_loads",

@@ -3,7 +3,6 @@
 import hashlib
 import json
 from collections.abc import Iterator, Sequence
-from datetime import UTC
 
 from django.db import connection
 from django.db.models import Q
@@ -120,9 +119,7 @@ class Loader:
                 step=self.step.record.path,
             )
             self.table.refresh_from_db(fields=["cell_order"])
-            arrived, *ids = part.arrival
-            moment = f"{arrived.astimezone(UTC):%Y%m%d%H%M%S%f}".zfill(20)
-            load.rank = moment + "".join(f"{number:010x}" for number in (*ids, load.pk))
+            load.rank = f"{part.rank}{load.pk:012}"
             load.save(update_fields=["rank"])
         return load
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
 from itertools import pairwise
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -18,7 +18,7 @@ from workflows.table import CHUNK_ROWS, Row
 
 Mode = Literal["append", "upsert", "replace"]
 _Origin = tuple[int | None, int | None, str]  # The file, the email and the name.
-_COLUMNS = {"picker": "column"}
+_COLUMNS: dict[str, Any] = {"picker": "column"}
 
 
 class ModeSettings(Schema):
@@ -92,9 +92,10 @@ class Part:
     spans: list[range] = field(default_factory=list)
 
     @property
-    def arrival(self) -> tuple[datetime, int, int, int]:
-        """The greater one wins."""
-        return self.arrived, self.sequence, self.email or 0, self.file or 0
+    def rank(self) -> str:
+        """Digits that sort by arrival. The greater one wins."""
+        moment = f"{self.arrived.astimezone(UTC):%Y%m%d%H%M%S%f}".zfill(20)
+        return f"{moment}{self.sequence:012}{self.email or 0:012}{self.file or 0:012}"
 
     def __len__(self) -> int:
         return sum(map(len, self.spans))
@@ -123,7 +124,7 @@ def parts_of(step: Step) -> list[Part]:
         parts[origin].spans.append(range(start, stop))
     for batch in batched(parts.values(), 500):
         _trace(batch)
-    return sorted(parts.values(), key=lambda part: part.arrival)
+    return sorted(parts.values(), key=lambda part: part.rank)
 
 
 def output_only(parts: list[Part], step: Step) -> None:
