@@ -64,7 +64,7 @@ def mail_arriving(spark: Installation) -> Iterator[list[float]]:
     """Only the listener runs: a worker would take the run away from the measured process."""
     address, (port,) = spark.json("mailbox", "on")["address"], free_ports(1)
     server = Server(0, port, spark.start("smtp", "--port", port), spark.directory)
-    spark.wait_for(lambda: spark.sql("select 1 from core_heartbeat where name = 'smtp'"))
+    spark.wait_for(lambda: spark.sql("select 1 from core_heartbeat where role = 'smtp'"))
     waits: list[float] = []
     done = threading.Event()
 
