@@ -1,0 +1,3 @@
+from outbound.models.copies import Copy
+
+__all__ = ["Copy"]
