@@ -17,6 +17,7 @@ from tests.support.plugin import apps as plugin
 from tests.support.processes import MissingProgram
 from tests.support.proxy import Proxy
 from tests.support.session import STACK
+from tests.support.smtp_server import smtp_server, start_smtp  # noqa: F401
 
 pytest.register_assert_rewrite("tests.ingestion.sources.contract")
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

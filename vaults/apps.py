@@ -15,6 +15,7 @@ class VaultsConfig(AppConfig):
         from vaults.connectors.pop3 import POP3
         from vaults.connectors.redis import REDIS, try_redis
         from vaults.connectors.sftp import SFTP, try_sftp
+        from vaults.connectors.smtp import SMTP, try_smtp
 
         register_connector(IMAP)
         register_connector(GMAIL)
@@ -22,6 +23,8 @@ class VaultsConfig(AppConfig):
         register_connector(POP3)
         register_connector(MICROSOFT)
         register_connector(MICROSOFT_IMAP)
+        register_connector(SMTP)
+        TESTS[SMTP.name] = try_smtp
         register_connector(HTTP)
         TESTS[HTTP.name] = try_http
         for connector in (S3, AZURE, GCS, SFTP, REDIS):

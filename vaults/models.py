@@ -102,6 +102,8 @@ class Connection(HoldsSecret):
     kind = models.CharField(max_length=30)
     config = models.JSONField(default=dict)
     filters = models.JSONField(default=dict, blank=True, help_text="Steps can only narrow them.")
+    sending = models.JSONField(default=dict, blank=True, help_text="Its limits and defaults.")
+    is_default_sender = models.BooleanField(default=False)
     debug = models.BooleanField(default=False, help_text="Log the exchange with the server.")
     state = models.CharField(
         max_length=20, choices=ConnectionState, default=ConnectionState.WORKING
@@ -114,6 +116,15 @@ class Connection(HoldsSecret):
     on_trial = False
 
     objects = ConnectionQuerySet.as_manager()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["is_default_sender"],
+                condition=models.Q(is_default_sender=True),
+                name="one_default_sender",
+            )
+        ]
 
     def __str__(self) -> str:
         return self.name

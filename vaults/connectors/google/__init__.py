@@ -12,6 +12,7 @@ from vaults.connectors.google.settings import (
 )
 from vaults.connectors.imap import ImapServer
 from vaults.connectors.mail_server import Login
+from vaults.connectors.smtp import SmtpServer
 from vaults.models import Connection
 
 
@@ -60,6 +61,20 @@ def imap_login(connection: Connection, use: Use) -> Login:
     server = ImapServer(
         host=tokens.app.imap_host,
         port=tokens.app.imap_port,
+        user=tokens.account.account,
+        ca_certificate=tokens.app.ca_certificate,
+        timeout=tokens.account.timeout,
+    )
+    return Login(server, token=tokens.get)
+
+
+def smtp_login(connection: Connection, use: Use) -> Login:
+    from vaults.connectors.google.tokens import Tokens
+
+    tokens = Tokens(connection, use)
+    server = SmtpServer(
+        host=tokens.app.smtp_host,
+        port=tokens.app.smtp_port,
         user=tokens.account.account,
         ca_certificate=tokens.app.ca_certificate,
         timeout=tokens.account.timeout,

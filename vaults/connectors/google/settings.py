@@ -43,6 +43,8 @@ class GoogleApp(Config):
         "api_endpoint",
         "imap_host",
         "imap_port",
+        "smtp_host",
+        "smtp_port",
         "ca_certificate",
     )
 
@@ -65,6 +67,10 @@ class GoogleApp(Config):
         "imap.gmail.com", "IMAP host", "For Gmail over IMAP.", pattern=r"^[^\s/]+$", max_length=253
     )
     imap_port: int = _advanced(993, "IMAP port", "Its TLS port.", ge=1, le=65535)
+    smtp_host: str = _advanced(
+        "smtp.gmail.com", "SMTP host", "Where those send.", pattern=r"^[^\s/]+$", max_length=253
+    )
+    smtp_port: int = _advanced(465, "SMTP port", "Its TLS port.", ge=1, le=65535)
     ca_certificate: str = Field(
         "",
         title="CA certificate",

@@ -7,6 +7,7 @@ from vaults.connectors.base import Connector, Use
 from vaults.connectors.imap import ImapServer
 from vaults.connectors.mail_server import Login
 from vaults.connectors.microsoft.settings import APP, Account, ImapAccount
+from vaults.connectors.smtp import SmtpServer
 from vaults.models import Connection
 
 
@@ -54,6 +55,21 @@ def imap_login(connection: Connection, use: Use) -> Login:
     server = ImapServer(
         host=entra.app.imap_host,
         port=entra.app.imap_port,
+        user=entra.account.account,
+        ca_certificate=entra.app.ca_certificate,
+        timeout=entra.account.timeout,
+    )
+    return Login(server, token=entra.token)
+
+
+def smtp_login(connection: Connection, use: Use) -> Login:
+    from vaults.connectors.microsoft.entra import Entra
+
+    entra = Entra(connection, use)
+    server = SmtpServer(
+        host=entra.app.smtp_host,
+        port=entra.app.smtp_port,
+        security="starttls",
         user=entra.account.account,
         ca_certificate=entra.app.ca_certificate,
         timeout=entra.account.timeout,

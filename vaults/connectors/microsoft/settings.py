@@ -38,6 +38,8 @@ class AppSettings(Config):
         "graph_endpoint",
         "imap_host",
         "imap_port",
+        "smtp_host",
+        "smtp_port",
         "ca_certificate",
     )
 
@@ -88,6 +90,21 @@ class AppSettings(Config):
         le=65535,
         title="IMAP port",
         description="Its TLS port.",
+        json_schema_extra=ADVANCED,
+    )
+    smtp_host: str = Field(
+        "smtp.office365.com",
+        pattern=r"^[A-Za-z0-9.-]+$",
+        title="SMTP host",
+        description="Where connections by IMAP send.",
+        json_schema_extra=ADVANCED,
+    )
+    smtp_port: int = Field(
+        587,
+        ge=1,
+        le=65535,
+        title="SMTP port",
+        description="Its STARTTLS port.",
         json_schema_extra=ADVANCED,
     )
     ca_certificate: str = Field(

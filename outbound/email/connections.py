@@ -1,0 +1,139 @@
+"""Which connection sends, and with what limits and defaults."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from django.db import transaction
+from django.db.models import QuerySet
+from pydantic import Field
+
+from core import audit
+from core.errors import InvalidInput, SparkError
+from core.models import User
+from core.schema import Schema
+from outbound.email.transports.base import TRANSPORTS
+from vaults.connections import connection_named
+from vaults.models import Connection, Vault
+
+ONE_LINE = r"^[^\r\n]*$"
+
+
+def _recipients(title: str) -> Any:
+    return Field("", max_length=4000, title=title, description="Addresses, with commas between.")
+
+
+class SendingSettings(Schema):
+    """A step's own From, To, Cc, Bcc, subject and body override these."""
+
+    from_address: str = Field(
+        "",
+        max_length=4000,
+        pattern=ONE_LINE,
+        title="From",
+        description="By default the connection's own address. The server must allow any other.",
+    )
+    to: str = _recipients("To")
+    cc: str = _recipients("Cc")
+    bcc: str = _recipients("Bcc")
+    subject: str = Field(
+        "", max_length=998, pattern=ONE_LINE, title="Subject", description="For a step with none."
+    )
+    message: str = Field(
+        "",
+        max_length=100_000,
+        title="Message",
+        description="For a step with no body.",
+        json_schema_extra={"multiline": True},
+    )
+    size_limit_mb: int = Field(
+        0,
+        ge=0,
+        le=1000,
+        title="Size limit (MB)",
+        description="Of one email, with its attachments encoded. 0 means no limit.",
+    )
+    messages_a_minute: int = Field(
+        0,
+        ge=0,
+        le=1_000_000,
+        title="Emails a minute",
+        description="Sending waits so as to stay within it. 0 means no limit.",
+    )
+
+
+def usual_limits(connection: Connection) -> dict[str, int]:
+    kind = TRANSPORTS[connection.kind]
+    return {"size_limit_mb": kind.size_limit_mb, "messages_a_minute": kind.messages_a_minute}
+
+
+def sending_settings(connection: Connection) -> SendingSettings:
+    """What is stored, over the service's usual limits and the connection's own address."""
+    own = {"from_address": TRANSPORTS[connection.kind].own_address(connection)}
+    return SendingSettings.model_validate(usual_limits(connection) | own | connection.sending)
+
+
+@transaction.atomic
+def set_sending(connection: Connection, values: Mapping[str, Any]) -> None:
+    """Replace what is stored. What is left out goes back to the usual."""
+    _check_kind(connection)
+    given = SendingSettings.model_validate(dict(values)).model_dump(exclude_unset=True)
+    usual = usual_limits(connection)
+    connection.sending = {
+        name: value for name, value in given.items() if value != usual.get(name, "")
+    }
+    connection.save(update_fields=["sending"])
+    private = connection.vault.is_personal
+    audit.record("Changed a connection's sending settings", connection, private=private)
+
+
+def sender_for(name: str, user: User | None) -> Connection:
+    """The connection of that name, or with no name the workspace's default sender."""
+    if not name:
+        if not (default := default_sender()):
+            raise SparkError(
+                "There is no default sender. Choose a connection, or have an admin set the "
+                "default under Settings, Sending.",
+                field="connection",
+            )
+        name = default.name
+    connection = connection_named(name, user)
+    check_can_send(connection)
+    return connection
+
+
+def check_can_send(connection: Connection) -> None:
+    _check_kind(connection)
+    TRANSPORTS[connection.kind].check(connection, False)
+
+
+def _check_kind(connection: Connection) -> None:
+    if connection.kind not in TRANSPORTS:
+        raise InvalidInput(
+            f"{connection.name!r} cannot send email. Use an SMTP, Microsoft or Gmail connection.",
+            field="connection",
+        )
+
+
+def possible_default_senders() -> QuerySet[Connection]:
+    """Everyone's workflows use the default, so its vault must be open to everyone."""
+    return Connection.objects.filter(kind__in=list(TRANSPORTS), vault__in=Vault.objects.open())
+
+
+def default_sender() -> Connection | None:
+    return possible_default_senders().filter(is_default_sender=True).first()
+
+
+@transaction.atomic
+def set_default_sender(connection: Connection | None) -> None:
+    if connection:
+        check_can_send(connection)
+        if not connection.vault.is_open:
+            raise InvalidInput(
+                f"{connection.name!r} is not open to the whole workspace. "
+                "Move it to a vault that is, or choose another."
+            )
+    Connection.objects.filter(is_default_sender=True).update(is_default_sender=False)
+    if connection:
+        connection.is_default_sender = True
+        connection.save(update_fields=["is_default_sender"])
+    audit.record("Changed the default sender", connection or "(none)")

@@ -1,0 +1,270 @@
+"""Sending over SMTP. Each command is given singly, so that a fault's stage is known."""
+
+import smtplib
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, ExitStack, closing, suppress
+
+import idna
+from imapclient import IMAPClient
+from imapclient.exceptions import IMAPClientAbortError, IMAPClientError
+
+from core.errors import SparkError
+from outbound.email.transports.base import Handover, Outgoing, Transport, TransportKind
+from vaults.connectors import google, imap, microsoft, smtp
+from vaults.connectors.base import Use, config_of
+from vaults.connectors.mail_server import Login
+from vaults.errors import ConnectionFault, Dropped
+from vaults.models import Connection
+
+# RFC 5321 gives a server this many seconds to answer the final dot.
+FINAL_REPLY_WAIT = 600
+CLOSING, TOO_MANY_RECIPIENTS, SIGN_IN_FIRST = 421, 452, 530
+
+Outcomes = dict[str, Handover]
+LoginOf = Callable[[Connection, Use], Login]
+
+
+class SmtpTransport:
+    """One session for many messages. It connects when first needed, and again after a drop."""
+
+    def __init__(self, login: Login, imap_login: Callable[[], Login], use: Use) -> None:
+        self._login, self._imap_login, self._use = login, imap_login, use
+        self._sessions, self._imap_sessions = ExitStack(), ExitStack()
+        self._client: smtplib.SMTP | None = None
+        self._mailbox: tuple[Login, IMAPClient] | None = None
+
+    def close(self) -> None:
+        with self._imap_sessions:
+            self._sessions.close()
+
+    def send(self, message: Outgoing) -> Outcomes:
+        outcomes = self._round(message, message.recipients)
+        left = _left_over(outcomes)
+        while left:
+            try:
+                latest = self._round(message, left)
+            except SparkError as error:  # Others already have it, so this must not be raised.
+                return outcomes | dict.fromkeys(left, Handover("failed", str(error)))
+            outcomes |= latest
+            left = _left_over(latest)
+        return outcomes
+
+    def _round(self, message: Outgoing, recipients: Sequence[str]) -> Outcomes:
+        self._use.deadline.check()
+        if self._client and self._client.sock:
+            # Servers end a session that has idled or sent its share. Nothing was accepted then.
+            with suppress(Dropped):
+                return self._transact(self._client, message, recipients)
+        self._sessions.close()
+        self._client = self._sessions.enter_context(smtp.signed_in(self._login, self._use))
+        return self._transact(self._client, message, recipients)
+
+    def _transact(
+        self, client: smtplib.SMTP, message: Outgoing, recipients: Sequence[str]
+    ) -> Outcomes:
+        with smtp.faults_explained(self._login.server, self._use.deadline):
+            try:
+                return _Transaction(client, message, self._use).run(recipients)
+            except BaseException:
+                client.close()
+                raise
+
+    def file_copy(self, message: Outgoing, folder: str) -> None:
+        login, client = self._open_mailbox()
+        try:
+            with imap.faults_explained(login.server, self._use.deadline):
+                _append(client, folder, message.raw)
+        except ConnectionFault:
+            self._mailbox = None
+            raise
+
+    def _open_mailbox(self) -> tuple[Login, IMAPClient]:
+        if not self._mailbox:
+            self._imap_sessions.close()
+            login = self._imap_login()
+            client = self._imap_sessions.enter_context(imap.signed_in(login, self._use))
+            self._mailbox = login, client
+        return self._mailbox
+
+
+def _append(client: IMAPClient, folder: str, raw: bytes) -> None:
+    try:
+        client.append(folder, raw, flags=[r"\Seen"])
+    except IMAPClientAbortError:
+        raise
+    except IMAPClientError as error:
+        raise SparkError(
+            f"The copy cannot be put in {folder!r} ({error}). "
+            "Check that the folder exists and the mailbox has room."
+        ) from None
+
+
+def _left_over(outcomes: Outcomes) -> list[str]:
+    """Those past the server's limit for one message, provided that it took some."""
+    if not any(each.state == "sent" for each in outcomes.values()):
+        return []
+    code = str(TOO_MANY_RECIPIENTS)
+    return [address for address, each in outcomes.items() if each.reply.startswith(code)]
+
+
+class _Transaction:
+    """From MAIL to the final dot. It raises only before the content has gone out."""
+
+    def __init__(self, client: smtplib.SMTP, message: Outgoing, use: Use) -> None:
+        self._client, self._message, self._use = client, message, use
+        self._takes_utf8 = client.has_extn("smtputf8")
+        client.command_encoding = "utf-8"
+
+    def run(self, recipients: Sequence[str]) -> Outcomes:
+        sender = self._on_wire(self._message.sender)
+        if sender is None:
+            return dict.fromkeys(recipients, _needs_utf8(self._message.sender))
+        if refusal := self._too_big():
+            return dict.fromkeys(recipients, refusal)
+        spelt = {each: wire for each in recipients if (wire := self._on_wire(each))}
+        outcomes = {each: _needs_utf8(each) for each in recipients if each not in spelt}
+        if not spelt:
+            return outcomes
+        options = self._options([sender, *spelt.values()])
+        if refusal := self._ask(f"MAIL FROM:<{sender}>{options}"):
+            return outcomes | dict.fromkeys(spelt, refusal)
+        for each, wire in spelt.items():
+            if refusal := self._ask(f"RCPT TO:<{wire}>"):
+                outcomes[each] = refusal
+        if accepted := [each for each in spelt if each not in outcomes]:
+            outcomes |= dict.fromkeys(accepted, self._ask("DATA", 354) or self._hand_over())
+        if not accepted or outcomes[accepted[0]].state != "sent":
+            self._reset()
+        return outcomes
+
+    def _on_wire(self, address: str) -> str | None:
+        """None if this server cannot be told it."""
+        if not address.isprintable():
+            return None
+        if address.isascii():
+            return address
+        local, _, domain = address.rpartition("@")
+        if local.isascii():
+            with suppress(UnicodeError):
+                return f"{local}@{idna.encode(domain, uts46=True).decode()}"
+        return address if self._takes_utf8 else None
+
+    def _too_big(self) -> Handover | None:
+        size, limit = len(self._message.raw), smtp.size_limit(self._client)
+        if not 0 < limit < size:
+            return None
+        reply = f"The email has {size:,} bytes and the server takes {limit:,}. Attach less."
+        return Handover("refused", reply)
+
+    def _options(self, addresses: list[str]) -> str:
+        raw, offers = self._message.raw, self._client.has_extn
+        eight_bit = not raw.isascii()
+        utf8_headers = eight_bit and not raw[: raw.find(b"\r\n\r\n")].isascii()
+        options = {
+            f" SIZE={len(raw)}": offers("size"),
+            " BODY=8BITMIME": eight_bit and offers("8bitmime"),
+            " SMTPUTF8": self._takes_utf8 and (utf8_headers or not "".join(addresses).isascii()),
+        }
+        return "".join(option for option, wanted in options.items() if wanted)
+
+    def _ask(self, command: str, expected: int = 250) -> Handover | None:
+        """The refusal, if there is one."""
+        code, text = self._client.docmd(command)
+        self._use.trace(f"> {command[:4]} < {code}")
+        if code // 100 == expected // 100:
+            return None
+        reply = smtp.reply_text(code, text)
+        if code == CLOSING or not 400 <= code < 600:
+            raise Dropped(f"The mail server ended the session ({reply}). Try again.")
+        if (remedy := smtp.remedy_for(reply)) or code == SIGN_IN_FIRST:
+            remedy = remedy or "Check the connection's user, password and security."
+            raise ConnectionFault(f"The mail server will not send ({reply}). {remedy}")
+        return _refusal(code, reply)
+
+    def _hand_over(self) -> Handover:
+        client, raw = self._client, self._message.raw
+        content = (b"\n" + raw).replace(b"\n.", b"\n..")[1:]
+        ending = b".\r\n" if raw.endswith(b"\r\n") else b"\r\n.\r\n"
+        # A write that fails has not delivered its last bytes, and so not the final dot.
+        client.send(content + ending)
+        try:
+            code, text = self._final_reply()
+        except OSError as error:
+            client.close()
+            return Handover("uncertain", f"The server took the email and did not answer: {error}")
+        self._use.trace(f"> {len(raw)} bytes < {code}")
+        reply = smtp.reply_text(code, text)
+        if 200 <= code < 300:
+            return Handover("sent", reply)
+        if 400 <= code < 600:
+            return _refusal(code, reply)
+        client.close()
+        return Handover("uncertain", f"The server's answer makes no sense: {reply}")
+
+    def _final_reply(self) -> tuple[int, bytes]:
+        sock = self._client.sock
+        assert sock
+        sock.settimeout(max(FINAL_REPLY_WAIT, self._client.timeout))
+        reply = self._client.getreply()
+        sock.settimeout(self._client.timeout)
+        return reply
+
+    def _reset(self) -> None:
+        with suppress(OSError):
+            if self._client.rset()[0] == 250:
+                return
+        self._client.close()
+
+
+def _refusal(code: int, reply: str) -> Handover:
+    return Handover("refused" if code >= 500 else "failed", reply)
+
+
+def _needs_utf8(address: str) -> Handover:
+    reply = f"The server cannot take the characters in {address!r} (SMTPUTF8). Use another address."
+    return Handover("refused", reply)
+
+
+def _opener(
+    smtp_login: LoginOf, imap_login: LoginOf
+) -> Callable[[Connection, Use], AbstractContextManager[Transport]]:
+    return lambda connection, use: closing(
+        SmtpTransport(smtp_login(connection, use), lambda: imap_login(connection, use), use)
+    )
+
+
+def _named_imap_login(connection: Connection, use: Use) -> Login:
+    return imap.password_login(smtp.copies_go_through(connection), use)
+
+
+def _check_smtp(connection: Connection, files_copies: bool) -> None:
+    if files_copies:
+        smtp.copies_go_through(connection)
+
+
+def _check_allowed(connection: Connection, files_copies: bool) -> None:
+    if not connection.config.get("allow_sending"):
+        raise SparkError(
+            f"{connection.name!r} may not send. Edit it, turn on Allow sending and sign in again.",
+            field="connection",
+        )
+
+
+def _by_token(name: str, logins: tuple[LoginOf, LoginOf], size_mb: int, rate: int) -> TransportKind:
+    return TransportKind(
+        name, _opener(*logins), lambda each: config_of(each).account, _check_allowed, size_mb, rate
+    )
+
+
+SMTP_KINDS = [
+    TransportKind(
+        smtp.SMTP.name,
+        _opener(smtp.password_login, _named_imap_login),
+        lambda connection: smtp.SmtpServer.model_validate(connection.config).own_address,
+        _check_smtp,
+        size_limit_mb=25,
+        messages_a_minute=0,
+    ),
+    _by_token("microsoft_imap", (microsoft.smtp_login, microsoft.imap_login), 35, 30),
+    _by_token("gmail_imap", (google.smtp_login, google.imap_login), 25, 60),
+]
