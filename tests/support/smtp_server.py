@@ -9,7 +9,7 @@ import pytest
 from aiosmtpd.controller import Controller
 from aiosmtpd.smtp import AuthResult
 
-from tests.support.processes import free_port
+from tests.support.processes import free_ports
 
 FROM_ADDRESS = "reports@contoso.example"
 
@@ -41,7 +41,7 @@ class SmtpServer:
         self.sessions = 0
         self.accepts_token = lambda user, token: False
         self.token_answers = []
-        self.port, self.connection = free_port(), None
+        self.port, self.connection = free_ports(1)[0], None
         self._security, self._certificate, self._account = security, certificate, account
         if security != "none":
             option = "ssl_context" if security == "tls" else "tls_context"
