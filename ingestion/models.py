@@ -65,6 +65,13 @@ class Delivery(models.Model):
         return f"Delivery {self.pk}"
 
 
+class Automation(models.TextChoices):
+    AUTOMATIC = "automatic"
+    AUTO_REPLY = "auto_reply"
+    BOUNCE = "bounce"
+    OWN = "own"
+
+
 class SavedEmailQuerySet(models.QuerySet["SavedEmail"]):
     def visible_to(self, user: User | None) -> "SavedEmailQuerySet":
         return within_limits(self.filter(object__in=DataObject.objects.visible_to(user)), user)
@@ -97,6 +104,9 @@ class SavedEmail(models.Model):
     account = models.TextField(blank=True)
     folder = models.TextField(blank=True)
     link = models.TextField(blank=True)
+    automation = models.CharField(
+        max_length=10, choices=Automation, blank=True, help_text="Empty if a person wrote it."
+    )
 
     mailbox = models.ForeignKey(Mailbox, models.SET_NULL, null=True, blank=True)
     run = models.ForeignKey(Run, models.SET_NULL, null=True, blank=True, related_name="emails")

@@ -23,7 +23,7 @@ def parse_envelope(raw: bytes) -> Envelope:
 
 
 def read_envelope(raw: bytes, start: int, end: int) -> Envelope:
-    found = _values(raw, start, end, ("subject", "from", "to", "cc", "message-id"))
+    found = header_values(raw, start, end, ("subject", "from", "to", "cc", "message-id"))
     sender = _sender(_first(found["from"]))
     return Envelope(
         subject=header_text(_first(found["subject"])),
@@ -38,7 +38,7 @@ def read_envelope(raw: bytes, start: int, end: int) -> Envelope:
 def arrival_time(raw: bytes) -> datetime | None:
     """The date of the top Received field, else of Date, in UTC."""
     raw = with_line_feeds(raw)
-    found = _values(raw, 0, len(raw), ("received", "date"))
+    found = header_values(raw, 0, len(raw), ("received", "date"))
     return _date(_first(found["received"])) or _date(_first(found["date"]))
 
 
@@ -49,7 +49,7 @@ def identifier(value: bytes) -> str:
     return one_line(storable(text))
 
 
-def _values(raw: bytes, start: int, end: int, names: Iterable[str]) -> dict[str, list[bytes]]:
+def header_values(raw: bytes, start: int, end: int, names: Iterable[str]) -> dict[str, list[bytes]]:
     found: dict[str, list[bytes]] = {name: [] for name in names}
     start, end, _ = message_header(raw, start, end)
     for name, value in each_field(raw, start, end):

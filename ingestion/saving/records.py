@@ -9,6 +9,7 @@ from core.events import raise_events
 from core.models import Event
 from core.text import fingerprint
 from files.labels import put_labels
+from files.mime.automation import automation_of
 from ingestion.models import Attachment, SavedEmail
 from ingestion.saving.attaching import Attacher, Terms
 from ingestion.saving.job import Job
@@ -66,7 +67,8 @@ class BatchWriter:
 
     def _complete(self, old: SavedEmail, new: SavedEmail) -> None:
         new.pk = old.pk
-        new.save(update_fields=["digest", "original", "body", "provisional", "waiting", "run"])
+        learnt = ["digest", "original", "body", "automation", "provisional", "waiting", "run"]
+        new.save(update_fields=learnt)
         old.attachments.filter(file=None).delete()
         old.outcomes.all().delete()
 
@@ -95,6 +97,7 @@ class BatchWriter:
             account=job.account,
             folder=self._folder_names[plan.message.ref.folder],
             link=plan.message.link,
+            automation=automation_of(plan.message.raw, envelope),
             mailbox=job.mailbox,
             run=job.step.run,
         )
