@@ -1,4 +1,5 @@
 from django.apps import AppConfig
+from django.db.models.signals import post_save
 
 
 class OutboundConfig(AppConfig):
@@ -7,13 +8,17 @@ class OutboundConfig(AppConfig):
     def ready(self) -> None:
         from outbound.copying.register import register_copy_files
         from outbound.databases.write import WRITE_TO_DATABASE
+        from outbound.email.delivery_log import close_with_run
         from outbound.email.transports.base import register_transport
+        from outbound.email.transports.providers import register_providers
         from outbound.email.transports.smtp import SMTP_KINDS
         from workflows.registry import register_action
         from workflows.web.hooks import Extras, register_extras
 
         register_copy_files()
+        register_providers()
         for kind in SMTP_KINDS:
             register_transport(kind)
         register_action(WRITE_TO_DATABASE)
         register_extras(WRITE_TO_DATABASE, Extras("database-zap", passes_on=True))
+        post_save.connect(close_with_run, sender="workflows.Run")

@@ -1,3 +1,4 @@
 from outbound.models.copies import Copy
+from outbound.models.sent import KeptMessage, SentEmail, SentState
 
-__all__ = ["Copy"]
+__all__ = ["Copy", "KeptMessage", "SentEmail", "SentState"]

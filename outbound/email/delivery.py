@@ -1,0 +1,171 @@
+"""Sends each message at most once, and keeps the delivery log."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+
+from django.db import transaction
+from django.db.models import Count, QuerySet
+from django.utils import timezone
+
+from core.deadline import Deadline
+from core.errors import PassingError, SparkError
+from core.iterables import batched
+from core.text import counted
+from outbound.email.connections import sending_settings
+from outbound.email.courier import Courier
+from outbound.email.delivery_log import (
+    ALONE_TIME_LIMIT,
+    UNSENT,
+    AlreadyClaimed,
+    Entry,
+    Log,
+    Prepared,
+    abandon_claims,
+    abandon_lapsed_claims,
+    fail_unreached,
+)
+from outbound.models import SentEmail, SentState
+from vaults.models import Connection, Vault
+from workflows.engine.step import Step
+
+__all__ = ["Prepared", "deliver", "deliver_alone"]
+
+MESSAGES_AT_ONCE = 100
+TROUBLES = (SentState.UNCERTAIN, SentState.FAILED, SentState.REFUSED)
+
+
+def deliver(
+    step: Step, connection: Connection, messages: Iterable[Prepared], folder: str = ""
+) -> None:
+    """Send what this step has not sent yet. It goes through `messages` twice.
+
+    It adds the number of recipients in each state to the step's result, and raises if any failed
+    or is uncertain. Refusals alone make the run partly failed, unless nothing was sent.
+    """
+    if step.dry_run:
+        return
+    step.uses(connection.vault)
+    entries = SentEmail.objects.filter(step=step.record)
+    shared = {"run": step.run, "step": step.record, "vault": connection.vault}
+    log = Log(entries, step.transaction, connection=connection, **shared)
+    total = _list_all(step, log, messages)
+    if 0 < sending_settings(connection).messages_a_minute < total:
+        step.make_way()
+    try:
+        _send_all(step, connection, log, messages, folder, total)
+    except SparkError as error:
+        if not (_close(step, entries)[SentState.FAILED] or isinstance(error, PassingError)):
+            raise
+        kind = PassingError if isinstance(error, PassingError) else SparkError
+        raise kind(f"{error} {_summary(_count(entries))}") from error
+    _conclude(step, entries, _close(step, entries))
+
+
+def _list_all(step: Step, log: Log, messages: Iterable[Prepared]) -> int:
+    """Before the first is sent, so that the log also holds those that are never reached."""
+    with step.transaction():
+        abandon_claims(log.entries)
+        step.did_work()
+    step.run.did_work, total = True, 0
+    for batch in batched(messages, MESSAGES_AT_ONCE):
+        log.add(batch)
+        total += len(batch)
+    return total
+
+
+def _send_all(
+    step: Step,
+    connection: Connection,
+    log: Log,
+    messages: Iterable[Prepared],
+    folder: str,
+    total: int,
+) -> None:
+    done = 0
+    with Courier(connection, log, step.deadline, folder, step.warn) as courier:
+        for batch in batched(messages, MESSAGES_AT_ONCE):
+            listed = log.entries_of(batch)
+            for message in batch:
+                _send_one(courier, log, message, listed[str(message.key)], folder)
+            log.commit()
+            done += len(batch)
+            step.progress(done, total)
+
+
+def _send_one(
+    courier: Courier, log: Log, message: Prepared, entries: Sequence[Entry], folder: str = ""
+) -> None:
+    # A worker that died could not keep its message for the person who must decide about it.
+    if unkept := [each for each in entries if each.state == SentState.UNCERTAIN and not each.kept]:
+        log.keep(message.build(), folder, unkept)
+    wanted = {address.lower() for address in message.recipients}
+    if due := [e for e in entries if e.state in UNSENT and e.recipient.lower() in wanted]:
+        filed = any(each.state == SentState.SENT for each in entries)
+        courier.send(message.build(), due, file_copy=not filed)
+    # Such as someone who has left the role that the step writes to.
+    if gone := [e.pk for e in entries if e.state in UNSENT and e.recipient.lower() not in wanted]:
+        with log.transaction():
+            log.entries.filter(pk__in=gone).update(
+                state=SentState.REFUSED, reply="The step no longer names this recipient."
+            )
+
+
+def _count(entries: QuerySet[SentEmail]) -> Counter[str]:
+    return Counter(dict(entries.order_by().values_list("state").annotate(Count("pk"))))
+
+
+def _close(step: Step, entries: QuerySet[SentEmail]) -> Counter[str]:
+    with step.transaction():
+        fail_unreached(entries)
+    counts = _count(entries)
+    outcome = {state.value: counts[state] for state in (SentState.SENT, *TROUBLES)}
+    step.report(step.record.result | outcome)
+    return counts
+
+
+def _summary(counts: Counter[str]) -> str:
+    states = [
+        f"{counts[state]:,} {state}" for state in (SentState.SENT, *TROUBLES) if counts[state]
+    ]
+    return f"{counted(counts.total(), 'recipient')}: {', '.join(states) or 'none sent'}."
+
+
+def _conclude(step: Step, entries: QuerySet[SentEmail], counts: Counter[str]) -> None:
+    worst = next((state for state in TROUBLES if counts[state]), None)
+    if worst is None:
+        step.log(_summary(counts))
+        return
+    first = entries.filter(state=worst).earliest("pk")
+    text = f"{_summary(counts)} {first.recipient}: {first.reply.rstrip('.')}."
+    if counts[SentState.UNCERTAIN]:
+        text += " Decide about each uncertain email on the Sent page, then resume the run."
+    if counts[SentState.FAILED]:
+        raise PassingError(text)
+    if counts[SentState.UNCERTAIN] or not counts[SentState.SENT]:
+        raise SparkError(text)
+    step.report(step.record.result, failures=text)
+
+
+def deliver_alone(connection: Connection, prepared: Prepared, vault: Vault) -> str:
+    """Mail outside any step, whose key must be unique in the workspace.
+
+    Called again, it tries only the recipients that failed. It gives the worst recipient's state.
+    """
+    abandon_lapsed_claims()
+    entries = SentEmail.objects.filter(step=None, key=prepared.key)
+    log = Log(entries, transaction.atomic, connection=connection, vault=vault)
+    log.add([prepared])
+    try:
+        with (
+            suppress(AlreadyClaimed),
+            Courier(connection, log, Deadline(ALONE_TIME_LIMIT.total_seconds())) as courier,
+        ):
+            _send_one(courier, log, prepared, log.entries_of([prepared])[str(prepared.key)])
+    except SparkError as error:
+        entries.filter(state__in=UNSENT).update(
+            state=SentState.FAILED, reply=str(error), updated_at=timezone.now()
+        )
+    counts = _count(entries)
+    counts[SentState.UNCERTAIN] += counts[SentState.SENDING]
+    return next((state for state in TROUBLES if counts[state]), SentState.SENT).value
