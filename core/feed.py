@@ -10,7 +10,7 @@ from datetime import datetime
 from typing import Any
 
 from django.db import transaction
-from django.db.models import F, Max
+from django.db.models import F, Max, Q, QuerySet
 
 from core.models import Event, User, Workspace
 
@@ -57,6 +57,13 @@ def news_for(user: User, cursor: int, limit: int, since: datetime | None = None)
         if len(entries) == limit:
             break
     return News(entries, cursor, more=True)
+
+
+def forget_events(events: QuerySet[Event]) -> None:
+    """The last in the feed stays, or its position would be given out again."""
+    spare = events.filter(Q(position=None) | Q(position__lt=_last_position()))
+    while ids := list(spare.values_list("pk", flat=True)[:AT_ONCE]):
+        spare.filter(pk__in=ids).delete()
 
 
 def _visible(events: Sequence[Event], user: User) -> Iterator[Entry]:

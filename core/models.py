@@ -85,6 +85,7 @@ class Event(models.Model):
     quiet = models.BooleanField(default=False, help_text="Of a backfill: it triggers nothing.")
     pending = models.BooleanField(default=True, help_text="It waits to be offered to triggers.")
     offered = models.BooleanField(default=False, help_text="It has been offered at least once.")
+    announced = models.BooleanField(default=False, help_text="Notifications have looked at it.")
     position = models.BigIntegerField(
         null=True, unique=True, editable=False, help_text="In the feed. See `core.feed`."
     )
@@ -95,6 +96,9 @@ class Event(models.Model):
         indexes = [
             models.Index(fields=["id"], condition=models.Q(pending=True), name="pending_events"),
             models.Index(fields=["id"], condition=models.Q(position=None), name="unplaced_events"),
+            models.Index(
+                fields=["id"], condition=models.Q(announced=False, quiet=False), name="new_events"
+            ),
         ]
 
     def __str__(self) -> str:

@@ -8,6 +8,7 @@ from pydantic import Field, field_validator
 
 from core.durations import Duration
 from core.schema import Schema
+from workflows.notify import Notify
 from workflows.variables import Variable
 
 BRANCH_LABELS = {
@@ -82,6 +83,12 @@ class Definition(Schema):
     trigger: dict[str, Any] = {"type": "manual"}
     variables: list[Variable] = []
     steps: list[StepDefinition] = []
+    notify_owner: bool = Field(
+        True,
+        title="Tell the owner when it fails",
+        description="While it is active. The owner is its last author, or else the admins.",
+    )
+    notify: list[Notify] = Field([], max_length=20, title="Notifications")
 
     _tidy = field_validator("name")(tidy_name)
 

@@ -28,6 +28,7 @@ class Workflow(models.Model):
     )
     last_success_at = models.DateTimeField(null=True, blank=True)
     polled_at = models.DateTimeField(null=True, blank=True)
+    check_failing = models.BooleanField(default=False, help_text="Its trigger's last poll failed.")
     hook_token = models.CharField(max_length=64, unique=True, default=new_token, editable=False)
 
     def __str__(self) -> str:
@@ -127,6 +128,7 @@ class Run(models.Model):
     vaults = models.ManyToManyField(Vault, blank=True, related_name="runs")
     variables = models.JSONField(default=dict, encoder=DjangoJSONEncoder)
     zone = models.CharField(max_length=64, blank=True, help_text="That of its schedule, if any.")
+    schedules = models.JSONField(default=list, help_text="Those that started it, as written.")
     chain = models.JSONField(default=list, help_text="The workflows that led to it.")
     dry_run = models.BooleanField(default=False)
     queue = models.CharField(

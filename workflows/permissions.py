@@ -34,7 +34,8 @@ def sends(definitions: Iterable[Definition]) -> bool:
 
 def _require_for(user: User, scope: Scope, definitions: Iterable[Definition]) -> None:
     require(user, scope)
-    if sends(definitions):
+    definitions = list(definitions)
+    if sends(definitions) or any(each.notify for each in definitions):
         require(user, Scope.SEND)
 
 

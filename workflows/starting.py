@@ -1,6 +1,6 @@
 """Making runs."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -48,6 +48,7 @@ def start_workflow(
     event: Event | None = None,
     dry_run: bool = False,
     zone: str = "",
+    schedules: Sequence[str] = (),
     user: User | None = None,
     unsaved: Definition | None = None,
 ) -> Run:
@@ -66,6 +67,7 @@ def start_workflow(
         token=user.token if user else None,
         variables=start.variables,
         zone=zone,
+        schedules=list(schedules),
         dry_run=dry_run,
         queue=_queue_for(definition.steps, dry_run),
     )

@@ -52,6 +52,10 @@ class Timing(Schema):
             raise ValueError("A schedule needs either `cron` or `every`")
         return self
 
+    @property
+    def written(self) -> str:
+        return self.cron or self.every
+
     def next_after(self, now: datetime, last_due: datetime | None = None) -> datetime:
         """An interval keeps the rhythm of `last_due`, however many turns were missed."""
         zone = ZoneInfo(self.time_zone or "UTC")

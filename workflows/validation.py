@@ -10,6 +10,7 @@ from core.errors import SparkError, listed, problems_in
 from core.models import User
 from core.schema import Schema
 from workflows.definition import Definition, StepDefinition, each_step
+from workflows.notify import check_rule
 from workflows.registry import trigger_named, workflow_action
 from workflows.tags import SYSTEM_TAGS, tags_in, templates_of
 
@@ -88,7 +89,24 @@ def problems_of(definition: Definition, user: User | None) -> list[Problem]:
     problems += _in_settings(TRIGGER, trigger.settings, settings, trigger.check, user)
     variables = {*SYSTEM_TAGS, *trigger.variables, *(each.name for each in definition.variables)}
     problems += _in_steps(definition.steps, "", set(), variables, user)
+    problems += _in_notify(definition, user)
     return problems if steps else [*problems, Problem("", "", "It has no steps. Add one.")]
+
+
+def _in_notify(definition: Definition, user: User | None) -> Iterator[Problem]:
+    if not definition.notify:
+        return
+    trigger = trigger_named(definition.trigger_type)
+    try:
+        timings = trigger.timings(trigger.settings.model_validate(definition.trigger_settings))
+    except ValidationError:  # The trigger has its own problem.
+        return
+    schedules = [] if trigger.poll else [timing.written for timing in timings]
+    for index, rule in enumerate(definition.notify):
+        try:
+            check_rule(rule, schedules, user)
+        except SparkError as error:
+            yield Problem("", f"notify.{index}.{error.field}", str(error))
 
 
 def unset_variables(definition: Definition) -> list[Problem]:

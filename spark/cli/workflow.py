@@ -44,6 +44,8 @@ def activate(name: str) -> None:
     found = editing.workflow_named(name)
     editing.activate(found)
     say(f"{name} is active. {editing.what_it_lacks(editing.definition_of(found))}".strip())
+    for caution in editing.cautions(editing.definition_of(found), found.version.author):
+        note(caution)
 
 
 @workflow.command()

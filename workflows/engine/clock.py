@@ -34,7 +34,8 @@ def _start(workflow: Workflow, schedules: list[Schedule]) -> None:
     definition = definition_of(workflow)
     trigger = TRIGGERS[definition.trigger_type]
     if trigger.poll is None:
-        start_workflow(workflow, trigger=SCHEDULE, zone=timing.time_zone)
+        written = [Timing.model_validate(each.timing).written for each in schedules]
+        start_workflow(workflow, trigger=SCHEDULE, zone=timing.time_zone, schedules=written)
         return
     step = trigger.poll(trigger.settings.model_validate(definition.trigger_settings))
     run = Run.objects.create(

@@ -7,6 +7,7 @@ from django.utils import timezone
 
 from core.wake import wake_triggers
 from workflows.definition import Definition
+from workflows.engine.outcomes import raise_outcome
 from workflows.models import (
     POLL,
     TRIGGER_PATH,
@@ -34,6 +35,7 @@ def end(run: Run, status: Status, error: str = "", *, partial: bool = False) -> 
         run.steps.filter(status=Status.RUNNING).update(status=status, finished_at=run.finished_at)
     if run.dry_run or not run.of_workflow:
         return
+    raise_outcome(run)
     if run.trigger == POLL:
         _end_poll(run)
         return
@@ -68,7 +70,8 @@ def _catch_up(run: Run) -> None:
     if run.round or not workflow or workflow.state != WorkflowState.ACTIVE:
         return
     if any(step.result.get("behind") for step in run.steps.all()):
-        start_workflow(workflow, trigger=SCHEDULE, start=Start(run.variables), zone=run.zone)
+        start, due = Start(run.variables), run.schedules
+        start_workflow(workflow, trigger=SCHEDULE, start=start, zone=run.zone, schedules=due)
 
 
 def _left_unprocessed(run: Run) -> Iterator[Row]:

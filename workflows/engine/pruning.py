@@ -3,6 +3,9 @@ from datetime import timedelta
 from django.db.models import Q
 from django.utils import timezone
 
+from core.feed import forget_events
+from core.models import Event
+from workflows.engine.outcomes import OUTCOMES
 from workflows.models import UNFINISHED, Run
 
 IDLE_RUNS_KEPT = timedelta(days=7)
@@ -20,3 +23,5 @@ def prune() -> None:
     idle = Run.objects.filter(old, did_work=False, unprocessed=None).exclude(status__in=UNFINISHED)
     while ids := list(idle.values_list("pk", flat=True)[:RUNS_A_DELETE]):
         idle.filter(pk__in=ids).delete()
+    told = Event.objects.filter(kind__in=OUTCOMES, announced=True)
+    forget_events(told.filter(created_at__lt=now - IDLE_RUNS_KEPT))

@@ -96,6 +96,10 @@ def _schedules(situation: Situation) -> dict[str, Any]:
     return {"schedules": [(in_words(each), next_runs(each)) for each in timings]}
 
 
+def _own_schedules(situation: Situation, *_: Any) -> list[Choice]:
+    return [Choice(each.written, in_words(each)) for each in timings_of(dict(situation.settings))]
+
+
 def _rotate(situation: Situation) -> dict[str, Any]:
     rotate_address(situation.workflow)
     return {}
@@ -109,6 +113,7 @@ def register() -> None:
         file=Picker(_files),
         interval=_timings("every", INTERVALS),
         label=Picker(lambda *_: named(Label.objects.values_list("name", flat=True))),
+        schedule=Picker(_own_schedules),
         step=Picker(lambda situation, *_: named(situation.inputs)),
         time_zone=Picker(
             lambda *_: _zones(), free=True, initial=lambda: Workspace.current().time_zone

@@ -24,8 +24,12 @@ from workflows.web.fields import form_for
 from workflows.web.hooks import Situation
 from workflows.web.offers import feeder_of, input_columns, input_names, last_input
 
-TABS = ("configure", "step", "variables", "about", "run", "activate")
-WHOLE_WORKFLOW_FIELDS = {"variables": ["variables"], "about": ["name", "description"]}
+TABS = ("configure", "step", "variables", "notifications", "about", "run", "activate")
+WHOLE_WORKFLOW_FIELDS = {
+    "variables": ["variables"],
+    "notifications": ["notify_owner", "notify"],
+    "about": ["name", "description"],
+}
 _STATE = TypeAdapter(dict[str, str])
 
 

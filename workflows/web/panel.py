@@ -62,6 +62,8 @@ def _panel(editor: Editor, forms: dict[str, Group], problems: list[Problem]) -> 
         context |= {"palette": canvas.palette(), "adding_at": editor.place or editor.draft.end()}
     elif editor.tab == "activate" and not problems:
         context |= _activation(editor)
+    if editor.tab in ("activate", "notifications") and not problems:
+        context["cautions"] = editing.cautions(editor.draft.definition(), editor.user)
     return context
 
 
