@@ -13,5 +13,9 @@ class Dropped(Unreachable):
     """The server was there, and hung up."""
 
 
+class Unanswered(ConnectionFault):
+    """The request may have been carried out, so it must not be repeated."""
+
+
 class SignInNeeded(ConnectionFault):
     """The password or grant was refused, and only a person can mend that."""

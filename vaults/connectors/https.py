@@ -6,6 +6,7 @@ from typing import Any
 
 import requests
 from requests.adapters import HTTPAdapter
+from urllib3.exceptions import ConnectTimeoutError
 
 from core.deadline import Deadline
 from core.text import counted
@@ -57,6 +58,13 @@ def read_at_most(response: requests.Response, limit: int, deadline: Deadline) ->
             pieces.append(piece)
     deadline.check()
     return b"".join(pieces)
+
+
+def never_connected(error: requests.RequestException) -> bool:
+    """Then no part of the request has left. A refusal and an unknown name are of this class too."""
+    return any(
+        isinstance(getattr(each, "reason", None), ConnectTimeoutError) for each in error.args
+    )
 
 
 def passing_trouble(error: requests.RequestException, host: str, timeout: int) -> str:

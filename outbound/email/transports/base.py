@@ -45,6 +45,8 @@ class TransportKind:
     # The service's usual limits. A connection's settings replace them. 0 means no limit.
     size_limit_mb: int
     messages_a_minute: int
+    # Why a message of so many bytes cannot go, whatever the settings say. Empty if it can.
+    too_large: Callable[[Connection, int], str] = lambda connection, size: ""
 
 
 TRANSPORTS: dict[str, TransportKind] = {}

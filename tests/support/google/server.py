@@ -15,6 +15,8 @@ from tests.support.google.limits import Limits
 from tests.support.google.mailbox import Mailbox
 from tests.support.google.oauth import OAuth
 from tests.support.google.replies import HangUp, Refusal, Reply
+from tests.support.google.sending import PATHS as SENDING_PATHS
+from tests.support.google.sending import Sending
 from tests.support.processes import HOST
 
 ADDRESS = "ops@fund.example"
@@ -29,6 +31,7 @@ class Google:
         self.mailboxes = {}
         self.box = self.new_mailbox(ADDRESS)
         self.oauth, self.limits = OAuth(self.mailboxes), Limits()
+        self.sending = Sending(self)
         self.calls = []  # The path and query of each call, in a batch or not.
         self.writes = []  # Every call but a GET, known or not.
         self.before_call = lambda path, query: None
@@ -69,6 +72,8 @@ class Google:
                 if target == "/token":
                     return self.oauth.token(dict(parse_qsl(body.decode())))
                 self.limits.admit_request()
+                if urlsplit(target).path in SENDING_PATHS:
+                    return self.sending.answer(target, headers, body)
                 if urlsplit(target).path in ("/batch", "/batch/gmail/v1"):
                     return self._batch(headers, body)
                 return self._call(method, target, headers["Authorization"])

@@ -1,4 +1,4 @@
-"""Graph's front door: tokens, rights, throttling and batches. Sending belongs in `_write`."""
+"""Graph's front door: tokens, rights, throttling and batches."""
 
 import base64
 import json
@@ -9,6 +9,7 @@ from collections import Counter
 from contextlib import contextmanager
 
 from tests.support.microsoft.reading import Quirks, Reading
+from tests.support.microsoft.sending import Sending
 from tests.support.microsoft.wire import Refusal, Request, Response, error
 
 AT_ONCE = 4
@@ -18,6 +19,7 @@ class Graph:
     def __init__(self, url, login, mailboxes, interfere):
         self._url, self._login, self._mailboxes, self._interfere = url, login, mailboxes, interfere
         self.quirks = Quirks()
+        self.sending = Sending(url)
         self.latency = 0
         self.requests = 0  # By HTTP.
         self.calls = []  # What Microsoft meters: every request but a batch, and a batch's parts.
@@ -64,6 +66,8 @@ class Graph:
             return refusal.response
 
     def _route(self, request, grant, box, rest):
+        if response := self.sending.answer(request, grant, box, rest):
+            return response
         if request.method != "GET":
             return self._write(grant)
         if not rest:

@@ -72,6 +72,8 @@ class Microsoft:
         self.hosts_asked.add(request.headers["host"].partition(":")[0])
         if request.segments[0] == "v1.0":
             return self.graph.answer(request)
+        if request.segments[0] == "upload":
+            return self._interfere(request) or self.graph.sending.upload(request)
         return self._interfere(request) or self.login.answer(request)
 
     def _interfere(self, request):

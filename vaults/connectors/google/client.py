@@ -13,10 +13,12 @@ from googleapiclient.discovery_cache import get_static_doc
 from googleapiclient.errors import BatchError, HttpError
 from googleapiclient.http import HttpRequest
 
+from core.deadline import OutOfTime
 from core.iterables import batched
 from vaults import pacing
 from vaults.connectors.base import Use
 from vaults.connectors.google.faults import (
+    NotConnected,
     Passing,
     Patience,
     Rejected,
@@ -26,8 +28,8 @@ from vaults.connectors.google.faults import (
     fault_in,
 )
 from vaults.connectors.google.tokens import Tokens
-from vaults.connectors.google.transport import USUAL_BYTES, Transport
-from vaults.errors import ConnectionFault
+from vaults.connectors.google.transport import USUAL_BYTES, TooLarge, Transport
+from vaults.errors import ConnectionFault, Unanswered
 from vaults.models import Connection
 
 MINUTE = 60.0
@@ -99,6 +101,27 @@ class GmailClient:
             reply = request.execute()
         if not isinstance(reply, dict):
             raise ServerFault(GARBLED)
+        return reply
+
+    def hand_over(self, request: HttpRequest, units: int) -> Json:
+        """Repeated only while it is known not to have been carried out. Or else `Unanswered`."""
+
+        def attempt() -> Any:
+            with self._turn(units, USUAL_BYTES):
+                try:
+                    return request.execute()
+                except HttpError as error:
+                    status = error.resp.status
+                    if status < 400 or isinstance(self._fault(error), ServerFault):
+                        raise Unanswered(f"Google answered {status}.") from None
+                    raise
+                except NotConnected:
+                    raise
+                except (Passing, OutOfTime, TooLarge, ValueError):
+                    raise Unanswered("Google's answer did not arrive whole.") from None
+
+        if not isinstance(reply := self._patiently(attempt), dict):
+            raise Unanswered(GARBLED)
         return reply
 
     def pages(self, method: Callable[..., HttpRequest], units: int, **query: Any) -> Iterator[Json]:

@@ -31,6 +31,10 @@ class Passing(Unreachable):
     wait = 0.0  # What Google asked for.
 
 
+class NotConnected(Passing):
+    """No part of the request has left."""
+
+
 class ServerFault(Passing):
     tries = 6
 

@@ -13,7 +13,7 @@ import requests
 
 from vaults.connectors import https
 from vaults.connectors.base import Use
-from vaults.connectors.google.faults import Passing
+from vaults.connectors.google.faults import NotConnected, Passing
 from vaults.connectors.google.settings import GoogleApp
 from vaults.errors import ConnectionFault
 
@@ -78,6 +78,7 @@ class Transport:
             host = url.split("/")[2]
             self._use.trace(f"{host}: {type(error).__name__}")
             trouble = https.passing_trouble(error, host, self._timeout)
-            raise Passing(
+            kind = NotConnected if https.never_connected(error) else Passing
+            raise kind(
                 f"Cannot reach Google: {trouble}. Check the network and the connector's endpoints."
             ) from None

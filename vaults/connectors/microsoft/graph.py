@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote, urlencode, urlsplit
 
+from core.deadline import OutOfTime
 from vaults import pacing
 from vaults.connectors.base import Use
 from vaults.connectors.microsoft.entra import Entra
@@ -22,7 +23,7 @@ from vaults.connectors.microsoft.transport import (
     TRIES_WHEN_BUSY,
     Reply,
 )
-from vaults.errors import SignInNeeded, Unreachable
+from vaults.errors import SignInNeeded, Unanswered, Unreachable
 from vaults.models import Connection
 
 AT_ONCE = 4
@@ -41,6 +42,7 @@ class Call:
     page_size: int = 0
     limit: int = LONGEST_JSON
     tries: int = TRIES_WHEN_BROKEN  # When it breaks. Throttling has a count of its own.
+    signed: bool = True  # An upload's link is on another host, and carries its own right.
 
     @property
     def all_headers(self) -> dict[str, str]:
@@ -77,6 +79,36 @@ class Graph:
         reply = self._round({0: call}, batch=False, room=BYTES_A_ROUND)[0]
         if reply.status_code in BUSY:
             pacing.hold_off(self.identity, reply.pause(1))
+        return reply
+
+    def hand_over(self, call: Call) -> Reply:
+        """Repeated only while it is known not to have been carried out. Or else `Unanswered`."""
+        tries: Counter[tuple[int, str]] = Counter()
+        while True:
+            reply = self._alone(call)
+            declined = 400 <= reply.status_code < 500 and reply.status_code not in BROKEN
+            if not (reply.ok or reply.unsent or declined):
+                raise Unanswered(f"Microsoft answered {reply.summary}.")
+            if (pause := self._pause_after(reply, call, 0, tries)) is None:
+                if reply.unsent:
+                    self.check(reply)
+                return reply
+            pacing.hold_off(self.identity, pause)
+
+    def _alone(self, call: Call) -> Reply:
+        """Every wait comes first, so that running out of time cannot hide an answer."""
+        key, deadline = self.identity, self._use.deadline
+        pacing.wait_out_throttling(key, deadline)
+        pacing.spend(key, 1, CALLS_A_SECOND, BURST, deadline)
+        token = self._entra.token(self._token_refused)
+        with pacing.slots(key, limit=AT_ONCE, wanted=1, deadline=deadline):
+            deadline.check()
+            try:
+                reply = self._exchange(call, token)
+            except OutOfTime:
+                reply = Reply(NO_ANSWER, trouble="the time limit ran out")
+        self._use.trace(f"{call.method} {urlsplit(call.path).path} -> {reply.summary}")
+        self._token_refused = reply.status_code == 401
         return reply
 
     def ask(self, call: Call) -> Reply:
@@ -218,9 +250,10 @@ class Graph:
 
     def _exchange(self, call: Call, token: str) -> Reply:
         url = self._root + call.path if call.path.startswith("/") else call.path
-        if not url.lower().startswith(f"{self._entra.app.graph_endpoint}/"):
+        allowed = f"{self._entra.app.graph_endpoint}/" if call.signed else "https://"
+        if not url.lower().startswith(allowed):
             raise BadLink("Microsoft gave a link that leads away from the Graph endpoint.")
-        headers = call.all_headers | {"Authorization": f"Bearer {token}"}
+        headers = call.all_headers | ({"Authorization": f"Bearer {token}"} if call.signed else {})
         return self._transport.exchange(
             call.method, url, call.limit, data=call.body, headers=headers
         )

@@ -30,6 +30,7 @@ class Reply:
     content: bytes = b""
     headers: Mapping[str, str] = field(default_factory=dict)  # Names are in lower case.
     trouble: str = ""  # Why there was no answer.
+    unsent: bool = False  # The request is known not to have left.
     oversize: int = 0  # If the body was given up: how large it is at least.
 
     @property
@@ -99,7 +100,7 @@ class Transport:
         except requests.RequestException as error:
             self._deadline.check()
             trouble = https.passing_trouble(error, urlsplit(url).netloc, self._timeout)
-            return Reply(NO_ANSWER, trouble=trouble)
+            return Reply(NO_ANSWER, trouble=trouble, unsent=https.never_connected(error))
 
     def _read(self, response: requests.Response, limit: int) -> Reply:
         headers = {name.lower(): value for name, value in response.headers.items()}

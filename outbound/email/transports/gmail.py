@@ -1,0 +1,62 @@
+"""Sending through the Gmail API."""
+
+from functools import cached_property
+
+from googleapiclient.http import MediaInMemoryUpload
+
+from core.errors import SparkError
+from ingestion.sources.base import MailFolder, find_folder
+from ingestion.sources.gmail.labels import ALL_MAIL
+from ingestion.sources.gmail.source import GmailSource
+from outbound.email.transports.base import Handover, Outgoing
+from outbound.email.transports.providers import too_large_for_gmail
+from outbound.email.transports.whole_message import uncertain, with_bcc
+from vaults.connectors.google.client import GARBLED, GmailClient
+from vaults.connectors.google.faults import Rejected
+from vaults.errors import Unanswered
+from vaults.models import Connection
+
+SEND_UNITS, MODIFY_UNITS = 100, 5
+
+
+class GmailTransport:
+    def __init__(self, client: GmailClient, connection: Connection) -> None:
+        self._client, self._connection = client, connection
+        # Gmail may replace the Message-ID, so only its own id finds the message again.
+        self._last_sent: tuple[Outgoing, str] | None = None
+
+    def send(self, message: Outgoing) -> dict[str, Handover]:
+        try:
+            outcome = self._hand_over(message)
+        except Rejected as fault:
+            outcome = Handover("refused", str(fault))
+        except Unanswered as fault:
+            outcome = uncertain(fault, "Sent")
+        return dict.fromkeys(message.recipients, outcome)
+
+    def _hand_over(self, message: Outgoing) -> Handover:
+        raw = with_bcc(message)
+        if why := too_large_for_gmail(self._connection, len(raw)):
+            return Handover("refused", why)
+        # As media, since the JSON route takes only about 5 MB.
+        media = MediaInMemoryUpload(raw, mimetype="message/rfc822")
+        request = self._client.messages.send(userId="me", media_body=media)
+        if not (its_id := self._client.hand_over(request, SEND_UNITS).get("id")):
+            raise Unanswered(GARBLED)
+        self._last_sent = message, its_id
+        return Handover("sent", f"Gmail accepted it as {its_id}.")
+
+    @cached_property
+    def _labels(self) -> list[MailFolder]:
+        return GmailSource(self._client).folders()
+
+    def file_copy(self, message: Outgoing, folder: str) -> None:
+        label = find_folder(self._labels, folder).id
+        if label in ("SENT", ALL_MAIL.id):
+            return
+        if not self._last_sent or self._last_sent[0] != message:
+            raise SparkError("Only the message just sent can be labelled. Label this one in Gmail.")
+        request = self._client.messages.modify(
+            userId="me", id=self._last_sent[1], body={"addLabelIds": [label]}
+        )
+        self._client.call(request, MODIFY_UNITS)
