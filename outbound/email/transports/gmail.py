@@ -10,7 +10,7 @@ from ingestion.sources.gmail.labels import ALL_MAIL
 from ingestion.sources.gmail.source import GmailSource
 from outbound.email.transports.base import Handover, Outgoing
 from outbound.email.transports.providers import too_large_for_gmail
-from outbound.email.transports.whole_message import uncertain, with_bcc
+from outbound.email.transports.whole_message import addressed, uncertain
 from vaults.connectors.google.client import GARBLED, GmailClient
 from vaults.connectors.google.faults import Rejected
 from vaults.errors import Unanswered
@@ -35,7 +35,7 @@ class GmailTransport:
         return dict.fromkeys(message.recipients, outcome)
 
     def _hand_over(self, message: Outgoing) -> Handover:
-        raw = with_bcc(message)
+        raw = addressed(message)
         if why := too_large_for_gmail(self._connection, len(raw)):
             return Handover("refused", why)
         # As media, since the JSON route takes only about 5 MB.

@@ -11,7 +11,7 @@ from outbound.email.transports.base import Handover, Outgoing
 from outbound.email.transports.graph_draft import Draft
 from outbound.email.transports.graph_requests import Declined, Requests
 from outbound.email.transports.providers import GRAPH_BYTES_A_REQUEST, too_large_for_graph
-from outbound.email.transports.whole_message import uncertain, with_bcc
+from outbound.email.transports.whole_message import addressed, uncertain
 from vaults.connectors.base import Use
 from vaults.connectors.microsoft.graph import Call, Graph
 from vaults.connectors.microsoft.transport import Reply
@@ -31,7 +31,7 @@ class GraphTransport:
 
     def send(self, message: Outgoing) -> dict[str, Handover]:
         try:
-            outcome = self._hand_over(with_bcc(message))
+            outcome = self._hand_over(addressed(message))
         except Declined as fault:
             outcome = Handover("refused", str(fault))
         except Unanswered as fault:

@@ -1,17 +1,30 @@
 """For services that read the recipients from the headers, and answer for all of them at once."""
 
 from email import policy
+from email.parser import BytesHeaderParser
 
 from outbound.email.transports.base import Handover, Outgoing
 from vaults.errors import Unanswered
 
+HEADERS = policy.SMTPUTF8.clone(refold_source="none")
 
-def with_bcc(message: Outgoing) -> bytes:
-    """The service takes the header out again before it delivers."""
-    if not message.bcc:
-        return message.raw
-    header = policy.SMTPUTF8.header_store_parse("Bcc", ", ".join(message.bcc))
-    return policy.SMTPUTF8.fold_binary(*header) + message.raw
+
+def addressed(message: Outgoing) -> bytes:
+    """With headers that name its recipients and nobody else. The service takes Bcc out again."""
+    head, _, body = message.raw.partition(b"\r\n\r\n")
+    headers = BytesHeaderParser(policy=HEADERS).parsebytes(head)
+    due = {each.lower() for each in message.recipients}
+    for name in ("To", "Cc"):
+        named = headers[name].addresses if name in headers else ()
+        # When it is sent again to some, the others must not get it twice.
+        kept = [each for each in named if each.addr_spec.lower() in due]
+        if len(kept) < len(named):
+            del headers[name]
+            if kept:
+                headers[name] = kept
+    if message.bcc:
+        headers["Bcc"] = ", ".join(message.bcc)
+    return b"".join([*(HEADERS.fold_binary(*each) for each in headers.raw_items()), b"\r\n", body])
 
 
 def uncertain(fault: Unanswered, sent_folder: str) -> Handover:

@@ -1,5 +1,6 @@
 import random
 import socket
+from dataclasses import replace
 
 import pytest
 
@@ -31,6 +32,24 @@ def test_blind_copies_reach_people_whom_the_message_does_not_name(provider):
     (got,) = provider.sending.delivered
     assert got.recipients == [ANN, "bo@client.example", *hidden]
     assert b"hidden" not in got.mail.as_bytes()
+
+
+def test_sending_again_to_one_recipient_leaves_the_others_out(provider):
+    provider.connect()
+    whole = message(to=f"bo@client.example, Änn <{ANN}>", cc="cy@client.example")
+
+    provider.send(replace(whole, recipients=[ANN]))
+
+    (got,) = provider.sending.delivered
+    assert (got.recipients, got.mail["To"]) == ([ANN], f"Änn <{ANN}>")
+
+
+def test_a_message_with_blind_copies_only_arrives(provider):
+    provider.connect()
+
+    provider.send(message(to="", bcc=ANN))
+
+    assert [got.recipients for got in provider.sending.delivered] == [[ANN]]
 
 
 def test_large_attachments_arrive_whole_and_the_mail_stays_marked_as_automatic(provider):

@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import pytest
 
 from tests.outbound.email.providers.conftest import message
@@ -10,7 +8,7 @@ from vaults.errors import Unreachable
 def test_a_message_over_the_limit_is_refused_beforehand(gmail):
     gmail.connect()
 
-    outcome = gmail.send(replace(message(), raw=bytes(36_700_161)))
+    outcome = gmail.send(message(files={"nav.pdf": bytes(27_000_000)}))
 
     assert (outcome.state, gmail.server.writes) == ("refused", [])
     assert "at most 36,700,160" in outcome.reply
