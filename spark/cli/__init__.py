@@ -19,6 +19,7 @@ MODULES = [
     "inbound",
     "people",
     "runs",
+    "senders",
     "serving",
     "table",
     "vault",

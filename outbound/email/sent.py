@@ -1,0 +1,150 @@
+"""Reading the delivery log, and a person's decisions about what is uncertain."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from django.db import transaction
+from django.db.models import Q, QuerySet
+from django.urls import reverse
+from django.utils import timezone
+
+from core import audit
+from core.deadline import Deadline
+from core.errors import NotFound, SparkError
+from core.models import User
+from core.notices import Notice
+from core.text import counted
+from outbound.email.connections import sender_for
+from outbound.email.courier import Courier
+from outbound.email.delivery_log import ALONE_TIME_LIMIT, Entry, Log, abandon_lapsed_claims
+from outbound.email.transports.base import Outgoing
+from outbound.models import KeptMessage, SentEmail, SentState
+from workflows.models import Run, Status
+
+MAY_HAVE_GONE = (SentState.SENT, SentState.SENDING, SentState.UNCERTAIN)
+DECIDED = "This email is not uncertain, or someone has just decided about it. Look again."
+
+
+def sent_for(
+    user: User | None, state: str = "", run: int | None = None, text: str = ""
+) -> QuerySet[SentEmail]:
+    """Newest first."""
+    abandon_lapsed_claims()
+    found = SentEmail.objects.visible_to(user)
+    if state:
+        found = found.filter(state=state)
+    if run is not None:
+        found = found.filter(run=run)
+    if text := text.replace("\0", "").strip():
+        found = found.filter(Q(recipient__icontains=text) | Q(subject__icontains=text))
+    related = found.select_related("connection", "run").defer("run__definition", "run__variables")
+    return related.order_by("-pk")
+
+
+def entry_numbered(number: int, user: User | None) -> SentEmail:
+    if entry := sent_for(user).filter(pk=number).first():
+        return entry
+    raise NotFound(f"The delivery log has no entry {number}.")
+
+
+def describe(entry: SentEmail) -> dict[str, Any]:
+    return {
+        "id": entry.pk,
+        "run": entry.run_id,
+        "connection": entry.connection.name if entry.connection else None,
+        "recipient": entry.recipient,
+        "subject": entry.subject,
+        "state": entry.state,
+        "reply": entry.reply,
+        "updated": entry.updated_at,
+    }
+
+
+def _in_doubt_with(entry: SentEmail) -> QuerySet[SentEmail]:
+    """One answer was lost for the whole message, so one decision covers its recipients."""
+    found = SentEmail.objects.filter(step=entry.step_id, key=entry.key, state=SentState.UNCERTAIN)
+    if not found.filter(pk=entry.pk).exists():
+        raise SparkError(DECIDED)
+    return found
+
+
+def _audit(action: str, entry: SentEmail) -> None:
+    audit.record(action, entry, private=entry.vault.is_personal)
+
+
+@transaction.atomic
+def _settle(entry: SentEmail, state: SentState, reply: str, action: str) -> None:
+    if not _in_doubt_with(entry).update(state=state, reply=reply, updated_at=timezone.now()):
+        raise SparkError(DECIDED)
+    KeptMessage.objects.filter(pk=entry.kept_id or 0).delete()
+    _audit(action, entry)
+
+
+def mark_delivered(entry: SentEmail, user: User | None) -> str:
+    reply = f"Marked as delivered by {user or 'the command line'}."
+    _settle(entry, SentState.SENT, reply, "Marked an uncertain email as delivered")
+    return "Marked as delivered."
+
+
+def send_again(entry: SentEmail, user: User | None) -> str:
+    """At once if the message was kept, and otherwise by its run. It says what happened."""
+    in_doubt = _in_doubt_with(entry)
+    if entry.step and entry.step.status == Status.RUNNING:
+        raise SparkError(f"Run {entry.run_id} is still sending. Decide when it has stopped.")
+    if not entry.kept:
+        return _leave_to_run(entry)
+    if not entry.connection:
+        raise SparkError("The connection that sent this email has been deleted. Send it by hand.")
+    connection, kept = sender_for(entry.connection.name, user), entry.kept
+    due = [Entry(each.pk, each.recipient, each.state, kept.pk) for each in in_doubt]
+    message = Outgoing(bytes(kept.raw), kept.sender, [each.recipient for each in due], kept.bcc)
+    log = Log(SentEmail.objects.filter(step=entry.step_id, key=entry.key), transaction.atomic)
+    _audit("Sent an uncertain email again", entry)
+    try:
+        with Courier(connection, log, Deadline(ALONE_TIME_LIMIT.seconds), kept.folder) as courier:
+            courier.send(message, due)
+    finally:
+        # The first copy may still have arrived, so a failure now settles nothing.
+        log.entries.filter(kept=kept, state=SentState.FAILED).update(state=SentState.UNCERTAIN)
+        if not kept.entries.filter(state__in=[SentState.UNCERTAIN, SentState.SENDING]).exists():
+            kept.delete()
+    if left := log.entries.filter(pk__in=[each.pk for each in due]).exclude(state=SentState.SENT):
+        raise SparkError(f"The email to {left[0].recipient} is {left[0].state}: {left[0].reply}")
+    return "Sent again."
+
+
+def _leave_to_run(entry: SentEmail) -> str:
+    if not (entry.run and entry.step and entry.run.can_resume and not entry.step.ignored):
+        raise SparkError(
+            "SPARK has no copy of this email, and no run that can make it again. "
+            "Send it by hand, then mark it as delivered."
+        )
+    reply = f"It will be sent when run {entry.run_id} is resumed."
+    _settle(entry, SentState.FAILED, reply, "Let an uncertain email be sent again")
+    return reply
+
+
+def uncertain_notices(user: User) -> Iterator[Notice]:
+    if count := sent_for(user, SentState.UNCERTAIN).count():
+        yield Notice(
+            f"{counted(count, 'email')} may not have been delivered",
+            "The server's answer never came. Nothing is sent again until someone decides.",
+            urgent=True,
+            action="Review",
+            url=f"{reverse('sent-list')}?state={SentState.UNCERTAIN}",
+        )
+
+
+def already_sent(run: Run) -> str:
+    """What running it again would repeat."""
+    count = SentEmail.objects.filter(run=run, state__in=MAY_HAVE_GONE).count()
+    return (
+        f"Run {run.pk} has sent, or may have sent, email to {counted(count, 'recipient')}. "
+        "A new run would write to them again."
+    ) * bool(count)
+
+
+def sent_link(run: Run) -> tuple[str, str] | None:
+    if count := SentEmail.objects.filter(run=run).count():
+        return counted(count, "recipient"), f"{reverse('sent-list')}?run={run.pk}"
+    return None
