@@ -5,12 +5,13 @@ from typing import Any
 
 from django.db import transaction
 from django.db.models import QuerySet
-from pydantic import Field
+from pydantic import Field, ValidationInfo, field_validator
 
 from core import audit
 from core.errors import InvalidInput, SparkError
 from core.models import User
 from core.schema import Schema
+from outbound.email.addresses import address_from, entries_in
 from outbound.email.transports.base import TRANSPORTS
 from vaults.connections import connection_named
 from vaults.models import Connection, Vault
@@ -60,16 +61,32 @@ class SendingSettings(Schema):
         description="Sending waits so as to stay within it. 0 means no limit.",
     )
 
+    @field_validator("from_address", "to", "cc", "bcc")
+    @classmethod
+    def _are_addresses(cls, text: str, info: ValidationInfo) -> str:
+        is_from = info.field_name == "from_address"
+        try:
+            for entry in filter(None, [text] if is_from else entries_in(text)):
+                if "{{" not in entry:  # A tag is filled in, and checked, when a step runs.
+                    address_from(entry)
+        except InvalidInput as error:
+            raise ValueError(error) from None
+        return text
 
-def usual_limits(connection: Connection) -> dict[str, int]:
+
+def usual_values(connection: Connection) -> dict[str, Any]:
+    """The service's usual limits, and the connection's own address."""
     kind = TRANSPORTS[connection.kind]
-    return {"size_limit_mb": kind.size_limit_mb, "messages_a_minute": kind.messages_a_minute}
+    return {
+        "from_address": kind.own_address(connection),
+        "size_limit_mb": kind.size_limit_mb,
+        "messages_a_minute": kind.messages_a_minute,
+    }
 
 
 def sending_settings(connection: Connection) -> SendingSettings:
-    """What is stored, over the service's usual limits and the connection's own address."""
-    own = {"from_address": TRANSPORTS[connection.kind].own_address(connection)}
-    return SendingSettings.model_validate(usual_limits(connection) | own | connection.sending)
+    """What is stored, over the usual values. They are not checked again."""
+    return SendingSettings.model_construct(**usual_values(connection) | connection.sending)
 
 
 @transaction.atomic
@@ -77,10 +94,7 @@ def set_sending(connection: Connection, values: Mapping[str, Any]) -> None:
     """Replace what is stored. What is left out goes back to the usual."""
     _check_kind(connection)
     given = SendingSettings.model_validate(dict(values)).model_dump(exclude_unset=True)
-    usual = usual_limits(connection)
-    connection.sending = {
-        name: value for name, value in given.items() if value != usual.get(name, "")
-    }
+    connection.sending = {name: value for name, value in given.items() if value != ""}
     connection.save(update_fields=["sending"])
     private = connection.vault.is_personal
     audit.record("Changed a connection's sending settings", connection, private=private)

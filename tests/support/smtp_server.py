@@ -94,14 +94,15 @@ class SmtpServer:
         typed = (given.login.decode(), given.password.decode())
         return AuthResult(success=typed == self._account, handled=False)
 
-    async def auth_XOAUTH2(self, server, arguments):  # noqa: N802
+    async def auth_XOAUTH2(self, server, arguments):
+        server._reader._limit = 12288  # RFC 4954 lets this one line be so long.
         user, bearer, *_ = (await server.challenge_auth("")).decode().split("\1")
         if self.accepts_token(user.removeprefix("user="), bearer.removeprefix("auth=Bearer ")):
             return AuthResult(success=True)
         self.token_answers.append(await server.challenge_auth('{"status":"401"}'))
         return AuthResult(success=False, handled=False)
 
-    async def handle_MAIL(self, server, session, envelope, address, options):  # noqa: N802
+    async def handle_MAIL(self, server, session, envelope, address, options):
         session.messages = getattr(session, "messages", 0) + 1
         self.sessions += session.messages == 1
         if self._account and not session.authenticated:
@@ -113,7 +114,7 @@ class SmtpServer:
         envelope.mail_from, envelope.mail_options = address, options
         return "250 OK"
 
-    async def handle_RCPT(self, server, session, envelope, address, options):  # noqa: N802
+    async def handle_RCPT(self, server, session, envelope, address, options):
         if len(envelope.rcpt_tos) == self.recipient_limit:
             return "452 4.5.3 Too many recipients"
         if address in self.replies:
@@ -121,7 +122,7 @@ class SmtpServer:
         envelope.rcpt_tos.append(address)
         return "250 OK"
 
-    async def handle_DATA(self, server, session, envelope):  # noqa: N802
+    async def handle_DATA(self, server, session, envelope):
         if self.data_replies:
             return self.data_replies.pop(0)
         self.received.append(
@@ -132,7 +133,7 @@ class SmtpServer:
             server.transport.abort()
         return "250 2.0.0 Queued"
 
-    async def handle_QUIT(self, server, session, envelope):  # noqa: N802
+    async def handle_QUIT(self, server, session, envelope):
         if self.hang_up_at_quit:
             server.transport.abort()
         return "221 Bye"
@@ -142,8 +143,10 @@ class SmtpServer:
 def start_smtp(certificates):
     """`start_smtp("starttls", account=("ann", "secret"))` gives a server with no connection."""
     with ExitStack() as stack:
-        yield lambda security="none", certificate=certificates.server, **options: (
-            stack.enter_context(SmtpServer(security, certificate, **options))
+        yield (
+            lambda security="none", certificate=certificates.server, **options: stack.enter_context(
+                SmtpServer(security, certificate, **options)
+            )
         )
 
 

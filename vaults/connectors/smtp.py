@@ -2,6 +2,7 @@
 
 import re
 import smtplib
+import socket
 from base64 import b64encode
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
@@ -168,10 +169,18 @@ def signed_in(login: Login, use: Use) -> Iterator[smtplib.SMTP]:
 
 
 def _connect(server: MailServer, timeout: float) -> smtplib.SMTP:
-    if server.security == "tls":
-        context = server.tls_context()
-        return smtplib.SMTP_SSL(server.host, server.port, timeout=timeout, context=context)
-    return smtplib.SMTP(server.host, server.port, timeout=timeout)
+    # Left to itself, smtplib asks DNS for this machine's name, which no timeout covers.
+    name = socket.gethostname()
+    host, port = server.host, server.port
+    client = (
+        smtplib.SMTP_SSL(host, port, name, timeout=timeout, context=server.tls_context())
+        if server.security == "tls"
+        else smtplib.SMTP(host, port, name, timeout=timeout)
+    )
+    if client.sock and "." not in name:  # Strict servers want a full name or an address.
+        address = client.sock.getsockname()[0]
+        client.local_hostname = f"[IPv6:{address}]" if ":" in address else f"[{address}]"
+    return client
 
 
 def _greet(client: smtplib.SMTP, server: MailServer) -> None:
@@ -191,7 +200,7 @@ def _log_in(client: smtplib.SMTP, login: Login, fresh_token: bool = False) -> No
     secret = login.token(fresh_token) if login.token else login.password
     code, text = _authenticate(client, login, secret)
     if code == 235:
-        return
+        return None
     reply = reply_text(code, text.decode(errors="replace").replace(secret, "***"))
     if code < 500:
         raise Unreachable(f"{server.where} cannot sign in just now: {reply}")

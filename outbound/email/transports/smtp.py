@@ -4,7 +4,6 @@ import smtplib
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, suppress
 
-import idna
 from imapclient import IMAPClient
 from imapclient.exceptions import IMAPClientAbortError, IMAPClientError
 
@@ -18,7 +17,8 @@ from vaults.models import Connection
 
 # RFC 5321 gives a server this many seconds to answer the final dot.
 FINAL_REPLY_WAIT = 600
-CLOSING, TOO_MANY_RECIPIENTS, SIGN_IN_FIRST = 421, 452, 530
+CLOSING, SIGN_IN_FIRST = 421, 530
+TOO_MANY_RECIPIENTS = ("452", "552 5.5.3")  # The second is that of older servers.
 
 Outcomes = dict[str, Handover]
 LoginOf = Callable[[Connection, Use], Login]
@@ -103,8 +103,7 @@ def _left_over(outcomes: Outcomes) -> list[str]:
     """Those past the server's limit for one message, provided that it took some."""
     if not any(each.state == "sent" for each in outcomes.values()):
         return []
-    code = str(TOO_MANY_RECIPIENTS)
-    return [address for address, each in outcomes.items() if each.reply.startswith(code)]
+    return [to for to, each in outcomes.items() if each.reply.startswith(TOO_MANY_RECIPIENTS)]
 
 
 class _Transaction:
@@ -116,38 +115,26 @@ class _Transaction:
         client.command_encoding = "utf-8"
 
     def run(self, recipients: Sequence[str]) -> Outcomes:
-        sender = self._on_wire(self._message.sender)
-        if sender is None:
-            return dict.fromkeys(recipients, _needs_utf8(self._message.sender))
-        if refusal := self._too_big():
+        sender = self._message.sender
+        if refusal := self._unspeakable(sender) or self._too_big():
             return dict.fromkeys(recipients, refusal)
-        spelt = {each: wire for each in recipients if (wire := self._on_wire(each))}
-        outcomes = {each: _needs_utf8(each) for each in recipients if each not in spelt}
-        if not spelt:
+        outcomes = {each: why for each in recipients if (why := self._unspeakable(each))}
+        if not (named := [each for each in recipients if each not in outcomes]):
             return outcomes
-        options = self._options([sender, *spelt.values()])
-        if refusal := self._ask(f"MAIL FROM:<{sender}>{options}"):
-            return outcomes | dict.fromkeys(spelt, refusal)
-        for each, wire in spelt.items():
-            if refusal := self._ask(f"RCPT TO:<{wire}>"):
-                outcomes[each] = refusal
-        if accepted := [each for each in spelt if each not in outcomes]:
+        if refusal := self._ask(f"MAIL FROM:<{sender}>{self._options([sender, *named])}"):
+            return outcomes | dict.fromkeys(named, refusal)
+        outcomes |= {each: why for each in named if (why := self._ask(f"RCPT TO:<{each}>"))}
+        if accepted := [each for each in named if each not in outcomes]:
             outcomes |= dict.fromkeys(accepted, self._ask("DATA", 354) or self._hand_over())
         if not accepted or outcomes[accepted[0]].state != "sent":
             self._reset()
         return outcomes
 
-    def _on_wire(self, address: str) -> str | None:
-        """None if this server cannot be told it."""
-        if not address.isprintable():
+    def _unspeakable(self, address: str) -> Handover | None:
+        if address.isprintable() and (address.isascii() or self._takes_utf8):
             return None
-        if address.isascii():
-            return address
-        local, _, domain = address.rpartition("@")
-        if local.isascii():
-            with suppress(UnicodeError):
-                return f"{local}@{idna.encode(domain, uts46=True).decode()}"
-        return address if self._takes_utf8 else None
+        reply = f"The server cannot take the characters in {address!r} (SMTPUTF8). Use another."
+        return Handover("refused", reply)
 
     def _too_big(self) -> Handover | None:
         size, limit = len(self._message.raw), smtp.size_limit(self._client)
@@ -218,11 +205,6 @@ class _Transaction:
 
 def _refusal(code: int, reply: str) -> Handover:
     return Handover("refused" if code >= 500 else "failed", reply)
-
-
-def _needs_utf8(address: str) -> Handover:
-    reply = f"The server cannot take the characters in {address!r} (SMTPUTF8). Use another address."
-    return Handover("refused", reply)
 
 
 def _opener(

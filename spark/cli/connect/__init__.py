@@ -5,6 +5,7 @@ from spark.cli.connect.gmail import gmail
 from spark.cli.connect.microsoft import microsoft
 from spark.cli.connect.password import password_command
 from spark.cli.connect.services import service_command
+from spark.cli.connect.smtp import smtp
 from vaults.connectors.cloud import AZURE, GCS, S3
 from vaults.connectors.database import DATABASE
 from vaults.connectors.http import HTTP
@@ -21,6 +22,7 @@ def connect() -> None:
 
 connect.add_command(password_command(IMAP))
 connect.add_command(password_command(POP3))
+connect.add_command(smtp)
 connect.add_command(gmail)
 connect.add_command(file_passwords)
 connect.add_command(microsoft)
