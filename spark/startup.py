@@ -37,6 +37,7 @@ def start() -> None:
             "Set SPARK_HOME to a folder that you can write to."
         ) from None
     gc.freeze()  # What is loaded by now stays, so the collector need not walk it again and again.
+    gc.set_threshold(20_000)  # Batches make many objects, and free them without its help.
 
 
 @contextmanager

@@ -46,8 +46,15 @@ class Staged:
     plans: list[Plan]
     verdicts: list[Verdict]  # For the batch's other messages.
     firsts: dict[tuple[str, str], Plan]  # A folder can hold one email twice.
-    originals: dict[Plan, str]
-    stored: Future[list[Blob]]
+    stored: Future[tuple[list[Blob], dict[Plan, str]]]
+
+
+def _store(plans: list[Plan], new: list[Plan]) -> tuple[list[Blob], dict[Plan, str]]:
+    """Also gives the hash of each new email's original."""
+    originals = {plan: blobs.sha256_of(plan.message.raw) for plan in new}
+    contents = {part.sha256: part.content for plan in plans for part in plan.wanted}
+    contents |= {sha256: plan.message.raw for plan, sha256 in originals.items()}
+    return blobs.store(contents), originals
 
 
 class Committer:
@@ -63,16 +70,9 @@ class Committer:
         for plan in plans:
             firsts.setdefault(plan.identity, plan)
         known = self._known.find(firsts.values(), reread=True)
-        originals = {
-            plan: blobs.sha256_of(plan.message.raw)
-            for plan in firsts.values()
-            if is_new(plan, known.get(plan), self._job)
-        }
-        contents = {part.sha256: part.content for plan in firsts.values() for part in plan.wanted}
-        contents |= {sha256: plan.message.raw for plan, sha256 in originals.items()}
-        return Staged(
-            plans, verdicts, firsts, originals, self._storer.submit(blobs.store, contents)
-        )
+        new = [plan for plan in firsts.values() if is_new(plan, known.get(plan), self._job)]
+        storing = self._storer.submit(_store, list(firsts.values()), new)
+        return Staged(plans, verdicts, firsts, storing)
 
     def commit(self, batch: Staged) -> Committed:
         """One email never sinks the rest."""
@@ -95,7 +95,7 @@ class Committer:
 
     def _together(self, batch: Staged) -> Committed:
         job = self._job
-        stored = batch.stored.result()
+        stored, originals = batch.stored.result()
         writer = BatchWriter(job, {id: book.folder.name for id, book in self._ledgers.items()})
         with job.step.transaction():
             lock(job.target)
@@ -104,7 +104,7 @@ class Committer:
             known = self._known.find(batch.firsts.values(), reread=False)
             new = {
                 plan: sha256
-                for plan, sha256 in batch.originals.items()
+                for plan, sha256 in originals.items()
                 if is_new(plan, known.get(plan), job)
             }
             made = writer.write(new, known)
