@@ -12,6 +12,7 @@ class IngestionConfig(AppConfig):
         from ingestion.actions.download_link import DOWNLOAD_LINK
         from ingestion.actions.import_emails import IMPORT_EMAILS
         from ingestion.actions.save_emails import SAVE_ALL_EMAILS, SAVE_CHOSEN_EMAILS, SAVE_EMAILS
+        from ingestion.actions.update_emails import UPDATE_EMAILS
         from ingestion.email_facts import EMAIL_STORE
         from ingestion.email_objects import EMAIL, emails_behind, emails_for_feed
         from ingestion.mailboxes import register_source
@@ -49,3 +50,4 @@ class IngestionConfig(AppConfig):
         register_trigger(EMAIL_RECEIVED_TRIGGER)
         panel.register()
         register_action(DOWNLOAD_LINK)
+        register_action(UPDATE_EMAILS)

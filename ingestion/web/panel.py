@@ -6,6 +6,7 @@ from typing import Any
 
 from ingestion.actions.download_link import DOWNLOAD_LINK
 from ingestion.actions.save_emails import SAVE_ALL_EMAILS, SAVE_EMAILS
+from ingestion.actions.update_emails import UPDATE_EMAILS
 from ingestion.saving.plan import OUTPUT_COLUMNS
 from ingestion.saving.report import summary_of
 from ingestion.triggers.email_received import EMAIL_RECEIVED_TRIGGER
@@ -48,6 +49,7 @@ def register() -> None:
         received_email=Picker(panel_choices.received_emails),
         received_file=Picker(panel_choices.received_files),
     )
+    register_extras(UPDATE_EMAILS, Extras("mail"))
     register_extras(SAVE_EMAILS, SAVING)
     register_extras(SAVE_ALL_EMAILS, replace(SAVING, icon="mails", alone_as=SAVE_ALL_EMAILS))
     register_extras(

@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary, proxy
 from core.iterables import batched
 from ingestion.mailbox.address import address_of
 from ingestion.models import Automation, Mailbox, SavedEmail
+from outbound.email.loop_caps import Caps
 from workflows.engine.step import Step
 from workflows.models import TRIGGER_PATH, Run
 from workflows.table import Row, Table
@@ -49,7 +50,8 @@ class _Guard:
     def __init__(self, step: Step) -> None:
         self._step = step
         self._own = {address_of(each).lower() for each in Mailbox.objects.exclude(local_part="")}
-        self._trigger = [*_causes(_trigger_emails(step.run)).values()]
+        self._trigger = set(_causes(_trigger_emails(step.run)).values())
+        self._caps = Caps(step.run) if self._trigger or step.run.emails.exists() else None
 
     @cached_property
     def _input(self) -> dict[int, _Cause]:
@@ -62,11 +64,14 @@ class _Guard:
     def reason(self, address: str, row: Row | None) -> str:
         if address in self._own:
             return OWN_ADDRESS
-        for causes in (self._trigger, self._behind(row)):
+        behind = self._behind(row)
+        for causes in (self._trigger, behind):
             # One ordinary email among bounces is still worth telling of.
             if causes and all(cause.forbids(address) for cause in causes):
                 return min(cause.forbids(address) for cause in causes)
-        return ""
+        if not self._caps:
+            return ""
+        return self._caps.reason(address, _Cause("", address) in (behind or self._trigger))
 
     def _behind(self, row: Row | None) -> set[_Cause]:
         if row is None:

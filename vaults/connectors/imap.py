@@ -12,6 +12,7 @@ from vaults.connectors.imap_trace import trace_imap
 from vaults.connectors.mail_server import (
     Login,
     MailServer,
+    MailStore,
     Password,
     network_faults_explained,
 )
@@ -22,7 +23,7 @@ from vaults.models import Connection
 PASSING_REFUSALS = ("[UNAVAILABLE]", "[INUSE]", "[LIMIT]", "[SERVERBUG]")
 
 
-class ImapServer(MailServer):
+class ImapServer(MailStore):
     usual_ports = {"tls": 993, "starttls": 143, "none": 143}
 
 

@@ -64,6 +64,14 @@ class MailServer(Config):
         return tls_context(self.ca_certificate)
 
 
+class MailStore(MailServer):
+    """A server that holds a mailbox."""
+
+    allow_changes: bool = Field(
+        False, title="Allow changes", description="Let Update Emails change this mailbox."
+    )
+
+
 def tls_context(ca_certificate: str) -> ssl.SSLContext:
     try:
         return ssl.create_default_context(cadata=ca_certificate or None)

@@ -11,6 +11,7 @@ from vaults.connectors.base import Connector, Use
 from vaults.connectors.mail_server import (
     Login,
     MailServer,
+    MailStore,
     Password,
     network_faults_explained,
 )
@@ -26,7 +27,7 @@ PASSING = re.compile(r"\[(SYS/|LOGIN-DELAY)", re.I)
 SECONDS_BETWEEN_TRIES_WHEN_LOCKED = (1, 2, 4)
 
 
-class Pop3Server(MailServer):
+class Pop3Server(MailStore):
     usual_ports = {"tls": 995, "starttls": 110, "none": 110}
 
     @property

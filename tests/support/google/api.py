@@ -7,6 +7,7 @@ from collections.abc import Callable
 from email import message_from_bytes, policy
 from typing import NamedTuple
 
+from tests.support.google.changing import CHANGING, modify_message, trash_message
 from tests.support.google.replies import Refusal
 
 SCOPE = "https://www.googleapis.com/auth/gmail."
@@ -118,6 +119,8 @@ ROUTES = [
     Route("GET", "messages", list_messages, lambda query: 5),
     Route("GET", r"messages/(\w+)", get_message, _message_units),
     Route("GET", "history", list_history, lambda query: 2),
+    Route("POST", r"messages/(\w+)/modify", modify_message, lambda query: 5, CHANGING),
+    Route("POST", r"messages/(\w+)/trash", trash_message, lambda query: 20, CHANGING),
 ]
 
 

@@ -76,16 +76,17 @@ class Google:
                     return self.sending.answer(target, headers, body)
                 if urlsplit(target).path in ("/batch", "/batch/gmail/v1"):
                     return self._batch(headers, body)
-                return self._call(method, target, headers["Authorization"])
+                return self._call(method, target, headers["Authorization"], body)
             except Refusal as refusal:
                 return refusal.reply
 
-    def _call(self, method, target, authorization):
+    def _call(self, method, target, authorization, body=b""):
         url = urlsplit(target)
         query = parse_qs(url.query)
         self.calls.append((url.path, query))
         if method != "GET":
             self.writes.append(f"{method} {url.path}")
+            query["body"] = body
         self.before_call(url.path, query)
         user, scopes = self.oauth.bearer(authorization)
         route, names = find_route(method, url.path)

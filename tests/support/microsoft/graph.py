@@ -8,6 +8,7 @@ import time
 from collections import Counter
 from contextlib import contextmanager
 
+from tests.support.microsoft.changing import change, is_a_change
 from tests.support.microsoft.reading import Quirks, Reading
 from tests.support.microsoft.sending import Sending
 from tests.support.microsoft.wire import Refusal, Request, Response, error
@@ -66,6 +67,8 @@ class Graph:
             return refusal.response
 
     def _route(self, request, grant, box, rest):
+        if is_a_change(request, rest):
+            return change(request, grant, box, rest)
         if response := self.sending.answer(request, grant, box, rest):
             return response
         if request.method != "GET":

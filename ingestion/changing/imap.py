@@ -1,0 +1,84 @@
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+from imapclient.imapclient import SEEN, TRASH
+
+from core.errors import PassingError
+from core.iterables import batched
+from ingestion.changing.base import Change, MailChanger, Result, Target
+from ingestion.sources.base import MailFolder
+from ingestion.sources.imap import UIDS_A_COMMAND, ImapSource
+from vaults.connectors import imap
+
+REBUILT = (
+    "The server has renumbered its folder since it was saved. Let Save Emails read the folder "
+    "again, then repeat this step."
+)
+
+
+class ImapChanger(ImapSource, MailChanger):
+    """Never sends CLOSE or a plain EXPUNGE, which would also remove what others flagged."""
+
+    def apply(
+        self, change: Change, folder: MailFolder, targets: Sequence[Target]
+    ) -> Iterator[Result]:
+        for batch in batched(targets, UIDS_A_COMMAND):
+            with imap.faults_explained(self._server, self._deadline):
+                results = self._apply_together(change, folder.id, batch)
+            yield from results
+
+    def _apply_together(self, change: Change, folder: str, targets: list[Target]) -> list[Result]:
+        validity = self._select(folder)
+        ids = {each.id: tuple(map(int, each.id.split(":"))) for each in targets}
+        uids = {id: uid for id, (its_validity, uid) in ids.items() if its_validity == validity}
+        there = sorted(self._still_there([*uids.values()]))
+        if there:
+            self._change(change, folder, validity, there)
+        return [
+            Result(each, uids.get(each.id) in there, "" if each.id in uids else REBUILT)
+            for each in targets
+        ]
+
+    def _select(self, folder: str) -> int:
+        self._examined = None
+        return self._client.select_folder(folder)[b"UIDVALIDITY"]
+
+    @cached_property
+    def _trash(self) -> str | None:
+        return self._client.find_special_folder(TRASH)
+
+    def _change(self, change: Change, folder: str, validity: int, uids: list[int]) -> None:
+        if change.marks_read:
+            self._client.add_flags(uids, [SEEN], silent=True)
+        if change.verb == "mark_as_read":
+            return
+        destination = change.folder.id if change.folder else self._trash
+        if destination == folder:
+            return
+        if destination and self._client.has_capability("MOVE"):
+            self._client.move(uids, destination)
+            return
+        if destination:
+            self._copy_once(folder, validity, uids, destination)
+        self._client.delete_messages(uids, silent=True)
+        if self._client.has_capability("UIDPLUS"):
+            self._client.uid_expunge(uids)
+
+    def _copy_once(self, folder: str, validity: int, uids: list[int], destination: str) -> None:
+        """An attempt that was cut short may have copied some already."""
+        for uid in uids:
+            if not (raw := self._whole(uid)):
+                raise PassingError(f"{self._server.where} withholds a message. Run again.")
+            copied = self._holds(destination, raw)
+            if self._select(folder) != validity:
+                raise PassingError(f"The folder {folder!r} was rebuilt meanwhile. Run again.")
+            if not copied:
+                self._client.copy([uid], destination)
+
+    def _holds(self, folder: str, raw: bytes) -> bool:
+        self._examine(folder)
+        alike = self._client.search(["UNDELETED", "LARGER", len(raw) - 1, "SMALLER", len(raw) + 1])
+        return any(self._whole(uid) == raw for uid in reversed(alike))
+
+    def _whole(self, uid: int) -> bytes | None:
+        return self._client.fetch([uid], ["BODY.PEEK[]"]).get(uid, {}).get(b"BODY[]")

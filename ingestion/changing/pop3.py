@@ -1,0 +1,65 @@
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from core.errors import SparkError
+from core.text import fingerprint
+from files.blobs import sha256_of
+from files.mime import UnreadableEmail, arrival_time, parse
+from ingestion.changing.base import Change, MailChanger, Result, Target
+from ingestion.saving.plan import key_of
+from ingestion.sources.base import MailFolder
+from ingestion.sources.disk import UNKNOWN_ARRIVAL
+from ingestion.sources.pop3 import Pop3Source
+from vaults.connectors.pop3_client import Refused
+
+
+class Pop3Changer(Pop3Source, MailChanger):
+    """A UIDL may be absent, shared or used again, so a message is read before it is deleted."""
+
+    def apply(
+        self, change: Change, folder: MailFolder, targets: Sequence[Target]
+    ) -> Iterator[Result]:
+        with self._explained():
+            numbers = self._matching(targets)
+            if doomed := set().union(*numbers):
+                self._delete(doomed)
+        return (Result(each, bool(found)) for each, found in zip(targets, numbers, strict=True))
+
+    def _matching(self, targets: Sequence[Target]) -> list[set[int]]:
+        stems = {_stem(each.id) for each in targets}
+        by_content = defaultdict(set)
+        for number, id in self._ids.items():
+            if _stem(id) in stems:
+                for mark in _marks(self._peek_or_retrieve(number)):
+                    by_content[mark].add(number)
+        emails = (each.email for each in targets)
+        return [by_content[each.original_id] | by_content[each.shown_key] for each in emails]
+
+    def _delete(self, numbers: set[int]) -> None:
+        client = self._client
+        if client.hides_retrieved and (client.retrieved | client.peeked) - numbers:
+            raise SparkError(
+                "Deleting would make Gmail hide other mail from POP3 too. Connect by IMAP instead."
+            )
+        if client.retrieved - numbers:
+            with suppress(Refused):
+                client.unmark()
+        for number in sorted(numbers):
+            client.ask(f"DELE {number}")
+        client.ask("QUIT")  # Only now does the server delete.
+
+
+def _stem(id: str) -> str:
+    """The UIDL and size. What follows them comes and goes with the messages that share them."""
+    return id.rpartition(" bytes)")[0]
+
+
+def _marks(raw: bytes) -> Iterator[str]:
+    """What a record of this message has as its original, and as its key."""
+    yield sha256_of(raw)
+    with suppress(UnreadableEmail):
+        email = parse(raw)
+        yield fingerprint(
+            key_of(email.envelope, arrival_time(raw) or UNKNOWN_ARRIVAL), email.digest
+        )
