@@ -1,6 +1,7 @@
 """Waiting for runs, stepping in, and describing them."""
 
 import time
+from collections.abc import Callable
 from typing import Any
 
 from django.db import transaction
@@ -25,6 +26,8 @@ PARTLY_FAILED = "partly_failed"
 LONGEST_WAIT = 30  # Seconds. Whoever waits holds one of the web server's threads.
 # Whoever looks for failures wants the partial ones too.
 STATES = {status: Q(status=status) for status in Status.values} | {PARTLY_FAILED: Q(partial=True)}
+# Each says what a run did that a new run would do twice, or nothing.
+REPEAT_WARNINGS: dict[str, Callable[[Run], str]] = {}
 
 
 def state_of(run: Run) -> str:
@@ -118,11 +121,17 @@ def can_run_again(run: Run) -> bool:
     return run.finished and run.workflow_id is not None and run.trigger != POLL
 
 
+def repeat_warning(run: Run) -> str:
+    return " ".join(filter(None, (warning(run) for warning in REPEAT_WARNINGS.values())))
+
+
 @transaction.atomic
-def run_again(run: Run, user: User | None = None) -> Run:
+def run_again(run: Run, user: User | None = None, *, send_again: bool = False) -> Run:
     """A new run of today's version, on this one's input and on what it left unprocessed."""
     if not (can_run_again(_locked(run)) and run.workflow):
         raise SparkError("Only a finished run of a workflow that still exists can be run again.")
+    if not send_again and (warning := repeat_warning(run)):
+        raise SparkError(f"{warning} To go ahead, set send_again.", field="send_again")
     handed = Table(run.steps.filter(path=TRIGGER_PATH).first())
     leftovers = Leftovers(run)
     start = Start(run.variables, handed.columns, leftovers.in_place_of(list(handed)))

@@ -22,6 +22,7 @@ TONES = {
     **dict.fromkeys(["succeeded", "active", "working", "saved", "on"], "good"),
     **dict.fromkeys(["failed", "failing"], "bad"),
     **dict.fromkeys(["paused", "needs_sign_in", "partly_failed", "ignored", "waiting"], "warn"),
+    **{"sent": "good", "refused": "bad", "uncertain": "warn", "sending": "busy"},
     "running": "busy",
 }
 

@@ -20,6 +20,7 @@ MODULES = [
     "people",
     "runs",
     "senders",
+    "sent",
     "serving",
     "table",
     "vault",

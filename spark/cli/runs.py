@@ -2,6 +2,7 @@ import sys
 
 import click
 
+from core.errors import SparkError
 from spark.cli.base import HomeCommand, HomeGroup, json_option
 from spark.cli.output import note, print_json, print_table, say
 from workflows import runs
@@ -73,18 +74,23 @@ def cancel(number: int) -> None:
 @number_argument
 @json_option
 def resume(number: int, as_json: bool) -> None:
-    """Go on from the step that failed, and wait."""
+    """Go on from the step that failed or was interrupted, and wait."""
     run = runs.run_numbered(number, None)
-    runs.resume(run)
+    if run.finished:
+        runs.resume(run)
     wait_and_print(run, as_json)
 
 
 @one_run.command()
 @number_argument
+@click.option("--send-again", is_flag=True, help="Go ahead although the run has sent email.")
 @json_option
-def again(number: int, as_json: bool) -> None:
+def again(number: int, send_again: bool, as_json: bool) -> None:
     """Run today's version on the same input, and wait."""
-    wait_and_print(runs.run_again(runs.run_numbered(number, None)), as_json)
+    run = runs.run_numbered(number, None)
+    if not send_again and (warning := runs.repeat_warning(run)):
+        raise SparkError(f"{warning} To go ahead, add --send-again.")
+    wait_and_print(runs.run_again(run, send_again=send_again), as_json)
 
 
 @one_run.command()

@@ -143,12 +143,19 @@ class ResumeView(OneRunView):
         return answer_with_run(request, run)
 
 
+class AgainSerializer(serializers.Serializer):
+    send_again = serializers.BooleanField(
+        default=False, help_text="Needed if the run sent email, which the new one will send too."
+    )
+
+
 class AgainView(OneRunView):
     scopes = {"POST": Scope.RUN}
 
-    @answers_with_run(summary="Run today's version on this run's input", request=None)
+    @answers_with_run(summary="Run today's version on this run's input", request=AgainSerializer)
     def post(self, request: Request, id: int) -> Response:
         run = self.run()
         if run.workflow:
             permissions.require_to_run(self.user, run.workflow, run.dry_run)
-        return answer_with_run(request, runs.run_again(run, self.user))
+        confirmed = checked(AgainSerializer, request.data)["send_again"]
+        return answer_with_run(request, runs.run_again(run, self.user, send_again=confirmed))

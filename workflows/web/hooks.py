@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from core.models import User
-from workflows.models import StepRun, Workflow
+from workflows.models import Run, StepRun, Workflow
 from workflows.registry import Action, Trigger
 from workflows.table import Table
 
@@ -25,6 +25,8 @@ class Situation:
     # The settings of the step that feeds it, and what it was last given in a run.
     input_settings: Mapping[str, Any] = field(default_factory=dict)
     last_input: Callable[[], Table] = Table
+    # The workflow's own, and its trigger's.
+    variables: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,8 @@ class Extras:
 PICKERS: dict[str, Picker] = {}
 # The template for every setting with the hint `{"widget": name}`.
 WIDGETS: dict[str, str] = {}
+# By its heading, a fact for a run's page: the words and address of a link, if it has one.
+RUN_LINKS: dict[str, Callable[[Run], tuple[str, str] | None]] = {}
 _EXTRAS: dict[tuple[type, str], Extras] = {}
 
 

@@ -14,6 +14,7 @@ from workflows.registry import TRIGGERS
 from workflows.run_outline import label_of, outline, state_of_step, time_taken
 from workflows.table import Table
 from workflows.tags import as_text
+from workflows.web.hooks import RUN_LINKS
 from workflows.web.runs_steps import StepViews, output_of
 
 UNPROCESSED_SHOWN = 20
@@ -70,6 +71,8 @@ def run_detail(request: HttpRequest, pk: int) -> HttpResponse:
         "steps": StepViews(user_of(request), rows).of(outline(run, rows)),
         "failed": run.status == Status.FAILED,
         "can_run_again": runs.can_run_again(run),
+        "repeats": runs.repeat_warning(run) if run.finished else "",
+        "links": [(name, *link) for name, find in RUN_LINKS.items() if (link := find(run))],
         "variables": [(name, _shown(value)) for name, value in run.variables.items()],
         "unprocessed": Page(request, run.unprocessed.order_by("pk"), UNPROCESSED_SHOWN),
         "unprocessed_count": run.unprocessed.count(),

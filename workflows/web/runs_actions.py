@@ -31,7 +31,12 @@ def resume(request: HttpRequest, pk: int) -> HttpResponse:
 @for_editors
 @require_POST
 def again(request: HttpRequest, pk: int) -> HttpResponse:
-    return redirect("run-detail", runs.run_again(visible_run(request, pk), user_of(request)).pk)
+    run = visible_run(request, pk)
+    # Only the run's own page asks first, so a button anywhere else leads there.
+    if "send_again" not in request.POST and (warning := runs.repeat_warning(run)):
+        messages.warning(request, f"{warning} To go ahead, press Run again on this page.")
+        return redirect("run-detail", pk)
+    return redirect("run-detail", runs.run_again(run, user_of(request), send_again=True).pk)
 
 
 @for_editors
