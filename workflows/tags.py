@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 from itertools import islice
 from typing import Annotated, Any
 
@@ -19,13 +20,13 @@ TAG = re.compile(r"\{\{([^{}]*)\}\}")
 SYSTEM_TAGS = ("$date", "$time", "$datetime", "$flow", "$rows", "$row", "$table", "$error")
 TABLE_ROWS_SHOWN = 1000
 
-_RENDERED_BY_ACTION = "rendered by the action"
+RENDERED_BY_ACTION = "rendered by the action"
 # A setting that its action renders itself, so that it can also use the input's columns.
-Template = Annotated[str, _RENDERED_BY_ACTION]
+Template = Annotated[str, RENDERED_BY_ACTION]
 
 
 def is_template(field: FieldInfo) -> bool:
-    return _RENDERED_BY_ACTION in field.metadata
+    return RENDERED_BY_ACTION in field.metadata
 
 
 def templates_of(model: type[BaseModel]) -> set[str]:
@@ -71,7 +72,7 @@ class Tags:
         def fill(tag: re.Match[str]) -> str:
             name = (html.unescape(tag[1]) if markup else tag[1]).strip()
             if name == "$table":
-                return _as_html(self.table) if markup else _as_lines(self.table)
+                return self._table_html if markup else self._table_lines
             text = as_text(self._value(name, row, number))
             return html.escape(text) if markup else text
 
@@ -95,6 +96,14 @@ class Tags:
         for name in tags_in(setting):
             if name in self.variables and not as_text(self.variables[name]).strip():
                 raise SparkError(f"The variable {name!r} has no value. Give it one, or a default.")
+
+    @cached_property
+    def _table_html(self) -> str:
+        return _as_html(self.table)
+
+    @cached_property
+    def _table_lines(self) -> str:
+        return _as_lines(self.table)
 
     def _value(self, name: str, row: Row | None = None, number: int = 1) -> Any:
         if row and name in self.table.names:

@@ -22,7 +22,7 @@ from workflows.validation import MAX_STEPS, TRIGGER, Problem
 from workflows.web.controls import ESCAPED_NUL, Group, Posted
 from workflows.web.fields import form_for
 from workflows.web.hooks import Situation
-from workflows.web.offers import feeder_of, input_columns, input_names, last_input
+from workflows.web.offers import feeder_of, input_columns, input_names, last_input, variable_names
 
 TABS = ("configure", "step", "variables", "notifications", "about", "run", "activate")
 WHOLE_WORKFLOW_FIELDS = {
@@ -131,8 +131,9 @@ class Editor:
         inputs = input_names(self.draft, self.step)
         feeder = self.draft.steps().get(feeder_of(self.draft, self.step), {})
         last = partial(last_input, self.draft, self.step, self.workflow, self.user)
+        fed_by, variables = feeder.get("with", {}), variable_names(self.draft)
         return Situation(
-            self.user, self.workflow, self.settings, columns, inputs, feeder.get("with", {}), last
+            self.user, self.workflow, self.settings, columns, inputs, fed_by, last, variables
         )
 
     def problems(self, *, to_activate: bool = False) -> list[Problem]:

@@ -110,11 +110,15 @@ def input_names(draft: Draft, path: str) -> list[str]:
     return [*filter(None, (steps[each].get("name") for each in ended)), TRIGGER]
 
 
-def tags_on_offer(draft: Draft, situation: Situation) -> dict[str, list[str]]:
+def variable_names(draft: Draft) -> list[str]:
     trigger = TRIGGERS.get(draft.data["trigger"]["type"])
     declared = [each.get("name") for each in draft.data.get("variables", [])]
+    return [*filter(None, declared), *(trigger.variables if trigger else ())]
+
+
+def tags_on_offer(draft: Draft, situation: Situation) -> dict[str, list[str]]:
     return {
-        "Variables": [*filter(None, declared), *(trigger.variables if trigger else ())],
+        "Variables": variable_names(draft),
         "Columns": list(situation.columns),
         "System": list(SYSTEM_TAGS),
     }

@@ -1,0 +1,118 @@
+from collections import Counter
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from core.errors import SparkError
+from core.models import User, Workspace
+from core.text import counted
+from outbound.email.attachments import check_source, read_attachments
+from outbound.email.compose import Letter, Letters
+from outbound.email.connections import sender_for, sending_settings
+from outbound.email.delivery import deliver
+from outbound.email.plan import keep_plan, kept_plan, new_plan
+from outbound.email.recipients import AddressTemplate
+from outbound.email.settings import SendEmailSettings
+from outbound.email.transports.base import TRANSPORTS
+from outbound.email.wording import FIELDS, Wording, people_of
+from vaults.models import Connection
+from workflows.engine.step import Step
+from workflows.registry import Action
+from workflows.step_io import usable_connection
+
+MESSAGES_SHOWN = 20
+CHARACTERS_SHOWN = 20_000
+LEFT_OUT_NAMED = 100
+# For a connection that sets no limit, as an email is built in memory.
+LARGEST_MB = 1000
+# More emails than this wait on the queue for long runs.
+QUICK_MESSAGES = 200
+
+
+def check(settings: SendEmailSettings, user: User | None) -> Connection:
+    connection = usable_connection(sender_for(settings.connection, user).name, TRANSPORTS, user)
+    if settings.folder:
+        TRANSPORTS[connection.kind].check(connection, True)
+    wording = Wording.of(settings, sending_settings(connection))
+    AddressTemplate(settings.sender, "from")
+    for name in FIELDS:
+        AddressTemplate(getattr(wording, name), name)
+    if not any(getattr(wording, name) or any(people_of(settings, name)) for name in FIELDS):
+        raise SparkError("Give at least one recipient.", field="to")
+    if not wording.subject:
+        raise SparkError("Give a subject.", field="subject")
+    for source in settings.attachments:
+        check_source(source)
+    return connection
+
+
+def send_email(settings: SendEmailSettings, step: Step) -> None:
+    connection = check(settings, step.run.user)
+    step.uses(connection.vault)
+    step.pass_on(step.input)
+    if step.input.columns and not len(step.input):
+        step.log("EMPTY_STAGE: the input has no rows, so nothing was sent.")
+        step.report({"code": "EMPTY_STAGE"})
+        return
+    defaults = sending_settings(connection)
+    zone = ZoneInfo(settings.time_zone or Workspace.current().time_zone)
+    tags = replace(step.tags, now=step.now.astimezone(zone))
+    plan = kept_plan(step) or new_plan(step, settings, defaults, tags)
+    limit = (defaults.size_limit_mb or LARGEST_MB) << 20
+    attachments = read_attachments(step, plan.attachments, limit)
+    sender = settings.sender or defaults.from_address
+    over = partial(TRANSPORTS[connection.kind].too_large, connection)
+    letters = Letters(step, replace(tags, now=plan.now), plan, sender, attachments, limit, over)
+    if letters.per_row and len(step.input) > QUICK_MESSAGES and not step.dry_run:
+        step.make_way()
+    letters.check()
+    _log_left_out(step, letters)
+    if step.dry_run:
+        _show(step, letters)
+    else:
+        keep_plan(step, plan)
+        deliver(step, connection, letters, settings.folder)
+
+
+def _log_left_out(step: Step, letters: Letters) -> None:
+    times = Counter(pair for reasons in letters.left_out.values() for pair in reasons.items())
+    for (address, reason), count in islice(times.items(), LEFT_OUT_NAMED):
+        step.warn(f"{address} was left out of {counted(count, 'email')}. {reason}")
+    if len(times) > LEFT_OUT_NAMED:
+        step.warn(f"{len(times) - LEFT_OUT_NAMED:,} more were left out, to prevent a loop.")
+
+
+def _show(step: Step, letters: Letters) -> None:
+    each = letters.each()
+    shown = [_described(letters, letter) for letter in islice(each, MESSAGES_SHOWN)]
+    count = len(shown) + sum(1 for _ in each)
+    step.log(f"It would send {counted(count, 'email')}.")
+    step.report({"would_send": count, "messages": shown})
+
+
+def _described(letters: Letters, letter: Letter) -> dict[str, Any]:
+    text, html = letters.bodies(letter)
+    fields = dict(zip(FIELDS, letter.fields, strict=True))
+    return {
+        "from": letter.sender.address,
+        **{name: [each.address for each in field] for name, field in fields.items()},
+        "subject": letter.subject,
+        "text": text[:CHARACTERS_SHOWN],
+        "html": html[:CHARACTERS_SHOWN],
+        "cut": max(len(text), len(html)) > CHARACTERS_SHOWN,
+        "attachments": [{"name": one.name, "size": len(one.data)} for one in letters.attachments],
+    }
+
+
+SEND_EMAIL = Action(
+    name="send_email",
+    label="Send Email",
+    group="Email",
+    description="Send one email for the whole input, or one for each row.",
+    settings=SendEmailSettings,
+    perform=send_email,
+    check=check,
+    sends=True,
+)

@@ -1,0 +1,148 @@
+"""A step's emails. They are rendered afresh on each pass, so only one is in memory at a time."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from core.errors import SparkError
+from outbound.email.addresses import Address, without_repeats
+from outbound.email.attachments import too_large
+from outbound.email.delivery import Prepared
+from outbound.email.loops import why_not
+from outbound.email.message import Attachment, build_message, one_line, pieces_of
+from outbound.email.plan import Plan
+from outbound.email.recipients import MOST_RECIPIENTS, AddressTemplate
+from outbound.email.settings import LONGEST_SUBJECT
+from outbound.email.transports.base import Outgoing
+from outbound.email.wording import FIELDS
+from workflows.engine.step import Step
+from workflows.table import Row
+from workflows.tags import TAG, Tags
+
+MOST_MESSAGES = 10_000
+
+
+@dataclass(frozen=True)
+class Letter:
+    """One email, short of its body."""
+
+    number: int
+    row: Row | None
+    sender: Address
+    fields: list[list[Address]]  # To, Cc and Bcc.
+    subject: str
+
+    @property
+    def recipients(self) -> list[str]:
+        return [each.address for field in self.fields for each in field]
+
+
+class Letters:
+    """Call `check` first. It can then be gone through any number of times."""
+
+    def __init__(
+        self,
+        step: Step,
+        tags: Tags,
+        plan: Plan,
+        sender: str,
+        attachments: Sequence[Attachment],
+        size_limit: int,
+        over_service_limit: Callable[[int], str],
+    ) -> None:
+        self._over_service_limit = over_service_limit
+        self._step, self._tags, self._wording, self._limit = step, tags, plan.wording, size_limit
+        self._sender = AddressTemplate(sender, "from")
+        self._fields = [AddressTemplate(getattr(plan.wording, name), name) for name in FIELDS]
+        self._people = [list(map(Address, field)) for field in plan.people]
+        counts = Counter(tag[0] for tag in TAG.finditer(plan.wording.text))
+        self._repeated = {tag: count for tag, count in counts.items() if count > 1}
+        self.attachments = attachments
+        self.largest = 0  # In bytes.
+        self.per_row = bool(step.input.columns) and tags.needs_rows(sender, *plan.wording.templates)
+        # By the number of the email: who must not get it, and why.
+        self.left_out: dict[int, dict[str, str]] = {}
+
+    def check(self) -> None:
+        if self.per_row and len(self._step.input) > MOST_MESSAGES:
+            raise SparkError(
+                f"The input has {len(self._step.input):,} rows, and a step sends at most "
+                f"{MOST_MESSAGES:,} emails. Filter the rows, or send one email for all of them."
+            )
+        for number, row in self._rows():
+            try:
+                letter = self._letter(number, row)
+                self._check(letter)
+            except SparkError as error:
+                where = f" That is row {number:,}." if row else ""
+                raise SparkError(f"{error}{where}", field=error.field) from None
+            if reasons := why_not(self._step, row, letter.recipients):
+                self.left_out[number] = reasons
+
+    def __iter__(self) -> Iterator[Prepared]:
+        for letter in self.each():
+            build = partial(self._built, letter)
+            yield Prepared(str(letter.number), letter.subject, letter.recipients, build)
+
+    def each(self) -> Iterator[Letter]:
+        letters = (self._letter(number, row) for number, row in self._rows())
+        return (letter for letter in letters if any(letter.fields))
+
+    def bodies(self, letter: Letter) -> tuple[str, str]:
+        """The text, and the HTML if there is any."""
+        render = partial(self._tags.render, row=letter.row, number=letter.number)
+        return render(self._wording.text), render(self._wording.html, markup=True)
+
+    def _rows(self) -> Iterator[tuple[int, Row | None]]:
+        return enumerate(self._step.rows() if self.per_row else [None], 1)
+
+    def _letter(self, number: int, row: Row | None) -> Letter:
+        render = partial(self._tags.render, row=row, number=number)
+        if len(senders := self._sender.addresses(render)) != 1:
+            raise SparkError(
+                "From must be one address. Set it in the step or on the connection.", field="from"
+            )
+        barred = {address.lower() for address in self.left_out.get(number, ())}
+        fields = (
+            [each for each in field.addresses(render) + users if each.address.lower() not in barred]
+            for field, users in zip(self._fields, self._people, strict=True)
+        )
+        subject = one_line(render(self._wording.subject))
+        return Letter(number, row, senders[0], without_repeats(*fields), subject)
+
+    def _check(self, letter: Letter) -> None:
+        if not (count := len(letter.recipients)):
+            raise SparkError("The email has no recipient. Fill in To, Cc or Bcc.", field="to")
+        if count > MOST_RECIPIENTS:
+            raise SparkError(
+                f"The email has {count:,} recipients, and can have at most {MOST_RECIPIENTS}. "
+                "Send one email per row.",
+                field="to",
+            )
+        if not 0 < len(letter.subject) <= LONGEST_SUBJECT:
+            raise SparkError(
+                f"The email needs a subject of 1 to {LONGEST_SUBJECT} characters.", field="subject"
+            )
+        if self._repeats_too_much(letter) or (size := self._size(letter)) > self._limit:
+            raise too_large(self._limit)
+        if why := self._over_service_limit(size):
+            raise SparkError(why, field="attachments")
+
+    def _repeats_too_much(self, letter: Letter) -> bool:
+        """A long value in thousands of places would fill the memory before it was measured."""
+        return self._limit < sum(
+            count * len(self._tags.render(tag, letter.row, letter.number))
+            for tag, count in self._repeated.items()
+        )
+
+    def _size(self, letter: Letter) -> int:
+        (to, cc, _), (text, html) = letter.fields, self.bodies(letter)
+        pieces = pieces_of(letter.sender, to, cc, letter.subject, text, html, self.attachments)
+        return sum(map(len, pieces))
+
+    def _built(self, letter: Letter) -> Outgoing:
+        (to, cc, bcc), (text, html) = letter.fields, self.bodies(letter)
+        return build_message(
+            letter.sender, to, cc, bcc, letter.subject, text, html, self.attachments
+        )

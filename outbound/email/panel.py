@@ -1,0 +1,80 @@
+"""What the side panel adds for Send Email."""
+
+import html
+from typing import Any
+
+from django.utils.safestring import mark_safe
+
+from core.models import Role, User
+from files.models import Label
+from outbound.email.action import SEND_EMAIL
+from workflows.models import StepRun
+from workflows.registry import register_action
+from workflows.tags import SYSTEM_TAGS, tags_in
+from workflows.web.builtin import named, recent_files
+from workflows.web.hooks import PICKERS, WIDGETS, Choice, Extras, Picker, Situation, register_extras
+
+_TEMPLATES = ("from", "to", "cc", "bcc", "subject", "header", "body")
+# The preview is part of the app's page, so it has no image, link, style, class or id.
+_SHOWN_TAGS = "a b blockquote br div em h1 h2 h3 hr i li ol p pre strong table td th tr u ul"
+
+
+def _users(situation: Situation, *_: Any) -> list[Choice]:
+    reachable = User.objects.filter(is_active=True).exclude(email="").order_by("username")
+    return named(reachable.values_list("username", flat=True))
+
+
+def _attachments(situation: Situation, *_: Any) -> list[Choice]:
+    return [
+        *(Choice(name, "Table") for name in ("rows.xlsx", "rows.csv")),
+        *(Choice(name, "Step") for name in situation.inputs),
+        *(Choice(name, "Variable") for name in situation.variables),
+        *(Choice(name, "Label") for name in Label.objects.values_list("name", flat=True)),
+        *(Choice(name, "File") for name in dict.fromkeys(map(str, recent_files(situation)))),
+    ]
+
+
+def _how_many(situation: Situation) -> dict[str, Any]:
+    used = map(html.unescape, tags_in([situation.settings.get(name) for name in _TEMPLATES]))
+    others = [name for name in used if name == "$row" or not name.startswith("$")]
+    columns = {*situation.columns, "$row"}
+    return {
+        "per_row": next((name for name in others if name in columns), ""),
+        "unsure": next((name for name in others if name not in situation.variables), ""),
+        "tags": [
+            "{{" + name + "}}" for name in (*situation.columns, *situation.variables, *SYSTEM_TAGS)
+        ],
+    }
+
+
+def _previews(record: StepRun) -> dict[str, Any]:
+    import nh3
+
+    def cleaned(markup: str) -> str:
+        plain = nh3.clean(markup, tags=set(_SHOWN_TAGS.split()), attributes={"*": set()})
+        return mark_safe(plain)
+
+    messages = record.result.get("messages", [])
+    return {"messages": [each | {"html": cleaned(each["html"])} for each in messages]}
+
+
+def register_send_email() -> None:
+    WIDGETS["formatted_text"] = "outbound/formatted_text.html"
+    PICKERS.update(
+        attachment=Picker(_attachments, free=True),
+        role=Picker(lambda *_: named(Role.values)),
+        user=Picker(_users),
+    )
+    register_action(SEND_EMAIL)
+    register_extras(
+        SEND_EMAIL,
+        Extras(
+            "send",
+            passes_on=True,
+            initial=lambda: {"format": "html"},
+            section="outbound/section_send_email.html",
+            section_context=_how_many,
+            result="outbound/result_send_email.html",
+            result_context=_previews,
+        ),
+    )
