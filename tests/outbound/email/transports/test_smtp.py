@@ -100,9 +100,8 @@ class TestSigningIn:
 
             server.accepts_token = accepts
             microsoft_connecting.activate(microsoft, smtp_host="127.0.0.1", smtp_port=server.port)
-            draft = connections.draft(
-                "ops", "microsoft_imap", Vault.default(), {"allow_sending": True}
-            )
+            config = {"sign_in": "device_code", "allow_sending": True}
+            draft = connections.draft("ops", "microsoft_imap", Vault.default(), config)
             microsoft_connecting.signing_in.by_device_code(draft, lambda instruction: None)
             draft.save()
 
