@@ -5,7 +5,10 @@ from django.conf import settings
 
 from core.wake import CLOCK_QUEUE
 
-app = Celery("spark", include=["workflows.tasks", "ingestion.tasks", "files.tasks"])
+app = Celery(
+    "spark",
+    include=["workflows.tasks", "ingestion.tasks", "files.tasks", "outbound.notifications.tasks"],
+)
 app.set_default()
 app.conf.update(
     task_ignore_result=True,
@@ -33,6 +36,16 @@ app.conf.update(
             "task": "files.read_documents",
             "schedule": 5,
             "options": {"queue": "backfills", "expire_seconds": 5},
+        },
+        "Send the notifications that are due": {
+            "task": "outbound.notify",
+            "schedule": 3,
+            "options": {"queue": "runs", "expire_seconds": 3},
+        },
+        "Prune old notifications": {
+            "task": "outbound.prune_notifications",
+            "schedule": 3600,
+            "options": {"queue": "backfills", "expire_seconds": 3600},
         },
         "Prune idle runs": {
             "task": "workflows.prune",

@@ -4,6 +4,7 @@ from typing import Self
 
 from django.core.exceptions import ValidationError
 from django.core.validators import validate_email
+from django.db.models import QuerySet
 from pydantic import Field, model_validator
 
 from core.errors import InvalidInput, listed
@@ -56,9 +57,12 @@ def check_rule(rule: Notify, schedules: list[str], user: User | None) -> None:
         webhook_named(rule.webhook, user)
 
 
+def usable_webhooks(user: User | None) -> QuerySet[Connection]:
+    return Connection.objects.visible_to(user).filter(kind=WEBHOOK_KIND, vault__owner=None)
+
+
 def webhook_named(name: str, user: User | None) -> Connection:
-    usable = Connection.objects.visible_to(user).filter(kind=WEBHOOK_KIND, vault__owner=None)
-    if connection := usable.filter(name=name).first():
+    if connection := usable_webhooks(user).filter(name=name).first():
         return connection
     raise InvalidInput(
         f"There is no Webhook connection named {name!r} in a shared vault. Add it under Vaults.",

@@ -4,19 +4,22 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('core', '0005_allowed_folders'),
+        ("core", "0005_allowed_folders"),
     ]
 
     operations = [
         migrations.AddField(
-            model_name='event',
-            name='announced',
-            field=models.BooleanField(default=False, help_text='Notifications have looked at it.'),
+            model_name="event",
+            name="announced",
+            field=models.BooleanField(default=False, help_text="Notifications have looked at it."),
         ),
         migrations.AddIndex(
-            model_name='event',
-            index=models.Index(condition=models.Q(('announced', False), ('quiet', False)), fields=['id'], name='new_events'),
+            model_name="event",
+            index=models.Index(
+                condition=models.Q(("announced", False), ("quiet", False)),
+                fields=["id"],
+                name="new_events",
+            ),
         ),
     ]

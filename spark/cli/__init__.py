@@ -17,6 +17,7 @@ MODULES = [
     "loads",
     "emails",
     "inbound",
+    "notifications",
     "people",
     "runs",
     "senders",

@@ -18,6 +18,9 @@ from core.tokens import create_token
 from files.models import File
 from ingestion.exploring.searching import search
 from ingestion.models import SavedEmail
+from outbound.email.delivery import deliver_alone
+from outbound.models import SentEmail
+from tests.outbound.email.delivery.conftest import A, prepared
 from tests.support.workflows import activate, run
 from workflows.runs import wait_for
 
@@ -38,12 +41,23 @@ LOAD = """
 
 
 @pytest.fixture
-def real_ids(transactional_db, inbox, mended):
+def uncertain_ids(transactional_db, start_smtp):
+    """Each decision uses one up."""
+    server, ids = start_smtp(), {}
+    server.hang_up_after, connection = {1, 2}, server.connect("silent")
+    for decision in ("delivered", "again"):
+        deliver_alone(connection, prepared(decision, A), connection.vault)
+        ids[f"/api/v1/sent/{{id}}/{decision}/"] = {"id": SentEmail.objects.get(key=decision).pk}
+    return ids
+
+
+@pytest.fixture
+def real_ids(uncertain_ids, transactional_db, inbox, mended):
     """By the first part of a URL, the values that lead to something."""
     inbox.receive(attachments={"nav.csv": b"Fund,NAV\nA,1\n"})
     failed, email = run(LOAD), SavedEmail.objects.get()
     workflow, message = activate(LOAD), search(None, "ops").messages[0]
-    return {
+    return uncertain_ids | {
         "workflows": {"id": workflow.pk, "version": 1, "definition": workflow.version.definition},
         "save-emails": {"mailbox": "ops"},
         "save-all-emails": {"mailbox": "ops"},
@@ -92,7 +106,7 @@ def test_no_request_gets_a_server_error_or_a_reply_that_departs_from_the_schema(
     met = {}
 
     for operation in (each.ok() for each in document.get_all_operations()):
-        ids = real_ids.get(operation.path.split("/")[3], {})
+        ids = real_ids.get(operation.path) or real_ids.get(operation.path.split("/")[3], {})
         met[operation.label] = statuses_met(operation, headers, ids)
 
     assert len(met) > 25

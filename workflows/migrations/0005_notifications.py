@@ -4,20 +4,19 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('workflows', '0004_chunk_origin'),
+        ("workflows", "0004_chunk_origin"),
     ]
 
     operations = [
         migrations.AddField(
-            model_name='run',
-            name='schedules',
-            field=models.JSONField(default=list, help_text='Those that started it, as written.'),
+            model_name="run",
+            name="schedules",
+            field=models.JSONField(default=list, help_text="Those that started it, as written."),
         ),
         migrations.AddField(
-            model_name='workflow',
-            name='check_failing',
+            model_name="workflow",
+            name="check_failing",
             field=models.BooleanField(default=False, help_text="Its trigger's last poll failed."),
         ),
     ]

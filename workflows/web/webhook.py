@@ -5,6 +5,7 @@ from django.views.decorators.http import require_POST
 
 from core.errors import InvalidInput
 from core.web.access import public
+from workflows.notify import NOTIFICATION_HEADER
 from workflows.triggers import webhook
 
 
@@ -15,6 +16,9 @@ def receive_webhook(request: HttpRequest, token: str) -> JsonResponse:
     workflow = webhook.workflow_at(token)
     if workflow is None:
         return JsonResponse({"error": "No workflow listens at this address."}, status=404)
+    if NOTIFICATION_HEADER in request.headers:
+        refusal = "A notification cannot start a workflow. Use a Run Workflow step."
+        return JsonResponse({"error": refusal}, status=400)
     try:
         run = webhook.call(workflow, request.body, request.headers.get("Idempotency-Key", ""))
     except RequestDataTooBig:

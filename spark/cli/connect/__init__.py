@@ -1,5 +1,6 @@
 import click
 
+from outbound.notifications.webhooks import WEBHOOK
 from spark.cli.connect.file_passwords import file_passwords
 from spark.cli.connect.gmail import gmail
 from spark.cli.connect.microsoft import microsoft
@@ -26,7 +27,7 @@ connect.add_command(smtp)
 connect.add_command(gmail)
 connect.add_command(file_passwords)
 connect.add_command(microsoft)
-for service in (S3, AZURE, GCS, SFTP, REDIS, HTTP, DATABASE):
+for service in (S3, AZURE, GCS, SFTP, REDIS, HTTP, DATABASE, WEBHOOK):
     connect.add_command(service_command(service))
 
 COMMANDS = [connect]

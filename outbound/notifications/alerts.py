@@ -1,0 +1,131 @@
+"""What other packages call: new kinds of event, faults, and their recovery.
+
+These only write rows, so they belong in the caller's transaction. A worker does the sending.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import Any
+
+from django.db import transaction
+from django.urls import reverse
+from django.utils import timezone
+
+from core.models import Event, User
+from outbound.models import Fault, Notification, Subscription
+from outbound.notifications.audience import EMAIL, Recipient, person, subscribers
+from vaults.models import Vault
+from workflows.models import Workflow
+
+RECOVERED = "fault.recovered"
+EMAILS_AN_HOUR = 30
+
+
+@dataclass(frozen=True)
+class Alert:
+    title: str
+    detail: str = ""
+    url: str = ""  # A path in the web app.
+    # The ids of the vaults that it tells of. It goes only to those who may see them all.
+    vaults: Collection[int] = ()
+    data: Mapping[str, Any] = field(default_factory=dict)  # For webhooks.
+    # It tells of no vault, and goes in this one's place to someone who was named but may not see.
+    outline: "Alert | None" = None
+
+
+@dataclass(frozen=True)
+class EventKind:
+    label: str
+    describe: Callable[[Event], Alert | None]
+
+
+KINDS: dict[str, EventKind] = {}
+
+
+def register_event_kind(kind: str, label: str, describe: Callable[[Event], Alert | None]) -> None:
+    """Lets people subscribe to it. `describe` gives None for an event that nobody is to hear of."""
+    KINDS[kind] = EventKind(label, describe)
+
+
+@transaction.atomic
+def fault(
+    key: str,
+    title: str,
+    detail: str,
+    users: Iterable[User],
+    *,
+    vaults: Collection[int] = (),
+    url: str = "",
+    kind: str = "fault",
+) -> None:
+    """Shows on Home until `recovered(key)`. `users` and the subscribers of `kind` hear once."""
+    audience = [*map(person, users), *subscribers(kind, timezone.now())]
+    report_fault(key, kind, Alert(title, detail, url, vaults), audience)
+
+
+@transaction.atomic
+def report_fault(
+    key: str, kind: str, alert: Alert, audience: list[Recipient], workflow: Workflow | None = None
+) -> None:
+    """Each recipient hears once, even one who joins while the fault lasts."""
+    latest = {"title": alert.title, "detail": alert.detail, "url": alert.url, "workflow": workflow}
+    found, _ = Fault.objects.update_or_create(key=key, defaults=latest)
+    found.vaults.set(Vault.objects.filter(pk__in=alert.vaults))
+    for recipient in audience:
+        tell(recipient, f"fault {found.pk}", kind, alert, fault=found)
+
+
+@transaction.atomic
+def recovered(key: str, title: str = "") -> None:
+    """Tells those who were told of the fault. If there is none, it does nothing."""
+    if not (found := Fault.objects.select_for_update().filter(key=key).first()):
+        return
+    for told in found.notifications.select_related("user"):
+        vaults = list(told.vaults.values_list("pk", flat=True))
+        alert = Alert(title or f"Recovered: {told.title}", "", told.url, vaults, told.data)
+        recipient = Recipient(told.channel, told.recipient, told.user)
+        tell(recipient, f"recovery {found.pk}", RECOVERED, alert, follows=told)
+    found.delete()
+
+
+def tell(recipient: Recipient, occasion: str, kind: str, alert: Alert, **links: Any) -> None:
+    """Queues a notification, unless this recipient has one for the occasion."""
+    if not recipient.may_hear_of(alert.vaults):
+        if alert.outline and not recipient.subscription:
+            tell(recipient, occasion, kind, alert.outline, **links)
+        return
+    subscription = recipient.subscription
+    if subscription and not links and recipient.channel == EMAIL and _has_had_enough(subscription):
+        occasion = f"limit {subscription.pk} {timezone.now():%Y-%m-%d %H}"
+        alert = _enough(KINDS[kind].label)
+    content = {
+        "user": recipient.user,
+        "subscription": subscription,
+        "kind": kind,
+        "title": " ".join(alert.title.split())[:200],
+        "detail": alert.detail[:4000],
+        "url": alert.url,
+        "data": dict(alert.data),
+    }
+    notification, new = Notification.objects.get_or_create(
+        occasion=occasion,
+        channel=recipient.channel,
+        recipient=recipient.name,
+        defaults=content | links,
+    )
+    if new:
+        notification.vaults.set(Vault.objects.filter(pk__in=alert.vaults))
+
+
+def _has_had_enough(subscription: Subscription) -> bool:
+    recent = subscription.notifications.filter(created_at__gt=timezone.now() - timedelta(hours=1))
+    return recent.count() >= EMAILS_AN_HOUR
+
+
+def _enough(label: str) -> Alert:
+    detail = (
+        f"A subscription sends {EMAILS_AN_HOUR} emails an hour at most, so you will not hear of "
+        "some of these events. A webhook gets them all."
+    )
+    return Alert(f"Too many to tell: {label}", detail, reverse("subscription-list"))

@@ -1,0 +1,56 @@
+"""Turns events into notifications. It has its own mark on an event, apart from the triggers'."""
+
+import logging
+
+from django.db import InterfaceError, OperationalError, transaction
+
+from core.models import Event
+from outbound.models import Subscription
+from outbound.notifications.alerts import KINDS, tell
+from outbound.notifications.audience import subscribers, without_loops
+from outbound.notifications.runs import announce_outcome
+from workflows.engine.outcomes import OUTCOMES
+
+logger = logging.getLogger(__name__)
+
+# Few, since the transaction holds SQLite's only write lock.
+TOLD_AT_ONCE = 20
+PASSED_AT_ONCE = 900
+
+
+def announce() -> None:
+    while Event.objects.filter(announced=False, quiet=False).exists() and _announce_some():
+        pass
+
+
+@transaction.atomic
+def _announce_some() -> int:
+    wanted = {*OUTCOMES, *Subscription.objects.values_list("kind", flat=True)}
+    # It waits for a lock, and skips none: a recovery must not overtake its failure.
+    new = Event.objects.filter(announced=False, quiet=False).select_for_update(no_key=True)
+    done, told = [], 0
+    for pk, kind in new.order_by("pk").values_list("pk", "kind")[:PASSED_AT_ONCE]:
+        done.append(pk)
+        if kind in wanted:
+            _announce_safely(Event.objects.get(pk=pk))
+            if (told := told + 1) == TOLD_AT_ONCE:
+                break
+    return Event.objects.filter(pk__in=done).update(announced=True)
+
+
+def _announce_safely(event: Event) -> None:
+    try:
+        with transaction.atomic():
+            _announce(event)
+    except (OperationalError, InterfaceError):
+        raise
+    except Exception:  # One broken kind must not hold up every other alert.
+        logger.exception("Nobody could be told of event %s.", event.pk)
+
+
+def _announce(event: Event) -> None:
+    if event.kind in OUTCOMES:
+        announce_outcome(event)
+    elif event.kind in KINDS and (alert := KINDS[event.kind].describe(event)):
+        for recipient in without_loops(subscribers(event.kind, event.created_at), event):
+            tell(recipient, f"event {event.pk}", event.kind, alert)

@@ -1,0 +1,70 @@
+"""Who is told, and what each may hear of."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from datetime import datetime
+
+from django.db.models import QuerySet
+
+from core.models import Event, Role, User
+from outbound.email.loops import is_echo
+from outbound.models import Notification, Subscription
+from vaults.models import Vault
+
+EMAIL, WEBHOOK = Notification.Channel.EMAIL, Notification.Channel.WEBHOOK
+
+
+@dataclass(frozen=True)
+class Recipient:
+    channel: str
+    name: str  # An address, a connection's name, or the name of a user who has no address.
+    user: User | None = None
+    subscription: Subscription | None = None
+
+    def may_hear_of(self, vaults: Collection[int]) -> bool:
+        """An outside address hears of open vaults, and a webhook also of the one that holds it."""
+        if self.user and not self.user.is_active:
+            return False
+        limits = [Vault.objects.visible_to(self.user)] if self.user else []
+        if self.channel == WEBHOOK:
+            limits.append(Vault.objects.open() | Vault.objects.filter(connections__name=self.name))
+        return not vaults or all(
+            set(vaults) <= set(allowed.values_list("pk", flat=True))
+            for allowed in limits or [Vault.objects.open()]
+        )
+
+
+def person(user: User, subscription: Subscription | None = None) -> Recipient:
+    return Recipient(EMAIL, user.email.lower() or user.username, user, subscription)
+
+
+def named(name: str) -> Recipient:
+    """By user name or address. A user's address has that user's access."""
+    user = User.objects.filter(username=name).first()
+    user = user or User.objects.filter(email__iexact=name).order_by("-is_active").first()
+    return person(user) if user else Recipient(EMAIL, name.lower())
+
+
+def admins() -> QuerySet[User]:
+    return User.objects.filter(role=Role.ADMIN, is_active=True)
+
+
+def owners(author: User | None) -> list[User]:
+    """The last author, or else the admins. If none has an address, the alert waits on Home."""
+    if author and author.is_active and author.email:
+        return [author]
+    return list(admins().exclude(email="") or admins())
+
+
+def subscribers(kind: str, at: datetime) -> Iterable[Recipient]:
+    found = Subscription.objects.filter(kind=kind, created_at__lte=at, user__is_active=True)
+    for each in found.select_related("user"):
+        if not each.webhook:
+            yield person(each.user, each)
+        elif each.user.can_edit:
+            yield Recipient(WEBHOOK, each.webhook, each.user, each)
+
+
+def without_loops(audience: Iterable[Recipient], event: Event) -> list[Recipient]:
+    """An email about a notification that came back would come back in its turn."""
+    return [each for each in audience if each.channel != EMAIL or not is_echo(event)]

@@ -1,0 +1,26 @@
+from core.notices import register_notices
+from files.events import FILE_RECEIVED
+from ingestion.saving.records import EMAIL_SAVED
+from outbound.notifications import kinds, notices
+from outbound.notifications.alerts import register_event_kind
+from outbound.notifications.runs import describe_outcome
+from outbound.notifications.webhooks import WEBHOOK, try_webhook
+from tables.loading.loads import LOADED, UNDONE
+from vaults.connectors.base import TESTS, register_connector
+from workflows.editing import CAUTIONS
+from workflows.engine.outcomes import EMPTY, FAILED, SUCCEEDED
+
+
+def register_notifications() -> None:
+    register_connector(WEBHOOK)
+    TESTS[WEBHOOK.name] = try_webhook
+    register_event_kind(FAILED, "A workflow fails or recovers", describe_outcome)
+    register_event_kind(SUCCEEDED, "A workflow succeeds", describe_outcome)
+    register_event_kind(EMPTY, "A workflow has an empty result", describe_outcome)
+    register_event_kind(EMAIL_SAVED, "An email is saved", kinds.describe_email)
+    register_event_kind(FILE_RECEIVED, "A file is received", kinds.describe_file)
+    register_event_kind(LOADED, "Rows are loaded", kinds.describe_rows)
+    register_event_kind(UNDONE, "A load is undone", kinds.describe_rows)
+    for check in (notices.open_faults, notices.undelivered, notices.nobody_alerted):
+        register_notices(check)
+    CAUTIONS.append(notices.activation_caution)

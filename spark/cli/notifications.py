@@ -1,0 +1,74 @@
+import click
+
+from core.errors import NotFound
+from core.users import user_named
+from outbound.models import Notification, Subscription
+from outbound.notifications import sending, subscriptions, tasks
+from outbound.notifications.serializers import NotificationSerializer, SubscriptionSerializer
+from spark.cli.base import HomeGroup, json_option
+from spark.cli.output import print_json, print_table, say
+
+
+@click.group(cls=HomeGroup)
+def notifications() -> None:
+    """Subscribe to events, and see what became of each alert."""
+
+
+@notifications.command("list")
+@click.option("--undelivered", is_flag=True, help="Only those in trouble.")
+@json_option
+def list_notifications(undelivered: bool, as_json: bool) -> None:
+    """List the latest 100 notifications."""
+    found = Notification.objects.visible_to(None).order_by("-pk")
+    rows = NotificationSerializer((found.in_trouble() if undelivered else found)[:100], many=True)
+    _print(list(rows.data), ["id", "title", "recipient", "state", "error"], as_json)
+
+
+@notifications.command()
+@click.option("--retry", is_flag=True, help="Also those that did not arrive.")
+def send(retry: bool) -> None:
+    """Send what is due now, with or without a server."""
+    troubled = Notification.objects.visible_to(None).in_trouble()
+    for each in troubled.all() if retry else []:
+        sending.retry(each)
+    tasks.notify()
+    say(f"Undelivered: {(left := troubled.count())}.")
+    raise SystemExit(1 if left else 0)
+
+
+@notifications.command()
+@click.argument("user")
+@click.argument("kind")
+@click.option("--webhook", default="", help="Post to this connection, and send no email.")
+def subscribe(user: str, kind: str, webhook: str) -> None:
+    """Tell USER of every event of KIND that they may see, such as run.failed."""
+    made = subscriptions.subscribe(user_named(user), kind, webhook)
+    say(f"Subscription {made.pk}: {made}.")
+
+
+@notifications.command()
+@click.argument("number", metavar="ID", type=click.IntRange(0, 10**18))
+def unsubscribe(number: int) -> None:
+    """End a subscription."""
+    if not (found := Subscription.objects.filter(pk=number).first()):
+        raise NotFound(f"There is no subscription {number}. See `notifications subscriptions`.")
+    subscriptions.unsubscribe(found)
+    say(f"Ended subscription {number}.")
+
+
+@notifications.command("subscriptions")
+@json_option
+def list_subscriptions(as_json: bool) -> None:
+    """List the subscriptions."""
+    rows = SubscriptionSerializer(Subscription.objects.order_by("pk"), many=True)
+    _print(list(rows.data), ["id", "user", "kind", "webhook"], as_json)
+
+
+def _print(rows: list[dict[str, object]], shown: list[str], as_json: bool) -> None:
+    if as_json:
+        print_json(rows)
+    else:
+        print_table([name.capitalize() for name in shown], ([r[n] for n in shown] for r in rows))
+
+
+COMMANDS = [notifications]
