@@ -1,0 +1,31 @@
+from outbound.email.connections import set_sending
+from outbound.models import SentEmail
+from tests.outbound.email.sending import send, stored
+from workflows.runs import resume, see_through
+
+PEOPLE = "Email,Fund\na@client.example,A\nb@client.example,B\n"
+
+
+def test_a_lost_answer_waits_for_a_person_and_a_resume_repeats_nothing(provider):
+    provider.connect()
+    provider.accept_then(None)
+    set_sending(provider.connection, {"messages_a_minute": 0})
+
+    finished = send(PEOPLE, connection="ops", to="{{Email}}", subject="NAV of {{Fund}}")
+    resume(finished)
+    see_through(finished)
+
+    assert [(got.recipients, got.mail["Subject"]) for got in provider.sending.delivered] == [
+        (["a@client.example"], "NAV of A"),
+        (["b@client.example"], "NAV of B"),
+    ]
+    assert [each.state for each in SentEmail.objects.order_by("pk")] == ["uncertain", "sent"]
+
+
+def test_a_dry_run_tells_that_graph_would_not_take_the_message(outlook):
+    outlook.connect()
+    file = {"type": "file", "name": str(stored("nav.pdf", bytes(2_500_000)).pk)}
+
+    finished = send(connection="ops", attachments=[file], dry_run=True)
+
+    assert "at most 3,000,000. Connect it again with Allow changes" in finished.error
