@@ -6,6 +6,7 @@ from functools import cached_property
 from weakref import WeakKeyDictionary, proxy
 
 from core.iterables import batched
+from core.models import Event
 from ingestion.mailbox.address import address_of
 from ingestion.models import Automation, Mailbox, SavedEmail
 from outbound.email.loop_caps import Caps
@@ -42,6 +43,14 @@ def why_not(step: Step, row: Row | None, recipients: Iterable[str]) -> dict[str,
         _guards[step] = _Guard(proxy(step))
     guard = _guards[step]
     return {each: reason for each in recipients if (reason := guard.reason(each.lower(), row))}
+
+
+def is_echo(event: Event) -> bool:
+    """Whether it tells only of SPARK's own mail, bounces or auto-replies, or of a run on them."""
+    emails = [event.payload["email"]] if event.payload.get("email") else []
+    if run := Run.objects.filter(pk=event.payload.get("run", 0)).first():
+        emails = _trigger_emails(run) or [*run.emails.values_list("pk", flat=True)]
+    return bool(emails) and all(each.automation in ECHOES for each in _causes(emails).values())
 
 
 class _Guard:

@@ -5,6 +5,8 @@ import pytest
 from ingestion.mailbox.address import address_of, turn_on, workspace_mailbox
 from ingestion.models import SavedEmail
 from outbound.email import loop_caps
+from outbound.models import Notification
+from outbound.notifications.announcing import announce
 from tests.support.mail import make_email
 from tests.support.saving import save_emails
 from tests.support.smtp_server import smtp_server, start_smtp  # noqa: F401
@@ -101,3 +103,17 @@ def test_a_responder_that_hides_its_nature_meets_the_caps(inbox, out, monkeypatc
     for _ in range(5):
         arrive(inbox, make_email())
     assert (out.recipients.count(FUND), out.recipients.count(TEAM)) == (2, 4)
+
+
+def test_a_notification_that_comes_back_is_not_notified_again(inbox):
+    activate(f"""
+        name: Tell
+        trigger: {{type: email_received, mailbox: ops}}
+        notify: [{{to: [{TEAM}], on_success: true, on_empty: true}}]
+        steps: [{{action: log, with: {{message: Hi}}}}]
+        """)
+    arrive(inbox, make_email())
+    announce()
+    arrive(inbox, make_email(headers={"X-Spark-Sent": "1"}))
+    announce()
+    assert (SavedEmail.objects.count(), Notification.objects.count()) == (2, 1)
