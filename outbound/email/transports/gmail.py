@@ -1,6 +1,6 @@
 """Sending through the Gmail API."""
 
-from functools import cached_property
+from functools import cached_property, partial
 
 from googleapiclient.http import MediaInMemoryUpload
 
@@ -10,7 +10,7 @@ from ingestion.sources.gmail.labels import ALL_MAIL
 from ingestion.sources.gmail.source import GmailSource
 from outbound.email.transports.base import Handover, Outgoing
 from outbound.email.transports.providers import too_large_for_gmail
-from outbound.email.transports.whole_message import addressed, uncertain
+from outbound.email.transports.whole_message import addressed, for_everyone
 from vaults.connectors.google.client import GARBLED, GmailClient
 from vaults.connectors.google.faults import Rejected
 from vaults.errors import Unanswered
@@ -26,13 +26,7 @@ class GmailTransport:
         self._last_sent: tuple[Outgoing, str] | None = None
 
     def send(self, message: Outgoing) -> dict[str, Handover]:
-        try:
-            outcome = self._hand_over(message)
-        except Rejected as fault:
-            outcome = Handover("refused", str(fault))
-        except Unanswered as fault:
-            outcome = uncertain(fault, "Sent")
-        return dict.fromkeys(message.recipients, outcome)
+        return for_everyone(message, partial(self._hand_over, message), Rejected)
 
     def _hand_over(self, message: Outgoing) -> Handover:
         raw = addressed(message)

@@ -2,7 +2,7 @@
 
 from email import policy
 from email.parser import BytesHeaderParser
-from functools import cache
+from functools import cache, partial
 
 from core.errors import SparkError
 from ingestion.models import Mailbox
@@ -11,7 +11,7 @@ from outbound.email.transports.base import Handover, Outgoing
 from outbound.email.transports.graph_draft import Draft
 from outbound.email.transports.graph_requests import Declined, Requests
 from outbound.email.transports.providers import GRAPH_BYTES_A_REQUEST, too_large_for_graph
-from outbound.email.transports.whole_message import addressed, uncertain
+from outbound.email.transports.whole_message import addressed, for_everyone
 from vaults.connectors.base import Use
 from vaults.connectors.microsoft.graph import Call, Graph
 from vaults.connectors.microsoft.transport import Reply
@@ -30,13 +30,7 @@ class GraphTransport:
         self._folder_id = cache(lambda name: tree.pick(name, subfolders=False)[0].id)
 
     def send(self, message: Outgoing) -> dict[str, Handover]:
-        try:
-            outcome = self._hand_over(addressed(message))
-        except Declined as fault:
-            outcome = Handover("refused", str(fault))
-        except Unanswered as fault:
-            outcome = uncertain(fault, "Sent Items")
-        return dict.fromkeys(message.recipients, outcome)
+        return for_everyone(message, partial(self._hand_over, addressed(message)), Declined)
 
     def _hand_over(self, raw: bytes) -> Handover:
         if len(raw) <= GRAPH_BYTES_A_REQUEST:

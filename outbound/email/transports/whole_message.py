@@ -1,5 +1,6 @@
 """For services that read the recipients from the headers, and answer for all of them at once."""
 
+from collections.abc import Callable
 from email import policy
 from email.parser import BytesHeaderParser
 
@@ -27,5 +28,13 @@ def addressed(message: Outgoing) -> bytes:
     return b"".join([*(HEADERS.fold_binary(*each) for each in headers.raw_items()), b"\r\n", body])
 
 
-def uncertain(fault: Unanswered, sent_folder: str) -> Handover:
-    return Handover("uncertain", f"{fault} It may have been sent: look in {sent_folder}.")
+def for_everyone(
+    message: Outgoing, hand_over: Callable[[], Handover], refusal: type[Exception]
+) -> dict[str, Handover]:
+    try:
+        outcome = hand_over()
+    except refusal as fault:
+        outcome = Handover("refused", str(fault))
+    except Unanswered as fault:
+        outcome = Handover("uncertain", f"{fault} It may have gone: look in the sent mail.")
+    return dict.fromkeys(message.recipients, outcome)
