@@ -21,6 +21,9 @@ from ingestion.models import SavedEmail
 from outbound.email.delivery import deliver_alone
 from outbound.models import SentEmail
 from tests.outbound.email.delivery.conftest import A, prepared
+from outbound.models import Notification
+from outbound.notifications.alerts import fault
+from outbound.notifications.subscriptions import subscribe
 from tests.support.workflows import activate, run
 from workflows.runs import wait_for
 
@@ -75,7 +78,7 @@ def schema(real_ids, monkeypatch):
     # No worker runs here, so a wait would always take its whole time.
     for module in ("workflows.runs", "workflows.api.answers"):
         monkeypatch.setattr(f"{module}.wait_for", lambda run, seconds: wait_for(run, 0))
-    _, secret = create_token(User.objects.create_user("ann", role="admin"), "all", Scope.values)
+    _, secret = create_token(User.objects.create_user("ann", "ann@fund.example", role="admin"), "all", Scope.values)
     headers = {"Authorization": f"Bearer {secret}"}
     app = get_wsgi_application()
     return schemathesis.openapi.from_wsgi("/api/v1/schema/", app, headers=headers), headers
