@@ -109,7 +109,7 @@ def _described(letters: Letters, letter: Letter) -> dict[str, Any]:
 SEND_EMAIL = Action(
     name="send_email",
     label="Send Email",
-    group="Email",
+    group="Data",
     description="Send one email for the whole input, or one for each row.",
     settings=SendEmailSettings,
     perform=send_email,

@@ -59,7 +59,6 @@ class Letters:
         counts = Counter(tag[0] for tag in TAG.finditer(plan.wording.text))
         self._repeated = {tag: count for tag, count in counts.items() if count > 1}
         self.attachments = attachments
-        self.largest = 0  # In bytes.
         self.per_row = bool(step.input.columns) and tags.needs_rows(sender, *plan.wording.templates)
         # By the number of the email: who must not get it, and why.
         self.left_out: dict[int, dict[str, str]] = {}

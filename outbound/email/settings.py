@@ -6,7 +6,7 @@ from core.models import Role
 from core.schema import ADVANCED, Schema, Several, Zone
 from workflows.tags import RENDERED_BY_ACTION, Template, tags_in
 
-KINDS = ["smtp", "microsoft", "gmail"]
+KINDS = ["smtp", "microsoft", "gmail", "microsoft_imap", "gmail_imap"]
 LONGEST_SUBJECT = 998
 MOST_SOURCES = 20
 

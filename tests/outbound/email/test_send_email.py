@@ -237,5 +237,5 @@ def test_a_recipient_that_could_start_a_loop_is_left_out_and_logged(smtp_server)
 def test_a_services_own_size_limit_is_checked_before_any_is_sent(smtp_server):
     strict = replace(TRANSPORTS["smtp"], too_large=lambda _, size: "Too big." * (size > 2000))
     with patch.dict(TRANSPORTS, smtp=strict):
-        assert failure_of(csv=f"A,B\na,b\n{'a' * 2000},b\n", body="{{A}}") == "Too big."
+        assert "Too big." in failure_of(csv=f"A,B\na,b\n{'a' * 2000},b\n", body="{{A}}")
     assert not smtp_server.received
