@@ -61,6 +61,11 @@ class Fault(models.Model):
     def __str__(self) -> str:
         return self.key
 
+    @property
+    def uid(self) -> str:
+        """Of this spell of it. SQLite may give an id out again after a migration."""
+        return f"{self.pk} {self.since.timestamp()}"
+
 
 class NotificationQuerySet(models.QuerySet["Notification"]):
     def visible_to(self, user: User | None) -> "NotificationQuerySet":

@@ -73,7 +73,7 @@ def report_fault(
     found, _ = Fault.objects.update_or_create(key=key, defaults=latest)
     found.vaults.set(Vault.objects.filter(pk__in=alert.vaults))
     for recipient in audience:
-        tell(recipient, f"fault {found.pk}", kind, alert, fault=found)
+        tell(recipient, f"fault {found.uid}", kind, alert, fault=found)
 
 
 @transaction.atomic
@@ -85,7 +85,7 @@ def recovered(key: str, title: str = "") -> None:
         vaults = list(told.vaults.values_list("pk", flat=True))
         alert = Alert(title or f"Recovered: {told.title}", "", told.url, vaults, told.data)
         recipient = Recipient(told.channel, told.recipient, told.user)
-        tell(recipient, f"recovery {found.pk}", RECOVERED, alert, follows=told)
+        tell(recipient, f"recovery {found.uid}", RECOVERED, alert, follows=told)
     found.delete()
 
 

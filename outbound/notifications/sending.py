@@ -108,9 +108,8 @@ def _post(notification: Notification) -> Outcome:
 def _email(notification: Notification) -> Outcome:
     if not (connection := default_sender()):
         return State.UNDELIVERED, NO_SENDER
-    if "@" not in (address := notification.recipient):
-        if not (address := notification.user.email if notification.user else ""):
-            return State.UNDELIVERED, "This user has no email address. Add one under Users."
+    if not (address := notification.user.email if notification.user else notification.recipient):
+        return State.UNDELIVERED, "This user has no email address. Add one under Users."
     subject = f"[SPARK] {notification.title}"
     text = "\n\n".join(filter(None, [notification.title, notification.detail, _link(notification)]))
     sender = sending_settings(connection).from_address

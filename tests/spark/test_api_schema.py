@@ -19,11 +19,10 @@ from files.models import File
 from ingestion.exploring.searching import search
 from ingestion.models import SavedEmail
 from outbound.email.delivery import deliver_alone
-from outbound.models import SentEmail
-from tests.outbound.email.delivery.conftest import A, prepared
-from outbound.models import Notification
+from outbound.models import Notification, SentEmail
 from outbound.notifications.alerts import fault
 from outbound.notifications.subscriptions import subscribe
+from tests.outbound.email.delivery.conftest import A, prepared
 from tests.support.workflows import activate, run
 from workflows.runs import wait_for
 
@@ -60,7 +59,12 @@ def real_ids(uncertain_ids, transactional_db, inbox, mended):
     inbox.receive(attachments={"nav.csv": b"Fund,NAV\nA,1\n"})
     failed, email = run(LOAD), SavedEmail.objects.get()
     workflow, message = activate(LOAD), search(None, "ops").messages[0]
+    listener = User.objects.create_user("bob", "bob@fund.example")
+    fault("disk", "The disk is full", "", [listener])
+    subscription = subscribe(listener, "run.empty")
     return uncertain_ids | {
+        "subscriptions": {"id": subscription.pk, "kind": "run.failed", "webhook": ""},
+        "notifications": {"id": Notification.objects.get().pk},
         "workflows": {"id": workflow.pk, "version": 1, "definition": workflow.version.definition},
         "save-emails": {"mailbox": "ops"},
         "save-all-emails": {"mailbox": "ops"},
@@ -78,7 +82,9 @@ def schema(real_ids, monkeypatch):
     # No worker runs here, so a wait would always take its whole time.
     for module in ("workflows.runs", "workflows.api.answers"):
         monkeypatch.setattr(f"{module}.wait_for", lambda run, seconds: wait_for(run, 0))
-    _, secret = create_token(User.objects.create_user("ann", "ann@fund.example", role="admin"), "all", Scope.values)
+    _, secret = create_token(
+        User.objects.create_user("ann", "ann@fund.example", role="admin"), "all", Scope.values
+    )
     headers = {"Authorization": f"Bearer {secret}"}
     app = get_wsgi_application()
     return schemathesis.openapi.from_wsgi("/api/v1/schema/", app, headers=headers), headers

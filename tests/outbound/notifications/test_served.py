@@ -2,7 +2,7 @@ import base64
 import json
 
 from tests.outbound.notifications.conftest import KEY
-from tests.support.processes import wait_until
+from tests.support.processes import wait_for
 from tests.support.web_server import web_server
 
 BROKEN = """
@@ -11,7 +11,7 @@ trigger: {type: schedule, every: 1h}
 steps: [{action: read_table, with: {path: missing.csv}}]
 notify: [{webhook: pager}]
 """
-ALLOW_LOOPBACK = "from core.models import Workspace as W; W.current(); W.objects.update(allowed_addresses='127.0.0.1')"
+ALLOW_LOOPBACK = "Workspace.current(); Workspace.objects.update(allowed_addresses='127.0.0.1')"
 
 
 def test_a_worker_posts_a_failure_that_came_while_no_server_ran(spark):
@@ -21,9 +21,9 @@ def test_a_worker_posts_a_failure_that_came_while_no_server_ran(spark):
         options = ["--address", f"{receiver.url}/in", "--signing-secret-stdin"]
         spark("connect", "webhook", "pager", *options, stdin=base64.b64encode(KEY).decode())
         spark.apply(BROKEN)
-        spark("workflow", "run", "NAV", check=False)
+        spark("workflow", "run", "NAV", ok=[1])
         with spark.serve():
-            wait_until(lambda: spark.sql("select 1 from outbound_notification where state='sent'"))
+            wait_for(lambda: spark.sql("select 1 from outbound_notification where state='sent'"))
         spark("notifications", "send")
         kinds = [json.loads(request.body)["type"] for request in receiver.requests]
     assert kinds == ["webhook.test", "run.failed"]

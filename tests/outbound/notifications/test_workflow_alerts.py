@@ -120,11 +120,11 @@ def test_only_those_who_may_see_the_vault_get_the_error(relay, ann, inbox):
     inbox.connection.save()
     text = """
         name: Pay
-        steps: [{action: save_emails, with: {mailbox: ops}}, {action: fail, with: {message: SALARY}}]
+        steps: [{action: save_emails, with: {mailbox: ops}}, {action: fail, with: {message: WAGE}}]
         notify: [{to: [bob, out@x.example, ANN@fund.example]}]
     """
     run_and_notify(activate(text, ann))
-    heard = sorted((each.recipients[0][:3], b"SALARY" in each.raw) for each in relay.received)
+    heard = sorted((each.recipients[0][:3], b"WAGE" in each.raw) for each in relay.received)
     assert heard == [("ann", True), ("bob", False), ("out", False)]
 
 
