@@ -75,8 +75,10 @@ class Log:
     def entries_of(self, messages: Iterable[Prepared]) -> Mapping[str, list[Entry]]:
         found = defaultdict(list)
         rows = self.entries.filter(key__in=[message.key for message in messages])
-        for key, *entry in rows.values_list("key", "pk", "recipient", "state", "kept"):
-            found[key].append(Entry(*entry))
+        for key, pk, recipient, state, kept in rows.values_list(
+            "key", "pk", "recipient", "state", "kept"
+        ):
+            found[key].append(Entry(pk, recipient, state, kept))
         return found
 
     def note(self, entry: Entry, outcome: Handover) -> None:
