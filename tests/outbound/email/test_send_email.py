@@ -239,3 +239,8 @@ def test_a_services_own_size_limit_is_checked_before_any_is_sent(smtp_server):
     with patch.dict(TRANSPORTS, smtp=strict):
         assert "Too big." in failure_of(csv=f"A,B\na,b\n{'a' * 2000},b\n", body="{{A}}")
     assert not smtp_server.received
+
+
+def test_a_folder_needs_a_connection_that_can_keep_a_copy(smtp_server):
+    assert "IMAP" in failure_of(folder="Sent")
+    assert not smtp_server.received
