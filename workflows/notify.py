@@ -27,7 +27,7 @@ class Notify(Schema):
         description="A Webhook connection to post to.",
         json_schema_extra={"picker": "connection", "kinds": [WEBHOOK_KIND]},
     )
-    on_failure: bool = Field(True, title="On failure, and on recovery")
+    on_failure: bool = Field(True, title="On failure")
     on_success: bool = Field(False, title="On success")
     on_empty: bool = Field(False, title="On an empty result")
     schedule: str = Field(
