@@ -68,7 +68,7 @@ def test_it_warns_until_a_worker_and_the_scheduler_are_alive(client):
     heartbeats.beat(*NEEDED)
     assert titles() == []
     activate("{name: Idle, trigger: schedule, steps: [{action: log, with: {message: x}}]}")
-    assert titles() == ["Idle has no schedule"]
+    assert titles() == ["Nobody will be alerted if Idle fails", "Idle has no schedule"]
 
 
 def test_a_package_can_add_a_notice(client, monkeypatch):
