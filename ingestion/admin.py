@@ -37,3 +37,4 @@ show(
     vault_path="ledger__object__vault",
 )
 show(models.EmailWords, "pk", vault_path="email__object__vault")
+show(models.Lock, "file", "email", exclude=["tried"], vault_path="email__object__vault")

@@ -4,6 +4,7 @@ from workflows.models import (
     LogLine,
     Run,
     Schedule,
+    SetAside,
     StepRun,
     TableChunk,
     Unprocessed,
@@ -20,3 +21,4 @@ show(LogLine, "at", "step", "level", "message", vault_path="step__run__vaults")
 show(TableChunk, "step", "start", vault_path="step__run__vaults")
 show(Firing, "workflow", "event", "waiting")
 show(Unprocessed, "title", "run", vault_path="run__vaults")
+show(SetAside, "title", "step", vault_path="step__run__vaults")

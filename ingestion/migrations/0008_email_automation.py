@@ -4,15 +4,24 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('ingestion', '0007_email_sequence'),
+        ("ingestion", "0007_email_sequence"),
     ]
 
     operations = [
         migrations.AddField(
-            model_name='savedemail',
-            name='automation',
-            field=models.CharField(blank=True, choices=[('automatic', 'Automatic'), ('auto_reply', 'Auto Reply'), ('bounce', 'Bounce'), ('own', 'Own')], help_text='Empty if a person wrote it.', max_length=10),
+            model_name="savedemail",
+            name="automation",
+            field=models.CharField(
+                blank=True,
+                choices=[
+                    ("automatic", "Automatic"),
+                    ("auto_reply", "Auto Reply"),
+                    ("bounce", "Bounce"),
+                    ("own", "Own"),
+                ],
+                help_text="Empty if a person wrote it.",
+                max_length=10,
+            ),
         ),
     ]

@@ -1,6 +1,5 @@
-import sys
-
 import pytest
+from django.apps import apps
 
 from core import users
 from core.errors import SparkError
@@ -54,4 +53,4 @@ def test_a_link_holds_for_one_issuer_one_user_and_while_they_are_active(kim, set
 
 def test_unless_it_is_set_up_it_has_no_route_and_is_not_loaded(client, db):
     assert client.post("/sign-in/oidc/").status_code == 404
-    assert "allauth" not in sys.modules
+    assert not apps.is_installed("allauth")

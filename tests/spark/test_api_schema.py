@@ -22,8 +22,10 @@ from outbound.email.delivery import deliver_alone
 from outbound.models import Notification, SentEmail
 from outbound.notifications.alerts import fault
 from outbound.notifications.subscriptions import subscribe
+from tables.models import Load
 from tests.outbound.email.delivery.conftest import A, prepared
 from tests.support.workflows import activate, run
+from tests.tables.loading.support import arrive, load
 from workflows.runs import wait_for
 
 CHECKS = [
@@ -62,7 +64,9 @@ def real_ids(uncertain_ids, transactional_db, inbox, mended):
     listener = User.objects.create_user("bob", "bob@fund.example")
     fault("disk", "The disk is full", "", [listener])
     subscription = subscribe(listener, "run.empty")
+    load(arrive("Fund,NAV A,1"))
     return uncertain_ids | {
+        "loads": {"id": Load.objects.get().pk},
         "subscriptions": {"id": subscription.pk, "kind": "run.failed", "webhook": ""},
         "notifications": {"id": Notification.objects.get().pk},
         "workflows": {"id": workflow.pk, "version": 1, "definition": workflow.version.definition},
@@ -70,7 +74,7 @@ def real_ids(uncertain_ids, transactional_db, inbox, mended):
         "save-all-emails": {"mailbox": "ops"},
         "runs": {"id": failed.pk, "path": "1"},
         "mailboxes": {"mailbox": "ops", "id": message.ref.id},
-        "files": {"id": File.objects.get().pk, "add": ["NAV"]},
+        "files": {"id": File.objects.earliest("pk").pk, "add": ["NAV"]},
         "emails": {"id": email.pk},
         "data-objects": {"id": email.object_id},
     }
@@ -96,8 +100,10 @@ def statuses_met(operation, headers, ids):
     modes = st.sampled_from([GenerationMode.POSITIVE, GenerationMode.NEGATIVE])
     cases = modes.flatmap(lambda mode: operation.as_strategy(generation_mode=mode))
 
-    @settings(max_examples=EXAMPLES, phases=[Phase.generate], suppress_health_check=HealthCheck)
-    @given(cases, st.sampled_from([True, True, False]))
+    def repeat(test, count, *strategies):
+        limits = {"phases": [Phase.generate], "suppress_health_check": HealthCheck}
+        settings(max_examples=count, **limits)(given(*strategies)(test))()
+
     def attempt(case, real):
         if real:
             for part in (case.path_parameters, case.query, case.body):
@@ -106,7 +112,14 @@ def statuses_met(operation, headers, ids):
         response = case.call_and_validate(headers=headers, checks=CHECKS)
         statuses.add(response.status_code)
 
-    attempt()
+    def until_one_succeeds(case):
+        if min(statuses) >= 300:
+            attempt(case, real=True)
+
+    repeat(attempt, EXAMPLES, cases, st.sampled_from([True, True, False]))
+    if min(statuses) >= 300:
+        valid = operation.as_strategy(generation_mode=GenerationMode.POSITIVE)
+        repeat(until_one_succeeds, 100, valid)
     return statuses
 
 

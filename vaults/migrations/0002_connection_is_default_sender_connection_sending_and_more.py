@@ -4,24 +4,27 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('vaults', '0001_initial'),
+        ("vaults", "0001_initial"),
     ]
 
     operations = [
         migrations.AddField(
-            model_name='connection',
-            name='is_default_sender',
+            model_name="connection",
+            name="is_default_sender",
             field=models.BooleanField(default=False),
         ),
         migrations.AddField(
-            model_name='connection',
-            name='sending',
-            field=models.JSONField(blank=True, default=dict, help_text='Its limits and defaults.'),
+            model_name="connection",
+            name="sending",
+            field=models.JSONField(blank=True, default=dict, help_text="Its limits and defaults."),
         ),
         migrations.AddConstraint(
-            model_name='connection',
-            constraint=models.UniqueConstraint(condition=models.Q(('is_default_sender', True)), fields=('is_default_sender',), name='one_default_sender'),
+            model_name="connection",
+            constraint=models.UniqueConstraint(
+                condition=models.Q(("is_default_sender", True)),
+                fields=("is_default_sender",),
+                name="one_default_sender",
+            ),
         ),
     ]

@@ -108,7 +108,7 @@ class Entries(Kind):
     """A second kind, whose columns have awkward names and empty values."""
 
     default_sort = "who"
-    counts = for_listing = None
+    counts = for_listing = as_rows = None
 
     def filters(self, source):
         return {}

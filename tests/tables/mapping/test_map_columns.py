@@ -52,7 +52,7 @@ def mapped(monkeypatch):
 
 
 def cells(record):
-    return [list(row.values.values()) for row in Table(record)]
+    return [[row.values[name] for name in Table(record).names] for row in Table(record)]
 
 
 def warnings():
