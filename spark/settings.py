@@ -68,6 +68,7 @@ INSTALLED_APPS = [
     "tables",
     "ingestion",
     "outbound",
+    "monitoring",
     "spark",
     *_env("SPARK_APPS").split(),
 ]

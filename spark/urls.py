@@ -11,7 +11,17 @@ class IdConverter(IntConverter):
 
 register_converter(IdConverter, "id")
 
-PACKAGES = ["spark", "outbound", "ingestion", "tables", "workflows", "files", "vaults", "core"]
+PACKAGES = [
+    "spark",
+    "monitoring",
+    "outbound",
+    "ingestion",
+    "tables",
+    "workflows",
+    "files",
+    "vaults",
+    "core",
+]
 
 urlpatterns = [
     *(path("", include(f"{package}.web.urls")) for package in PACKAGES),
