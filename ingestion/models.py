@@ -72,6 +72,12 @@ class Automation(models.TextChoices):
     OWN = "own"
 
 
+class SenderVerdict(models.TextChoices):
+    VERIFIED = "verified"
+    FAILED = "failed"
+    UNKNOWN = "unknown"
+
+
 class SavedEmailQuerySet(models.QuerySet["SavedEmail"]):
     def visible_to(self, user: User | None) -> "SavedEmailQuerySet":
         return within_limits(self.filter(object__in=DataObject.objects.visible_to(user)), user)
@@ -107,6 +113,15 @@ class SavedEmail(models.Model):
     automation = models.CharField(
         max_length=10, choices=Automation, blank=True, help_text="Empty if a person wrote it."
     )
+    verdict = models.CharField(
+        max_length=10,
+        choices=SenderVerdict,
+        blank=True,
+        default="",
+        help_text="On its From domain. Empty until it is checked.",
+    )
+    held = models.BooleanField(default=False, help_text="It waits for its verdict, or a person.")
+    rejected = models.BooleanField(default=False, help_text="A person ended its hold for good.")
 
     mailbox = models.ForeignKey(Mailbox, models.SET_NULL, null=True, blank=True)
     run = models.ForeignKey(Run, models.SET_NULL, null=True, blank=True, related_name="emails")
