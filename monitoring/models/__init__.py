@@ -1,0 +1,3 @@
+from monitoring.models.reconciliation import Reconciliation, Standing
+
+__all__ = ["Reconciliation", "Standing"]
