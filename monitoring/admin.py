@@ -1,5 +1,6 @@
 from core.admin import show
 from monitoring import models
+from monitoring.models import DueDay, Expectation, Holiday
 
 show(
     models.Reconciliation,
@@ -9,3 +10,7 @@ show(
     exclude=["folders", "reasons", "messages", "problems"],
     vault_path="mailbox__connection__vault",
 )
+
+show(Expectation, "name", "mailbox", vault_path="mailbox__connection__vault")
+show(DueDay, "expectation", "day", "state", vault_path="expectation__mailbox__connection__vault")
+show(Holiday, "day", "name")

@@ -1,0 +1,1 @@
+"""Expected deliveries: what should arrive, by when, and whether it did."""

@@ -1,0 +1,136 @@
+"""What people change: expectations, waivers and the workspace's own holidays."""
+
+import re
+from datetime import date, timedelta
+from zoneinfo import ZoneInfo
+
+from django.db import IntegrityError, transaction
+from pydantic import ValidationError
+
+from core import audit
+from core.errors import InvalidInput, NotAllowed, NotFound, invalid
+from core.models import User, Workspace
+from ingestion.mailboxes import mailbox_named
+from ingestion.models import SavedEmail
+from ingestion.sources.base import SOURCES
+from monitoring.expectations.settings import ExpectationSettings
+from monitoring.expectations.timetable import Timetable
+from monitoring.models import DeliveryState, DueDay, Expectation, Holiday
+from workflows.editing import workflow_named
+
+LONGEST_NOTE = 1000
+# Dates and serial numbers, which differ in the next delivery.
+NUMBERS = re.compile(r"\d+(?:[-_./ ]\d+)*")
+
+
+def _must_edit(user: User | None, expectation: Expectation | None = None) -> None:
+    if expectation and not Expectation.objects.visible_to(user).filter(pk=expectation.pk).exists():
+        raise NotFound("There is no such expectation.")
+    if user and not user.can_edit:
+        raise NotAllowed("Only editors and admins can change expected deliveries.")
+
+
+def save_expectation(
+    settings: ExpectationSettings, user: User | None, expectation: Expectation | None = None
+) -> Expectation:
+    """Makes one, or changes the one given. Days that have ended keep their state."""
+    _must_edit(user, expectation)
+    row = expectation or Expectation()
+    row.mailbox = mailbox_named(settings.mailbox, user, for_workflow=True)
+    if settings.folder and not SOURCES[row.mailbox.kind].has_folders:
+        raise InvalidInput("This mailbox has no folders. Leave Folder empty.", field="folder")
+    row.workflow = workflow_named(settings.workflow) if settings.workflow else None
+    row.name, row.author = settings.name, user
+    row.terms = settings.model_dump(
+        mode="json", exclude_defaults=True, exclude={"name", "mailbox", "workflow"}
+    )
+    try:
+        with transaction.atomic():
+            row.save()
+            _forget_today(row)
+            audit.record("Saved an expectation", row)
+    except IntegrityError:
+        message = f"There is already an expectation named {row.name!r}. Choose another name."
+        raise InvalidInput(message, field="name") from None
+    return row
+
+
+def _forget_today(expectation: Expectation) -> None:
+    today = Timetable(expectation.settings).today()
+    expectation.days.filter(day__gte=today).exclude(state=DeliveryState.WAIVED).delete()
+
+
+@transaction.atomic
+def delete_expectation(expectation: Expectation, user: User | None) -> None:
+    _must_edit(user, expectation)
+    audit.record("Deleted an expectation", expectation)
+    expectation.delete()
+
+
+def settings_from_email(email: SavedEmail) -> ExpectationSettings:
+    """Mail like this one, each business day, by the first full hour that leaves 30 minutes."""
+    if not email.mailbox or email.mailbox.kind not in SOURCES:
+        raise InvalidInput("This email came from no mailbox. Choose one that was saved from one.")
+    zone = Workspace.current().time_zone
+    arrived = email.received.astimezone(ZoneInfo(zone))
+    due = arrived + timedelta(minutes=89)
+    names = email.attachments.filter(inside=None).exclude(file=None).values_list("name", flat=True)
+    # The longest stretch with no number in it, which a prefix such as "Corrected:" leaves whole.
+    subject = max(NUMBERS.split(email.subject), key=len).strip(" -_:,.#(")
+    given = {
+        "name": _free_name(subject[:190] or email.from_address[:190] or "Delivery"),
+        "mailbox": email.mailbox.name,
+        "folder": "" if email.folder.casefold() == "inbox" else email.folder,
+        "from": [email.from_address] if "@" in email.from_address else [],
+        "subject_contains": subject,
+        "files": list(dict.fromkeys(map(_pattern_for, names)))[:50],
+        "due_time": f"{due:%H}:00" if due.date() == arrived.date() else "23:59",
+        "time_zone": zone,
+    }
+    try:
+        return ExpectationSettings.model_validate(given)
+    except ValidationError as error:
+        raise invalid(error) from None
+
+
+def _pattern_for(name: str) -> str:
+    stem, dot, extension = name.rpartition(".") if "." in name else (name, "", "")
+    # A form would split the name at a comma or a semicolon.
+    return re.sub("[,;]", "?", NUMBERS.sub("*", stem) + dot + extension)
+
+
+def _free_name(wanted: str) -> str:
+    taken = set(Expectation.objects.values_list("name", flat=True))
+    names = (wanted, *(f"{wanted} {number}" for number in range(2, len(taken) + 2)))
+    return next(name for name in names if name not in taken)
+
+
+@transaction.atomic
+def waive(expectation: Expectation, day: date, note: str, user: User | None) -> DueDay:
+    """Nothing is owed on that day, which may be still to come."""
+    _must_edit(user, expectation)
+    if not 0 < len(note.strip()) <= LONGEST_NOTE or "\0" in note:
+        raise InvalidInput(f"Say why, in up to {LONGEST_NOTE} characters.", field="note")
+    if not (period := Timetable(expectation.settings).period(day)):
+        raise InvalidInput(f"{expectation} is not due on {day}. Choose a due day.", field="day")
+    waiver = {"note": note.strip(), "reason": note.strip(), "waived_by": user}
+    audit.record("Waived a delivery", f"{expectation} on {day}: {note.strip()}")
+    return expectation.days.update_or_create(
+        day=day, defaults={"state": DeliveryState.WAIVED, "due_at": period.due, **waiver}
+    )[0]
+
+
+@transaction.atomic
+def add_holiday(day: date, name: str, user: User | None) -> Holiday:
+    _must_edit(user)
+    if len(name) > 200 or "\0" in name:
+        raise InvalidInput("A holiday's name is text of up to 200 characters.", field="name")
+    audit.record("Added a holiday", day)
+    return Holiday.objects.update_or_create(day=day, defaults={"name": name.strip()})[0]
+
+
+@transaction.atomic
+def remove_holiday(day: date, user: User | None) -> None:
+    _must_edit(user)
+    if Holiday.objects.filter(day=day).delete()[0]:
+        audit.record("Removed a holiday", day)
