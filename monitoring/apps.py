@@ -5,4 +5,6 @@ class MonitoringConfig(AppConfig):
     name = "monitoring"
 
     def ready(self) -> None:
-        pass
+        from monitoring.health.register import register_health
+
+        register_health()

@@ -7,7 +7,6 @@ class SparkConfig(AppConfig):
     def ready(self) -> None:
         import spark.celery  # noqa: F401  Makes it the app that tasks are sent through.
         from core.notices import register_notices
-        from spark.notices import stopped_services, unscheduled_workflows
+        from spark.notices import unscheduled_workflows
 
-        register_notices(stopped_services)
         register_notices(unscheduled_workflows)

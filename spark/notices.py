@@ -4,24 +4,9 @@ from collections.abc import Iterator
 
 from django.urls import reverse
 
-from core import heartbeats
 from core.models import User
 from core.notices import Notice
-from workflows.models import Queue, Workflow, WorkflowState
-
-RESTART = "Ask whoever looks after SPARK to restart it."
-
-
-def stopped_services(user: User) -> Iterator[Notice]:
-    alive = heartbeats.alive()
-    unserved = [queue for queue in Queue if f"worker:{queue}" not in alive]
-    if len(unserved) == len(Queue):
-        yield Notice("No worker is running", f"Runs wait, and nothing is saved. {RESTART}", True)
-    elif unserved:
-        kinds = " and ".join(queue.label.lower() for queue in unserved)
-        yield Notice(f"No worker takes {kinds}", f"They wait until one does. {RESTART}", True)
-    if "beat" not in alive:
-        yield Notice("The scheduler is not running", f"Schedules do not start. {RESTART}", True)
+from workflows.models import Workflow, WorkflowState
 
 
 def unscheduled_workflows(user: User) -> Iterator[Notice]:

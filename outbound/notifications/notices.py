@@ -20,6 +20,8 @@ NO_SENDER = "There is no default sender. An admin can choose one under Settings,
 NO_ADDRESS = "Nobody who would be told has an email address. An admin can add one under Users."
 TURNED_OFF = "Its owner is not told, and it names nobody else. See its Notifications tab."
 FAULTS_SHOWN = 20
+# How the keys begin of faults that have notices of their own.
+SHOWN_ELSEWHERE: set[str] = set()
 
 
 def why_nobody_hears(definition: Definition, author: User | None) -> str:
@@ -53,6 +55,8 @@ def nobody_alerted(user: User) -> Iterator[Notice]:
 def open_faults(user: User) -> Iterator[Notice]:
     faults = Fault.objects.visible_to(user).order_by("-since")
     faults = faults.filter(Q(workflow=None) | Q(workflow__state=WorkflowState.ACTIVE))
+    for prefix in SHOWN_ELSEWHERE:
+        faults = faults.exclude(key__startswith=prefix)
     for each in faults[:FAULTS_SHOWN]:
         yield Notice(each.title, each.detail[:300], True, "Open" if each.url else "", each.url)
     if (more := faults.count() - FAULTS_SHOWN) > 0:

@@ -16,6 +16,8 @@ MODULES = [
     "data",
     "loads",
     "emails",
+    "evidence",
+    "health",
     "inbound",
     "notifications",
     "people",

@@ -12,6 +12,7 @@ from django.conf import settings
 from core import heartbeats
 from core.background import Repeating
 from core.wake import CLOCK_QUEUE
+from monitoring.health.check import keep_checking
 from spark.celery import app
 from workflows.engine.sweeper import sweep
 from workflows.models import Queue
@@ -28,6 +29,7 @@ def web(listener: socket.socket) -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     proxy = {"trusted_proxy": settings.TRUSTED_PROXY, "trusted_proxy_headers": "x-forwarded-for"}
     options: dict[str, Any] = proxy if settings.TRUSTED_PROXY else {}
+    keep_checking()
     waitress.serve(get_wsgi_application(), sockets=[listener], threads=8, ident="SPARK", **options)
 
 
@@ -43,6 +45,7 @@ def smtp(listener: socket.socket) -> None:
         await stopped.wait()
         server.close()
 
+    keep_checking()
     asyncio.run(serve())
 
 
@@ -59,6 +62,7 @@ def worker(queues: Sequence[str], concurrency: int) -> None:
     signals.worker_ready.connect(ready, weak=False)
     options = f"--pool threads --concurrency {concurrency} --queues {','.join(queues)}"
     alone = "--without-gossip --without-mingle --without-heartbeat"
+    keep_checking()
     app.start(["--quiet", "worker", *options.split(), *alone.split()])
 
 
@@ -67,6 +71,7 @@ def beat() -> None:
 
     _keep_own_logging()
     signals.beat_init.connect(lambda **_: heartbeats.keep_beating("beat"), weak=False)
+    keep_checking()
     app.start(["--quiet", "beat"])
 
 

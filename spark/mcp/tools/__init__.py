@@ -3,8 +3,10 @@
 from typing import Any
 
 from spark.mcp.tool import Tool
-from spark.mcp.tools import files, mailboxes, records, runs, saving
+from spark.mcp.tools import files, health, mailboxes, records, runs, saving
 
 TOOLS: dict[str, Tool[Any]] = {
-    tool.name: tool for module in (mailboxes, saving, records, files, runs) for tool in module.TOOLS
+    tool.name: tool
+    for module in (mailboxes, saving, records, files, runs, health)
+    for tool in module.TOOLS
 }

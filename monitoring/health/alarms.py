@@ -1,0 +1,138 @@
+"""What is wrong at this moment. It only reads, and is quick enough for each look at Home."""
+
+import shutil
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from datetime import date, timedelta
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+from django.conf import settings
+from django.urls import reverse
+from django.utils import timezone
+
+from core import heartbeats
+from core.models import Workspace
+from core.wake import CLOCK_QUEUE
+from monitoring.models import Symptom
+from vaults.connectors.base import CONNECTORS
+from vaults.models import Connection, ConnectionState, ConnectorApp
+from workflows.models import Queue, Workflow, WorkflowState
+
+KINDS = ["worker", "scheduler", "schedule", "sign_in", "secret", "disk"]
+OVERDUE_AFTER = timedelta(minutes=15)
+SECRET_WARNING = timedelta(days=30)
+# A disk is nearly full only when both are passed: a tenth of a large one is plenty.
+LEAST_FREE_BYTES = 2 * 1024**3
+LEAST_FREE_SHARE = 0.1
+RESTART = "Ask whoever looks after SPARK to restart it."
+
+
+@dataclass(frozen=True)
+class Alarm:
+    kind: str
+    title: str
+    detail: str
+    subject: str | int = ""  # Which one of its kind.
+    url: str = ""
+    urgent: bool = True
+    connection: Connection | None = None
+
+    @property
+    def key(self) -> str:
+        return f"{self.kind}:{self.subject}"
+
+    @property
+    def is_personal(self) -> bool:
+        return self.connection is not None and self.connection.vault.is_personal
+
+
+def all_alarms() -> list[Alarm]:
+    announced = set(Symptom.objects.filter(announced=True).values_list("key", flat=True))
+    stopped = list(_stopped_services())
+    # A stopped service makes every schedule overdue, and one alarm says enough.
+    overdue = [each for each in _overdue_schedules() if not stopped or each.key in announced]
+    return [*stopped, *overdue, *_signed_out(announced), *_expiring_secrets(), *_full_disks()]
+
+
+def _stopped_services() -> Iterator[Alarm]:
+    alive = heartbeats.alive()
+    unserved = [queue for queue in Queue if f"worker:{queue}" not in alive]
+    if len(unserved) == len(Queue):
+        yield Alarm("worker", "No worker is running", f"Runs wait, and nothing is saved. {RESTART}")
+    elif unserved:
+        kinds = " and ".join(queue.label.lower() for queue in unserved)
+        yield Alarm("worker", f"No worker takes {kinds}", f"They wait until one does. {RESTART}")
+    elif f"worker:{CLOCK_QUEUE}" not in alive:
+        yield Alarm("worker", "No worker starts schedules", f"They wait until one does. {RESTART}")
+    if "beat" not in alive:
+        detail = f"Schedules do not start. {RESTART}"
+        yield Alarm("scheduler", "The scheduler is not running", detail)
+
+
+def _overdue_schedules() -> Iterator[Alarm]:
+    overdue = Workflow.objects.filter(
+        state=WorkflowState.ACTIVE, schedules__due_at__lt=timezone.now() - OVERDUE_AFTER
+    )
+    detail = "Its schedule has not started it. See whether its last run is still going."
+    for pk, name in overdue.values_list("pk", "name").distinct().order_by("name"):
+        url = reverse("workflow-detail", args=[pk])
+        yield Alarm("schedule", f"{name} is overdue", detail, pk, url)
+
+
+def _signed_out(announced: Collection[str]) -> Iterator[Alarm]:
+    ailing = Connection.objects.exclude(state=ConnectionState.WORKING)
+    for each in ailing.select_related("vault__owner").order_by("name"):
+        alarm = Alarm(
+            "sign_in",
+            f"{each.name} needs signing in",
+            "Nothing is read or sent through this connection until then.",
+            each.pk,
+            reverse("connection-detail", args=[each.pk]),
+            connection=each,
+        )
+        # To fail in another way is not to recover.
+        if each.state == ConnectionState.NEEDS_SIGN_IN or alarm.key in announced:
+            yield alarm
+
+
+def _expiring_secrets() -> Iterator[Alarm]:
+    labels = {each.app.name: each.app.label for each in CONNECTORS.values() if each.app}
+    for name, config in ConnectorApp.objects.filter(name__in=labels).values_list("name", "config"):
+        if not (recorded := config.get("secret_expires")):
+            continue
+        last = date.fromisoformat(recorded)
+        left = last - timezone.localdate(timezone=ZoneInfo(Workspace.current().time_zone))
+        if left <= SECRET_WARNING:
+            expired = left.days < 0
+            yield Alarm(
+                "secret",
+                f"The secret of the {labels[name]} app {'expired' if expired else 'expires'} "
+                f"on {last.day} {last:%B %Y}",
+                "Its connections need a new one, which an admin can give under "
+                "Settings › Connectors.",
+                name,
+                reverse("settings-connector", args=[name]),
+                urgent=expired,
+            )
+
+
+def _full_disks() -> Iterator[Alarm]:
+    for holds, folder in _disks():
+        total, _, free = shutil.disk_usage(folder)
+        if free < min(LEAST_FREE_BYTES, total * LEAST_FREE_SHARE):
+            detail = f"{free // 1024**2:,} MB is free. Make room: a full disk stops all saving."
+            yield Alarm("disk", f"The disk of SPARK's {holds} is nearly full", detail, holds)
+
+
+def _disks() -> list[tuple[str, Path]]:
+    """A folder on each, with what it holds."""
+    folders = {"home": settings.HOME}
+    store = settings.STORAGES["default"]
+    if store["BACKEND"] == "files.storage.DurableFolderStorage":
+        folders["files"] = Path(store["OPTIONS"]["location"])  # type: ignore[index]
+    by_device: dict[int, tuple[str, Path]] = {}
+    for holds, folder in folders.items():
+        if folder.exists():
+            by_device.setdefault(folder.stat().st_dev, (holds, folder))
+    return list(by_device.values())

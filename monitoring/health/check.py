@@ -1,0 +1,76 @@
+"""Tells people of the alarms that last. Any process may do it, so none has to be alive."""
+
+from datetime import datetime, timedelta
+
+from django.db import transaction
+from django.utils import timezone
+
+from core.background import Repeating
+from monitoring.health.alarms import Alarm, all_alarms
+from monitoring.health.ping import ping
+from monitoring.models import HealthCheck, Symptom
+from outbound.notifications import alerts, sending
+from outbound.notifications.audience import owners
+
+ALARM = "health.alarm"
+FAULT_PREFIX = "health:"
+EVERY = timedelta(seconds=30)
+# How long an alarm must last to be told, and be gone to have recovered.
+SETTLED_AFTER = timedelta(minutes=2)
+# A refused sign-in stands until the connection is next used, so leave time for that.
+SIGN_IN_SETTLED_AFTER = timedelta(minutes=10)
+
+
+def keep_checking() -> None:
+    Repeating(take_turn, EVERY.total_seconds() / 2, at_once=False).start()
+
+
+def take_turn() -> None:
+    """Does nothing unless a check is due and this process is the first to claim it."""
+    due_at, now = HealthCheck.current().due_at, timezone.now()
+    # One that is further ahead was set by a clock that has since been put back.
+    if now < due_at <= now + 2 * EVERY:
+        return
+    if not HealthCheck.objects.filter(due_at=due_at).update(due_at=now + EVERY):
+        return
+    alarms = all_alarms()
+    _record(alarms, now)
+    if all(alarm.is_personal for alarm in alarms):
+        ping()
+    sending.send_due()  # The worker that usually does this may be the one that is dead.
+
+
+@transaction.atomic
+def _record(alarms: list[Alarm], now: datetime) -> None:
+    HealthCheck.objects.update(checked_at=now)  # First, as it also locks out a slower turn.
+    unseen = Symptom.objects.filter(seen_at__lte=now - SETTLED_AFTER)
+    # Time during which nothing checked does not count towards lasting.
+    unseen.filter(announced=False).delete()
+    for alarm in alarms:
+        _note(alarm, now)
+    for symptom in unseen.all():
+        alerts.recovered(FAULT_PREFIX + symptom.key)
+        symptom.delete()
+
+
+def _note(alarm: Alarm, now: datetime) -> None:
+    symptom = Symptom.objects.filter(key=alarm.key).first() or Symptom(key=alarm.key, since=now)
+    patience = SIGN_IN_SETTLED_AFTER if alarm.kind == "sign_in" else SETTLED_AFTER
+    symptom.seen_at = now
+    if now - symptom.since >= patience:
+        symptom.announced = True
+        _announce(alarm)
+    symptom.save()
+
+
+def _announce(alarm: Alarm) -> None:
+    vault = alarm.connection.vault if alarm.connection else None
+    alerts.fault(
+        FAULT_PREFIX + alarm.key,
+        alarm.title,
+        alarm.detail,
+        [vault.owner] if vault and vault.owner else owners(None),
+        vaults=[vault.pk] if vault else [],
+        url=alarm.url,
+        kind=ALARM,
+    )
