@@ -16,6 +16,8 @@ from files.unpack.container import Container, Packed, Stream
 from files.unpack.eml import parts_of
 from files.unpack.protected import OLE
 
+# The first line of each, so that it cannot pass for the bytes that were sent.
+CONVERTED = b"X-Spark-Converted-From: Outlook .msg\r\n"
 # Property ids, from [MS-OXPROPS].
 _SUBJECT, _HEADERS, _MESSAGE_ID = 0x0037, 0x007D, 0x1035
 _SENT, _DELIVERED = 0x0039, 0x0E06
@@ -45,7 +47,7 @@ def _converted(data: bytes) -> Iterator[bytes]:
     from olefile import OleFileIO
     from oxmsg.storage import Storage
 
-    yield _message(Storage.from_ole(OleFileIO(io.BytesIO(data))), _OF_MESSAGE)
+    yield CONVERTED + _message(Storage.from_ole(OleFileIO(io.BytesIO(data))), _OF_MESSAGE)
 
 
 def _properties(storage: Any, offset: int) -> Any:

@@ -67,6 +67,7 @@ def real_ids(uncertain_ids, transactional_db, inbox, mended):
     load(arrive("Fund,NAV A,1"))
     return uncertain_ids | {
         "loads": {"id": Load.objects.get().pk},
+        "evidence-pack": {"received_from": "2026-03-01", "received_to": "2026-03-31", "from": ""},
         "subscriptions": {"id": subscription.pk, "kind": "run.failed", "webhook": ""},
         "notifications": {"id": Notification.objects.get().pk},
         "workflows": {"id": workflow.pk, "version": 1, "definition": workflow.version.definition},

@@ -1,0 +1,170 @@
+"""An auditor's evidence pack. docs/evidence-pack.md describes what is in it."""
+
+import json
+import re
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import ExitStack, closing
+from itertools import chain
+from typing import Any
+
+from django.template.loader import render_to_string
+from django.utils import timezone
+
+from core import audit
+from core.models import User
+from files import blobs
+from files.mime import safe_name
+from files.models import Blob
+from files.unpack.msg import CONVERTED
+from ingestion.models import Attachment, SavedEmail
+from ingestion.sources.graph import MICROSOFT
+from monitoring.evidence.archive import Archive, Pile, pieces_of
+from monitoring.evidence.rows import FATE_COLUMNS, rows_from
+from monitoring.evidence.scope import Scope, Wanted
+from tables.models import DataObject
+from tables.rows.kind import TABLE
+from tables.writer import WRITERS, Columns
+
+AS_SAVED = (
+    *("subject", "from_address", "to", "cc", "message_id", "connector", "account", "folder"),
+    *("verdict", "held", "rejected"),
+)
+STORED = ("path", "size", "sha256", "integrity")
+EMAIL_COLUMNS = (
+    *("email", "received", "from", *AS_SAVED, "data_object", "saved", "archived", "rebuilt"),
+    *STORED,
+)
+ATTACHMENT_COLUMNS = ("email", "file", "name", "inside", "not_saved", *STORED)
+PROBLEM_COLUMNS = ("email", "path", "problem", "expected_sha256", "found_sha256")
+NOT_ON_WINDOWS = re.compile(r'[:*?"<>|]|[. ]\Z')
+
+
+class Pack:
+    """Iterate over it, once, for the bytes of the ZIP. `problems` is known at the end."""
+
+    def __init__(self, user: User | None, wanted: Wanted) -> None:
+        self.scope, self.problems = Scope(user, wanted), 0
+        audit.record("Exported an evidence pack", wanted)
+
+    def __iter__(self) -> Iterator[bytes]:
+        made = timezone.now().astimezone(self.scope.zone)
+        with ExitStack() as stack:
+            self._archive = stack.enter_context(closing(Archive(made)))
+            self._index, self._attached, self._problems = (
+                stack.enter_context(closing(Pile())) for _ in range(3)
+            )
+            for emails in self.scope.emails():
+                yield from self._add_emails(emails)
+            yield from self._add_csv("index.csv", EMAIL_COLUMNS, self._index)
+            yield from self._add_csv("attachments.csv", ATTACHMENT_COLUMNS, self._attached)
+            yield from self._add_csv("problems.csv", PROBLEM_COLUMNS, self._problems)
+            yield from self._add_rows()
+            reports = yield from self._add_reports()
+            self.problems = len(self._problems)
+            facts = {
+                "scope": self.scope,
+                "made": made.isoformat(timespec="seconds"),
+                "emails": len(self._index),
+                "reports": reports,
+                "problems": self.problems,
+            }
+            readme = render_to_string("monitoring/evidence_readme.txt", facts)
+            yield from self._archive.add("README.txt", [readme.encode()])
+            yield from self._archive.finish()
+
+    def _add_csv(self, path: str, columns: Columns, rows: Iterable[Any]) -> Iterator[bytes]:
+        return self._archive.add(path, WRITERS["csv"](columns, rows))
+
+    def _add_emails(self, emails: list[SavedEmail]) -> Iterator[bytes]:
+        for email in emails:
+            rebuilt = _why_rebuilt(email)
+            path = f"emails/{email.pk}/{'rebuilt' if rebuilt else 'original'}.eml"
+            stored = yield from self._add_stored(email.pk, path, email.original)
+            self._index.append(_described(email) | {"rebuilt": rebuilt} | stored)
+        parts = Attachment.objects.filter(email__in=emails).select_related("file__blob", "inside")
+        for part in parts:
+            line = {
+                "email": part.email_id,
+                "file": part.file_id,
+                "name": part.name,
+                "inside": part.inside.name if part.inside else "",
+                "not_saved": part.reason,
+                "sha256": part.sha256,
+            }
+            if part.file:
+                path = f"emails/{part.email_id}/{_file_name(part.file.pk, part.name)}"
+                line |= yield from self._add_stored(part.email_id, path, part.file.blob)
+            self._attached.append(line)
+
+    def _add_stored(self, email: int, path: str, blob: Blob) -> Generator[bytes, None, dict]:
+        """The manifest has the hash from the time of saving, so a check fails on any damage."""
+        faults: list[str] = []
+        pieces, found = _read(blob.sha256, faults), ""
+        first = next(pieces, b"")
+        if faults:
+            self._archive.expect(path, blob.sha256)
+        else:
+            found = yield from self._archive.add(path, chain([first], pieces), blob.sha256)
+        integrity = faults[0] if faults else "intact" if found == blob.sha256 else "altered"
+        if integrity != "intact":
+            problem = email, path, integrity, blob.sha256, found
+            self._problems.append(dict(zip(PROBLEM_COLUMNS, problem, strict=True)))
+        return dict(zip(STORED, (path, blob.size, blob.sha256, integrity), strict=True))
+
+    def _add_rows(self) -> Iterator[bytes]:
+        for table in DataObject.objects.visible_to(self.scope.user).filter(kind=TABLE.name):
+            rows = rows_from(self.scope, table)
+            if first := next(rows, None):
+                path = f"rows/{_file_name(table.pk, f'{table.name}.csv')}"
+                columns = [*table.columns, *FATE_COLUMNS, *TABLE.lineage]
+                yield from self._add_csv(path, columns, chain([first], rows))
+
+    def _add_reports(self) -> Generator[bytes, None, int]:
+        count = 0
+        for report in self.scope.reports().iterator(chunk_size=1):
+            content = report.as_dict()
+            if self.scope.wanted.sender:
+                del content["messages"]  # They tell of other senders' mail.
+            day = report.created_at.astimezone(self.scope.zone).date()
+            text = json.dumps(content, indent=2, ensure_ascii=False)
+            yield from self._archive.add(f"reconciliation/{day}-{report.pk}.json", [text.encode()])
+            count += 1
+        return count
+
+
+def _read(sha256: str, faults: list[str]) -> Iterator[bytes]:
+    try:
+        with blobs.open_blob(sha256) as file:
+            yield from pieces_of(file)
+    except blobs.BytesMissing:
+        faults.append("missing")
+    except Exception:  # Each storage back end has errors of its own.
+        faults.append("unreadable")
+
+
+def _why_rebuilt(email: SavedEmail) -> str:
+    if email.provisional:
+        return "Put together by SPARK from the parts that the mailbox gave"
+    if email.connector == MICROSOFT.connector:
+        return "Rebuilt by Microsoft Graph"
+    if email.connector == "Import" and next(_read(email.original_id, []), b"").startswith(
+        CONVERTED
+    ):
+        return "Converted by SPARK from an Outlook .msg file"
+    return ""
+
+
+def _described(email: SavedEmail) -> dict[str, Any]:
+    return {name: getattr(email, name) for name in AS_SAVED} | {
+        "email": email.pk,
+        "from": email.sender,
+        "data_object": email.object.name,
+        "received": email.received.isoformat(),
+        "saved": email.saved_at.isoformat(),
+        "archived": email.archived_at and email.archived_at.isoformat(),
+    }
+
+
+def _file_name(pk: int, name: str) -> str:
+    """The id keeps apart names that are equal, or differ only in case."""
+    return NOT_ON_WINDOWS.sub("_", safe_name(f"{pk}-{name}"))
