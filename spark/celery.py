@@ -7,7 +7,13 @@ from core.wake import CLOCK_QUEUE
 
 app = Celery(
     "spark",
-    include=["workflows.tasks", "ingestion.tasks", "files.tasks", "outbound.notifications.tasks"],
+    include=[
+        "workflows.tasks",
+        "ingestion.tasks",
+        "files.tasks",
+        "monitoring.expectations.tasks",
+        "outbound.notifications.tasks",
+    ],
 )
 app.set_default()
 app.conf.update(
@@ -46,6 +52,11 @@ app.conf.update(
             "task": "outbound.prune_notifications",
             "schedule": 3600,
             "options": {"queue": "backfills", "expire_seconds": 3600},
+        },
+        "Check the expected deliveries": {
+            "task": "monitoring.check_expectations",
+            "schedule": 60,
+            "options": {"queue": "runs", "expire_seconds": 60},
         },
         "Prune idle runs": {
             "task": "workflows.prune",

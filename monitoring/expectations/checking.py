@@ -1,0 +1,77 @@
+"""Keeps each due day's row up to date. A check that was missed is made up by the next."""
+
+import logging
+from datetime import datetime, timedelta
+
+from django.db import transaction
+from django.utils import timezone
+
+from core.errors import SparkError
+from monitoring.expectations.board import HISTORY_DAYS
+from monitoring.expectations.events import raise_for
+from monitoring.expectations.judging import Judge
+from monitoring.expectations.looking import look_for
+from monitoring.expectations.timetable import DAY, Period
+from monitoring.models import DeliveryState, DueDay, Expectation
+
+logger = logging.getLogger(__name__)
+
+LOOK_AGAIN = timedelta(minutes=15)
+CHECK_PAST_DAYS = timedelta(hours=1)
+
+
+def check_all() -> None:
+    for expectation in Expectation.objects.select_related("mailbox__connection", "workflow"):
+        try:
+            check(expectation)
+        except Exception:  # One must not hide the state of the others.
+            logger.exception("Expectation %s could not be checked.", expectation.pk)
+
+
+def check(expectation: Expectation) -> None:
+    judge, now = Judge(expectation), timezone.now()
+    today = judge.timetable.today()
+    # A monthly period can outlast the history, so the last due day is always among them.
+    days = {judge.timetable.before(today), *(today - DAY * back for back in range(HISTORY_DAYS))}
+    stored = {row.day: row for row in expectation.days.filter(day__in=days)}
+    for day in sorted(days):
+        if not (period := judge.period(day)):
+            continue
+        # Made at once, so that a worker that checks at the same time has the same row.
+        row = stored.get(day) or expectation.days.get_or_create(day=day)[0]
+        if not judge.is_final(row) and not _is_resting(row, period, now):
+            _check_day(judge, row, period)
+
+
+def _is_resting(row: DueDay, period: Period, now: datetime) -> bool:
+    if row.state == DeliveryState.CANNOT_TELL or not row.checked_at:
+        return False
+    return row.checked_at > max(period.closes, now - CHECK_PAST_DAYS)
+
+
+def _check_day(judge: Judge, row: DueDay, period: Period) -> None:
+    now, evidence = timezone.now(), judge.evidence(period)
+    if evidence.lacking and now > period.due and _needs_a_look(row, period, now):
+        try:
+            row.sighting = look_for(judge, period, evidence.lacking)
+            row.looked_at, row.look_error = now, ""
+        except SparkError as error:
+            row.look_error = str(error)
+        evidence = judge.evidence(period)  # It may have been saved meanwhile.
+    judge.decide(row, period, evidence)
+    row.checked_at = now
+    with transaction.atomic():
+        # Meanwhile it may have been waived, or dropped by a change to the settings.
+        current = DueDay.objects.select_for_update().filter(pk=row.pk)
+        if current.exclude(state=DeliveryState.WAIVED).first():
+            row.save()
+            raise_for(judge, row, period, evidence.lacking)
+
+
+def _needs_a_look(row: DueDay, period: Period, now: datetime) -> bool:
+    if not row.looked_at or row.looked_at < period.due:
+        return True
+    # A sighting is of a file that may have been saved since, while another is still lacking.
+    return (bool(row.sighting) or row.looked_at < period.closes) and (
+        now - row.looked_at >= LOOK_AGAIN
+    )

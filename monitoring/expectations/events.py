@@ -1,0 +1,119 @@
+"""Missing and late deliveries as events: who hears of them, and the triggers that they fire."""
+
+from datetime import timedelta
+from email.utils import parseaddr
+
+from django.utils import timezone
+from pydantic import Field
+
+from core.errors import InvalidInput, listed
+from core.events import raise_events
+from core.models import Event, User
+from core.schema import Schema, Several
+from monitoring.expectations.judging import Judge
+from monitoring.expectations.timetable import Period
+from monitoring.models import DeliveryState as State
+from monitoring.models import DueDay, Expectation
+from outbound.notifications.alerts import Alert, register_event_kind, tell
+from outbound.notifications.audience import owners, person
+from workflows.models import Workflow
+from workflows.registry import Start, Trigger, register_trigger
+
+MISSING, LATE, ATTENTION = "delivery.missing", "delivery.late", "delivery.attention"
+KIND_OF = {
+    State.MISSING: MISSING,
+    State.INCOMPLETE: MISSING,
+    State.LATE: LATE,
+    State.ATTENTION: ATTENTION,
+    State.CANNOT_TELL: ATTENTION,
+}
+# Time for the next poll to save it, for its workflow to end, or for a blip to pass.
+PATIENCE = timedelta(minutes=15)
+VARIABLES = ("expectation", "day", "due", "reason", "missing_files", "from_address", "received")
+
+
+def raise_for(judge: Judge, row: DueDay, period: Period, lacking: list[str]) -> None:
+    """Call it in the transaction that stores the row."""
+    expectation, kind = judge.expectation, KIND_OF.get(State(row.state))
+    after = period.due + PATIENCE if kind == ATTENTION else period.due
+    if not kind or timezone.now() <= after or period.due < expectation.created_at:
+        return
+    key = f"{expectation.pk} {row.day}" + (f" {row.state}" if kind == ATTENTION else "")
+    if Event.objects.filter(kind=kind, key=key).exists():
+        return
+    payload = {
+        "id": expectation.pk,
+        "vault": expectation.mailbox.vault.pk,
+        "mailbox": expectation.mailbox.name,
+        "state": row.state,
+        "expectation": expectation.name,
+        "day": row.day.isoformat(),
+        "due": judge.timetable.written(period.due),
+        "reason": row.reason,
+        "missing_files": ", ".join(lacking),
+        "from_address": _whom_to_chase(judge),
+        "received": row.arrived_at.isoformat() if row.arrived_at else "",
+    }
+    raise_events([Event(kind=kind, key=key, payload=payload)])
+    event = Event.objects.get(kind=kind, key=key)
+    for owner in owners(expectation.author):
+        # The occasion is that of subscriptions, so an owner who subscribes hears once.
+        tell(person(owner), f"event {event.pk}", kind, describe(event))
+
+
+def _whom_to_chase(judge: Judge) -> str:
+    """The address in the filter or, if that names none, the sender of the last sound delivery."""
+    for sender in judge.settings.sender:
+        if sender.find("@") > 0:
+            return parseaddr(sender)[1]
+    sound = judge.expectation.days.filter(state__in=(State.ARRIVED, State.LATE))
+    senders = sound.exclude(email=None).order_by("day").values_list("email__from_address")
+    return (senders.last() or [""])[0]
+
+
+def describe(event: Event) -> Alert:
+    told = event.payload
+    title = f"{State(told['state']).label}: {told['expectation']}, {told['day']}"
+    data = {name: told[name] for name in ("state", *VARIABLES)}
+    return Alert(title, told["reason"], "/today/", [told["vault"]], data)
+
+
+class DeliverySettings(Schema):
+    expectations: Several = Field(
+        [], title="Expectations", description="Their names. Empty means all."
+    )
+
+
+def _check(settings: DeliverySettings, user: User | None) -> None:
+    known = set(Expectation.objects.visible_to(user).values_list("name", flat=True))
+    if unknown := set(settings.expectations) - known:
+        message = f"There is no expectation named {min(unknown)!r}. Expectations: {listed(known)}."
+        raise InvalidInput(message, field="expectations")
+
+
+def _match(settings: DeliverySettings, event: Event, workflow: Workflow) -> Start | None:
+    told = event.payload
+    if settings.expectations and told["expectation"] not in settings.expectations:
+        return None
+    return Start({name: told[name] for name in VARIABLES}, vault=told["vault"])
+
+
+def register_deliveries() -> None:
+    register_event_kind(ATTENTION, "A delivery needs attention", describe)
+    for kind, word, description in (
+        (MISSING, "missing", "Once, when an expected delivery is not all there at its deadline."),
+        (LATE, "late", "Once, when an expected delivery arrives after its deadline."),
+    ):
+        register_event_kind(kind, f"A delivery is {word}", describe)
+        register_trigger(
+            Trigger(
+                name=f"delivery_{word}",
+                label=f"Delivery {word.title()}",
+                description=description,
+                settings=DeliverySettings,
+                check=_check,
+                variables=VARIABLES,
+                event=kind,
+                match=_match,
+            )
+        )
