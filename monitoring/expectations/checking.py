@@ -34,13 +34,14 @@ def check(expectation: Expectation) -> None:
     # A monthly period can outlast the history, so the last due day is always among them.
     days = {judge.timetable.before(today), *(today - DAY * back for back in range(HISTORY_DAYS))}
     stored = {row.day: row for row in expectation.days.filter(day__in=days)}
+    outage = ""
     for day in sorted(days):
         if not (period := judge.period(day)):
             continue
         # Made at once, so that a worker that checks at the same time has the same row.
         row = stored.get(day) or expectation.days.get_or_create(day=day)[0]
         if not judge.is_final(row) and not _is_resting(row, period, now):
-            _check_day(judge, row, period)
+            outage = _check_day(judge, row, period, outage)
 
 
 def _is_resting(row: DueDay, period: Period, now: datetime) -> bool:
@@ -49,14 +50,16 @@ def _is_resting(row: DueDay, period: Period, now: datetime) -> bool:
     return row.checked_at > max(period.closes, now - CHECK_PAST_DAYS)
 
 
-def _check_day(judge: Judge, row: DueDay, period: Period) -> None:
+def _check_day(judge: Judge, row: DueDay, period: Period, outage: str) -> str:
+    """Gives why the mailbox cannot be read, so that it is not tried again for each day."""
     now, evidence = timezone.now(), judge.evidence(period)
     if evidence.lacking and now > period.due and _needs_a_look(row, period, now):
         try:
-            row.sighting = look_for(judge, period, evidence.lacking)
-            row.looked_at, row.look_error = now, ""
+            if not outage:
+                row.sighting, row.looked_at = look_for(judge, period, evidence.lacking), now
         except SparkError as error:
-            row.look_error = str(error)
+            outage = str(error)
+        row.look_error = outage
         evidence = judge.evidence(period)  # It may have been saved meanwhile.
     judge.decide(row, period, evidence)
     row.checked_at = now
@@ -66,6 +69,7 @@ def _check_day(judge: Judge, row: DueDay, period: Period) -> None:
         if current.exclude(state=DeliveryState.WAIVED).first():
             row.save()
             raise_for(judge, row, period, evidence.lacking)
+    return outage
 
 
 def _needs_a_look(row: DueDay, period: Period, now: datetime) -> bool:

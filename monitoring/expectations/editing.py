@@ -5,6 +5,7 @@ from datetime import date, timedelta
 from zoneinfo import ZoneInfo
 
 from django.db import IntegrityError, transaction
+from django.utils import timezone
 from pydantic import ValidationError
 
 from core import audit
@@ -36,6 +37,7 @@ def save_expectation(
     """Makes one, or changes the one given. Days that have ended keep their state."""
     _must_edit(user, expectation)
     row = expectation or Expectation()
+    before = Expectation.objects.filter(pk=row.pk or 0).values_list("mailbox", "terms").first()
     row.mailbox = mailbox_named(settings.mailbox, user, for_workflow=True)
     if settings.folder and not SOURCES[row.mailbox.kind].has_folders:
         raise InvalidInput("This mailbox has no folders. Leave Folder empty.", field="folder")
@@ -44,6 +46,8 @@ def save_expectation(
     row.terms = settings.model_dump(
         mode="json", exclude_defaults=True, exclude={"name", "mailbox", "workflow"}
     )
+    if before and before != (row.mailbox.pk, row.terms):
+        row.changed_at = timezone.now()
     try:
         with transaction.atomic():
             row.save()

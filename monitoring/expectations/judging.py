@@ -31,7 +31,7 @@ class Judge:
     def __init__(self, expectation: Expectation) -> None:
         self.expectation, self.settings = expectation, expectation.settings
         self.timetable = Timetable(self.settings)
-        self.first_day = self.timetable.day_of(expectation.created_at)
+        self.first_day = self.timetable.day_of(expectation.changed_at or expectation.created_at)
 
     def period(self, day: date) -> Period | None:
         period = self.timetable.period(day)

@@ -24,6 +24,9 @@ class Expectation(models.Model):
     terms = models.JSONField(help_text="The rest of its settings.")
     author = models.ForeignKey(User, models.SET_NULL, null=True, blank=True, related_name="+")
     created_at = models.DateTimeField(default=timezone.now, help_text="It counts from this day.")
+    changed_at = models.DateTimeField(
+        null=True, blank=True, help_text="Earlier days are not judged by its present settings."
+    )
 
     objects = ExpectationQuerySet.as_manager()
 

@@ -75,7 +75,7 @@ def test_missing_and_then_late_each_notify_and_trigger_once(inbox, checked):
         trigger: {type: delivery_missing, expectations: NAV}
         steps:
           - action: log
-            with: {message: "{{$from_address}} owes {{$missing_files}} for {{$day}}"}
+            with: {message: "{{from_address}} owes {{missing_files}} for {{day}}"}
     """)
     inbox.receive(at=at(8), sender="other@contoso.example", attachments=NAV)
     assert [checked(at(9, minute)).state for minute in (1, 2, 30)] == ["missing"] * 3
@@ -177,6 +177,15 @@ def test_the_workflow_must_succeed(inbox, checked, clock, trigger, key, state):
     assert checked(at(7, 1)).state == "waiting"
     settle()
     assert checked(at(7, 2)).state == state
+
+
+def test_a_new_timetable_does_not_reach_back(checked, clock):
+    expectation = expect(repeat="last_business_day")
+    clock.move_to(at(7, day=6))
+    daily = expectation.settings.model_copy(update={"repeat": "business_days"})
+    save_expectation(daily, None, expectation)
+    assert {mark.state for mark in checked(at(8, day=6)).history} == {"not_due", "waiting"}
+    assert events() == []
 
 
 def test_a_waived_day_raises_nothing(checked):
