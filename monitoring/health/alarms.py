@@ -130,7 +130,7 @@ def _disks() -> list[tuple[str, Path]]:
     folders = {"home": settings.HOME}
     store = settings.STORAGES["default"]
     if store["BACKEND"] == "files.storage.DurableFolderStorage":
-        folders["files"] = Path(store["OPTIONS"]["location"])  # type: ignore[index]
+        folders["files"] = Path(store["OPTIONS"]["location"])
     by_device: dict[int, tuple[str, Path]] = {}
     for holds, folder in folders.items():
         if folder.exists():
