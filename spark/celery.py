@@ -12,6 +12,7 @@ app = Celery(
         "ingestion.tasks",
         "files.tasks",
         "monitoring.expectations.tasks",
+        "monitoring.reconciliation.tasks",
         "outbound.notifications.tasks",
     ],
 )
@@ -32,6 +33,11 @@ app.conf.update(
             "task": "ingestion.retry_locked",
             "schedule": 60,
             "options": {"queue": "runs", "expire_seconds": 60},
+        },
+        "Check the senders of new emails": {
+            "task": "ingestion.check_senders",
+            "schedule": 5,
+            "options": {"queue": "runs", "expire_seconds": 5},
         },
         "Start the workflows that are due": {
             "task": "workflows.tick",
@@ -57,6 +63,11 @@ app.conf.update(
             "task": "monitoring.check_expectations",
             "schedule": 60,
             "options": {"queue": "runs", "expire_seconds": 60},
+        },
+        "Reconcile the mailboxes that are due": {
+            "task": "monitoring.reconcile",
+            "schedule": 3600,
+            "options": {"queue": "backfills", "expire_seconds": 3600},
         },
         "Prune idle runs": {
             "task": "workflows.prune",

@@ -12,6 +12,7 @@ from vaults.models import Connection
 ALL_TIME = datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC)
 # Their verdict on a message can change, so the ledger does not remember it.
 JUDGED_AFRESH = {"received_from", "received_to", "last_days", "only_unread"}
+BEFORE_ACTIVATION = "Arrived before the workflow was activated"
 BY_HEADERS = set(EnvelopeFilter.model_fields)
 BY_CONTENT = set(MailFilter.model_fields) - BY_HEADERS - JUDGED_AFRESH
 
@@ -23,10 +24,13 @@ class Rules:
         self._filters = filters
         # Providers give arrival in whole seconds.
         since = since.replace(microsecond=0) if since else ALL_TIME[0]
-        self.window = max([since, *self._starts()]), min(self._ends())
+        # With the name of the setting that leaves out what came earlier.
+        start, self.start_setting = max([(since, BEFORE_ACTIVATION), *self._starts()])
+        self.window = start, min(self._ends())
         self.has_window = self.window != ALL_TIME
         self.only_unread = any(each.only_unread for each in filters)
         self.reads_headers = any(getattr(each, name) for each in filters for name in BY_HEADERS)
+        self.reads_sender = any(each.sender or each.from_contains for each in filters)
         self.reads_content = any(getattr(each, name) for each in filters for name in BY_CONTENT)
 
     @classmethod
@@ -37,12 +41,12 @@ class Rules:
             MailFilter.model_validate(connection.filters if connection else {}), step, since=since
         )
 
-    def _starts(self) -> Iterable[datetime]:
+    def _starts(self) -> Iterable[tuple[datetime, str]]:
         for each in self._filters:
             if each.received_from:
-                yield datetime.combine(each.received_from, time.min, UTC)
+                yield datetime.combine(each.received_from, time.min, UTC), "Received from"
             if each.last_days:
-                yield timezone.now() - timedelta(days=each.last_days)
+                yield timezone.now() - timedelta(days=each.last_days), "Received in the last N days"
 
     def _ends(self) -> Iterable[datetime]:
         yield ALL_TIME[1]

@@ -25,11 +25,13 @@ class ReconciliationQuerySet(models.QuerySet["Reconciliation"]):
     def visible_to(self, user: User | None) -> "ReconciliationQuerySet":
         """For those who may look into the mailbox, and see every vault that the report tells of."""
         closed = Vault.objects.exclude(pk__in=Vault.objects.visible_to(user))
-        reports = self.exclude(vaults__in=closed)
+        reports = self.exclude(vaults__in=closed).exclude(mailbox__connection__vault__in=closed)
         if user and not user.can_edit:  # A report shows mail that was never saved.
             return reports.none()
         if not (user and user.token and user.token.limited):
             return reports
+        if user.token.data_objects:  # A report covers them all.
+            return reports.none()
         allowed = models.Q(mailbox__connection__in=Connection.objects.visible_to(user))
         if may_use_own_mailbox(user):
             allowed |= models.Q(mailbox__isnull=False, mailbox__connection=None)

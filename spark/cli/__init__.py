@@ -21,11 +21,13 @@ MODULES = [
     "inbound",
     "notifications",
     "people",
+    "reconcile",
     "runs",
     "senders",
     "sent",
     "serving",
     "table",
+    "today",
     "vault",
     "workflow",
 ]

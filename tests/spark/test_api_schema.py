@@ -18,15 +18,18 @@ from core.tokens import create_token
 from files.models import File
 from ingestion.exploring.searching import search
 from ingestion.models import SavedEmail
+from monitoring.models import Reconciliation
+from monitoring.reconciliation.starting import start_reconciling
 from outbound.email.delivery import deliver_alone
 from outbound.models import Notification, SentEmail
 from outbound.notifications.alerts import fault
 from outbound.notifications.subscriptions import subscribe
 from tables.models import Load
 from tests.outbound.email.delivery.conftest import A, prepared
+from tests.support.signing import save_and_hold
 from tests.support.workflows import activate, run
 from tests.tables.loading.support import arrive, load
-from workflows.runs import wait_for
+from workflows.runs import see_through, wait_for
 
 CHECKS = [
     not_a_server_error,
@@ -64,13 +67,20 @@ def real_ids(uncertain_ids, transactional_db, inbox, mended):
     listener = User.objects.create_user("bob", "bob@fund.example")
     fault("disk", "The disk is full", "", [listener])
     subscription = subscribe(listener, "run.empty")
+    report = Reconciliation.objects.get(run=see_through(start_reconciling(None, "ops")))
     load(arrive("Fund,NAV A,1"))
+    inbox.receive("To release")
+    inbox.receive("To reject")
+    held = [each.pk for each in save_and_hold()]
     return uncertain_ids | {
+        "/api/v1/held-emails/{id}/release/": {"id": held[0]},
+        "/api/v1/held-emails/{id}/reject/": {"id": held[1]},
         "loads": {"id": Load.objects.get().pk},
         "evidence-pack": {"received_from": "2026-03-01", "received_to": "2026-03-31", "from": ""},
         "subscriptions": {"id": subscription.pk, "kind": "run.failed", "webhook": ""},
-        "notifications": {"id": Notification.objects.get().pk},
+        "notifications": {"id": Notification.objects.earliest("pk").pk},
         "workflows": {"id": workflow.pk, "version": 1, "definition": workflow.version.definition},
+        "reconciliations": {"mailbox": "ops", "id": report.pk},
         "save-emails": {"mailbox": "ops"},
         "save-all-emails": {"mailbox": "ops"},
         "runs": {"id": failed.pk, "path": "1"},

@@ -14,6 +14,7 @@ NEEDS = dict.fromkeys(TOOLS, "read") | {
     "search_mailbox": "save",
     "dry_run": "save",
     "save_emails": "save",
+    "reconcile": "save",
     "run_workflow": "run",
 }
 
@@ -22,7 +23,7 @@ def test_tools_say_whether_they_only_read(agent):
     tools = agent.post("tools/list").json()["result"]["tools"]
 
     changing = {tool["name"] for tool in tools if not tool["annotations"]["readOnlyHint"]}
-    assert changing == {"save_emails", "run_workflow"}
+    assert changing == {"save_emails", "reconcile", "run_workflow"}
 
 
 def test_a_revoked_token_is_refused(agent):
@@ -66,6 +67,7 @@ def test_what_is_closed_stays_closed_in_every_tool(agent_of, ann, inbox, barrier
         "search_mailbox": {"mailbox": "ops"},
         "dry_run": {"mailbox": "ops", "wait": 0},
         "save_emails": {"mailbox": "ops", "wait": 0},
+        "reconcile": {"mailbox": "ops", "wait": 0},
         "search_records": {"data_object": saved.data_object},
         "read_email": {"id": saved.emails[0]["id"]},
         "read_file": {"id": File.objects.get().pk},

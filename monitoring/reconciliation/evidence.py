@@ -1,0 +1,168 @@
+"""What the mailbox, the ledger and the records each say of a message. Nothing here writes."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from core.deadline import Deadline
+from core.iterables import batched
+from core.text import fingerprint
+from files.mime import MAX_BYTES, Envelope, UnreadableEmail, parse, parse_envelope, too_large
+from ingestion.models import Fate, Ledger, Mailbox, Outcome, SavedEmail
+from ingestion.saving.fetching import judge
+from ingestion.saving.ledger import Verdict
+from ingestion.saving.plan import key_of
+from ingestion.sources.base import Failure, MailFolder, MailSource, RawMessage, Ref
+from monitoring.reconciliation.readers import Reader
+
+RECORD_FIELDS = ["object", "key", "digest", "provisional", "waiting", "held", "rejected"]
+# Past this many in a folder, headers are read only where the ledger leaves a doubt.
+ALWAYS_NAMED = 1000
+
+
+@dataclass
+class Message:
+    ref: Ref
+    outcomes: list[Outcome] = field(default_factory=list)
+    records: list[SavedEmail] = field(default_factory=list)
+    envelope: Envelope | None = None
+    fault: str = ""
+    gone: bool = False  # It left the folder after the listing.
+
+    @property
+    def key(self) -> str:
+        return key_of(self.envelope, self.ref.arrival) if self.envelope else ""
+
+    def outcome_for(self, reader: Reader) -> Outcome | None:
+        return next((each for each in self.outcomes if reader.wrote(each.ledger)), None)
+
+    def is_saved_for(self, reader: Reader) -> bool:
+        return any(record.object_id == reader.job.target.pk for record in self.records)
+
+
+class Evidence:
+    def __init__(
+        self,
+        mailbox: Mailbox,
+        source: MailSource,
+        folder: MailFolder,
+        objects: Collection[int],
+        deadline: Deadline,
+    ) -> None:
+        self.folder, self._source, self._deadline = folder, source, deadline
+        self.key = fingerprint(source.identity, folder.id)
+        ledgers = Ledger.objects.filter(folder__mailbox=mailbox, folder__key=self.key)
+        self._ledgers = ledgers.in_bulk()
+        self._records = SavedEmail.objects.filter(object__in=objects).only(*RECORD_FIELDS)
+        self._keys_met: Counter[str] = Counter()
+        self._unread: dict[str, set[str] | None] = {}
+
+    def about(self, refs: list[Ref], readers: list[Reader]) -> Iterator[Message]:
+        for number, some in enumerate(batched(refs, self._source.page)):
+            self._deadline.check()
+            messages = self._from_ledger(list(some))
+            named = number * self._source.page < ALWAYS_NAMED
+            doubtful = [each for each in messages if _needs_headers(each, readers, named)]
+            self._read_headers(doubtful)
+            self._keys_met.update(m.records[0].key if m.records else m.key for m in messages)
+            self._recognise([each for each in doubtful if each.envelope])
+            yield from (each for each in messages if not each.gone)
+
+    def _from_ledger(self, refs: list[Ref]) -> list[Message]:
+        messages = {ref.id: Message(ref) for ref in refs}
+        found = Outcome.objects.filter(ledger__in=self._ledgers, provider_id__in=messages)
+        outcomes = list(found.order_by("-pk"))
+        records = self._records.in_bulk({each.email_id for each in outcomes if each.email_id})
+        for outcome in outcomes:
+            outcome.ledger = self._ledgers[outcome.ledger_id]
+            message = messages[outcome.provider_id]
+            if outcome.email_id in records:
+                message.records.append(records[outcome.email_id])
+            elif outcome.fate == Fate.SAVED:  # It is no proof without its record.
+                continue
+            message.outcomes.append(outcome)
+        return list(messages.values())
+
+    def _read_headers(self, messages: list[Message]) -> None:
+        refs = [each.ref for each in messages]
+        heads = {head.ref: head for head in self._source.heads(refs)} if refs else {}
+        for message in messages:
+            head = heads.get(message.ref)
+            if isinstance(head, Failure):
+                message.fault = head.reason
+            elif head and head.envelope:
+                message.ref, message.envelope = head.ref, head.envelope
+            elif whole := self._whole(message):
+                try:
+                    message.envelope = parse_envelope(whole.raw)
+                except UnreadableEmail as error:
+                    message.fault = str(error)
+
+    def _whole(self, message: Message) -> RawMessage | None:
+        self._deadline.check()
+        if message.ref.size > MAX_BYTES:
+            message.fault = str(too_large(message.ref.size))
+            return None
+        item = next(self._source.fetch([message.ref]), None)
+        if isinstance(item, RawMessage):
+            message.ref = item.ref
+            return item
+        message.fault, message.gone = item.reason if item else "", item is None
+        return None
+
+    def _recognise(self, messages: list[Message]) -> None:
+        by_key = defaultdict(list)
+        for record in self._records.filter(key__in={each.key for each in messages}):
+            by_key[record.key].append(record)
+        for message in messages:
+            records = [each for each in by_key[message.key] if each not in message.records]
+            # Different emails can share a key, and then only their content tells them apart.
+            if records and self._keys_met[message.key] > 1:
+                digest = self._digest(message)
+                records = [each for each in records if each.provisional or each.digest == digest]
+            message.records += records
+
+    def _digest(self, message: Message) -> str:
+        with suppress(UnreadableEmail):
+            if whole := self._whole(message):
+                return parse(whole.raw).digest
+        return ""
+
+    def verdict(self, message: Message, reader: Reader, any_read: bool = False) -> Verdict | None:
+        """Why this reader does not save it. None if it would."""
+        ref, rules, outcome = message.ref, reader.job.filter, message.outcome_for(reader)
+        if outcome and outcome.fate != Fate.SAVED:
+            return Verdict(ref, Fate(outcome.fate), outcome.reason)
+        setting = _date_setting(ref, reader)
+        if not setting and message.envelope:
+            setting = rules.judge_envelope(message.envelope)
+        if not setting and rules.only_unread and not any_read and self._is_read(ref):
+            setting = "Only unread"
+        if setting:
+            return Verdict(ref, Fate.LEFT_OUT, setting)
+        if (rules.reads_content or ref.size > MAX_BYTES) and (whole := self._whole(message)):
+            judged = judge(whole, reader.job, self._deadline)
+            return judged if isinstance(judged, Verdict) else None
+        return Verdict(ref, Fate.FAILED, message.fault) if message.fault else None
+
+    def _is_read(self, ref: Ref) -> bool:
+        if ref.folder not in self._unread:
+            self._unread[ref.folder] = self._source.unread(self.folder)
+        unread = self._unread[ref.folder]
+        return unread is not None and ref.id not in unread
+
+
+def _needs_headers(message: Message, readers: list[Reader], named: bool) -> bool:
+    if not message.outcomes or (named and not message.records):
+        return True
+    return not all(message.outcome_for(each) for each in readers if each.workflow)
+
+
+def _date_setting(ref: Ref, reader: Reader) -> str | None:
+    job, arrival = reader.job, ref.received
+    if arrival is None or job.filter.covers(arrival):
+        return None
+    if arrival > job.filter.window[1]:
+        return "Received to"
+    return job.filter.start_setting

@@ -1,0 +1,55 @@
+"""Starting a reconciliation on a worker: on request, and daily."""
+
+from datetime import timedelta
+
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from core import audit
+from core.errors import NotAllowed
+from core.models import User
+from ingestion.exploring.access import explorable, mailboxes_of
+from ingestion.models import Mailbox
+from monitoring.reconciliation.action import RECONCILE, ReconcileSettings
+from monitoring.reconciliation.readers import active_intents
+from workflows.models import DIRECT, Run
+from workflows.starting import start_action
+
+# The job looks hourly, so this keeps it to the same hour of each day.
+DUE_AFTER = timedelta(hours=23, minutes=30)
+
+
+def reconciling_runs() -> QuerySet[Run]:
+    return Run.objects.filter(trigger=DIRECT, name=RECONCILE.label)
+
+
+@transaction.atomic
+def start_reconciling(user: User | None, mailbox_name: str) -> Run:
+    if user and user.token and user.token.data_objects:
+        raise NotAllowed(
+            "This token is limited to some data objects, and a report covers them all. Use another."
+        )
+    mailbox = explorable(user, mailbox_name)
+    audit.record("Reconciled a mailbox", mailbox, private=mailbox.vault.is_personal)
+    return _start(user, mailbox)
+
+
+def _start(user: User | None, mailbox: Mailbox) -> Run:
+    run = start_action(
+        RECONCILE, ReconcileSettings(mailbox=mailbox.name), user=user, on_worker=True
+    )
+    run.vaults.add(mailbox.vault)
+    return run
+
+
+def start_due() -> None:
+    """For each mailbox that an active workflow reads."""
+    intents, _ = active_intents()
+    recent = reconciling_runs().filter(created_at__gt=timezone.now() - DUE_AFTER)
+    for mailbox in mailboxes_of(None):
+        if any(each.is_for(mailbox) for each in intents):
+            with transaction.atomic():
+                Mailbox.objects.select_for_update(no_key=True).get(pk=mailbox.pk)
+                if not recent.filter(definition__steps__0__with__mailbox=mailbox.name).exists():
+                    _start(None, mailbox)

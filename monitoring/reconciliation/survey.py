@@ -1,0 +1,138 @@
+"""One pass over a mailbox. It changes nothing, there or in SPARK."""
+
+from collections import Counter, defaultdict
+from datetime import timedelta
+from typing import Any
+
+from django.db.models import Q
+from django.utils import timezone
+
+from core.text import fingerprint
+from ingestion.models import Ledger, Mailbox, SavedEmail
+from ingestion.saving.choosing import newest_first
+from ingestion.sources.base import SOURCES, MailFolder, MailSource
+from monitoring.models import Reconciliation, Standing
+from monitoring.reconciliation.accounting import MOVED, Finding, account_for, moved_from
+from monitoring.reconciliation.evidence import Evidence
+from monitoring.reconciliation.readers import Reader, readers_of
+from tables.models import DataObject
+from workflows.engine.step import Step
+
+RECENT = timedelta(days=7)
+MOST_LISTED = 1000  # Of each standing. The counts have no limit.
+OUTGOING = {"sent", "sent items", "sent mail", "sent messages", "drafts", "draft", "outbox"}
+MOST_PRESSING_FIRST = ["unaccounted", MOVED, "failed", "held", "deleted", "left_out"]
+
+
+class Survey:
+    def __init__(self, mailbox: Mailbox, source: MailSource, step: Step) -> None:
+        self._mailbox, self._source, self._step = mailbox, source, step
+        self._readers, self._problems = readers_of(mailbox, source, step)
+        self._ledgers = Ledger.objects.filter(folder__mailbox=mailbox)
+        self._objects = self._data_objects()
+        self._folders: dict[str, Counter[str]] = {}
+        self._reasons: Counter[tuple[str, str]] = Counter()
+        self._listed: dict[str, list[dict[str, Any]]] = defaultdict(list)
+        self._counted_ids: set[str] = set()
+        self._reported_keys: set[str] = set()
+        self.alarms: Counter[str] = Counter()
+        # The provider ids that are owed to a reader, by the folder's key.
+        self.owed: dict[str, set[str]] = defaultdict(set)
+        self.behind: set[Reader] = set()
+
+    def _data_objects(self) -> list[int]:
+        saved_into = SavedEmail.objects.filter(mailbox=self._mailbox).values("object")
+        targets = [each.job.target.pk or 0 for each in self._readers]
+        found = DataObject.objects.filter(Q(pk__in=saved_into) | Q(pk__in=targets))
+        return list(found.values_list("pk", flat=True))
+
+    def take(self) -> Reconciliation:
+        source = self._source
+        inbox = source.pick("", False)[0]
+        folders = [inbox, *(each for each in source.folders() if each.id != inbox.id)]
+        keys = set(self._ledgers.values_list("folder__key", flat=True))
+        read = {id for reader in self._readers for id in reader.folders}
+        read |= {each.id for each in folders if fingerprint(source.identity, each.id) in keys}
+        in_use = [each for each in folders if each.id in read]
+        for folder in in_use:
+            self._count(folder)
+        if inbox not in in_use:
+            self._count(inbox, passed_over=bool(in_use))
+        if SOURCES[self._mailbox.kind].has_folders:
+            for folder in folders:
+                self._look_for_moved(folder)
+        return self._report()
+
+    def _evidence(self, folder: MailFolder) -> Evidence:
+        return Evidence(self._mailbox, self._source, folder, self._objects, self._step.deadline)
+
+    def _count(self, folder: MailFolder, passed_over: bool = False) -> None:
+        evidence, counts = self._evidence(folder), self._folders.setdefault(folder.name, Counter())
+        readers = [each for each in self._readers if folder.id in each.folders]
+        refs = newest_first([self._source.listing(folder, "").refs])
+        for done, message in enumerate(evidence.about(refs, readers)):
+            if done % self._source.page == 0:
+                self._step.progress(done, len(refs))
+            finding = account_for(message, evidence, readers)
+            if message.gone:
+                continue
+            if passed_over and not message.records:
+                finding = Finding(message, Standing.LEFT_OUT, "Folder")
+            elif self._source.ids_span_folders:
+                self._counted_ids.add(message.ref.id)
+            counts[finding.standing] += 1
+            self._note(finding, folder)
+            for reader in finding.owed:
+                self.owed[evidence.key].add(message.ref.id)
+                if reader.job.watcher or reader.has_passed(message.ref.received):
+                    self.behind.add(reader)
+
+    def _look_for_moved(self, folder: MailFolder) -> None:
+        active = [each for each in self._readers if each.workflow]
+        readers = [each for each in active or self._readers if folder.id not in each.folders]
+        if not readers or folder.name.rpartition("/")[2].casefold() in OUTGOING:
+            return
+        now, evidence = timezone.now(), self._evidence(folder)
+        since = now - RECENT
+        refs = [
+            ref
+            for ref in self._source.newest(folder, (since, now))
+            if (ref.received or now) >= since and ref.id not in self._counted_ids
+        ]
+        for message in evidence.about(refs, readers):
+            if message.key in self._reported_keys or (message.ref.received or now) < since:
+                continue
+            if (finding := moved_from(message, evidence, readers)) and not message.gone:
+                self._note(finding, folder)
+
+    def _note(self, finding: Finding, folder: MailFolder) -> None:
+        standing = str(finding.standing)
+        if standing == Standing.SAVED:
+            return
+        self._reasons[standing, finding.reason] += 1
+        self.alarms[standing] += finding.alarming
+        if standing in (Standing.UNACCOUNTED, Standing.FAILED, MOVED):
+            self._reported_keys.add(finding.message.key)
+        if len(self._listed[standing]) < MOST_LISTED:
+            self._listed[standing].append(finding.as_dict(folder.name))
+
+    def _report(self) -> Reconciliation:
+        total: Counter[str] = sum(self._folders.values(), Counter())
+        return Reconciliation(
+            mailbox=self._mailbox,
+            mailbox_name=self._mailbox.name,
+            run=self._step.run,
+            **{standing: total[standing] for standing in Standing.values},
+            moved=sum(n for (standing, _), n in self._reasons.items() if standing == MOVED),
+            folders=[
+                {"name": name, "in_mailbox": counts.total()}
+                | {standing: counts[standing] for standing in Standing.values}
+                for name, counts in self._folders.items()
+            ],
+            reasons=[
+                {"standing": standing, "reason": reason, "count": count}
+                for (standing, reason), count in self._reasons.most_common(MOST_LISTED)
+            ],
+            messages=[each for name in MOST_PRESSING_FIRST for each in self._listed[name]],
+            problems=self._problems,
+        )
