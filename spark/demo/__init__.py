@@ -14,8 +14,11 @@ from files.labels import create_label
 from ingestion.email_objects import describe_email, with_files
 from ingestion.mailbox import address
 from ingestion.models import SavedEmail
+from monitoring.today import gravest_first
 from spark.cli.output import note, print_table, say
-from spark.demo.samples import nav_correction, sample_emails
+from spark.cli.today import print_standings
+from spark.demo.expectations import expect_deliveries, office_time
+from spark.demo.samples import expected_emails, nav_correction, sample_emails
 from tables.models import Load
 from tables.rows.kind import TABLE
 from workflows import editing
@@ -28,7 +31,8 @@ def play(smtp_port: int) -> None:
     address.turn_on()
     create_label("Fund operations")
     own = address.address_of(address.workspace_mailbox())
-    emails = sample_emails(own)
+    local = office_time()
+    emails = expected_emails(own, local) + sample_emails(own)
     _send(emails, smtp_port)
     note(f"Sent {len(emails)} sample emails to {own}. Waiting for the schedule...")
     # The schedule comes last, so that the trigger is active before any file is saved.
@@ -40,6 +44,9 @@ def play(smtp_port: int) -> None:
     _send(correction, smtp_port)
     note("Sent a correction. Waiting for the schedule...")
     _print_once_loaded(correction, "After the correction, whose rows supersede those above:")
+    expect_deliveries(local)
+    say("\nExpected today:")
+    print_standings(gravest_first(None))
     say(f"\nSign in: {sign_in_link(first_admin())}")
 
 

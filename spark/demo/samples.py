@@ -2,12 +2,13 @@
 
 import io
 import zipfile
-from datetime import date
+from datetime import date, datetime
 from email.message import EmailMessage
 
 from django.utils import timezone
 
 from core.text import fingerprint
+from spark.demo.expectations import SENT, file_stem, subject_of
 from tables.writer import WRITERS
 
 ADMINISTRATOR = "Fabrikam Fund Services <nav@fabrikam.example>"
@@ -24,6 +25,16 @@ def nav_correction(to: str) -> list[EmailMessage]:
     text = "Credit Opportunities was mispriced. Please use the attached pack.\n"
     email = _email(ADMINISTRATOR, f"Corrected NAV pack {day}", text)
     return _addressed([_with_nav_pack(email, day, credit="98.7750")], to)
+
+
+def expected_emails(to: str, local: datetime) -> list[EmailMessage]:
+    day, emails = local.date(), []
+    for name, sender, _ in SENT:
+        email = _email(sender, f"{subject_of(name, local)} {day}", "Today's file is attached.\n")
+        table = f"Report,Date,Account,Amount\n{name},{day},00417,1250000.00\n"
+        email.add_attachment(table, "csv", filename=f"{file_stem(name)}-{day}.csv")
+        emails.append(email)
+    return _addressed(emails, to)
 
 
 def _addressed(emails: list[EmailMessage], to: str) -> list[EmailMessage]:

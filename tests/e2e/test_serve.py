@@ -6,6 +6,7 @@ from urllib.request import HTTPCookieProcessor, build_opener
 
 import pytest
 
+from tests.monitoring.today.support import states_on
 from tests.support.mail import make_email
 from tests.support.processes import free_ports
 
@@ -63,5 +64,7 @@ def test_the_demo_saves_its_mail_and_prints_a_link_that_signs_in(unused_spark):
     assert "98.7750" in corrected
     browser = build_opener(HTTPCookieProcessor())
     assert b"Daily NAV pack" in browser.open(link).read()
+    today = browser.open(f"http://127.0.0.1:{port}/today/").read().decode()
+    assert states_on(today) == ["Missing", "Arrived", "Arrived late"]
     assert browser.open(f"http://127.0.0.1:{port}/static/spark/icon.svg").status == 200
     assert not unused_spark.home.exists()

@@ -18,6 +18,8 @@ from core.tokens import create_token
 from files.models import File
 from ingestion.exploring.searching import search
 from ingestion.models import SavedEmail
+from monitoring.expectations.editing import save_expectation
+from monitoring.expectations.settings import ExpectationSettings
 from monitoring.models import Reconciliation
 from monitoring.reconciliation.starting import start_reconciling
 from outbound.email.delivery import deliver_alone
@@ -58,6 +60,21 @@ def uncertain_ids(transactional_db, start_smtp):
     return ids
 
 
+def expectation_ids():
+    """One to change and delete, and one to waive."""
+    terms = {"mailbox": "ops", "from": ["a.example"], "subject_contains": "NAV"}
+    usual = ExpectationSettings(name="New", **terms).model_dump(mode="json")
+    changed, waived = (
+        save_expectation(ExpectationSettings(name=name, **terms), None) for name in "AB"
+    )
+    return {
+        "/api/v1/expectations/": usual,
+        "/api/v1/expectations/{id}/": usual | {"id": changed.pk, "name": "A"},
+        "/api/v1/expectations/{id}/waive/": {"id": waived.pk, "day": "2026-03-02", "note": "Shut"},
+        "today": {"day": "2026-03-02"},
+    }
+
+
 @pytest.fixture
 def real_ids(uncertain_ids, transactional_db, inbox, mended):
     """By the first part of a URL, the values that lead to something."""
@@ -72,23 +89,35 @@ def real_ids(uncertain_ids, transactional_db, inbox, mended):
     inbox.receive("To release")
     inbox.receive("To reject")
     held = [each.pk for each in save_and_hold()]
-    return uncertain_ids | {
-        "/api/v1/held-emails/{id}/release/": {"id": held[0]},
-        "/api/v1/held-emails/{id}/reject/": {"id": held[1]},
-        "loads": {"id": Load.objects.get().pk},
-        "evidence-pack": {"received_from": "2026-03-01", "received_to": "2026-03-31", "from": ""},
-        "subscriptions": {"id": subscription.pk, "kind": "run.failed", "webhook": ""},
-        "notifications": {"id": Notification.objects.earliest("pk").pk},
-        "workflows": {"id": workflow.pk, "version": 1, "definition": workflow.version.definition},
-        "reconciliations": {"mailbox": "ops", "id": report.pk},
-        "save-emails": {"mailbox": "ops"},
-        "save-all-emails": {"mailbox": "ops"},
-        "runs": {"id": failed.pk, "path": "1"},
-        "mailboxes": {"mailbox": "ops", "id": message.ref.id},
-        "files": {"id": File.objects.earliest("pk").pk, "add": ["NAV"]},
-        "emails": {"id": email.pk},
-        "data-objects": {"id": email.object_id},
-    }
+    return (
+        uncertain_ids
+        | expectation_ids()
+        | {
+            "/api/v1/held-emails/{id}/release/": {"id": held[0]},
+            "/api/v1/held-emails/{id}/reject/": {"id": held[1]},
+            "loads": {"id": Load.objects.get().pk},
+            "evidence-pack": {
+                "received_from": "2026-03-01",
+                "received_to": "2026-03-31",
+                "from": "",
+            },
+            "subscriptions": {"id": subscription.pk, "kind": "run.failed", "webhook": ""},
+            "notifications": {"id": Notification.objects.earliest("pk").pk},
+            "workflows": {
+                "id": workflow.pk,
+                "version": 1,
+                "definition": workflow.version.definition,
+            },
+            "reconciliations": {"mailbox": "ops", "id": report.pk},
+            "save-emails": {"mailbox": "ops"},
+            "save-all-emails": {"mailbox": "ops"},
+            "runs": {"id": failed.pk, "path": "1"},
+            "mailboxes": {"mailbox": "ops", "id": message.ref.id},
+            "files": {"id": File.objects.earliest("pk").pk, "add": ["NAV"]},
+            "emails": {"id": email.pk},
+            "data-objects": {"id": email.object_id},
+        }
+    )
 
 
 @pytest.fixture

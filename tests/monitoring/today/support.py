@@ -1,0 +1,5 @@
+import re
+
+
+def states_on(page):
+    return re.findall(r'class="delivery-state">.*?</svg>([^<]+)', page, re.DOTALL)
