@@ -38,3 +38,4 @@ show(
 )
 show(models.EmailWords, "pk", vault_path="email__object__vault")
 show(models.Lock, "file", "email", exclude=["tried"], vault_path="email__object__vault")
+show(models.Deferred, "id", "email", vault_path="email__object__vault")

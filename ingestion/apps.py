@@ -7,6 +7,7 @@ class IngestionConfig(AppConfig):
 
     def ready(self) -> None:
         from core.feed import register_news
+        from core.notices import register_notices
         from files.origins import register_origins
         from ingestion import limits
         from ingestion.actions.download_link import DOWNLOAD_LINK
@@ -25,6 +26,7 @@ class IngestionConfig(AppConfig):
         from ingestion.sources.workspace import WORKSPACE
         from ingestion.triggers.email_received import EMAIL_RECEIVED_TRIGGER, WATCH_MAILBOX
         from ingestion.triggers.file_received import FILE_RECEIVED_TRIGGER
+        from ingestion.verifying.deciding import held_notices
         from ingestion.web import panel
         from tables.emails import register_emails
         from tables.kinds import register_kind
@@ -35,6 +37,7 @@ class IngestionConfig(AppConfig):
         register_origins(emails_behind)
         register_news(EMAIL_SAVED, "email", emails_for_feed)
         limits.register()
+        register_notices(held_notices)
         post_save.connect(retry_soon, sender="vaults.Connection")
         for source in (WORKSPACE, IMAP, POP3, GMAIL, GMAIL_IMAP, MICROSOFT, MICROSOFT_IMAP):
             register_source(source)

@@ -39,6 +39,8 @@ COLUMNS: list[Column] = [
     {"name": "link", "type": "text"},
     {"name": "message_id", "type": "text"},
     {"name": "key", "type": "text"},
+    {"name": "verdict", "type": "text"},
+    {"name": "hold", "type": "text"},
 ]
 
 
@@ -71,6 +73,8 @@ def describe_email(email: SavedEmail, folder: Path | None = None) -> dict[str, A
         "link": email.link,
         "message_id": email.message_id,
         "key": email.shown_key,
+        "verdict": email.verdict,
+        "hold": "held" if email.held else "rejected" if email.rejected else "",
     }
 
 
@@ -138,12 +142,19 @@ class EmailKind(Kind):
     def select(self, sources: Sequence[DataObject], selection: Selection) -> QuerySet:
         return select_emails(sources, selection)
 
+    def withheld(self, source: DataObject) -> list[int]:
+        return list(
+            SavedEmail.objects.withheld().filter(object=source).values_list("pk", flat=True)
+        )
+
     def counts(self, sources: Sequence[DataObject]) -> dict[int, int]:
         emails = SavedEmail.objects.current().filter(object__in=sources)
         return dict(emails.values_list("object").annotate(count=Count("*")))
 
     def for_listing(self, records: QuerySet) -> QuerySet:
-        shown = records.only("object", "subject", "sender", "received")
+        shown = records.only(
+            "object", "subject", "sender", "received", "verdict", "held", "rejected"
+        )
         saved = Prefetch("attachments", Attachment.objects.exclude(file=None), to_attr="saved")
         return shown.prefetch_related(saved, "object")
 

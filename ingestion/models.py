@@ -2,14 +2,14 @@ from django.db import models
 from django.utils import timezone
 
 from core.limits import within_limits
-from core.models import User
+from core.models import Event, User
 from core.sorting import Alphabetical
 from core.text import fingerprint
 from files.models import Blob, File
 from ingestion.mailbox.inbound import models as _inbound  # noqa: F401 (they are this app's too)
 from tables.models import DataObject
 from vaults.models import Connection, Vault
-from workflows.models import Run
+from workflows.models import Run, StepRun, Workflow
 
 
 class Mailbox(models.Model):
@@ -78,12 +78,29 @@ class SenderVerdict(models.TextChoices):
     UNKNOWN = "unknown"
 
 
+class Demand(models.TextChoices):
+    """What a step asks of a sender."""
+
+    NOT_FAILED = "not_failed"
+    VERIFIED = "verified"
+
+
+_EVER_HELD = ~models.Q(demand="")
+
+
 class SavedEmailQuerySet(models.QuerySet["SavedEmail"]):
     def visible_to(self, user: User | None) -> "SavedEmailQuerySet":
         return within_limits(self.filter(object__in=DataObject.objects.visible_to(user)), user)
 
     def current(self) -> "SavedEmailQuerySet":
         return self.filter(archived_at=None)
+
+    def ever_held(self) -> "SavedEmailQuerySet":
+        return self.filter(_EVER_HELD)
+
+    def withheld(self) -> "SavedEmailQuerySet":
+        """Those that no workflow may have."""
+        return self.ever_held().filter(models.Q(held=True) | models.Q(rejected=True))
 
 
 def _of_current(name: str, *keys: str | models.Func) -> models.Index:
@@ -122,6 +139,14 @@ class SavedEmail(models.Model):
     )
     held = models.BooleanField(default=False, help_text="It waits for its verdict, or a person.")
     rejected = models.BooleanField(default=False, help_text="A person ended its hold for good.")
+    released = models.BooleanField(default=False, help_text="A person vouched for it.")
+    demand = models.CharField(
+        max_length=10, choices=Demand, blank=True, default="", help_text="Why it was held."
+    )
+    verdict_reason = models.TextField(blank=True, default="")
+    stamp = models.TextField(blank=True, default="", help_text="A trusted receiver's results.")
+    check_at = models.DateTimeField(null=True, blank=True, help_text="When its check is due.")
+    check_failures = models.PositiveSmallIntegerField(default=0)
 
     mailbox = models.ForeignKey(Mailbox, models.SET_NULL, null=True, blank=True)
     run = models.ForeignKey(Run, models.SET_NULL, null=True, blank=True, related_name="emails")
@@ -149,6 +174,10 @@ class SavedEmail(models.Model):
             _of_current("emails_by_sender", "object", Alphabetical("sender")),
             models.Index("received", "id", "object", "archived_at", name="all_emails_by_arrival"),
             models.Index("object", "saved_at", name="emails_by_saving"),
+            models.Index(fields=["key"], condition=_EVER_HELD, name="emails_ever_held"),
+            models.Index(
+                fields=["check_at"], condition=models.Q(check_at__isnull=False), name="checks_due"
+            ),
             models.Index(
                 fields=["object", "received", "id"],
                 condition=models.Q(archived_at__isnull=False),
@@ -163,6 +192,26 @@ class SavedEmail(models.Model):
     def shown_key(self) -> str:
         """With the digest, so that emails that share a Message-ID, or have none, stay apart."""
         return fingerprint(self.key, self.digest)
+
+    @property
+    def is_withheld(self) -> bool:
+        return self.held or self.rejected
+
+
+class Deferred(models.Model):
+    """What waits for a held email: an event to raise, a workflow's firing, or a save's output."""
+
+    email = models.ForeignKey(SavedEmail, models.CASCADE, related_name="deferred")
+    event = models.ForeignKey(Event, models.CASCADE, null=True, blank=True, related_name="+")
+    workflow = models.ForeignKey(Workflow, models.CASCADE, null=True, blank=True, related_name="+")
+    step = models.ForeignKey(StepRun, models.CASCADE, null=True, blank=True, related_name="+")
+    details = models.JSONField(default=dict, help_text="The event to raise, or the row's files.")
+
+    class Meta:
+        verbose_name_plural = "deferred work"
+
+    def __str__(self) -> str:
+        return f"Work that waits for email {self.email_id}"
 
 
 class EmailWords(models.Model):

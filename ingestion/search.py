@@ -7,7 +7,7 @@ from typing import Any
 
 from django import forms
 from django.core.validators import MaxValueValidator, MinValueValidator
-from django.db.models import Case, Exists, F, Func, OuterRef, QuerySet, TextField, When
+from django.db.models import Case, Exists, F, Func, OuterRef, QuerySet, TextField, Value, When
 from django.db.models.functions import Left
 from django.utils import timezone
 
@@ -46,6 +46,11 @@ class _ShownKey(Func):
 # The columns that are not the field of the same name.
 COLUMN_VALUES = {
     "from": F("sender"),
+    "hold": Case(
+        When(held=True, then=Value("held")),
+        When(rejected=True, then=Value("rejected")),
+        default=Value(""),
+    ),
     "key": _ShownKey("key", "digest"),
     "attachments": Case(When(attachments__file__isnull=False, then="attachments__name")),
     "attachments_not_saved": Case(When(attachments__file=None, then="attachments__name")),

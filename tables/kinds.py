@@ -56,6 +56,10 @@ class Kind(ABC):
     def select(self, sources: Sequence[DataObject], selection: Selection) -> QuerySet:
         """With several sources there are no filters."""
 
+    def withheld(self, source: DataObject) -> list[int]:
+        """The ids of the records that no workflow may read for now."""
+        return []
+
     @abstractmethod
     def counts(self, sources: Sequence[DataObject]) -> dict[int, int]:
         """How many records that are not archived each has, by its id."""

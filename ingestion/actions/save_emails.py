@@ -49,7 +49,8 @@ def _save_all_emails(settings: SaveAllEmailsSettings, step: Step) -> None:
 
 def _mind_if_empty(when_empty: str, step: Step) -> None:
     # The save's own report has the counts, and tells of emails that failed.
-    if when_empty != "carry_on" and not (len(step.output) or step.record.error):
+    turned_up = len(step.output) or step.record.error or step.record.result.get("held")
+    if when_empty != "carry_on" and not turned_up:
         nothing_turned_up(step, when_empty, "No new email turned up.")
 
 

@@ -1,10 +1,13 @@
 from django.urls import path
 
-from ingestion.api import emails, mailboxes, saving
+from ingestion.api import emails, held, mailboxes, saving
 
 urlpatterns = [
     path("emails/<id:id>/", emails.EmailView.as_view(), name="api-email"),
     path("emails/<id:id>/original/", emails.OriginalView.as_view(), name="api-email-original"),
+    path("held-emails/", held.HeldView.as_view(), name="api-held"),
+    path("held-emails/<id:id>/release/", held.ReleaseView.as_view(), name="api-held-release"),
+    path("held-emails/<id:id>/reject/", held.RejectView.as_view(), name="api-held-reject"),
     path("mailboxes/", mailboxes.MailboxesView.as_view(), name="api-mailboxes"),
     path("mailboxes/<path:mailbox>/folders/", mailboxes.FoldersView.as_view(), name="api-folders"),
     path(

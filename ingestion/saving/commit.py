@@ -25,6 +25,7 @@ logger = logging.getLogger(__name__)
 class Committed:
     new: int = 0
     verdicts: list[Verdict] = field(default_factory=list)
+    held: int = 0
 
 
 def is_new(plan: Plan, record: SavedEmail | None, job: Job) -> bool:
@@ -90,6 +91,7 @@ class Committer:
         for plan in batch.plans:
             alone = self.commit(self.stage([plan], []))
             total.new += alone.new
+            total.held += alone.held
             total.verdicts += alone.verdicts
         return total
 
@@ -114,9 +116,11 @@ class Committer:
             ]
             self._record(verdicts)
             job.step.output.append(
-                plan.output_row(record.pk, writer.files_of(plan)) for plan, record in made.items()
+                plan.output_row(record.pk, writer.files_of(plan))
+                for plan, record in made.items()
+                if not record.is_withheld
             )
-        return Committed(len(made), verdicts)
+        return Committed(len(made), verdicts, sum(record.held for record in made.values()))
 
     def _record(self, verdicts: list[Verdict]) -> None:
         for folder in {verdict.ref.folder for verdict in verdicts}:

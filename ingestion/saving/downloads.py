@@ -4,7 +4,6 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from functools import partial
 
-from core.events import raise_events
 from core.text import fingerprint
 from files import blobs
 from files.accepted import blocked_extensions
@@ -18,6 +17,7 @@ from ingestion.saving.attaching import Attacher, Terms
 from ingestion.saving.parts import Sieve
 from ingestion.saving.rules import Rules
 from ingestion.search import index_emails
+from ingestion.verifying.holds import raise_for
 from tables.objects import lock
 from workflows.engine.step import Step
 
@@ -67,7 +67,7 @@ class Download:
             attacher.write()
             index_emails([email.pk])
             put_labels([row.file_id for row in rows if row.file_id], labels, quiet=True)
-            raise_events([] if vault.is_personal else attacher.events())
+            raise_for(email, [] if vault.is_personal else attacher.events())
             step.did_work()
 
     def _origin(self) -> dict[str, object]:

@@ -8,6 +8,7 @@ from core.iterables import batched
 from ingestion.actions.save_emails import SAVE_ALL_EMAILS
 from ingestion.models import Attachment, Fate, Ledger, Outcome, SavedEmail
 from ingestion.saving.plan import email_row
+from ingestion.verifying.holds import falls_short
 from workflows.table import Row, Table
 
 
@@ -25,6 +26,8 @@ def rows_saved_earlier(table: Table) -> Iterator[Row]:
         for pk, file, name in saved.values_list("email", "file", "name"):
             parts[pk][file] = name
         for email in SavedEmail.objects.filter(pk__in=batch).defer("body").order_by("received"):
+            if email.is_withheld or falls_short(email, covered.get("demand", "")):
+                continue
             files, names = list(parts[email.pk]), list(parts[email.pk].values())
             yield email_row(email.subject, email.sender, email.received, names, email.pk, files)
 

@@ -36,6 +36,10 @@ class Job:
     # If set, only the messages with these provider ids are read, whatever the ledger says of them.
     chosen: frozenset[str] | None = None
 
+    @property
+    def demand(self) -> str:
+        return self.keeping.demand(self.filter.reads_sender)
+
     def ledger_settings(self) -> dict[str, Any]:
         """Change any of these, and every message deserves another look."""
         settings: dict[str, Any] = {
@@ -56,6 +60,7 @@ class Tally:
     failed: int = 0
     awaiting_retry: int = 0
     waiting: int = 0
+    held: int = 0
     stopped_by: str = ""
     timed_out: bool = False
     # How many emails got a lasting verdict, and when the newest that a cap left behind arrived.

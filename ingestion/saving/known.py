@@ -27,7 +27,8 @@ class KnownEmails:
         What that finds is remembered, so a transaction need not read the file store.
         """
         by_key = defaultdict(list)
-        columns = ("key", "digest", "original", "run", "provisional", "waiting")
+        columns: tuple[str, ...] = ("key", "digest", "original", "run", "provisional", "waiting")
+        columns += ("object", "verdict", "stamp", "held", "rejected", "released", "demand")
         for record in self._records.filter(key__in={plan.key for plan in plans}).only(*columns):
             by_key[record.key].append(record)
         found = {}

@@ -75,6 +75,7 @@ class Reading:
             tally.waiting += ledger.count_settled(Fate.WAITING)
         ledgers = [ledger.pk for ledger in self._ledgers.values()]
         tally.covered = {"ledgers": ledgers, "window": self._job.filter.window}
+        tally.covered["demand"] = self._job.demand
         # After a crash, those that this step saved before it are not "already saved".
         tally.already_saved = max(0, tally.already_saved - tally.saved)
         return newest_first(pending)
@@ -183,6 +184,7 @@ class Reading:
     def _count(self, result: Committed) -> None:
         tally, fates = self._tally, [verdict.fate for verdict in result.verdicts]
         tally.saved += result.new
+        tally.held += result.held
         tally.already_saved += sum(verdict.recorded for verdict in result.verdicts) - result.new
         tally.left_out += fates.count(Fate.LEFT_OUT)
         tally.waiting += fates.count(Fate.WAITING)

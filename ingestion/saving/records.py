@@ -2,22 +2,26 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from typing import Any
 
 from django.utils import timezone
 
-from core.events import raise_events
 from core.models import Event
 from core.text import fingerprint
 from files.labels import put_labels
 from files.mime.automation import automation_of
-from ingestion.models import Attachment, SavedEmail
+from ingestion.models import Attachment, Deferred, SavedEmail, SenderVerdict
 from ingestion.saving.attaching import Attacher, Terms
 from ingestion.saving.job import Job
 from ingestion.saving.plan import Plan
 from ingestion.search import index_emails
+from ingestion.verifying.gates import withhold
+from ingestion.verifying.holds import raise_unless_held
+from ingestion.verifying.stamps import evidence_in, trusted_receiver
 
 EMAIL_SAVED = "email.saved"
 EMAIL_RECEIVED = "email.received"
+NO_EVIDENCE = "It has no signature, and no result from a trusted receiver."
 
 
 class BatchWriter:
@@ -26,6 +30,7 @@ class BatchWriter:
         self._attacher = Attacher(job.target.vault_id)
         self._file_filters = job.filter.on_files()
         self._wanted: dict[Plan, list[Attachment]] = {}
+        self._receiver = trusted_receiver(job.mailbox)
 
     def write(
         self, originals: Mapping[Plan, str], known: Mapping[Plan, SavedEmail]
@@ -56,18 +61,49 @@ class BatchWriter:
         )
         if made or attacher.new_files:
             job.step.did_work()
+        withheld = withhold(self._in_play(made, known), job.target, job.demand, job.quiet)
+        self._defer_output(made)
         if not job.target.vault.is_personal:
-            raise_events(self._events(made) + self._for_watcher({**known, **made}))
+            raise_unless_held(self._events(made) + self._for_watcher({**known, **made}), withheld)
         return made
+
+    def _in_play(
+        self, made: Mapping[Plan, SavedEmail], known: Mapping[Plan, SavedEmail]
+    ) -> list[SavedEmail]:
+        """Those that this batch could set something off for."""
+        gained = {terms.origin["email"] for _, _, terms in self._attacher.new_files}
+        return [
+            record
+            for plan, record in {**known, **made}.items()
+            if plan in made or self._job.watcher or record.pk in gained
+        ]
+
+    def _defer_output(self, made: Mapping[Plan, SavedEmail]) -> None:
+        step = self._job.step
+        if step.run.of_workflow and not self._job.watcher:
+            Deferred.objects.bulk_create(
+                Deferred(
+                    email=record,
+                    step=step.record,
+                    details={"names": [p.name for p in plan.wanted], "files": self.files_of(plan)},
+                )
+                for plan, record in made.items()
+                if record.held
+            )
 
     def _archive(self, record: SavedEmail) -> None:
         SavedEmail.objects.filter(pk=record.pk).update(archived_at=timezone.now())
+        if record.held:  # This step goes on with the new record only.
+            step = self._job.step
+            same = {"step__run__workflow": step.run.workflow_id, "step__path": step.record.path}
+            record.deferred.filter(**same).delete()
         # Other steps look at it again, and give the new record their labels and files.
         record.outcomes.all().delete()
 
     def _complete(self, old: SavedEmail, new: SavedEmail) -> None:
         new.pk = old.pk
         learnt = ["digest", "original", "body", "automation", "provisional", "waiting", "run"]
+        learnt += ["verdict", "verdict_reason", "stamp", "check_at", "check_failures"]
         new.save(update_fields=learnt)
         old.attachments.filter(file=None).delete()
         old.outcomes.all().delete()
@@ -100,7 +136,14 @@ class BatchWriter:
             automation=automation_of(plan.message.raw, envelope),
             mailbox=job.mailbox,
             run=job.step.run,
+            **self._evidence(plan),
         )
+
+    def _evidence(self, plan: Plan) -> dict[str, Any]:
+        signed, stamp = evidence_in(plan.message.raw, self._receiver)
+        if signed or stamp:
+            return {"stamp": stamp, "check_at": timezone.now()}
+        return {"verdict": SenderVerdict.UNKNOWN, "verdict_reason": NO_EVIDENCE}
 
     def _attach(self, plan: Plan, record: SavedEmail, rows: list[Attachment]) -> None:
         job = self._job

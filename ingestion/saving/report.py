@@ -91,6 +91,10 @@ def _notes(job: Job, tally: Tally) -> list[str]:
         notes.append(f"More match than one run takes (Max emails is {job.caps.saves}).")
     if job.caps and tally.stopped_by == MAX_EXAMINED:
         notes.append(f"One run examines {job.caps.examined:,} new emails. The next one goes on.")
+    if tally.held:
+        notes.append(
+            f"{counted(tally.held, 'email')} held until the sender is verified or trusted."
+        )
     if tally.timed_out:
         notes.append("The dry run stopped after a minute, so a run may find more.")
     if tally.awaiting_retry:

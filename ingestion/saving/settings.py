@@ -2,6 +2,7 @@ from pydantic import Field
 
 from core.schema import ADVANCED, Schema, Several
 from ingestion.saving.filters import MailFilter
+from ingestion.verifying.gates import SenderSettings
 from workflows.step_io import WhenEmpty
 
 MOST_CHOSEN = 100
@@ -23,7 +24,7 @@ class Place(Schema):
     include_subfolders: bool = Field(False, title="Include subfolders", json_schema_extra=ADVANCED)
 
 
-class Keeping(Schema):
+class Keeping(SenderSettings):
     """What is done with the emails that are chosen."""
 
     data_object: str = Field(

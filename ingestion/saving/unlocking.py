@@ -8,7 +8,6 @@ from django.utils import timezone
 
 from core.deadline import Deadline
 from core.errors import SparkError
-from core.events import raise_events
 from core.text import fingerprint
 from core.wake import wake
 from files import blobs
@@ -24,6 +23,7 @@ from ingestion.saving.filters import MailFilter
 from ingestion.saving.parts import PlannedPart, Sieve
 from ingestion.saving.rules import Rules
 from ingestion.search import index_emails
+from ingestion.verifying.holds import raise_for
 from tables.objects import lock as lock_data_object
 from vaults.models import Connection
 from workflows.models import Queue
@@ -88,5 +88,5 @@ def _record(lock: Lock, found: Found, parts: list[PlannedPart], stored: list[Blo
     if not file.vault.is_personal:
         # A container's own event was raised when it was saved, so this one is dropped.
         own = file_received(file, terms.origin, terms.cause, terms.quiet)
-        raise_events([own, *attacher.events()])
+        raise_for(email, [own, *attacher.events()])
     return True

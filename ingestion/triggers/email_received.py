@@ -11,6 +11,7 @@ from ingestion.saving.plan import OUTPUT_COLUMNS, email_row
 from ingestion.saving.records import EMAIL_RECEIVED
 from ingestion.saving.save import save
 from ingestion.saving.settings import Keeping, Selection
+from ingestion.verifying.gates import may_fire, require_free
 from vaults.connections import RESERVED_NAME
 from workflows.definition import StepDefinition
 from workflows.engine.step import Step
@@ -52,12 +53,15 @@ def _poll(settings: EmailReceivedSettings) -> StepDefinition:
 
 def _match(settings: EmailReceivedSettings, event: Event, workflow: Workflow) -> Start | None:
     email = SavedEmail.objects.filter(pk=event.payload["email"]).first()
-    return _start(email, event.payload["files"]) if email else None
+    if email and may_fire(email, "", event, workflow):
+        return _start(email, event.payload["files"])
+    return None
 
 
 def _by_hand(given: str, user: User | None) -> Start:
     usable = SavedEmail.objects.visible_to(user).filter(object__vault__owner=None)
     if email := usable.filter(pk=int(given) if given.isdecimal() else 0).first():
+        require_free(email, "email")
         return _start(email, None)
     raise SparkError(f"There is no saved email with the id {given!r}.", field="email")
 

@@ -3,7 +3,7 @@ from typing import Any
 from pydantic import Field
 
 from core.models import Event, User
-from core.schema import Schema, Several
+from core.schema import Several
 from core.senders import Addresses, is_from
 from core.text import folded, has_extension, matches_wildcards
 from files.events import FILE_RECEIVED
@@ -11,6 +11,8 @@ from files.labels import labels_named
 from files.models import File
 from files.uploads import file_named
 from ingestion.mailboxes import mailbox_named
+from ingestion.models import SavedEmail
+from ingestion.verifying.gates import SenderSettings, may_fire, require_free
 from workflows.models import Workflow
 from workflows.registry import Start, Trigger
 from workflows.table import Column, Row
@@ -26,7 +28,7 @@ COLUMNS: list[Column] = [
 ]
 
 
-class FileReceivedSettings(Schema):
+class FileReceivedSettings(SenderSettings):
     name: Several = Field([], title="Name", description="File names, with * and ? as wildcards.")
     extension: Several = Field([], title="Extension", description="Such as csv or xlsx.")
     label: Several = Field(
@@ -74,11 +76,22 @@ def _match(settings: FileReceivedSettings, event: Event, workflow: Workflow) -> 
     file = (
         File.objects.filter(event_key=event.key, vault=event.payload["vault"]).order_by("pk").last()
     )
-    return _start(file, event.payload) if file and settings.matches(file, event.payload) else None
+    if not (file and settings.matches(file, event.payload)):
+        return None
+    if email := _email_of(file):
+        passes = may_fire(email, settings.demand(bool(settings.sender)), event, workflow)
+    else:
+        passes = not settings.require_verified_sender
+    return _start(file, event.payload) if passes else None
+
+
+def _email_of(file: File) -> SavedEmail | None:
+    return SavedEmail.objects.filter(attachments__file=file).defer("body").first()
 
 
 def _by_hand(given: str, user: User | None) -> Start:
     file = file_named(given, user)
+    require_free(_email_of(file), "file")
     event = Event.objects.filter(kind=FILE_RECEIVED, key=file.event_key).first()
     return _start(file, event.payload if event else {})
 

@@ -5,9 +5,10 @@ import logging
 from django.db import InterfaceError, OperationalError, transaction
 
 from core.models import Event
+from ingestion.verifying.holds import EMAIL_HELD
 from outbound.models import Subscription
-from outbound.notifications.alerts import KINDS, tell
-from outbound.notifications.audience import subscribers, without_loops
+from outbound.notifications.alerts import KINDS, Alert, tell
+from outbound.notifications.audience import owners, person, subscribers, without_loops
 from outbound.notifications.runs import announce_outcome
 from workflows.engine.outcomes import OUTCOMES
 
@@ -25,7 +26,7 @@ def announce() -> None:
 
 @transaction.atomic
 def _announce_some() -> int:
-    wanted = {*OUTCOMES, *Subscription.objects.values_list("kind", flat=True)}
+    wanted = {*OUTCOMES, EMAIL_HELD, *Subscription.objects.values_list("kind", flat=True)}
     # It waits for a lock, and skips none: a recovery must not overtake its failure.
     new = Event.objects.filter(announced=False, quiet=False).select_for_update(no_key=True)
     done, told = [], 0
@@ -54,3 +55,13 @@ def _announce(event: Event) -> None:
     elif event.kind in KINDS and (alert := KINDS[event.kind].describe(event)):
         for recipient in without_loops(subscribers(event.kind, event.created_at), event):
             tell(recipient, f"event {event.pk}", event.kind, alert)
+        if event.kind == EMAIL_HELD:
+            _tell_admins(event, alert)
+
+
+def _tell_admins(event: Event, alert: Alert) -> None:
+    """Once an hour, since any stranger can cause this. Subscribers have heard already."""
+    subscribed = {each.name for each in subscribers(event.kind, event.created_at)}
+    for recipient in without_loops(map(person, owners(None)), event):
+        if recipient.name not in subscribed:
+            tell(recipient, f"{event.kind} {event.created_at:%Y-%m-%d %H}", event.kind, alert)

@@ -42,3 +42,17 @@ def describe_rows(event: Event) -> Alert | None:
         [load.object.vault_id],
         {"load": describe_load(load)},
     )
+
+
+def describe_held(event: Event) -> Alert | None:
+    held = SavedEmail.objects.filter(pk=event.payload["email"], held=True)
+    if not (email := held.select_related("object").first()):
+        return None
+    return Alert(
+        f"Email held: {email}",
+        f"It claims to be from {email.from_address}. {email.verdict_reason} "
+        "Release or reject it, and any others that are held.",
+        reverse("held-list"),
+        [email.object.vault_id],
+        {"email": email.pk, "from_address": email.from_address, "verdict": email.verdict},
+    )

@@ -1,6 +1,7 @@
 from core.notices import register_notices
 from files.events import FILE_RECEIVED
 from ingestion.saving.records import EMAIL_SAVED
+from ingestion.verifying.holds import EMAIL_HELD
 from outbound.notifications import kinds, notices
 from outbound.notifications.alerts import register_event_kind
 from outbound.notifications.runs import describe_outcome
@@ -18,6 +19,7 @@ def register_notifications() -> None:
     register_event_kind(SUCCEEDED, "A workflow succeeds", describe_outcome)
     register_event_kind(EMPTY, "A workflow has an empty result", describe_outcome)
     register_event_kind(EMAIL_SAVED, "An email is saved", kinds.describe_email)
+    register_event_kind(EMAIL_HELD, "An email is held", kinds.describe_held)
     register_event_kind(FILE_RECEIVED, "A file is received", kinds.describe_file)
     register_event_kind(LOADED, "Rows are loaded", kinds.describe_rows)
     register_event_kind(UNDONE, "A load is undone", kinds.describe_rows)

@@ -81,6 +81,7 @@ def demo(port: int, smtp_port: int, home: Path | None) -> None:
     outside = ("SPARK_", "DATABASE_URL", "REDIS_URL")
     env = {name: value for name, value in os.environ.items() if not name.startswith(outside)}
     env["SPARK_HOME"] = str(home or user_data_path("spark-ingest-demo"))
+    env["SPARK_DNS"] = "127.0.0.1:9"  # The demo asks nothing of the outside world.
     arguments = ["serve", "--with-demo", f"--port={port}", f"--smtp-port={smtp_port}"]
     os.execve(sys.executable, [sys.executable, "-P", "-m", "spark", *arguments], env)
 

@@ -73,6 +73,8 @@ def _read_records(settings: ReadRecordsSettings, step: Step) -> None:
     records = _in_period(records, kind, settings, step.now)
     if settings.period == "since_last_successful_run":
         records = not_yet_read(records, source, step)
+    else:
+        records = records.exclude(pk__in=kind.withheld(source))
     # One query settles which records, so a load that lands meanwhile cannot mix two states.
     order = (kind.arrival, "pk")
     ids = array("q", records.order_by(*order).values_list("pk", flat=True).iterator())

@@ -36,12 +36,21 @@ def not_yet_read(records: QuerySet, source: DataObject, step: Step) -> QuerySet:
         # What a partly failed run could not do is listed as unprocessed, so it is not read again.
         through = Q(run__status=Status.SUCCEEDED) | Q(run__partial=True)
         done = claims.filter(through, status=Status.SUCCEEDED)
-        if last := done.order_by("-result__claimed").first():
-            records = records.filter(**{f"{order}__gt": last.result["read_to"]})
-        if (top := records.aggregate(top=Max(order))["top"]) is None:
+        last = done.order_by("-result__claimed").first()
+        place = last.result if last else {}
+        new = Q(**{f"{order}__gt": place["read_to"]}) if place else Q(pk__isnull=False)
+        top = records.filter(new).aggregate(top=Max(order))["top"]
+        # Those that are withheld are passed over, and owed to a later run.
+        owed = place.get("owed", [])
+        records = records.filter(new | Q(pk__in=owed))
+        withheld = records.filter(pk__in=KINDS[source.kind].withheld(source))
+        still_owed = list(withheld.values_list("pk", flat=True))
+        if top is None and set(owed) <= set(still_owed):
             return records.none()
+        top = place["read_to"] if top is None else top
         claimed = timezone.now().isoformat(timespec="microseconds")
-        step.report({"data_object": source.pk, "read_to": str(top), "claimed": claimed})
+        claim = {"data_object": source.pk, "read_to": str(top), "claimed": claimed}
+        step.report(claim | ({"owed": still_owed} if still_owed else {}))
         if not step.dry_run:
             step.did_work()  # So that the run, which holds the place, is never pruned.
-    return records.filter(**{f"{order}__lte": top})
+    return records.filter(**{f"{order}__lte": top}).exclude(pk__in=still_owed)

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 PROJECT_ROOT = Path(__file__).resolve().parents[2]
+NO_DNS = "127.0.0.1:9"
 # Without bytecode files, each child would compile the whole project again.
 NOT_INHERITED = ("DJANGO_SETTINGS_MODULE", "FORCE_COLOR", "PYTHONDONTWRITEBYTECODE")
 
@@ -20,4 +21,4 @@ def child_environment(**settings: str) -> dict[str, str]:
         for name, value in os.environ.items()
         if not is_spark_setting(name) and name not in NOT_INHERITED
     }
-    return inherited | {"PYTHONPATH": str(PROJECT_ROOT)} | settings
+    return inherited | {"PYTHONPATH": str(PROJECT_ROOT), "SPARK_DNS": NO_DNS} | settings

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 import pytest
 
-from tests.support.environment import is_spark_setting
+from tests.support.environment import NO_DNS, is_spark_setting
 from tests.support.processes import MissingProgram
 from tests.support.scaled_stack import ScaledStack
 
@@ -27,6 +27,7 @@ def isolate_environment() -> None:
     for name in list(filter(is_spark_setting, os.environ)):
         del os.environ[name]
     os.environ["SPARK_HOME"] = str(HOME)
+    os.environ["SPARK_DNS"] = NO_DNS
     os.environ.update(STACK.environment if STACK else {})
 
 

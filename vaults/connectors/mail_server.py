@@ -12,6 +12,7 @@ from core.deadline import Deadline
 from core.schema import Schema
 from core.text import counted
 from vaults.connectors.base import Config
+from vaults.connectors.receivers import TrustedReceiver
 from vaults.errors import ConnectionFault, Dropped, SignInNeeded, Unreachable
 
 Security = Literal["tls", "starttls", "none"]
@@ -70,6 +71,7 @@ class MailStore(MailServer):
     allow_changes: bool = Field(
         False, title="Allow changes", description="Let Update Emails change this mailbox."
     )
+    trusted_receiver: TrustedReceiver = ""
 
 
 def tls_context(ca_certificate: str) -> ssl.SSLContext:

@@ -10,6 +10,7 @@ from cryptography.hazmat.primitives.serialization import load_pem_private_key
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from core.schema import ADVANCED, Schema
+from vaults.connectors import receivers
 from vaults.connectors.base import App, Config
 
 SCOPE = "https://www.googleapis.com/auth/gmail."
@@ -143,6 +144,7 @@ class GmailAccount(Config):
         description="Also ask for the right to mark, label and trash mail.",
     )
     timeout: int = _advanced(60, "Timeout", "Seconds of silence before giving up.", ge=1, le=3600)
+    trusted_receiver: receivers.TrustedReceiver = receivers.GMAIL
 
     @model_validator(mode="after")
     def _mailbox_fits(self) -> Self:

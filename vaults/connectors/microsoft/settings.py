@@ -7,6 +7,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from core.schema import ADVANCED, Schema, Several
+from vaults.connectors import receivers
 from vaults.connectors.base import App, Config
 from vaults.connectors.mail_server import tls_context
 from vaults.errors import ConnectionFault
@@ -213,6 +214,7 @@ class Account(Config):
     address: str = Field(
         "", title="Address", description="Who signed in.", json_schema_extra={"hidden": True}
     )
+    trusted_receiver: receivers.TrustedReceiver = receivers.MICROSOFT
 
     @model_validator(mode="after")
     def _app_only_names_a_mailbox(self) -> Self:

@@ -1,0 +1,83 @@
+"""Where a save or a trigger asks whether an email may go on."""
+
+from collections.abc import Collection
+
+from pydantic import Field
+
+from core.errors import SparkError
+from core.models import Event
+from core.schema import ADVANCED, Schema
+from ingestion.models import Deferred, Demand, SavedEmail
+from ingestion.verifying.holds import HOLD_FIELDS, falls_short, hold
+from tables.models import DataObject
+from tables.objects import lock
+from workflows.models import Workflow
+
+
+class SenderSettings(Schema):
+    require_verified_sender: bool = Field(
+        False,
+        title="Require a verified sender",
+        description="Other mail is saved but held, for a person to release or reject.",
+        json_schema_extra=ADVANCED,
+    )
+    hold_failed_senders: bool = Field(
+        True,
+        title="Hold failed senders",
+        description="With a From filter, hold mail that the receiving server found to be forged.",
+        json_schema_extra=ADVANCED,
+    )
+
+    def demand(self, filters_on_sender: bool) -> str:
+        if self.require_verified_sender:
+            return Demand.VERIFIED
+        return Demand.NOT_FAILED if filters_on_sender and self.hold_failed_senders else ""
+
+
+def withhold(
+    emails: Collection[SavedEmail], target: DataObject, demand: str, quiet: bool
+) -> list[SavedEmail]:
+    """Of those that a save has in hand, the ones that are held or rejected after this."""
+    earlier = SavedEmail.objects.ever_held().filter(
+        key__in={email.key for email in emails}, object__vault=target.vault_id
+    )
+    columns = ("key", "digest", *HOLD_FIELDS)
+    copies = {(each.key, each.digest): each for each in earlier.only(*columns).order_by("pk")}
+    for email in emails:
+        copy = copies.get((email.key, email.digest))
+        if copy and (copy.is_withheld or copy.released):
+            _inherit(email, copy, quiet)
+        hold(email, demand, quiet)
+    return [email for email in emails if email.is_withheld]
+
+
+def _inherit(email: SavedEmail, copy: SavedEmail, quiet: bool) -> None:
+    """Saving an email anew, or into another data object, is no way round its hold."""
+    if email.pk == copy.pk:
+        email.refresh_from_db(fields=HOLD_FIELDS)
+    elif copy.held:
+        hold(email, copy.demand, quiet)
+    elif not email.held:
+        email.rejected, email.released, email.demand = copy.rejected, copy.released, copy.demand
+        email.save(update_fields=HOLD_FIELDS)
+
+
+def may_fire(email: SavedEmail, demand: str, event: Event, workflow: Workflow) -> bool:
+    """If not yet, the workflow gets the event when the email is let go."""
+    if not (email.is_withheld or falls_short(email, demand)):
+        return True
+    if workflow.firings.filter(event=event, waiting=False).exists():
+        return False
+    lock(email.object)
+    email.refresh_from_db(fields=["verdict", *HOLD_FIELDS])
+    hold(email, demand)
+    if email.held:
+        Deferred.objects.get_or_create(email=email, event=event, workflow=workflow)
+    return not email.is_withheld
+
+
+def require_free(email: SavedEmail | None, field: str) -> None:
+    if email and email.held:
+        raise SparkError("That email is held. Release it on the Held page first.", field=field)
+    if email and email.rejected:
+        raise SparkError("That email was rejected. Choose another.", field=field)

@@ -1,0 +1,79 @@
+"""Whether a message comes from the domain in its From header."""
+
+import logging
+from email.utils import getaddresses
+
+import dkim
+from dkim.util import InvalidTagValueList, parse_tag_value
+
+from core.errors import PassingError
+from files.mime.envelope import header_values
+from files.mime.fields import with_line_feeds
+from ingestion.models import SenderVerdict
+from ingestion.verifying.keys import Keys
+from ingestion.verifying.stamps import says_failed, says_passed
+
+MOST_SIGNATURES = 5
+# A signature covers the last of each, and a reader is shown the first.
+SINGLE_FIELDS = ("from", "subject", "content-type", "content-transfer-encoding")
+# The library logs each bad key as an error, though that is no fault of this installation.
+_SILENT = logging.Logger(__name__, logging.CRITICAL)
+
+
+def judge_sender(raw: bytes, address: str, stamp: str, keys: Keys) -> tuple[SenderVerdict, str]:
+    """With the reason. It raises PassingError if DNS must be asked again."""
+    domain = address.rpartition("@")[2]
+    if says_failed(stamp):
+        return SenderVerdict.FAILED, "The receiving server reports that it failed DMARC."
+    if not _is_unambiguous(raw, address):
+        return SenderVerdict.UNKNOWN, "It has no single sender, or repeats a header."
+    if says_passed(stamp, domain):
+        return SenderVerdict.VERIFIED, "The receiving server reports that it passed DMARC."
+    if _is_signed_by(domain, raw, keys):
+        return SenderVerdict.VERIFIED, "Its domain's DKIM signature is valid."
+    return SenderVerdict.UNKNOWN, "No valid signature of its domain covers all of it."
+
+
+def _is_unambiguous(raw: bytes, address: str) -> bool:
+    raw = with_line_feeds(raw)
+    found = header_values(raw, 0, len(raw), SINGLE_FIELDS)
+    if any(len(values) > 1 for values in found.values()):
+        return False
+    senders = getaddresses([value.decode(errors="replace") for value in found["from"]])
+    return [each.lower() for _, each in senders if "@" in each] == [address]
+
+
+def _is_signed_by(domain: str, raw: bytes, keys: Keys) -> bool:
+    try:
+        message = dkim.DKIM(raw, logger=_SILENT)
+    except (dkim.DKIMException, IndexError):
+        return False
+    signatures = [value for name, value in message.headers if name.lower() == b"dkim-signature"]
+    places = [place for place, value in enumerate(signatures) if _could_vouch(value, domain)]
+    unanswered = None
+    for place in places[:MOST_SIGNATURES]:
+        try:
+            if message.verify(place, dnsfunc=keys):
+                return True
+        except PassingError as error:
+            unanswered = error
+        except (dkim.DKIMException, ValueError, LookupError, AssertionError):
+            continue  # A malformed signature or key.
+    if unanswered:
+        raise unanswered
+    return False
+
+
+def _could_vouch(signature: bytes, domain: str) -> bool:
+    try:
+        tags = parse_tag_value(signature.lower())
+    except InvalidTagValueList:
+        return False
+    signer = tags.get(b"d", b"").decode(errors="replace")
+    return (
+        "." in signer
+        and f".{domain}".endswith(f".{signer}")
+        and b"l" not in tags  # Anyone could add to the body.
+        and tags.get(b"a") != b"rsa-sha1"
+        and b"from" in map(bytes.strip, tags.get(b"h", b"").split(b":"))
+    )
