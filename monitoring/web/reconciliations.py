@@ -18,7 +18,9 @@ TONES = {"unaccounted": "bad", "failed": "bad", "moved": "warn", "held": "warn"}
 @for_editors
 def report_list(request: HttpRequest) -> HttpResponse:
     user = user_of(request)
-    page = Page(request, Reconciliation.objects.visible_to(user).defer("messages"))
+    page: Page[Reconciliation] = Page(
+        request, Reconciliation.objects.visible_to(user).defer("messages")
+    )
     running = reconciling_runs().filter(status__in=UNFINISHED)
     context = {
         "page": page,

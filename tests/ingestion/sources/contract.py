@@ -21,9 +21,10 @@ from ingestion.exploring.saving import save_chosen
 from ingestion.exploring.searching import search
 from ingestion.models import Folder, Outcome
 from ingestion.saving.filters import MailFilter
+from monitoring.reconciliation.action import RECONCILE
 from tests.support.mail import make_email
 from tests.support.saving import MONDAY, RunFailed, records, save_emails, summary
-from workflows.runs import see_through
+from workflows.runs import run_action, see_through
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(40)
 
@@ -65,6 +66,20 @@ class SourceContract:
         assert [(file["name"], file["sha256"]) for file in record["attachments"]] == [
             (part.name, part.sha256) for part in sent.parts if not part.shown_in_text
         ]
+
+    def test_reconciling_accounts_for_each_message_even_without_the_ledger(self, box):
+        add(box, "NAV 1")
+        add(box, "Lunch", 1)
+        save_emails(box.name, subject_contains="NAV")
+        add(box, "NAV 2", 2)
+        before = box.snapshot()
+
+        for _ in range(2):
+            run = run_action(RECONCILE, RECONCILE.settings(mailbox=box.name))
+            counts, names = run.steps.get().result, ["saved", "left_out", "unaccounted"]
+            assert (counts["in_mailbox"], [counts[name] for name in names]) == (3, [1, 1, 1])
+            Folder.objects.all().delete()
+        assert box.snapshot() == before
 
     def test_reading_changes_nothing(self, box):
         add(box, "NAV")
