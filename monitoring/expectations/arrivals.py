@@ -8,8 +8,9 @@ from django.db.models import Q
 from core.text import folded, matches_wildcards
 from files import blobs
 from files.mime import Envelope, UnreadableEmail, parse
-from ingestion.models import Attachment, Automation, SavedEmail, SenderVerdict
+from ingestion.models import Attachment, Automation, Demand, SavedEmail
 from ingestion.saving.rules import Rules
+from ingestion.verifying.holds import falls_short
 from monitoring.expectations.settings import ExpectationSettings
 from monitoring.models import Expectation
 from tables.models import Load
@@ -97,7 +98,7 @@ def flaw_in_email(email: SavedEmail, verified_only: bool) -> Flaw | None:
         return Flaw("The sender is still being checked.", passing=True)
     if email.held:
         return Flaw("The email is held. Release or reject it.")
-    if verified_only and email.verdict != SenderVerdict.VERIFIED:
+    if verified_only and falls_short(email, Demand.VERIFIED):
         return Flaw("The sender is not verified.")
     return Flaw("Its attachments are still to come.", passing=True) if email.waiting else None
 

@@ -7,12 +7,15 @@ from django.db import transaction
 from django.utils import timezone
 
 from core.errors import SparkError
+from ingestion.models import Demand, SavedEmail
+from ingestion.verifying.holds import HOLD_FIELDS, falls_short, hold
 from monitoring.expectations.board import HISTORY_DAYS
 from monitoring.expectations.events import raise_for
 from monitoring.expectations.judging import Judge
 from monitoring.expectations.looking import look_for
 from monitoring.expectations.timetable import DAY, Period
 from monitoring.models import DeliveryState, DueDay, Expectation
+from tables.objects import lock
 
 logger = logging.getLogger(__name__)
 
@@ -52,6 +55,8 @@ def _is_resting(row: DueDay, period: Period, now: datetime) -> bool:
 
 def _check_day(judge: Judge, row: DueDay, period: Period, outage: str) -> str:
     """Gives why the mailbox cannot be read, so that it is not tried again for each day."""
+    if judge.settings.require_verified_sender:
+        _hold_unverified(judge.emails(period))
     now, evidence = timezone.now(), judge.evidence(period)
     if evidence.lacking and now > period.due and _needs_a_look(row, period, now):
         try:
@@ -70,6 +75,15 @@ def _check_day(judge: Judge, row: DueDay, period: Period, outage: str) -> str:
             row.save()
             raise_for(judge, row, period, evidence.lacking)
     return outage
+
+
+def _hold_unverified(emails: list[SavedEmail]) -> None:
+    for email in emails:
+        if email.verdict and not email.is_withheld and falls_short(email, Demand.VERIFIED):
+            with transaction.atomic():
+                lock(email.object)
+                email.refresh_from_db(fields=["verdict", *HOLD_FIELDS])
+                hold(email, Demand.VERIFIED)
 
 
 def _needs_a_look(row: DueDay, period: Period, now: datetime) -> bool:

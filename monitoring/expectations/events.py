@@ -3,6 +3,7 @@
 from datetime import timedelta
 from email.utils import parseaddr
 
+from django.urls import reverse
 from django.utils import timezone
 from pydantic import Field
 
@@ -75,7 +76,7 @@ def describe(event: Event) -> Alert:
     told = event.payload
     title = f"{State(told['state']).label}: {told['expectation']}, {told['day']}"
     data = {name: told[name] for name in ("state", *VARIABLES)}
-    return Alert(title, told["reason"], "/today/", [told["vault"]], data)
+    return Alert(title, told["reason"], reverse("today"), [told["vault"]], data)
 
 
 class DeliverySettings(Schema):

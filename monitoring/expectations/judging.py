@@ -64,10 +64,10 @@ class Judge:
         return row
 
     def evidence(self, period: Period) -> Evidence:
-        emails = self._emails(period)
+        emails = self.emails(period)
         last = self.timetable.period(self.timetable.before(period.day))
         compare = emails and last and not self.settings.allow_identical
-        earlier = self._emails(last) if compare and last else []
+        earlier = self.emails(last) if compare and last else []
         lacking, chosen = [], []
         for pattern in self.settings.files or [""]:
             known = [each.hashes for each in arrivals.arrivals_of(pattern, earlier, self.settings)]
@@ -82,7 +82,7 @@ class Judge:
         email = flawed[0][1] if flawed else max(needed, key=_arrival, default=None)
         return Evidence(lacking, [flaw for flaw, _ in flawed], email)
 
-    def _emails(self, period: Period) -> list[SavedEmail]:
+    def emails(self, period: Period) -> list[SavedEmail]:
         found = arrivals.emails_for(self.expectation, self.settings, period.opens, period.closes)
         if any(self.settings.model_dump(include=TELLING, exclude_defaults=True).values()):
             return found

@@ -7,6 +7,7 @@ from core.errors import InvalidInput, NotAllowed
 from core.models import Event, User
 from files.models import File
 from ingestion.models import SavedEmail
+from ingestion.verifying.deciding import release
 from monitoring.expectations.board import board
 from monitoring.expectations.checking import check
 from monitoring.expectations.editing import save_expectation, settings_from_email, waive
@@ -135,7 +136,7 @@ def test_files_may_come_in_several_emails(inbox, checked):
     ("spoil", "reason"),
     [
         (lambda: SavedEmail.objects.update(held=True, verdict="failed"), "held"),
-        (lambda: SavedEmail.objects.update(verdict="unknown"), "not verified"),
+        (lambda: SavedEmail.objects.update(verdict="unknown"), "held"),
         (lambda: File.objects.update(locked=True), "locked"),
     ],
 )
@@ -147,6 +148,15 @@ def test_a_doubtful_delivery_needs_attention(inbox, checked, spoil, reason):
     spoil()
     found = checked(at(8, 1))
     assert (found.state, reason in found.reason) == ("needs_attention", True)
+
+
+def test_an_unverified_delivery_counts_once_a_person_releases_it(inbox, checked):
+    expect(require_verified_sender=True)
+    arrives(inbox, at(7))
+    SavedEmail.objects.update(verdict="unknown")
+    assert checked(at(8)).state == "needs_attention"
+    release(SavedEmail.objects.get())
+    assert checked(at(10)).state == "arrived"
 
 
 def test_a_repeat_or_an_empty_file_needs_attention_until_corrected(inbox, checked):
