@@ -57,6 +57,8 @@ def test_a_record_has_every_field_and_keeps_the_original(inbox):
         "link": "",
         "message_id": "<1@fabrikam.example>",
         "key": "",
+        "verdict": "unknown",
+        "hold": "",
     }
     assert blobs.read(SavedEmail.objects.get().original_id) == raw
 

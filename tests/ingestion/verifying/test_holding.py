@@ -12,6 +12,7 @@ from ingestion.verifying.deciding import reject, release
 from ingestion.verifying.holds import hold
 from outbound.models import Notification
 from outbound.notifications.announcing import announce
+from tests.support.api_client import api_client
 from tests.support.mail import make_email
 from tests.support.saving import connect_imap, records, save_emails
 from tests.support.signing import save_and_hold, signed
@@ -157,3 +158,16 @@ def test_an_editor_finds_held_mail_from_home_and_releases_it(inbox, client, edit
     page = client.post(reverse("email-release", args=[email.pk]), follow=True)
 
     assert "Nothing is held" in page.text
+
+
+def test_a_token_that_may_run_workflows_decides_on_held_mail(inbox):
+    inbox.receive("One")
+    inbox.receive("Two")
+    save_and_hold()
+    api = api_client("read", "run")
+    two, one = (f"held-emails/{each['id']}/" for each in api.every("held-emails/?limit=1"))
+
+    assert api_client("read").post(f"{one}release/").status_code == 403
+    assert api.post(f"{one}release/").json()["held"] is False
+    assert api.post(f"{two}reject/").json()["rejected"] is True
+    assert api.get("held-emails/").json()["results"] == []
