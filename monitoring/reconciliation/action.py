@@ -23,6 +23,7 @@ from workflows.engine.step import Step
 from workflows.models import Queue, Schedule, StepRun
 from workflows.registry import Action
 
+FAULT_PREFIX = "reconciliation "
 COUNTS = ["in_mailbox", *Standing.values, MOVED]
 
 
@@ -65,7 +66,7 @@ def _queue(mailbox: Mailbox, survey: Survey) -> None:
 
 
 def _alert(mailbox: Mailbox, report: Reconciliation, survey: Survey) -> None:
-    key, vault = f"reconciliation {mailbox.pk}", mailbox.vault
+    key, vault = f"{FAULT_PREFIX}{mailbox.pk}", mailbox.vault
     if not (number := survey.alarms.total()):
         recovered(key, f"Nothing is missing from {mailbox.name} now")
         return

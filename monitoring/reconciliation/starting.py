@@ -11,8 +11,9 @@ from core.errors import NotAllowed
 from core.models import User
 from ingestion.exploring.access import explorable, mailboxes_of
 from ingestion.models import Mailbox
-from monitoring.reconciliation.action import RECONCILE, ReconcileSettings
+from monitoring.reconciliation.action import FAULT_PREFIX, RECONCILE, ReconcileSettings
 from monitoring.reconciliation.readers import active_intents
+from outbound.models import Fault
 from workflows.models import DIRECT, Run
 from workflows.starting import start_action
 
@@ -53,3 +54,9 @@ def start_due() -> None:
                 Mailbox.objects.select_for_update(no_key=True).get(pk=mailbox.pk)
                 if not recent.filter(definition__steps__0__with__mailbox=mailbox.name).exists():
                     _start(None, mailbox)
+
+
+def forget_removed_mailboxes() -> None:
+    """No later reconciliation could clear their notices."""
+    kept = [f"{FAULT_PREFIX}{pk}" for pk in Mailbox.objects.values_list("pk", flat=True)]
+    Fault.objects.filter(key__startswith=FAULT_PREFIX).exclude(key__in=kept).delete()

@@ -10,6 +10,7 @@ from core.notices import notices_for
 from ingestion.models import Folder, Ledger, SavedEmail
 from monitoring.models import Reconciliation, Standing
 from monitoring.reconciliation.starting import reconciling_runs, start_due, start_reconciling
+from monitoring.reconciliation.tasks import reconcile_daily
 from outbound.models import Fault, Notification
 from tests.support.api_client import api_client
 from tests.support.mail import make_email
@@ -256,3 +257,15 @@ def test_a_report_on_a_personal_mailbox_is_its_owners_alone(inbox):
     assert list(Reconciliation.objects.visible_to(ann)) == [report]
     assert not Reconciliation.objects.visible_to(root)
     assert not any("unsaved" in each.title for each in notices_for(root))
+
+
+def test_the_notice_goes_with_its_mailbox_and_the_report_stays(inbox):
+    inbox.receive()
+    reconcile()
+    reconcile_daily()
+    assert Fault.objects.count() == 1
+
+    inbox.connection.delete()
+    reconcile_daily()
+
+    assert (Fault.objects.count(), Reconciliation.objects.get().mailbox_name) == (0, "ops")
