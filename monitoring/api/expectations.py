@@ -29,7 +29,11 @@ class ExpectationSerializer(serializers.Serializer):
 class ExpectationsView(ApiView):
     scopes = {"GET": Scope.READ, "POST": Scope.MANAGE}
 
-    @extend_schema(summary="List expectations", responses=whole_list_of(ExpectationSerializer))
+    @extend_schema(
+        operation_id="expectations_list",
+        summary="List expectations",
+        responses=whole_list_of(ExpectationSerializer),
+    )
     def get(self, request: Request) -> Response:
         return whole_list(ExpectationSerializer, Expectation.objects.visible_to(self.user))
 

@@ -6,8 +6,9 @@ from django.shortcuts import render
 
 from core.web.access import for_viewers
 from core.web.site import user_of
-from ingestion.models import SavedEmail
+from ingestion.verifying.deciding import held_emails
 from monitoring.expectations.board import Standing
+from monitoring.expectations.judging import SETTLED
 from monitoring.expectations.timetable import Timetable
 from monitoring.models import DeliveryState
 from monitoring.today import TROUBLES, WhichDay, gravest_first
@@ -30,8 +31,7 @@ def today(request: HttpRequest) -> HttpResponse:
     user, day = user_of(request), validated(WhichDay, {"day": request.GET.get("day") or None}).day
     standings = gravest_first(user, day)
     counts = Counter(each.state for each in standings)
-    # Mail with no verdict yet is held only until its check ends.
-    held = SavedEmail.objects.visible_to(user).current().filter(held=True).exclude(verdict="")
+    held = held_emails(user)
     context = {
         "day": day,
         "rows": [_row(each) for each in standings],
@@ -39,7 +39,7 @@ def today(request: HttpRequest) -> HttpResponse:
         "troubled": sum(counts[state] for state in TROUBLES),
         "waiting": counts[DeliveryState.WAITING],
         "came": counts[DeliveryState.ARRIVED] + counts[DeliveryState.LATE],
-        "held": held.defer("body").order_by("-received")[:HELD_SHOWN],
+        "held": held[:HELD_SHOWN],
         "held_count": held.count(),
     }
     return render(request, "monitoring/today.html", context)
@@ -55,5 +55,6 @@ def _row(standing: Standing) -> dict[str, Any]:
         "tone": _tone(standing.state),
         "zone": Timetable(standing.expectation.settings).zone,
         "strip": [(mark, _tone(mark.state)) for mark in standing.history],
+        "reason": "" if standing.state in SETTLED else standing.reason,  # The times say it.
         "can_waive": standing.state not in NOTHING_TO_WAIVE,
     }

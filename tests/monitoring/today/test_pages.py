@@ -2,7 +2,7 @@ import pytest
 from django.urls import reverse
 
 from core.models import User
-from ingestion.models import SavedEmail
+from ingestion.models import Demand, SavedEmail
 from monitoring.models import DueDay, Expectation, Holiday
 from tests.monitoring.today.support import states_on
 from vaults.vaults import personal_vault
@@ -18,7 +18,7 @@ def test_today_puts_trouble_first_and_shows_the_email_and_its_verdict(client, ed
     assert states_on(page) == ["Cannot tell", "Arrived"]
     assert "1 delivery needs attention" in page
     assert "NAV 2026-03-02" in page
-    assert "Verified sender" in page
+    assert "</svg>Verified<" in page
     assert page.count('href="?day=') == 60
 
 
@@ -43,12 +43,11 @@ def test_a_waiver_needs_a_note_and_clears_the_notice_on_home(client, editor, exp
     assert "Open Today" not in client.get("/").text
 
 
-def test_held_mail_is_listed_once_it_has_a_verdict(client, editor, expected):
-    SavedEmail.objects.update(held=True, verdict="")
+def test_held_mail_is_listed_with_a_way_to_release_it(client, editor, expected):
     assert "Held mail" not in client.get("/today/").text
 
-    SavedEmail.objects.update(verdict="failed")
-    assert "Sender failed" in client.get("/today/").text.partition("Held mail")[2]
+    SavedEmail.objects.update(held=True, verdict="failed", demand=Demand.values[0])
+    assert "Release: NAV" in client.get("/today/").text.partition("Held mail")[2]
 
 
 def test_an_expectation_is_made_changed_and_deleted(client, editor, inbox):
