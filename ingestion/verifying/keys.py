@@ -44,5 +44,5 @@ def _resolver() -> dns.resolver.Resolver:
     if settings.DNS:
         server = urlsplit(f"//{settings.DNS}")
         resolver.port = server.port or 53
-        resolver.nameservers = [server.hostname]
+        resolver.nameservers = [server.hostname or ""]
     return resolver
