@@ -59,22 +59,27 @@ def uncertain_ids(transactional_db, start_smtp):
 def real_ids(uncertain_ids, transactional_db, inbox, mended):
     """By the first part of a URL, the values that lead to something."""
     inbox.receive(attachments={"nav.csv": b"Fund,NAV\nA,1\n"})
+    load(arrive("Fund,NAV A,1"))
     failed, email = run(LOAD), SavedEmail.objects.get()
     workflow, message = activate(LOAD), search(None, "ops").messages[0]
     listener = User.objects.create_user("bob", "bob@fund.example")
     fault("disk", "The disk is full", "", [listener])
     subscription = subscribe(listener, "run.empty")
-    load(arrive("Fund,NAV A,1"))
+    version = workflow.version
     return uncertain_ids | {
         "loads": {"id": Load.objects.get().pk},
         "subscriptions": {"id": subscription.pk, "kind": "run.failed", "webhook": ""},
         "notifications": {"id": Notification.objects.get().pk},
-        "workflows": {"id": workflow.pk, "version": 1, "definition": workflow.version.definition},
+        "workflows": {
+            "id": workflow.pk,
+            "version": version.number,
+            "definition": version.definition,
+        },
         "save-emails": {"mailbox": "ops"},
         "save-all-emails": {"mailbox": "ops"},
         "runs": {"id": failed.pk, "path": "1"},
         "mailboxes": {"mailbox": "ops", "id": message.ref.id},
-        "files": {"id": File.objects.earliest("pk").pk, "add": ["NAV"]},
+        "files": {"id": File.objects.latest("pk").pk, "add": ["NAV"]},
         "emails": {"id": email.pk},
         "data-objects": {"id": email.object_id},
     }

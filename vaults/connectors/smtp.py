@@ -157,7 +157,12 @@ def signed_in(login: Login, use: Use) -> Iterator[smtplib.SMTP]:
     server, deadline = login.server, use.deadline
     with faults_explained(server, deadline):
         client = _connect(server, deadline.timeout(server.timeout))
-    with closing(client), deadline.interrupting(lambda: client.sock and hang_up(client.sock)):
+
+    def interrupt() -> None:
+        if client.sock:
+            hang_up(client.sock)
+
+    with closing(client), deadline.interrupting(interrupt):
         with faults_explained(server, deadline):
             _greet(client, server)
             if server.user:
