@@ -4,7 +4,6 @@ from core.errors import NotFound
 from core.users import user_named
 from outbound.models import Notification, Subscription
 from outbound.notifications import sending, subscriptions, tasks
-from outbound.notifications.serializers import NotificationSerializer, SubscriptionSerializer
 from spark.cli.base import HomeGroup, json_option
 from spark.cli.output import print_json, print_table, say
 
@@ -19,6 +18,8 @@ def notifications() -> None:
 @json_option
 def list_notifications(undelivered: bool, as_json: bool) -> None:
     """List the latest 100 notifications."""
+    from outbound.notifications.serializers import NotificationSerializer
+
     found = Notification.objects.visible_to(None).order_by("-pk")
     rows = NotificationSerializer((found.in_trouble() if undelivered else found)[:100], many=True)
     _print(list(rows.data), ["id", "title", "recipient", "state", "error"], as_json)
@@ -60,6 +61,8 @@ def unsubscribe(number: int) -> None:
 @json_option
 def list_subscriptions(as_json: bool) -> None:
     """List the subscriptions."""
+    from outbound.notifications.serializers import SubscriptionSerializer
+
     rows = SubscriptionSerializer(Subscription.objects.order_by("pk"), many=True)
     _print(list(rows.data), ["id", "user", "kind", "webhook"], as_json)
 
