@@ -15,7 +15,6 @@ from schemathesis.specs.openapi.checks import (
 
 from core.models import Scope, User
 from core.tokens import create_token
-from files.models import File
 from ingestion.exploring.searching import search
 from ingestion.models import SavedEmail
 from monitoring.expectations.editing import save_expectation
@@ -79,13 +78,14 @@ def expectation_ids():
 def real_ids(uncertain_ids, transactional_db, inbox, mended):
     """By the first part of a URL, the values that lead to something."""
     inbox.receive(attachments={"nav.csv": b"Fund,NAV\nA,1\n"})
+    load(arrive("Fund,NAV A,1"))
     failed, email = run(LOAD), SavedEmail.objects.get()
     workflow, message = activate(LOAD), search(None, "ops").messages[0]
     listener = User.objects.create_user("bob", "bob@fund.example")
     fault("disk", "The disk is full", "", [listener])
     subscription = subscribe(listener, "run.empty")
+    version = workflow.version
     report = Reconciliation.objects.get(run=see_through(start_reconciling(None, "ops")))
-    load(arrive("Fund,NAV A,1"))
     inbox.receive("To release")
     inbox.receive("To reject")
     held = [each.pk for each in save_and_hold()]
@@ -105,15 +105,15 @@ def real_ids(uncertain_ids, transactional_db, inbox, mended):
             "notifications": {"id": Notification.objects.earliest("pk").pk},
             "workflows": {
                 "id": workflow.pk,
-                "version": 1,
-                "definition": workflow.version.definition,
+                "version": version.number,
+                "definition": version.definition,
             },
             "reconciliations": {"mailbox": "ops", "id": report.pk},
             "save-emails": {"mailbox": "ops"},
             "save-all-emails": {"mailbox": "ops"},
             "runs": {"id": failed.pk, "path": "1"},
             "mailboxes": {"mailbox": "ops", "id": message.ref.id},
-            "files": {"id": File.objects.earliest("pk").pk, "add": ["NAV"]},
+            "files": {"id": email.attachments.get().file_id, "add": ["NAV"]},
             "emails": {"id": email.pk},
             "data-objects": {"id": email.object_id},
         }
