@@ -1,17 +1,14 @@
 """The day's deliveries, as Home, the API, MCP and the command line tell of them."""
 
-from collections.abc import Iterable, Iterator
-from datetime import UTC, date
-from typing import Any
+from collections.abc import Iterator
+from datetime import date
 
 from django.urls import reverse
 from pydantic import Field
-from rest_framework import serializers
 
 from core.models import User
 from core.notices import Notice
 from core.schema import Schema
-from ingestion.models import SavedEmail
 from monitoring.expectations.board import Standing, board
 from monitoring.expectations.editing import LONGEST_NOTE
 from monitoring.models import DeliveryState
@@ -45,30 +42,3 @@ def delivery_notices(user: User) -> Iterator[Notice]:
         subject = "1 expected delivery needs" if count == 1 else f"{count} expected deliveries need"
         named = [f"{each.expectation}: {each.state.label.lower()}." for each in troubled[:3]]
         yield Notice(f"{subject} attention", " ".join(named), True, "Open Today", reverse("today"))
-
-
-class DeliveredEmailSerializer(serializers.ModelSerializer):
-    class Meta:
-        model = SavedEmail
-        fields = ["id", "subject", "from_address", "verdict", "held"]
-
-
-class MarkSerializer(serializers.Serializer):
-    day = serializers.DateField()
-    state = serializers.ChoiceField(DeliveryState.values)
-
-
-class StandingSerializer(MarkSerializer):
-    """How an expectation stands on one day."""
-
-    expectation = serializers.IntegerField(source="expectation.pk")
-    name = serializers.CharField(source="expectation.name")
-    reason = serializers.CharField(allow_blank=True)
-    due_at = serializers.DateTimeField(default_timezone=UTC, allow_null=True)
-    arrived_at = serializers.DateTimeField(default_timezone=UTC, allow_null=True)
-    email = DeliveredEmailSerializer(allow_null=True)
-    history = MarkSerializer(many=True, help_text="30 days, oldest first, ending with this one.")
-
-
-def describe(standings: Iterable[Standing]) -> list[dict[str, Any]]:
-    return [dict(StandingSerializer(each).data) for each in standings]

@@ -9,11 +9,12 @@ from rest_framework.response import Response
 from core.api.views import ApiView
 from core.api.whole import whole_list, whole_list_of
 from core.models import Scope
+from monitoring.api.standings import StandingSerializer
 from monitoring.expectations import editing
 from monitoring.expectations.board import standing
 from monitoring.expectations.settings import ExpectationSettings
 from monitoring.models import Expectation
-from monitoring.today import StandingSerializer, Waiver, WhichDay, gravest_first
+from monitoring.today import Waiver, WhichDay, gravest_first
 from workflows.api.inputs import as_parameters, from_query, validated
 
 

@@ -1,6 +1,5 @@
 import click
 
-from monitoring.api.health import HealthSerializer
 from monitoring.health.report import describe_health
 from spark.cli.base import HomeCommand, json_option
 from spark.cli.output import print_json, say
@@ -12,6 +11,8 @@ def health(as_json: bool) -> None:
     """List what is wrong now. The exit status is 1 if anything is."""
     report = describe_health(None)
     if as_json:
+        from monitoring.api.health import HealthSerializer
+
         print_json(HealthSerializer(report).data)
     elif report["ok"]:
         say("Nothing is wrong.")

@@ -3,7 +3,7 @@ from datetime import datetime
 import click
 
 from monitoring.expectations.board import Standing
-from monitoring.today import describe, gravest_first
+from monitoring.today import gravest_first
 from spark.cli.base import HomeCommand, json_option
 from spark.cli.output import note, print_json, print_table
 
@@ -15,6 +15,8 @@ def today(day: datetime | None, as_json: bool) -> None:
     """Say whether each expected delivery has come in."""
     standings = gravest_first(None, day.date() if day else None)
     if as_json:
+        from monitoring.api.standings import describe
+
         print_json(describe(standings))
     elif standings:
         print_standings(standings)

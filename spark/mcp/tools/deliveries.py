@@ -1,6 +1,7 @@
 from typing import Any
 
-from monitoring.today import TROUBLES, WhichDay, describe, gravest_first
+from monitoring.api.standings import describe
+from monitoring.today import TROUBLES, WhichDay, gravest_first
 from spark.mcp.replies import Reply, page_of
 from spark.mcp.tool import Caller, Limit, Offset, Tool
 
