@@ -1,12 +1,11 @@
 """What many actions need: their files, connections and vault, and what to do with nothing."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
 from core.errors import SparkError, listed
-from core.iterables import batched
 from core.models import User
 from core.schema import ADVANCED
 from files.models import File
@@ -35,14 +34,6 @@ def named_file(step: Step, given: str) -> File:
     file = file_named(given, step.run.user)
     step.uses(file.vault)
     return file
-
-
-def input_files(step: Step) -> Iterator[File]:
-    """Each file that the input's rows link to, once, in their order."""
-    ids = dict.fromkeys(pk for row in step.rows() for pk in row.files)
-    for batch in batched(ids, 500):
-        found = File.objects.select_related("blob").in_bulk(batch)
-        yield from (found[pk] for pk in batch if pk in found)
 
 
 def output_vault(step: Step) -> Vault:
