@@ -6,7 +6,7 @@ SLOW_FAILURE = """
 name: Slow
 steps:
 - {action: log, with: {message: first}}
-- {action: nap, with: {seconds: 2}}
+- {action: nap, with: {until_file: go}}
 - {action: fail, with: {message: The warehouse is down}}
 """
 
@@ -16,7 +16,7 @@ def test_a_message_is_saved_from_the_explorer_and_a_run_is_watched(spark, page, 
     spark.env["SPARK_APPS"] = "tests.support.plugin"
     spark.connect(imap_account)
     spark.apply(SLOW_FAILURE)
-    expect.set_options(timeout=30_000)
+    go = spark.directory / "go"
     with spark.serve() as server:
         page.goto(spark("login").stdout.strip())
         page.goto(f"{server.url}/explorer/")
@@ -27,10 +27,15 @@ def test_a_message_is_saved_from_the_explorer_and_a_run_is_watched(spark, page, 
         page.keyboard.press("Escape")
         expect(page.get_by_role("link", name="NAV Monday")).to_be_focused()
 
+        go.touch()
         spark("workflow", "run", "Slow", ok=(1,))
+        go.unlink()
         page.goto(f"{server.url}/runs/2/")
         page.get_by_role("button", name="Run again").click()
+        expect(page.locator("#step-2 > summary")).to_contain_text("Running")
+        page.reload()  # Step 1 is open already if the page saw it running.
         page.locator("details#step-1 > summary").click()
+        go.touch()
 
         expect(page).to_have_title("Failed: Slow #3 · SPARK")
         expect(page.locator("#step-3").get_by_text("The warehouse is down")).to_be_visible()

@@ -1,6 +1,7 @@
 import os
 import signal
 from collections import Counter
+from pathlib import Path
 
 from django.apps import AppConfig
 
@@ -22,6 +23,7 @@ class PluginConfig(AppConfig):
             message: str = ""
             passing: bool = False
             seconds: float = 0
+            until_file: str = ""
             rows: list[dict[str, str]] = []
 
         def rows(settings, step):
@@ -38,6 +40,8 @@ class PluginConfig(AppConfig):
         def nap(settings, step):
             step.pass_on(step.input)
             step.deadline.sleep(settings.seconds)
+            while settings.until_file and not Path(settings.until_file).exists():
+                step.deadline.sleep(0.05)
 
         def crash(settings, step):
             os.kill(os.getpid(), signal.SIGKILL)
