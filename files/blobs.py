@@ -2,17 +2,24 @@
 
 import errno
 import hashlib
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from tempfile import TemporaryFile
 from typing import IO
 
 from django.core.files.base import ContentFile, File
 from django.core.files.storage import Storage, storages
+from django.db import connection
 
 from core.errors import PassingError, SparkError
-from files.models import Blob
+from core.iterables import batched
+from files.models import Blob, Removal
 from files.spool import Content, chunks_of
 from files.storage import DurableFolderStorage
+
+REMOVAL_LOCK = 0x5350_4152_4B01  # Any number that no other advisory lock has.
+_STORED_NAME = re.compile(r"([0-9a-f]{64})(?:\.([1-9][0-9]*))?")
 
 
 class StorageDown(PassingError):
@@ -23,20 +30,38 @@ class BytesMissing(SparkError):
     pass
 
 
+class RemovedMeanwhile(PassingError):
+    """The bytes were given up between `store` and `register`. Both must be done again."""
+
+
 def sha256_of(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
-def _name(sha256: str) -> str:
-    return f"{sha256[:2]}/{sha256}"
+def name_of(sha256: str, generation: int = 0) -> str:
+    return f"{sha256[:2]}/{sha256}" + (f".{generation}" if generation else "")
 
 
-def store(contents: Mapping[str, Content]) -> list[Blob]:
-    """Make the bytes durable, and give the rows to `register` in the caller's transaction."""
+def generations_of(hashes: Collection[str]) -> dict[str, int]:
+    """How often each was removed, which for nearly all is never."""
+    found = dict.fromkeys(hashes, 0)
+    for batch in batched(hashes, 10_000):
+        found.update(Removal.objects.filter(pk__in=batch).values_list("pk", "generation"))
+    return found
+
+
+def store(
+    contents: Mapping[str, Content], generations: Mapping[str, int] | None = None
+) -> list[Blob]:
+    """Make the bytes durable, and give the rows to `register` in the caller's transaction.
+
+    Given their `generations`, it does not use the database, so any thread can call it.
+    """
     if not contents:
         return []
+    generations = generations or generations_of(contents)
     storage = storages["default"]
-    named = {_name(sha256): data for sha256, data in contents.items()}
+    named = {name_of(sha256, generations[sha256]): data for sha256, data in contents.items()}
     try:
         if isinstance(storage, DurableFolderStorage):
             storage.save_durably(named)
@@ -46,7 +71,10 @@ def store(contents: Mapping[str, Content]) -> list[Blob]:
                     _upload(storage, name, data)
     except Exception as error:  # Each storage back end has errors of its own.
         raise _explained(error) from error
-    return [Blob(sha256=sha256, size=len(data)) for sha256, data in contents.items()]
+    rows = [Blob(sha256=sha256, size=len(data)) for sha256, data in contents.items()]
+    for row in rows:
+        row.stored_as = generations[row.sha256]
+    return rows
 
 
 def _upload(storage: Storage, name: str, data: Content) -> None:
@@ -68,20 +96,56 @@ def _explained(error: Exception) -> SparkError:
     return StorageDown(f"The file store cannot be written to ({error}). Mend that and run again.")
 
 
-def register(blobs: Iterable[Blob]) -> None:
+def keep_removal_out() -> None:
+    """Until this transaction ends. On SQLite, that it is the only writer does the same."""
+    if connection.vendor == "postgresql":
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT pg_advisory_xact_lock_shared(%s)", [REMOVAL_LOCK])
+
+
+def register(blobs: Collection[Blob]) -> None:
+    """Call it in the transaction that writes the rows which name them."""
+    if not blobs:
+        return
+    keep_removal_out()
+    current = generations_of([blob.sha256 for blob in blobs])
+    if any(blob.stored_as != current[blob.sha256] for blob in blobs):
+        raise RemovedMeanwhile(
+            "The same bytes were being removed from the file store. Try again; nothing is lost."
+        )
     # In one order, so that two transactions cannot wait for each other.
     Blob.objects.bulk_create(sorted(blobs, key=lambda blob: blob.sha256), ignore_conflicts=True)
 
 
 def open_blob(sha256: str) -> IO[bytes]:
-    try:
-        return storages["default"].open(_name(sha256))
-    except FileNotFoundError:
-        raise BytesMissing(
-            f"The stored file {sha256} is missing. Restore it from a backup."
-        ) from None
+    with suppress(FileNotFoundError):
+        return storages["default"].open(name_of(sha256))
+    if generation := generations_of([sha256])[sha256]:
+        with suppress(FileNotFoundError):
+            return storages["default"].open(name_of(sha256, generation))
+    raise BytesMissing(f"The stored file {sha256} is missing. Restore it from a backup.")
 
 
 def read(sha256: str) -> bytes:
     with open_blob(sha256) as file:
         return file.read()
+
+
+def stored_names() -> Iterator[tuple[str, int]]:
+    """The hash and generation of all that the store holds. Other files are passed over."""
+    for folder in (f"{number:02x}" for number in range(256)):
+        with suppress(FileNotFoundError):
+            for name in storages["default"].listdir(folder)[1]:
+                if (found := _STORED_NAME.fullmatch(name)) and name.startswith(folder):
+                    yield found[1], int(found[2] or 0)
+
+
+def delete_before(sha256: str, generation: int, still_named: bool) -> None:
+    storage = storages["default"]
+    try:
+        # Someone may have put the only copy back under its first name.
+        if not still_named or storage.exists(name_of(sha256, generation)):
+            for dead in range(generation):
+                storage.delete(name_of(sha256, dead))
+    except Exception as error:
+        raise _explained(error) from error

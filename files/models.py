@@ -13,6 +13,9 @@ class Blob(models.Model):
     sha256 = models.CharField(max_length=64, primary_key=True)
     size = models.BigIntegerField()
 
+    # From `blobs.store` to `blobs.register`: the generation whose name the bytes have.
+    stored_as = 0
+
     def __str__(self) -> str:
         return self.sha256
 
@@ -100,3 +103,28 @@ class FileWords(models.Model):
 
     def __str__(self) -> str:
         return f"Words of file {self.pk}"
+
+
+class Removal(models.Model):
+    """Bytes that were given up. If they come again, they get a new name. See `files.collecting`."""
+
+    sha256 = models.CharField(max_length=64, primary_key=True)
+    generation = models.PositiveIntegerField(help_text="The names of all earlier ones are dead.")
+    owed = models.BooleanField(default=True, help_text="The store may still hold a dead name.")
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["sha256"], condition=models.Q(owed=True), name="removals_owed")
+        ]
+
+    def __str__(self) -> str:
+        return self.sha256
+
+
+class RemovalPause(models.Model):
+    """No bytes are given up before this time."""
+
+    until = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return f"Pause until {self.until:%Y-%m-%d %H:%M} UTC"

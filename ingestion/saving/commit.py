@@ -47,15 +47,8 @@ class Staged:
     plans: list[Plan]
     verdicts: list[Verdict]  # For the batch's other messages.
     firsts: dict[tuple[str, str], Plan]  # A folder can hold one email twice.
-    stored: Future[tuple[list[Blob], dict[Plan, str]]]
-
-
-def _store(plans: list[Plan], new: list[Plan]) -> tuple[list[Blob], dict[Plan, str]]:
-    """Also gives the hash of each new email's original."""
-    originals = {plan: blobs.sha256_of(plan.message.raw) for plan in new}
-    contents = {part.sha256: part.content for plan in plans for part in plan.wanted}
-    contents |= {sha256: plan.message.raw for plan, sha256 in originals.items()}
-    return blobs.store(contents), originals
+    originals: dict[Plan, str]  # The hash of each new email's.
+    stored: Future[list[Blob]]
 
 
 class Committer:
@@ -72,13 +65,18 @@ class Committer:
             firsts.setdefault(plan.identity, plan)
         known = self._known.find(firsts.values(), reread=True)
         new = [plan for plan in firsts.values() if is_new(plan, known.get(plan), self._job)]
-        storing = self._storer.submit(_store, list(firsts.values()), new)
-        return Staged(plans, verdicts, firsts, storing)
+        originals = {plan: blobs.sha256_of(plan.message.raw) for plan in new}
+        contents = {part.sha256: part.content for plan in firsts.values() for part in plan.wanted}
+        contents |= {sha256: plan.message.raw for plan, sha256 in originals.items()}
+        storing = self._storer.submit(blobs.store, contents, blobs.generations_of(contents))
+        return Staged(plans, verdicts, firsts, originals, storing)
 
     def commit(self, batch: Staged) -> Committed:
         """One email never sinks the rest."""
         try:
             return self._together(batch)
+        except blobs.RemovedMeanwhile:
+            return self.commit(self.stage(batch.plans, batch.verdicts))
         except (PassingError, OperationalError, InterfaceError):
             raise
         except Exception as error:
@@ -97,7 +95,7 @@ class Committer:
 
     def _together(self, batch: Staged) -> Committed:
         job = self._job
-        stored, originals = batch.stored.result()
+        stored, originals = batch.stored.result(), batch.originals
         writer = BatchWriter(job, {id: book.folder.name for id, book in self._ledgers.items()})
         with job.step.transaction():
             lock(job.target)
