@@ -19,7 +19,7 @@ from tests.support.environment import child_environment
 from tests.support.mail_account import MailAccount
 from tests.support.processes import HOST, end_process_group, free_ports, running_server, wait_for
 
-__all__ = ["Installation", "Server", "wait_for"]
+__all__ = ["Installation", "Server", "is_healthy", "spark_command", "wait_for"]
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ class Installation:
         """Start a command in a process group of its own. Read its output with `communicate()`."""
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         process = subprocess.Popen(
-            _command(*args),
+            spark_command(*args),
             env=self.env,
             cwd=self.directory,
             encoding="utf-8",
@@ -113,8 +113,8 @@ class Installation:
         port, smtp_port = free_ports(2)
         log = self.directory / "serve.log"
         with running_server(
-            _command("serve", "--port", port, "--smtp-port", smtp_port, *options),
-            ready=lambda: _is_healthy(port),
+            spark_command("serve", "--port", port, "--smtp-port", smtp_port, *options),
+            ready=lambda: is_healthy(port),
             log=log,
             stop_signal=signal.SIGTERM,
             env=self.env,
@@ -132,7 +132,7 @@ class Installation:
         return sqlite3.connect(path, timeout=30, isolation_level=None)
 
 
-def _command(*args: object) -> list[str]:
+def spark_command(*args: object) -> list[str]:
     return [sys.executable, "-m", "spark", *map(str, args)]
 
 
@@ -142,7 +142,7 @@ def _end_if_unfinished(process: subprocess.Popen) -> None:
         end_process_group(process, grace=5)
 
 
-def _is_healthy(port: int) -> bool:
+def is_healthy(port: int) -> bool:
     with closing(HTTPConnection(HOST, port, timeout=10)) as connection:
         connection.request("GET", "/healthz")
         return connection.getresponse().status == 200

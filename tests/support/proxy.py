@@ -25,6 +25,7 @@ class Proxy:
     rewrite      maps each chunk from the server to what the client gets
     stall_after  a connection goes silent after this many server bytes, until `resume()`
     drop_after   a connection is closed after this many server bytes
+    drop_before  the next reply that holds these bytes is cut off there; it is then None again
     """
 
     host = HOST
@@ -41,11 +42,12 @@ class Proxy:
         self.target_port = target_port
         self.delay, self.rewrite = delay, rewrite
         self.stall_after, self.drop_after = stall_after, drop_after
+        self.drop_before: bytes | None = None
         self.sent = bytearray()  # Everything that clients sent.
         self.stalled = threading.Event()
         self._resumed = threading.Event()
         self._closing = False
-        self._sockets: list[socket.socket] = []
+        self._sockets: set[socket.socket] = set()
 
     def __enter__(self) -> Self:
         self._listener = socket.create_server((HOST, 0))
@@ -57,9 +59,9 @@ class Proxy:
         self._closing = True
         socket.create_connection((HOST, self.port)).close()  # Wakes accept().
         self._acceptor.join()
-        _hang_up(*self._sockets)
+        _hang_up(*self._sockets.copy())
         self.resume()
-        for sock in (self._listener, *self._sockets):
+        for sock in (self._listener, *self._sockets.copy()):
             sock.close()
 
     @property
@@ -76,22 +78,34 @@ class Proxy:
     def _accept(self) -> None:
         while True:
             client, _ = self._listener.accept()
-            self._sockets.append(client)
+            self._sockets.add(client)
             if self._closing:
                 return
             try:
-                self._link(client, socket.create_connection((HOST, self.target_port)))
+                server = socket.create_connection((HOST, self.target_port))
             except OSError:
-                _hang_up(client)
+                self._close(client)
+            else:
+                self._sockets.add(server)
+                _in_background(self._link, client, server)
 
     def _link(self, client: socket.socket, server: socket.socket) -> None:
-        self._sockets.append(server)
-        for sock in (client, server):
-            sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        with suppress(OSError):
+            for sock in (client, server):
+                sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         requests: SimpleQueue[tuple[float, bytes]] = SimpleQueue()
-        _in_background(self._read_requests, client, requests)
-        _in_background(self._send_requests, server, requests)
-        _in_background(self._pass_replies, server, client)
+        reader = _in_background(self._read_requests, client, requests)
+        sender = _in_background(self._send_requests, server, requests)
+        self._pass_replies(server, client)
+        reader.join()
+        sender.join()
+        self._close(client, server)
+
+    def _close(self, *sockets: socket.socket) -> None:
+        _hang_up(*sockets)
+        for sock in sockets:
+            self._sockets.discard(sock)
+            sock.close()
 
     # The whole delay is put on requests, which are small. Each is timed from its own arrival,
     # so pipelined requests wait together, as they would on a long line.
@@ -114,6 +128,10 @@ class Proxy:
         with suppress(OSError):
             while chunk := server.recv(1 << 20):
                 chunk = self.rewrite(chunk) if self.rewrite else chunk
+                if (mark := self.drop_before) and mark in chunk:
+                    self.drop_before = None
+                    client.sendall(chunk.partition(mark)[0])
+                    break
                 if (room := _room(self.drop_after, passed)) < len(chunk):
                     client.sendall(chunk[:room])
                     break

@@ -7,7 +7,7 @@ import shutil
 import signal
 import socket
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -21,6 +21,30 @@ from tests.support.processes import HOST, find_program, free_ports, running_serv
 REDIS_DATABASES = 256
 
 
+class Restartable:
+    """A context manager for a `running_server` that can be taken down for a while."""
+
+    def __init__(
+        self, command: Sequence[str | Path], ready: Callable[[], object], log: Path, **options: Any
+    ) -> None:
+        self.log = log
+        self._server = lambda: running_server(command, ready=ready, log=log, **options)
+        self._running = ExitStack()
+
+    def __enter__(self) -> Self:
+        self._running.enter_context(self._server())
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self._running.close()
+
+    @contextmanager
+    def down(self) -> Iterator[None]:
+        self._running.close()
+        yield
+        self._running.enter_context(self._server())
+
+
 class ScaledStack:
     """A context manager. `environment` points SPARK at database 0 of each server."""
 
@@ -28,8 +52,8 @@ class ScaledStack:
         self._postgres_port, self._redis_port = free_ports(2)
         self._numbers = itertools.count(1)
         with ExitStack() as stack:
-            stack.enter_context(postgres_server(self._postgres_port))
-            stack.enter_context(redis_server(self._redis_port))
+            self.postgres = stack.enter_context(postgres_server(self._postgres_port))
+            self.redis = stack.enter_context(redis_server(self._redis_port))
             self._execute("CREATE DATABASE spark_0")
             self._cleanup = stack.pop_all()
         self.environment = self._environment(0)
@@ -69,7 +93,8 @@ class ScaledStack:
 
 
 @contextmanager
-def postgres_server(port: int) -> Iterator[None]:
+def postgres_server(port: int) -> Iterator[Restartable]:
+    """It is stopped in immediate mode, so a restart recovers as after a crash."""
     debian_folders = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
     programs = find_program("initdb", install="postgresql", also_in=debian_folders).resolve().parent
     with TemporaryDirectory("-postgres", dir="/tmp") as directory:
@@ -80,18 +105,20 @@ def postgres_server(port: int) -> Iterator[None]:
         create = ["-Ddata", "-Uspark", "-Atrust", "-EUTF8", "--locale=C.UTF-8", "--no-sync"]
         subprocess.check_output([programs / "initdb", *create], **options)
         address = ["-h", HOST, "-p", str(port)]
-        with running_server(
+        with Restartable(
             [programs / "postgres", "-D", "data", "-F", "-k", directory, *address],
             ready=lambda: subprocess.call([programs / "pg_isready", "-q", *address]) == 0,
             log=Path(directory, "postgres.log"),
             stop_signal=signal.SIGQUIT,
             **options,
-        ):
-            yield
+        ) as server:
+            yield server
 
 
 @contextmanager
-def redis_server(port: int, *more: str) -> Iterator[None]:
+def redis_server(port: int, *more: str) -> Iterator[Restartable]:
+    """It keeps nothing over a restart."""
+
     def answers() -> bool:
         with socket.create_connection((HOST, port), timeout=5) as sock:
             sock.sendall(b"PING\r\n")
@@ -101,7 +128,7 @@ def redis_server(port: int, *more: str) -> Iterator[None]:
     options = f"--bind {HOST} --port {port} --databases {REDIS_DATABASES}".split()
     with TemporaryDirectory("-redis") as directory:
         log = Path(directory, "redis.log")
-        with running_server(
+        with Restartable(
             [program, *options, *more, "--save", ""], ready=answers, log=log, cwd=directory
-        ):
-            yield
+        ) as server:
+            yield server

@@ -1,0 +1,1 @@
+"""`make soak`: mail keeps arriving while SPARK and its servers are broken."""
