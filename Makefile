@@ -5,7 +5,7 @@ PEERS ?= .venv-peers
 BIN := $(VENV)/bin
 COMPILE := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 
-.PHONY: demo test lint bench lock
+.PHONY: fuzz demo test lint bench lock
 
 demo: $(VENV)/.installed
 	$(BIN)/spark demo
@@ -32,6 +32,9 @@ bench-%: $(VENV)/.installed-dev
 
 bench-load_table: $(PEERS)/.installed
 
+fuzz: $(VENV)/.installed-fuzz
+	$(BIN)/python -m tests.fuzz $(ARGS)
+
 lock:
 	$(COMPILE) pyproject.toml --extra dev -o requirements.txt $(ARGS)
 	$(COMPILE) benchmarks/peers.in -o requirements-peers.txt $(ARGS)
@@ -49,6 +52,11 @@ $(VENV)/.installed: pyproject.toml requirements.txt | $(BIN)/pip
 $(VENV)/.installed-dev: pyproject.toml requirements.txt | $(BIN)/pip
 	$(BIN)/pip install --quiet --constraint requirements.txt --editable '.[dev]'
 	@touch $@ $(VENV)/.installed
+
+# Where atheris has no wheel, as on ARM, pip builds it with clang and libclang-rt-14-dev.
+$(VENV)/.installed-fuzz: $(VENV)/.installed-dev
+	$(BIN)/pip install --quiet --constraint requirements.txt --editable '.[fuzz]'
+	@touch $@
 
 $(PEERS)/.installed: requirements-peers.txt | $(PEERS)/bin/pip
 	$(PEERS)/bin/pip install --quiet --requirement requirements-peers.txt
