@@ -9,24 +9,6 @@ from tests.fuzz.checks import typed
 
 PARSERS = ("files.formats",)
 WORDS = "e99 e-99 % € − ２ ٢ ² ,000 March pm Z +23:59 T24:00".encode().split()
-    each.encode()
-    for each in [
-        "e99",
-        "e-99",
-        "%",
-        "€",
-        "−",
-        "２",
-        "٢",
-        "²",
-        ",000",
-        "March",
-        "pm",
-        "Z",
-        "+23:59",
-        "T24:00",
-    ]
-]
 _READERS = {"number": Decimal, "date": date.fromisoformat, "datetime": datetime.fromisoformat}
 
 

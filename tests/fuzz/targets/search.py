@@ -7,28 +7,6 @@ from tests.fuzz.checks import assert_storable, typed
 
 PARSERS = ("core.search.words",)
 WORDS = "基金 한 ﷺ ㍿ İ ß ½ ™ ａ \u200b \u0301 \" ' * : & | NEAR".encode().split()
-    each.encode()
-    for each in [
-        "基金",
-        "한",
-        "ﷺ",
-        "㍿",
-        "İ",
-        "ß",
-        "½",
-        "™",
-        "ａ",
-        "\u200b",
-        "́",
-        '"',
-        "'",
-        "*",
-        ":",
-        "&",
-        "|",
-        "NEAR",
-    ]
-]
 
 
 def seeds():
