@@ -1,7 +1,7 @@
 """The email parser: bytes in, plain values out. See docs/reading-mail.md."""
 
 from files.mime.envelope import arrival_time, parse_envelope
-from files.mime.fields import split_message
+from files.mime.fields import header_values, split_message
 from files.mime.limits import MAX_BYTES, UnreadableEmail, too_large
 from files.mime.message import parse
 from files.mime.names import safe_name
@@ -14,6 +14,7 @@ __all__ = [
     "Part",
     "UnreadableEmail",
     "arrival_time",
+    "header_values",
     "parse",
     "parse_envelope",
     "safe_name",

@@ -3,8 +3,7 @@
 import re
 from typing import Literal
 
-from files.mime.envelope import header_values
-from files.mime.fields import with_line_feeds
+from files.mime.fields import header_values
 from files.mime.values import Envelope
 
 Automation = Literal["", "automatic", "auto_reply", "bounce", "own"]
@@ -20,8 +19,7 @@ _NO_REPLY = re.compile(r"(do[-_.]?not|no)[-_.]?reply\b")
 
 
 def automation_of(raw: bytes, envelope: Envelope) -> Automation:
-    raw = with_line_feeds(raw)
-    found = header_values(raw, 0, len(raw), _FIELDS)
+    found = header_values(raw, _FIELDS)
     fields = {name: values[0].strip().lower() for name, values in found.items() if values}
     if "x-spark-sent" in fields:
         return "own"

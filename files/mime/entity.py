@@ -9,7 +9,7 @@ from files.mime import transfer
 from files.mime.fields import Fields
 from files.mime.parameters import Parameter, media_type, read_parameters
 
-_ATTACHED_MESSAGES = ("message/rfc822", "message/global", "message/news")
+ATTACHED_MESSAGES = ("message/rfc822", "message/global", "message/news")
 
 
 @dataclass(eq=False)
@@ -46,7 +46,7 @@ class Entity:
 
     @property
     def is_message(self) -> bool:
-        return self.content_type in _ATTACHED_MESSAGES
+        return self.content_type in ATTACHED_MESSAGES
 
     @property
     def is_encoded(self) -> bool:

@@ -1,18 +1,16 @@
 """What the top-level header says about an email."""
 
 import re
-from collections.abc import Iterable
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 
 from files.mime.addresses import Address, read_addresses
 from files.mime.charsets import one_line, storable
-from files.mime.fields import each_field, message_header, with_line_feeds
+from files.mime.fields import COMMENT, header_values, values_between, with_line_feeds
 from files.mime.values import Envelope
 from files.mime.words import header_text
 
 _BRACKETED = re.compile(rb"<[^<>]++>")
-_COMMENT = re.compile(rb"\([^()]*+\)")
 _LONGEST_DATE = 200
 
 
@@ -23,7 +21,7 @@ def parse_envelope(raw: bytes) -> Envelope:
 
 
 def read_envelope(raw: bytes, start: int, end: int) -> Envelope:
-    found = header_values(raw, start, end, ("subject", "from", "to", "cc", "message-id"))
+    found = values_between(raw, start, end, ("subject", "from", "to", "cc", "message-id"))
     sender = _sender(_first(found["from"]))
     return Envelope(
         subject=header_text(_first(found["subject"])),
@@ -37,8 +35,7 @@ def read_envelope(raw: bytes, start: int, end: int) -> Envelope:
 
 def arrival_time(raw: bytes) -> datetime | None:
     """The date of the top Received field, else of Date, in UTC."""
-    raw = with_line_feeds(raw)
-    found = header_values(raw, 0, len(raw), ("received", "date"))
+    found = header_values(raw, ("received", "date"))
     return _date(_first(found["received"])) or _date(_first(found["date"]))
 
 
@@ -47,15 +44,6 @@ def identifier(value: bytes) -> str:
     bracketed = _BRACKETED.search(value)
     text = (bracketed[0] if bracketed else value).decode("utf-8", "backslashreplace")
     return one_line(storable(text))
-
-
-def header_values(raw: bytes, start: int, end: int, names: Iterable[str]) -> dict[str, list[bytes]]:
-    found: dict[str, list[bytes]] = {name: [] for name in names}
-    start, end, _ = message_header(raw, start, end)
-    for name, value in each_field(raw, start, end):
-        if value and name in found:
-            found[name].append(value)
-    return found
 
 
 def _first(values: list[bytes]) -> bytes:
@@ -76,7 +64,7 @@ def _recipients(values: list[bytes]) -> str:
 
 
 def _date(value: bytes) -> datetime | None:
-    text = _COMMENT.sub(b" ", value).rpartition(b";")[2].strip()[:_LONGEST_DATE]
+    text = COMMENT.sub(b" ", value).rpartition(b";")[2].strip()[:_LONGEST_DATE]
     try:
         moment = parsedate_to_datetime(text.decode("latin-1"))
         return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)

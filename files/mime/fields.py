@@ -1,8 +1,9 @@
 """Find a header block and cut it into fields, without decoding them."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
+COMMENT = re.compile(rb"\([^()]*+\)")
 _NAME = rb"(?!--)[!-9;-~]{1,200}+[ \t]{0,20}+:"
 _WELL_KNOWN = (
     rb"(?i:content-[a-z-]{1,40}|x-[!-9;-~]{1,100}|mime-version|from|to|cc|subject|date"
@@ -29,6 +30,22 @@ def split_message(raw: bytes) -> tuple[list[tuple[str, bytes]], int]:
     raw = with_line_feeds(raw)
     start, end, body = message_header(raw, 0, len(raw))
     return list(each_field(raw, start, end)), body
+
+
+def header_values(raw: bytes, names: Iterable[str]) -> dict[str, list[bytes]]:
+    """Every value that is not empty, of each top-level field with one of these names."""
+    return values_between(with_line_feeds(raw), 0, len(raw), names)
+
+
+def values_between(
+    raw: bytes, start: int, end: int, names: Iterable[str]
+) -> dict[str, list[bytes]]:
+    found: dict[str, list[bytes]] = {name: [] for name in names}
+    start, end, _ = message_header(raw, start, end)
+    for name, value in each_field(raw, start, end):
+        if value and name in found:
+            found[name].append(value)
+    return found
 
 
 def with_line_feeds(raw: bytes) -> bytes:

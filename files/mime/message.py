@@ -14,14 +14,13 @@ from files.mime.entity import Entity
 from files.mime.envelope import identifier, parse_envelope
 from files.mime.limits import MAX_BYTES, check_parts, too_large
 from files.mime.markup import shown_sources
-from files.mime.names import made_up_name, safe_name, type_by_content, type_by_name
+from files.mime.names import BINARY, made_up_name, safe_name, type_by_content, type_by_name
 from files.mime.signed import is_mime, is_signed, signed_content
 from files.mime.structure import read_tree
 from files.mime.transfer import uu_blocks
 from files.mime.values import Email, Part
 from files.mime.words import decode_words, header_text
 
-_BINARY = "application/octet-stream"
 _TEXT_NAME = re.compile(r"(?i)[^.]*|.*\.(?:txt|text|html?)")
 _MIME_NOTICE = re.compile(rb"(?i)\bmime\b|multi-?part")
 _LONGEST_NOTICE = 600
@@ -123,8 +122,8 @@ class _Contents:
         content_type = leaf.content_type
         if content_type == PLAIN and not leaf.fields.get("type", b"").lower().startswith(b"text"):
             guess = type_by_content(data) or type_by_name(name)
-            content_type = guess or (_BINARY if name or b"\0" in data else PLAIN)
-        elif not name and content_type in (_BINARY, *BODY_TYPES):
+            content_type = guess or (BINARY if name or b"\0" in data else PLAIN)
+        elif not name and content_type in (BINARY, *BODY_TYPES):
             content_type = type_by_content(data) or content_type
         if not name and leaf.is_message and (subject := parse_envelope(data).subject):
             name = f"{subject}.eml"

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from functools import cache
 
+BINARY = "application/octet-stream"
 _MAX_NAME_BYTES = 255
 _FALLBACK = "attachment"
 _LINE_BREAKS = re.compile("[\t\n\r\x85\u2028\u2029]+")

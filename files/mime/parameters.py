@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 from urllib.parse import unquote_to_bytes
 
+from files.mime.fields import COMMENT
+
 _MEDIA_TYPE = re.compile(rb"[\s\"']*+([\w!#$&^.+-]{1,127}+)\s*+/\s*+([\w!#$&^.+-]{1,127})")
-_COMMENT = re.compile(rb"\([^()]*+\)")
 _NAME = re.compile(rb"(?<![\w*-])([\w-]++)(?:\*(\d{1,6}))?(\*?)\s*+=\s*+")
 _QUOTE_OR_ESCAPE = re.compile(rb'\\[\\"]|"(?P<closes>(?=\s*+(?:[;,(]|\Z|[\w*-]++=)))?')
 _ESCAPED = re.compile(rb'\\([\\"])')
@@ -29,7 +30,7 @@ _Section = tuple[bytes, bool]  # the text, and whether it is percent-encoded
 
 def media_type(value: bytes) -> str:
     """The type/subtype in lower case, or "" when there is none."""
-    found = _MEDIA_TYPE.match(_COMMENT.sub(b"", value[:1000]))
+    found = _MEDIA_TYPE.match(COMMENT.sub(b"", value[:1000]))
     return b"/".join(found.groups()).decode().lower() if found else ""
 
 

@@ -1,11 +1,12 @@
 """An attached email."""
 
 from files.mime import parse
+from files.mime.entity import ATTACHED_MESSAGES
 from files.unpack.container import Container, Member, Stream
 
 
 def _recognises(name: str, content_type: str, head: bytes) -> bool:
-    return content_type in ("message/rfc822", "message/global") or name.lower().endswith(".eml")
+    return content_type in ATTACHED_MESSAGES or name.lower().endswith(".eml")
 
 
 def parts_of(raw: bytes) -> Stream:

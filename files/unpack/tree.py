@@ -10,7 +10,7 @@ from core.deadline import Deadline, OutOfTime
 from core.errors import PassingError, SparkError
 from files.apart import ReaderFailed, apart
 from files.mime import MAX_BYTES, Part, UnreadableEmail, safe_name
-from files.mime.names import type_by_name
+from files.mime.names import BINARY, type_by_name
 from files.programs import program_kind
 from files.spool import Content, Spool, Spooled, chunks_of, first_bytes
 from files.unpack import container as limits
@@ -27,7 +27,6 @@ from files.unpack.zip import ZIP
 CONTAINERS = [ZIP, GZIP, TNEF, MSG, SMIME, EML]
 SECONDS_AN_EMAIL = 120
 HEAD_BYTES = 512
-_BINARY = "application/octet-stream"
 
 
 @dataclass(eq=False)
@@ -165,6 +164,6 @@ def _found(member: Member, content: Spooled, level: int) -> Found:
     name, digest = safe_name(member.name), hashlib.sha256()
     for chunk in chunks_of(content):
         digest.update(chunk)
-    stated = "" if member.content_type == _BINARY else member.content_type
-    content_type = stated or type_by_name(name) or _BINARY
+    stated = "" if member.content_type == BINARY else member.content_type
+    content_type = stated or type_by_name(name) or BINARY
     return Found(name, content_type, content, digest.hexdigest(), member.shown_in_text, level)

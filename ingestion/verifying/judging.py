@@ -7,8 +7,7 @@ import dkim
 from dkim.util import InvalidTagValueList, parse_tag_value
 
 from core.errors import PassingError
-from files.mime.envelope import header_values
-from files.mime.fields import with_line_feeds
+from files.mime import header_values
 from ingestion.models import SenderVerdict
 from ingestion.verifying.keys import Keys
 from ingestion.verifying.stamps import says_failed, says_passed
@@ -35,8 +34,7 @@ def judge_sender(raw: bytes, address: str, stamp: str, keys: Keys) -> tuple[Send
 
 
 def _is_unambiguous(raw: bytes, address: str) -> bool:
-    raw = with_line_feeds(raw)
-    found = header_values(raw, 0, len(raw), SINGLE_FIELDS)
+    found = header_values(raw, SINGLE_FIELDS)
     if any(len(values) > 1 for values in found.values()):
         return False
     senders = getaddresses([value.decode(errors="replace") for value in found["from"]])

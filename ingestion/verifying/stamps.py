@@ -4,8 +4,7 @@ import re
 
 from django.conf import settings
 
-from files.mime.envelope import header_values
-from files.mime.fields import with_line_feeds
+from files.mime import header_values
 from ingestion.models import Mailbox
 from vaults.connectors.base import config_of
 from vaults.connectors.receivers import MICROSOFT, NO_RECEIVER
@@ -32,9 +31,9 @@ def evidence_in(raw: bytes, receiver: str) -> tuple[bool, str]:
 
 
 def _stamp_of(head: bytes, receiver: str) -> str:
-    head, name = with_line_feeds(head), "authentication-results"
+    name = "authentication-results"
     # Any below the topmost may be the sender's own.
-    topmost = next(iter(header_values(head, 0, len(head), [name])[name]), b"")
+    topmost = next(iter(header_values(head, [name])[name]), b"")
     stamp = topmost.decode("ascii", "replace").replace("\0", "").strip().lower()
     author = re.split(r"[\s;]", stamp, maxsplit=1)[0]
     if receiver == MICROSOFT:  # Exchange Online seldom names itself.
