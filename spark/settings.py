@@ -15,6 +15,7 @@ from platformdirs import user_data_path
 
 from core.private_files import read_or_make_secret
 from spark import api_settings, oidc_settings
+from spark.log_settings import logging_for
 from spark.storage_url import storage_from
 
 
@@ -41,7 +42,13 @@ ALLOWED_HOSTS = ["127.0.0.1", "localhost", "[::1]", *_env("SPARK_ALLOWED_HOSTS")
 if SITE_URL:
     ALLOWED_HOSTS.append(urlsplit(SITE_URL).hostname or "")
     CSRF_TRUSTED_ORIGINS = [SITE_URL]
-SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SITE_URL.startswith("https:")
+BEHIND_TLS = SITE_URL.startswith("https:")
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = BEHIND_TLS
+if BEHIND_TLS:
+    SECURE_SSL_HOST = urlsplit(SITE_URL).netloc
+    SECURE_REDIRECT_EXEMPT = ["^healthz$", "^metrics$"]  # Asked from behind the proxy.
+    SECURE_HSTS_SECONDS = int(_env("SPARK_HSTS_SECONDS", "31536000"))
+    SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
 
 MAIL_DOMAIN = _env("SPARK_MAIL_DOMAIN", "spark.localhost")
 TRUSTED_RECEIVER = _env("SPARK_TRUSTED_RECEIVER")
@@ -185,24 +192,7 @@ API_RATE_LIMIT = int(_env("SPARK_API_RATE_LIMIT", "600"))
 TIME_ZONE = "UTC"
 USE_TZ = True
 
-LOGGING = {
-    "version": 1,
-    "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
-    "root": {"handlers": ["stderr"], "level": _env("SPARK_LOG_LEVEL", "WARNING").upper()},
-    "loggers": {
-        # Below these levels they write out addresses, passwords and mail.
-        "mail.log": {"level": "ERROR"},
-        "axes": {"level": "ERROR"},
-        "waitress.queue": {"level": "ERROR"},
-        "imapclient": {"level": "WARNING"},
-        "oauthlib": {"level": "WARNING"},
-        "requests_oauthlib": {"level": "WARNING"},
-        "msal": {"level": "WARNING"},
-        "urllib3": {"level": "ERROR"},
-        "django.request": {"level": "ERROR"},
-    },
-}
+LOGGING = logging_for(_env("SPARK_LOG_LEVEL", "WARNING").upper(), _env("SPARK_LOG_FORMAT", "text"))
+METRICS_TOKEN = _env("SPARK_METRICS_TOKEN")
 
 REDIS_URL = _env("REDIS_URL")

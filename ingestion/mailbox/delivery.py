@@ -1,16 +1,20 @@
 """Takes a message into the workspace's Mailbox: store first, parse later."""
 
 import hashlib
+import logging
 from datetime import timedelta
 
 from django.db import transaction
 from django.utils import timezone
 
+from core.logs import fields
 from files import blobs
 from files.mime import split_message
 from ingestion.mailbox.address import workspace_mailbox
 from ingestion.models import Delivery
 from workflows.engine.clock import make_due
+
+logger = logging.getLogger(__name__)
 
 MAX_BYTES = 50 * 1024 * 1024
 # A relay adds headers of its own at each try, so only the author's are compared.
@@ -20,6 +24,12 @@ UNSTAMPED_REDELIVERY = timedelta(minutes=30)
 
 def deliver(raw: bytes, mail_from: str, recipient: str) -> Delivery:
     """When this returns, the message is durable. A redelivery gives the first delivery."""
+    delivery = _store_once(raw, mail_from, recipient)
+    logger.info("Delivery accepted", extra=fields(delivery=delivery.pk, bytes=len(raw)))
+    return delivery
+
+
+def _store_once(raw: bytes, mail_from: str, recipient: str) -> Delivery:
     mailbox = workspace_mailbox()
     digest, stamped = redelivery_digest(raw)
     if earlier := mailbox.deliveries.filter(digest=digest).first():
@@ -38,12 +48,12 @@ def deliver(raw: bytes, mail_from: str, recipient: str) -> Delivery:
 
 def redelivery_digest(raw: bytes) -> tuple[str, bool]:
     """What a redelivery shares with the first, and whether that holds an id or a time."""
-    fields, body_at = split_message(raw)
-    names = {name for name, _ in fields}
+    headers, body_at = split_message(raw)
+    names = {name for name, _ in headers}
     if names & {"message-id", "date"}:
-        fields = sorted(field for field in fields if field[0] in AUTHORS_HEADERS)
+        headers = sorted(field for field in headers if field[0] in AUTHORS_HEADERS)
     digest = hashlib.sha256()
-    for name, value in fields:
+    for name, value in headers:
         digest.update(b"%b:%b\n" % (name.encode(), b" ".join(value.split())))
     digest.update(b"\n")
     digest.update(raw[body_at:].replace(b"\r\n", b"\n").rstrip(b"\n"))

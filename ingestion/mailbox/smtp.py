@@ -5,10 +5,11 @@ import logging
 import re
 import socket
 import ssl
+import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from aiosmtpd.smtp import SMTP, Envelope, Session
+from aiosmtpd.smtp import SMTP, Envelope, Session, syntax
 from django.conf import settings
 from django.db import connection
 
@@ -63,13 +64,31 @@ class _Session(SMTP):
     # Real mail has lines of any length, and mail with bare LF is all one line.
     line_length_limit = MAX_BYTES
     open_sessions: set["_Session"] = set()
+    _in_data = False
+
+    @property
+    def has_message(self) -> bool:
+        """From MAIL until the answer to its DATA is written."""
+        return self._in_data or bool(self.envelope and self.envelope.mail_from)
+
+    @syntax("DATA")
+    async def smtp_DATA(self, arg: str) -> None:
+        self._in_data = True
+        try:
+            await super().smtp_DATA(arg)
+        finally:
+            self._in_data = False
+
+    def turn_away(self, reason: str) -> None:
+        if isinstance(self.transport, asyncio.Transport) and not self.transport.is_closing():
+            self.transport.write(f"421 4.3.2 {reason}; try again later\r\n".encode())
+            self.transport.close()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
         self.open_sessions.add(self)
-        if len(self.open_sessions) > MAX_SESSIONS and isinstance(transport, asyncio.Transport):
-            transport.write(b"421 4.3.2 Too many connections; try again later\r\n")
-            transport.close()
+        if len(self.open_sessions) > MAX_SESSIONS:
+            self.turn_away("Too many connections")
 
     def connection_lost(self, error: Exception | None) -> None:
         self.open_sessions.discard(self)
@@ -114,3 +133,17 @@ async def listen(listener: socket.socket) -> asyncio.Server:
         )
 
     return await asyncio.get_running_loop().create_server(session, sock=listener)
+
+
+async def drain(server: asyncio.Server, seconds: float) -> None:
+    """Take no new message, and give those on their way some time. Senders retry the rest."""
+    server.close()
+    limit = time.monotonic() + seconds
+    while _Session.open_sessions:
+        late = time.monotonic() > limit
+        for session in list(_Session.open_sessions):
+            if late or not session.has_message:
+                session.turn_away("Shutting down")
+        await asyncio.sleep(0.05)
+        if late:
+            return

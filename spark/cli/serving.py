@@ -1,4 +1,5 @@
 import os
+import signal
 import socket
 import sys
 from collections.abc import Callable
@@ -14,10 +15,10 @@ from core.users import first_admin, sign_in_link
 from core.web.site import site_url
 from spark.cli.base import HomeCommand
 from spark.cli.output import note
-from spark.serving import roles
+from spark.serving import roles, shutdown
 from spark.serving.ports import bind
 from spark.serving.supervisor import follow_supervisor, supervise
-from workflows.engine import runner
+from workflows.engine import runner, stopping
 
 PORT = click.IntRange(1, 65535)
 LOOPBACK = "127.0.0.1"
@@ -30,6 +31,8 @@ descriptor_option = click.option("--descriptor", type=int, hidden=True)
 class RoleCommand(HomeCommand):
     def invoke(self, ctx: click.Context) -> Any:
         follow_supervisor()
+        # Until the role is up it has nothing in hand, and an unfinished migration is rolled back.
+        signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
         return super().invoke(ctx)
 
 
@@ -112,8 +115,13 @@ def smtp(host: str, port: int, descriptor: int | None) -> None:
 
 @click.command(cls=RoleCommand)
 @click.option("--queues", default=",".join(roles.QUEUES), show_default=True)
-@click.option("--concurrency", type=click.IntRange(1), default=8, show_default=True)
-def worker(queues: str, concurrency: int) -> None:
+@click.option(
+    "--concurrency",
+    type=click.IntRange(1),
+    help="Slots for each queue. By default "
+    + ", ".join(f"{count} for {queue}" for queue, count in roles.SLOTS.items()),
+)
+def worker(queues: str, concurrency: int | None) -> None:
     """Run only a Celery worker."""
     if unknown := set(queues.split(",")) - set(roles.QUEUES):
         raise click.BadParameter(f"there is no queue {unknown.pop()!r}", param_hint="--queues")
@@ -130,6 +138,8 @@ def beat() -> None:
 @click.argument("run", type=int)
 def execute(run: int) -> None:
     """Do one queued run. A worker uses this for a run that may have killed it before."""
+    roles.log_what_python_would_print()
+    shutdown.on_stop(stopping.ask, stopping.hand_back_the_rest)
     runner.execute(run)
 
 

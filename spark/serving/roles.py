@@ -1,12 +1,10 @@
 import asyncio
-import signal
+import logging
 import socket
 import sys
-import warnings
+import threading
 from collections.abc import Sequence
-from typing import Any
 
-from celery.exceptions import SecurityWarning
 from django.conf import settings
 
 from core import heartbeats
@@ -14,65 +12,82 @@ from core.background import Repeating
 from core.wake import CLOCK_QUEUE
 from monitoring.health.check import keep_checking
 from spark.celery import app
-from workflows.engine.sweeper import sweep
+from spark.serving import shutdown
+from spark.serving.probe import pulse_file
 from workflows.models import Queue
 
-QUEUES = [*Queue.values, CLOCK_QUEUE]
+logger = logging.getLogger(__name__)
+
+# How many tasks of each queue a worker does at once.
+SLOTS = {Queue.RUNS.value: 8, Queue.DRY_RUNS.value: 4, Queue.BACKFILLS.value: 2, CLOCK_QUEUE: 2}
+QUEUES = list(SLOTS)
 # What must be alive, besides the web server that answers, for SPARK to be healthy.
 NEEDED = ["beat", "smtp", *(f"worker:{queue}" for queue in QUEUES)]
 
 
 def web(listener: socket.socket) -> None:
-    import waitress
-    from django.core.wsgi import get_wsgi_application
+    from spark.serving.web import serve
 
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    proxy = {"trusted_proxy": settings.TRUSTED_PROXY, "trusted_proxy_headers": "x-forwarded-for"}
-    options: dict[str, Any] = proxy if settings.TRUSTED_PROXY else {}
-    keep_checking()
-    waitress.serve(get_wsgi_application(), sockets=[listener], threads=8, ident="SPARK", **options)
+    _begin("web")
+    serve(listener)
 
 
 def smtp(listener: socket.socket) -> None:
-    from ingestion.mailbox.smtp import listen
+    from ingestion.mailbox.smtp import drain, listen
 
     async def serve() -> None:
-        stopped = asyncio.Event()
-        for number in (signal.SIGTERM, signal.SIGINT):
-            asyncio.get_running_loop().add_signal_handler(number, stopped.set)
+        stopped, loop = asyncio.Event(), asyncio.get_running_loop()
         server = await listen(listener)
-        heartbeats.keep_beating("smtp")
+        shutdown.on_stop(lambda: loop.call_soon_threadsafe(stopped.set))
+        _keep_beating("smtp", ["smtp"])
         await stopped.wait()
-        server.close()
+        await drain(server, shutdown.DRAIN_SECONDS)
 
-    keep_checking()
+    _begin("smtp")
     asyncio.run(serve())
 
 
-def worker(queues: Sequence[str], concurrency: int) -> None:
-    from celery import signals
+def worker(queues: Sequence[str], concurrency: int | None) -> None:
+    from spark.serving.worker import work
 
-    def ready(**_: object) -> None:
-        heartbeats.keep_beating(*(f"worker:{queue}" for queue in queues))
-        Repeating(sweep, min(1, settings.LEASE_SECONDS / 3)).start()
-
+    slots = {queue: concurrency or SLOTS[queue] for queue in queues}
     _keep_own_logging()
-    # It warns of pickled messages under root, and this worker takes only JSON.
-    warnings.filterwarnings("ignore", category=SecurityWarning)
-    signals.worker_ready.connect(ready, weak=False)
-    options = f"--pool threads --concurrency {concurrency} --queues {','.join(queues)}"
-    alone = "--without-gossip --without-mingle --without-heartbeat"
-    keep_checking()
-    app.start(["--quiet", "worker", *options.split(), *alone.split()])
+    _begin("worker")
+    work(slots, lambda: _keep_beating("worker", [f"worker:{queue}" for queue in queues]))
 
 
 def beat() -> None:
     from celery import signals
 
+    def ready(**_: object) -> None:
+        shutdown.on_stop(sys.exit)
+        _keep_beating("beat", ["beat"])
+
     _keep_own_logging()
-    signals.beat_init.connect(lambda **_: heartbeats.keep_beating("beat"), weak=False)
-    keep_checking()
+    signals.beat_init.connect(ready, weak=False)
+    _begin("beat")
     app.start(["--quiet", "beat"])
+
+
+def log_what_python_would_print() -> None:
+    """Warnings and uncaught exceptions can quote mail, so they too go through the log's format."""
+    logging.captureWarnings(True)
+    sys.excepthook = lambda _, error, __: logger.critical("The process failed.", exc_info=error)
+    threading.excepthook = lambda of: logger.error("A thread failed.", exc_info=of.exc_value)
+
+
+def _begin(role: str) -> None:
+    log_what_python_would_print()
+    logger.info("Starting %s", role)
+    keep_checking()
+
+
+def _keep_beating(role: str, names: Sequence[str]) -> None:
+    def pulse() -> None:
+        heartbeats.beat(*names)
+        pulse_file(settings.HOME, role).touch()
+
+    Repeating(pulse, heartbeats.EVERY.total_seconds()).start()
 
 
 def _keep_own_logging() -> None:

@@ -14,11 +14,11 @@ from dataclasses import dataclass
 from core import heartbeats
 from core.errors import SparkError
 from spark.cli.output import note
-from spark.serving import roles
+from spark.serving import roles, shutdown
 from workflows.models import Queue
 
 SUPERVISED = "SPARK_SUPERVISED"
-GRACE_SECONDS = 5
+GRACE_SECONDS = shutdown.LIMIT_SECONDS + 1
 
 
 @dataclass
@@ -50,7 +50,7 @@ def supervise(web: socket.socket, smtp: socket.socket, when_up: Callable[[], Non
         _Child(["web"], web),
         _Child(["smtp"], smtp),
         _Child(["worker", "--queues", short]),
-        _Child(["worker", "--queues", Queue.BACKFILLS, "--concurrency", "2"]),
+        _Child(["worker", "--queues", Queue.BACKFILLS]),
         _Child(["beat"]),
     ]
     _on_stop_signals(signal.default_int_handler)
@@ -92,7 +92,6 @@ def _keep_running(children: list[_Child]) -> None:
 
 
 def _stop(children: list[_Child]) -> None:
-    """A run that is cut off here is taken up again by the next worker."""
     processes = [child.process for child in children if child.process]
     for process in processes:
         process.terminate()

@@ -1,6 +1,6 @@
 from django.urls import path
 
-from spark.web import home, home_failures, home_steps
+from spark.web import home, home_failures, home_steps, metrics
 
 urlpatterns = [
     path("", home.home, name="home"),
@@ -9,4 +9,5 @@ urlpatterns = [
     path("failed-emails/retry/", home_failures.retry, name="home-retry"),
     path("failed-emails/dismiss/", home_failures.dismiss, name="home-dismiss"),
     path("healthz", home.healthz),
+    path("metrics", metrics.metrics),
 ]

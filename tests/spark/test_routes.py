@@ -23,6 +23,7 @@ OPEN_TO_ALL = {
     "api/v1/",
     "api/v1/schema/",
     "healthz",
+    "metrics",
     "sign-in/",
     "sign-in/link/",
     "sign-out/",

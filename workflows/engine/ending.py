@@ -1,10 +1,13 @@
 """What follows from the end of a run, written in the transaction that ends it."""
 
+import logging
 from collections.abc import Iterable, Iterator
 
+from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
+from core.logs import fields
 from core.wake import wake_triggers
 from workflows.definition import Definition
 from workflows.engine.outcomes import raise_outcome
@@ -23,6 +26,8 @@ from workflows.registry import ACTIONS, Start
 from workflows.starting import start_workflow
 from workflows.table import Row, Table
 
+logger = logging.getLogger(__name__)
+
 SCHEDULE = "schedule"
 
 
@@ -31,6 +36,9 @@ def end(run: Run, status: Status, error: str = "", *, partial: bool = False) -> 
     run.status, run.error, run.partial = status, error, partial
     run.lease_until, run.retry_at, run.finished_at = None, None, timezone.now()
     run.save(update_fields=["status", "error", "partial", "lease_until", "retry_at", "finished_at"])
+    seconds = (run.finished_at - (run.started_at or run.finished_at)).total_seconds()
+    details = fields(run=run.pk, status=status, seconds=round(seconds, 3))
+    transaction.on_commit(lambda: logger.info("Run ended", extra=details))
     if status != Status.SUCCEEDED:
         run.steps.filter(status=Status.RUNNING).update(status=status, finished_at=run.finished_at)
     if run.dry_run or not run.of_workflow:

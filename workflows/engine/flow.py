@@ -15,6 +15,7 @@ from core.models import Workspace
 from workflows.definition import StepDefinition
 from workflows.engine.leases import Lease
 from workflows.engine.step import Ending, Scope, Step, Watcher
+from workflows.engine.stopping import stop_here_if_asked
 from workflows.models import Queue, Status, StepRun
 from workflows.registry import ACTIONS, workflow_action
 from workflows.table import Table
@@ -80,6 +81,7 @@ class Flow:
         return Ending(output, record.error if failed and not record.ignored else branch.error)
 
     def _run_once(self, step: StepDefinition, path: str, source: Table, scope: Scope) -> StepRun:
+        stop_here_if_asked()
         record = self._open(step, path)
         if record.status != Status.RUNNING:
             return record

@@ -1,11 +1,12 @@
-import subprocess
+import logging
 from contextlib import suppress
 
 from django.conf import settings
 
 from core.errors import SparkError
+from core.logs import fields, naming_run
 from workflows.definition import Definition
-from workflows.engine import sweeper
+from workflows.engine import stopping, sweeper
 from workflows.engine.ending import end
 from workflows.engine.flow import Flow, RetryLater
 from workflows.engine.leases import Lease, LeaseLost
@@ -16,15 +17,17 @@ from workflows.table import Table
 from workflows.validation import TRIGGER
 from workflows.variables import values_for
 
+logger = logging.getLogger(__name__)
+
 
 def execute_on_worker(run_id: int) -> None:
     """A worker's threads die together, so a run that may be the cause gets a process to itself."""
     suspect = Run.objects.filter(pk=run_id, status=Status.QUEUED, stalls__gte=sweeper.SUSPECT_AFTER)
-    if not (run := suspect.first()):
+    if stopping.asked.is_set():
+        stopping.pass_up(run_id)
+    elif not (run := suspect.first()):
         execute(run_id)
-    elif subprocess.run(
-        [*settings.EXECUTE_COMMAND, str(run_id)], stdin=subprocess.DEVNULL
-    ).returncode:
+    elif stopping.run_process([*settings.EXECUTE_COMMAND, str(run_id)]):
         sweeper.died_alone(run_id, attempt=run.attempt + 1)
 
 
@@ -33,7 +36,15 @@ def execute(run_id: int, watcher: Watcher | None = None) -> None:
     lease = Lease.claim(run_id)
     if lease is None:
         return
-    with suppress(LeaseLost, RetryLater), lease.kept_alive():
+    with (
+        naming_run(run_id),
+        stopping.handing_back(lease),
+        suppress(LeaseLost, RetryLater),
+        lease.kept_alive(),
+    ):
+        run = lease.run
+        details = fields(trigger=run.trigger, queue=run.queue, attempt=run.attempt)
+        logger.info("Run started", extra=details)
         flow = Flow(lease, watcher)
         stopped_by = _walk(flow).error
         error = stopped_by or " ".join(flow.item_failures)

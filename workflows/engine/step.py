@@ -9,6 +9,7 @@ from core.errors import SparkError
 from core.models import User
 from vaults.models import Vault
 from workflows.definition import StepDefinition
+from workflows.engine.stopping import stop_here_if_asked
 from workflows.models import TRIGGER_PATH, Queue, Run, Status, StepRun
 from workflows.table import Column, Row, Table
 from workflows.tags import Tags
@@ -87,6 +88,7 @@ class Step:
         """The input, within the time limit."""
         for row in self.input:
             self.deadline.check()
+            stop_here_if_asked()
             yield row
 
     @contextmanager
@@ -164,6 +166,8 @@ class Step:
         self._update(done=done, total=total)
         if self._flow.watcher:
             self._flow.watcher(done, total)
+        if done < total:
+            stop_here_if_asked()
 
     def report(self, result: dict[str, Any], *, failures: str = "") -> None:
         """With `failures`, later steps still get what was done, but the run ends as failed.
