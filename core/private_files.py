@@ -1,8 +1,11 @@
 import os
 import tempfile
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import IO
+
+from core.errors import InvalidInput
 
 
 def sync(path: Path | str) -> None:
@@ -12,6 +15,26 @@ def sync(path: Path | str) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def require_new(path: Path) -> None:
+    if path.exists():
+        raise InvalidInput(f"{path} exists already. Give another name.")
+    if not path.parent.is_dir():
+        raise InvalidInput(f"There is no folder {path.parent}. Make it first.")
+
+
+@contextmanager
+def appearing_whole(path: Path) -> Iterator[IO[bytes]]:
+    """A file for its owner alone, which gets its name once all of it is on the disk."""
+    with tempfile.TemporaryDirectory(prefix=".unfinished-", dir=path.parent) as scratch:
+        staged = Path(scratch, "file")
+        staged.touch(mode=0o600)
+        with staged.open("wb") as out:
+            yield out
+        sync(staged)
+        staged.replace(path)
+    sync(path.parent)
 
 
 def write_secret(path: Path, text: str, *, replace: bool) -> None:

@@ -17,9 +17,9 @@ def keys() -> list[str]:
     return (settings.VAULT_KEY or read_or_make_secret(settings.VAULT_KEY_FILE, new_key)).split()
 
 
-def _cipher() -> MultiFernet:
+def _cipher(others: list[str] | None = None) -> MultiFernet:
     try:
-        return MultiFernet([Fernet(key) for key in keys()])
+        return MultiFernet([Fernet(key) for key in others or keys()])
     except ValueError:
         raise SparkError(
             "The vault key is not valid: it must be 32 bytes in URL-safe base64."
@@ -30,11 +30,20 @@ def seal(secret: dict[str, Any]) -> str:
     return _cipher().encrypt(json.dumps(secret).encode()).decode()
 
 
+def opens(sealed: str, others: list[str] | None = None) -> bool:
+    """Whether this installation's keys unseal it, or else those `others`."""
+    try:
+        _cipher(others).decrypt(sealed)
+    except InvalidToken:
+        return False
+    return True
+
+
 def unseal(sealed: str) -> dict[str, Any]:
     try:
         return json.loads(_cipher().decrypt(sealed))
     except InvalidToken:
         raise SparkError(
             "A secret was encrypted with another vault key. Put that key back "
-            f"({settings.VAULT_KEY_FILE} or SPARK_VAULT_KEY), or connect again."
+            "(`spark vault add-key FILE`, or SPARK_VAULT_KEY), or connect again."
         ) from None

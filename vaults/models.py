@@ -88,6 +88,16 @@ class HoldsSecret(models.Model):
     def secret(self, value: dict[str, Any]) -> None:
         self.sealed_secret = encryption.seal(value)
 
+    @property
+    def secret_is_locked(self) -> bool:
+        """As after a restore without the vault key."""
+        return bool(self.sealed_secret) and not encryption.opens(self.sealed_secret)
+
+    @property
+    def secret_to_replace(self) -> dict[str, Any]:
+        """Empty if it is locked, which must not keep anyone from giving a new one."""
+        return {} if self.secret_is_locked else self.secret
+
 
 class ConnectionQuerySet(models.QuerySet["Connection"]):
     def visible_to(self, user: User | None) -> "ConnectionQuerySet":

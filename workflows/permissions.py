@@ -43,11 +43,15 @@ def require_to_run(user: User, workflow: Workflow, dry_run: bool = False) -> Non
     _require_for(user, Scope.RUN, [] if dry_run else [definition_of(workflow)])
 
 
-def require_to_resume(user: User, run: Run) -> None:
+def definitions_of_run(run: Run) -> Iterable[Definition]:
     """It goes on in the versions that it started with, whatever they are today."""
     nested = run.steps.filter(action=RUN_WORKFLOW).values_list("result", flat=True)
     pinned = [run.definition, *(result["definition"] for result in nested if result)]
-    _require_for(user, Scope.RUN, map(Definition.model_validate, pinned))
+    return map(Definition.model_validate, pinned)
+
+
+def require_to_resume(user: User, run: Run) -> None:
+    _require_for(user, Scope.RUN, definitions_of_run(run))
     if not run.of_workflow:
         require(user, Scope.SAVE)
 

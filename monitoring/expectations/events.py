@@ -54,6 +54,7 @@ def raise_for(judge: Judge, row: DueDay, period: Period, lacking: list[str]) -> 
         "missing_files": ", ".join(lacking),
         "from_address": _whom_to_chase(judge),
         "received": row.arrived_at.isoformat() if row.arrived_at else "",
+        "happened_at": max(after, row.arrived_at or after).isoformat(),
     }
     raise_events([Event(kind=kind, key=key, payload=payload)])
     event = Event.objects.get(kind=kind, key=key)

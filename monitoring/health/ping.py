@@ -12,7 +12,7 @@ LIMITS = http.Limits(max_bytes=http.MB, seconds=10)
 
 def ping_host() -> str:
     """All that is ever shown of the address, since its path is usually a secret."""
-    address = HealthCheck.current().secret.get("address")
+    address = HealthCheck.current().secret_to_replace.get("address")
     return http.vetted_host(address, LIMITS) if address else ""
 
 

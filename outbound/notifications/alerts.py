@@ -20,6 +20,8 @@ from workflows.models import Workflow
 
 RECOVERED = "fault.recovered"
 EMAILS_AN_HOUR = 30
+# Given an occasion, each says why its notifications must wait for a person, or nothing.
+HOLDS: dict[str, Callable[[str], str]] = {}
 
 
 @dataclass(frozen=True)
@@ -95,8 +97,11 @@ def tell(recipient: Recipient, occasion: str, kind: str, alert: Alert, **links: 
         if alert.outline and not recipient.subscription:
             tell(recipient, occasion, kind, alert.outline, **links)
         return
+    why = " ".join(filter(None, (hold(occasion) for hold in HOLDS.values())))
+    held = {"state": Notification.State.UNDELIVERED, "error": why} if why else {}
     subscription = recipient.subscription
-    if subscription and not links and recipient.channel == EMAIL and _has_had_enough(subscription):
+    limited = not (links or held) and recipient.channel == EMAIL
+    if subscription and limited and _has_had_enough(subscription):
         occasion = f"limit {subscription.pk} {timezone.now():%Y-%m-%d %H}"
         alert = _enough(KINDS[kind].label)
     content = {
@@ -112,7 +117,7 @@ def tell(recipient: Recipient, occasion: str, kind: str, alert: Alert, **links: 
         occasion=occasion,
         channel=recipient.channel,
         recipient=recipient.name,
-        defaults=content | links,
+        defaults=content | links | held,
     )
     if new:
         notification.vaults.set(Vault.objects.filter(pk__in=alert.vaults))

@@ -1,10 +1,10 @@
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import click
 
-from core.errors import InvalidInput, SparkError
+from core.errors import SparkError
+from core.private_files import appearing_whole, require_new
 from core.text import counted
 from monitoring.evidence.pack import Pack
 from monitoring.evidence.scope import Wanted
@@ -21,17 +21,10 @@ from spark.cli.output import print_json, say
 def evidence(file: Path, acting: str | None, as_json: bool, **options: Any) -> None:
     """Write an auditor's evidence pack to FILE, a new ZIP."""
     wanted = Wanted.model_validate(given(options))
-    if file.exists():
-        raise InvalidInput(f"{file} exists already. Give another name.")
-    if not file.parent.is_dir():
-        raise InvalidInput(f"There is no folder {file.parent}. Make it first.")
+    require_new(file)
     pack = Pack(acting_user(acting), wanted)
-    with TemporaryDirectory(dir=file.parent) as scratch:  # Half a pack never gets the name.
-        staged = Path(scratch, file.name)
-        staged.touch(mode=0o600)
-        with staged.open("wb") as out:
-            out.writelines(pack)
-        staged.replace(file)
+    with appearing_whole(file) as out:
+        out.writelines(pack)
     if as_json:
         print_json({"file": str(file), "emails": len(pack.scope), "problems": pack.problems})
     else:

@@ -37,7 +37,7 @@ def activate(request: HttpRequest, name: str) -> HttpResponse:
     )
     if request.method == "POST" and (config := form.settings.validated()):
         same_app = bool(row) and config.same_account(app.config.model_validate(values))
-        if row and not same_app and not form.secret.given() and any(row.secret.values()):
+        if row and not same_app and not form.secret.given() and any(row.secret_to_replace.values()):
             form.secret.show_problem("", "The app or its endpoints changed. Give its secret again.")
         elif form.secret_is_fine(stored=same_app):
             activation.activate(app, config.model_dump(), form.secret.given())

@@ -1,6 +1,7 @@
 """Offers events to the triggers, and starts one run for each workflow that matches."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +11,8 @@ from django.db.models import QuerySet
 from core.models import Event
 from vaults.models import Vault
 from workflows.definition import Definition
-from workflows.models import Firing, Run, Workflow, WorkflowState
+from workflows.engine.ending import end
+from workflows.models import Firing, Run, Status, Workflow, WorkflowState
 from workflows.registry import TRIGGERS, Start, Trigger
 from workflows.starting import start_workflow
 
@@ -18,6 +20,8 @@ logger = logging.getLogger(__name__)
 
 # Few, since their runs are made in one transaction, which holds SQLite's only write lock.
 EVENTS_AT_ONCE = 20
+# Each says why a new run must wait for a person to resume it, or nothing.
+HOLDS: dict[str, Callable[[Run], str]] = {}
 
 
 @dataclass(frozen=True)
@@ -97,7 +101,10 @@ def fire(workflow: Workflow, event: Event, start: Start) -> Run | None:
 
 def _start(workflow: Workflow, event: Event, start: Start) -> Run:
     trigger = Definition.model_validate(workflow.version.definition).trigger_type
-    return start_workflow(workflow, trigger=trigger, start=start, event=event)
+    run = start_workflow(workflow, trigger=trigger, start=start, event=event)
+    if why := " ".join(filter(None, (hold(run) for hold in HOLDS.values()))):
+        end(run, Status.CANCELLED, why)
+    return run
 
 
 @transaction.atomic

@@ -25,7 +25,8 @@ def set_up(
         service=service.name
     )
     settings = service.settings.model_validate(row.config | dict(config))
-    known = ({} if renew else row.secret) | {name: each for name, each in secret.items() if each}
+    kept = {} if renew else row.secret_to_replace
+    known = kept | {name: each for name, each in secret.items() if each}
     complete = service.secret.model_validate(known)
     service.check(settings, complete)
     row.config, row.secret = settings.model_dump(mode="json"), complete.model_dump()

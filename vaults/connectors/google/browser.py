@@ -75,7 +75,7 @@ def _redeem(tokens: Tokens, kept: dict[str, Any], code: str) -> dict[str, Any]:
 def _earlier_refresh_token(connection: Connection) -> str:
     stored = Connection.objects.filter(pk=connection.pk or 0).first()
     same = stored and config_of(stored).same_account(config_of(connection))
-    if stored and same and (token := stored.secret.get("refresh_token")):
+    if stored and same and (token := stored.secret_to_replace.get("refresh_token")):
         return token
     raise SignInNeeded(
         "Google gave no lasting sign-in. Remove the app's access at "

@@ -1,0 +1,140 @@
+import json
+import shlex
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from core.errors import SparkError
+from core.text import counted
+from spark.cli.base import HomeCommand, json_option
+from spark.cli.output import note, print_json, say
+from spark.cli.vault import vault
+
+if TYPE_CHECKING:
+    from spark.backup.restoring import Restored
+
+EXISTING = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+@click.command(cls=HomeCommand)
+@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+@json_option
+def backup(file: Path, as_json: bool) -> None:
+    """Write the whole installation to FILE, but not its vault key. SPARK can keep running."""
+    from spark.backup import keys, making
+
+    made = making.back_up(file)
+    if as_json:
+        print_json({"file": str(file), **asdict(made), "vault_key": keys.where_it_is()})
+    else:
+        stored = counted(made.stored_files, "stored file")
+        say(f"Wrote {counted(made.emails, 'email')} and {stored} to {file}.")
+    note(
+        f"The encryption key is not in the backup. It is in {keys.where_it_is()}. Keep a copy of "
+        "it in a file on another machine, apart from the backups: connections need it. To restore:"
+        f"\n  spark restore {shlex.quote(str(file))} --vault-key-file COPY_OF_THE_KEY"
+    )
+    if locked := len(list(keys.locked_secrets())):
+        note(f"That key does not open {counted(locked, 'secret')}. Keep their key as well.")
+    if made.files_left_out:
+        raise SparkError(
+            f"The backup lacks {counted(made.files_left_out, 'stored file')}, missing or altered "
+            "in the store. Keep your earlier backups, and run `spark verify`."
+        )
+
+
+@click.command(cls=HomeCommand)
+@click.argument("file", type=EXISTING)
+@click.option("--vault-key-file", type=EXISTING, help="A copy of the old home's vault-key.")
+@json_option
+def restore(file: Path, vault_key_file: Path | None, as_json: bool) -> None:
+    """Bring a backup into an unused home. Workflows that send come back paused."""
+    from spark.backup import restoring
+
+    restored = restoring.restore(file, vault_key_file)
+    if as_json:
+        facts = asdict(restored)
+        print_json(facts.pop("halted") | facts)
+    else:
+        made = f"{restored.made_at:%Y-%m-%d %H:%M} UTC"
+        say(f"Restored {counted(restored.emails, 'email')} from the backup of {made}.")
+    _tell_what_is_left(restored)
+
+
+def _tell_what_is_left(restored: "Restored") -> None:
+    from spark.backup import gap, keys
+
+    halted = restored.halted
+    for name in halted.paused_workflows:
+        note(f"{name} is paused. {gap.WHY_PAUSED}")
+    for count, noun, state in (
+        (len(halted.cancelled_runs), "run", "Cancelled"),
+        (halted.uncertain_emails, "outgoing email", "Marked as uncertain"),
+        (halted.held_notifications, "notification", "Held back"),
+    ):
+        if count:
+            note(f"{state}: {counted(count, noun)} that may have gone out after the backup.")
+    if count := restored.values_changed:
+        note(f"PostgreSQL cannot hold a character in {counted(count, 'value')}: it became U+FFFD.")
+    if count := restored.files_left_out:
+        note(f"The backup lacked {counted(count, 'stored file')}. `spark verify` names them.")
+    if count := restored.locked_secrets:
+        supply = (
+            "Add it to SPARK_VAULT_KEY, after a space"
+            if keys.where_it_is() == "SPARK_VAULT_KEY"
+            else "Run `spark vault add-key COPY_OF_THE_KEY`"
+        )
+        note(
+            f"Without the old vault key, {counted(count, 'secret')} cannot be read. {supply}. "
+            "If it is lost, connect each connection again under its old name."
+        )
+
+
+@vault.command("add-key")
+@click.argument("file", type=EXISTING)
+def add_key(file: Path) -> None:
+    """Supply the vault key in FILE, after a restore without it."""
+    from spark.backup import keys
+
+    say(f"The key opened {counted(keys.add_key(file), 'secret')}.")
+
+
+@click.command(cls=HomeCommand)
+@json_option
+def verify(as_json: bool) -> None:
+    """Check every stored file against its hash. SPARK can keep running."""
+    from spark.backup.verifying import Verification
+
+    verification = Verification()
+    if as_json:
+        click.echo('{"problems": [', nl=False)
+        for number, finding in enumerate(verification):
+            click.echo(", " * bool(number) + json.dumps(finding), nl=False)
+        click.echo(f'], "checked": {verification.checked}}}')
+    else:
+        for finding in verification:
+            _print_finding(finding)
+        intact = verification.checked - verification.found
+        say(f"Checked {counted(verification.checked, 'stored file')}: {intact:,} intact.")
+    if verification.found:
+        raise SparkError(
+            f"Missing or altered: {counted(verification.found, 'stored file')}. "
+            "Put each back from a backup, as docs/backup.md shows."
+        )
+
+
+def _print_finding(finding: dict[str, Any]) -> None:
+    say(f"{finding['problem'].capitalize()}: {finding['sha256']}")
+    for email in finding["emails"]:
+        say(f"  Email {email['id']}: {email['subject']}")
+    for file in finding["files"]:
+        say(f"  File {file['id']}: {file['name']}")
+    for delivery in finding["deliveries"]:
+        say(f"  Delivery {delivery} to the Mailbox")
+    if finding["not_named"]:
+        say(f"  And {finding['not_named']:,} more")
+
+
+COMMANDS = [backup, restore, verify]
