@@ -2,7 +2,6 @@ from datetime import timedelta
 
 from django.utils import timezone
 
-from core.background import Repeating
 from core.models import Heartbeat
 
 EVERY = timedelta(seconds=5)
@@ -14,10 +13,6 @@ def beat(*roles: str) -> None:
     Heartbeat.objects.bulk_create(
         beats, update_conflicts=True, unique_fields=["role"], update_fields=["seen_at"]
     )
-
-
-def keep_beating(*roles: str) -> None:
-    Repeating(lambda: beat(*roles), EVERY.total_seconds()).start()
 
 
 def alive() -> set[str]:

@@ -50,9 +50,8 @@ def _runs(now: datetime) -> Iterator[Metric]:
     lately = failed.filter(finished_at__gt=now - timedelta(hours=1), dry_run=False)
     yield _one("runs_failed_last_hour", "Runs that failed in the last hour.", lately.count())
     due = Schedule.objects.filter(due_at__lt=now).aggregate(at=Min("due_at"))["at"] or now
-    yield _one(
-        "schedule_lag_seconds", "How late the latest schedule is.", (now - due).total_seconds()
-    )
+    lag = (now - due).total_seconds()
+    yield _one("schedule_lag_seconds", "How overdue the most overdue schedule is.", lag)
     pending = Event.objects.filter(pending=True).count()
     yield _one("events_pending", "Events that wait to be offered to triggers.", pending)
 

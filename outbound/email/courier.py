@@ -22,6 +22,11 @@ NO_ANSWER = Handover("uncertain", "The service gave no answer for this recipient
 UNCERTAIN_IN_A_ROW = 3
 
 
+def _log_without_the_reply(warning: str) -> None:
+    """A server's refusal can quote the email."""
+    logger.warning("An email was sent, but no copy was put in its folder.")
+
+
 class Courier:
     def __init__(
         self,
@@ -29,7 +34,7 @@ class Courier:
         log: Log,
         deadline: Deadline,
         folder: str = "",
-        warn: Callable[[str], None] = logger.warning,
+        warn: Callable[[str], None] = _log_without_the_reply,
     ) -> None:
         self._connection, self._log, self._deadline = connection, log, deadline
         self._folder, self._warn = folder, warn

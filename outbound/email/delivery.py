@@ -5,7 +5,8 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 from django.db import transaction
-from django.db.models import Count, QuerySet
+from django.db.models import Count, QuerySet, Value
+from django.db.models.functions import Lower
 from django.utils import timezone
 
 from core.deadline import Deadline
@@ -166,6 +167,8 @@ def deliver_alone(connection: Connection, prepared: Prepared, vault: Vault) -> s
         entries.filter(state__in=UNSENT).update(
             state=SentState.FAILED, reply=str(error), updated_at=timezone.now()
         )
-    counts = _count(entries)
+    # Not an address that an earlier try had, and that has been corrected since.
+    named = entries.annotate(address=Lower("recipient"))
+    counts = _count(named.filter(address__in=[Lower(Value(each)) for each in prepared.recipients]))
     counts[SentState.UNCERTAIN] += counts[SentState.SENDING]
     return next((state for state in TROUBLES if counts[state]), SentState.SENT).value
