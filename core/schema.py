@@ -2,10 +2,16 @@ import re
 from typing import Annotated, Any
 from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 # A hint that puts a setting in the folded part of its form.
 ADVANCED: dict[str, Any] = {"advanced": True}
+
+
+def advanced(default: Any, title: str, description: str, **limits: Any) -> Any:
+    return Field(
+        default, title=title, description=description, json_schema_extra=ADVANCED, **limits
+    )
 
 
 def _split(given: Any) -> Any:

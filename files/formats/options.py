@@ -3,7 +3,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from core.schema import ADVANCED, Schema, Several
+from core.schema import Schema, Several, advanced
 
 MOST_FOOTER_ROWS = 1000
 SEPARATORS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ",", "space": " "}
@@ -29,40 +29,34 @@ def _known_encoding(name: str) -> str:
     return name
 
 
-def _setting(default: Any, title: str, description: str, **limits: Any) -> Any:
-    return Field(
-        default, title=title, description=description, json_schema_extra=ADVANCED, **limits
-    )
-
-
 class ReadOptions(Schema):
     """How to read a table. What is left empty is worked out from the file."""
 
     sheet: str = Field(
         "", title="Sheet", description="A name, a pattern such as NAV*, or the word all."
     )
-    header_row: int | None = _setting(
+    header_row: int | None = advanced(
         None, "Header row", "The number of the row that names the columns.", ge=1
     )
-    headers: Several = _setting(
+    headers: Several = advanced(
         [], "Headers", "Column names for a file that has none, or in place of the header row's."
     )
-    skip_footer: int | None = _setting(
+    skip_footer: int | None = advanced(
         None,
         "Rows to skip at the foot",
         "Empty rows do not count. 0 keeps totals and footnotes.",
         ge=0,
         le=MOST_FOOTER_ROWS,
     )
-    encoding: Annotated[str, AfterValidator(_known_encoding)] = _setting(
+    encoding: Annotated[str, AfterValidator(_known_encoding)] = advanced(
         "", "Encoding", "Such as utf-8 or windows-1252."
     )
-    separator: Annotated[str, AfterValidator(_one_character), BeforeValidator(_named)] = _setting(
+    separator: Annotated[str, AfterValidator(_one_character), BeforeValidator(_named)] = advanced(
         "", "Separator", "One character, or the word tab."
     )
-    day_first: bool | None = _setting(
+    day_first: bool | None = advanced(
         None, "Day-first dates", "Whether 03/04/2026 is 3 April, and not March 4."
     )
-    decimal_mark: Literal["", ".", ","] = _setting(
+    decimal_mark: Literal["", ".", ","] = advanced(
         "", "Decimal mark", "With a comma, 1,234 is a little over one."
     )

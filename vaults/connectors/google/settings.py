@@ -9,7 +9,7 @@ from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
-from core.schema import ADVANCED, Schema
+from core.schema import ADVANCED, Schema, advanced
 from vaults.connectors import receivers
 from vaults.connectors.base import App, Config
 
@@ -26,14 +26,8 @@ def _https(address: str) -> str:
 Endpoint = Annotated[str, AfterValidator(_https)]
 
 
-def _advanced(default: Any, title: str, description: str, **limits: Any) -> Any:
-    return Field(
-        default, title=title, description=description, json_schema_extra=ADVANCED, **limits
-    )
-
-
 def _units(default: int, title: str, what: str) -> Any:
-    return _advanced(default, title, f"Quota units for {what}.", ge=1, le=1000)
+    return advanced(default, title, f"Quota units for {what}.", ge=1, le=1000)
 
 
 class GoogleApp(Config):
@@ -55,30 +49,30 @@ class GoogleApp(Config):
         title="Client ID",
         description="Of the OAuth client. Not needed if only service accounts are used.",
     )
-    auth_endpoint: Endpoint = _advanced(
+    auth_endpoint: Endpoint = advanced(
         "https://accounts.google.com/o/oauth2/v2/auth", "Sign-in endpoint", "Where people sign in."
     )
-    token_endpoint: Endpoint = _advanced(
+    token_endpoint: Endpoint = advanced(
         "https://oauth2.googleapis.com/token", "Token endpoint", "Where tokens come from."
     )
-    api_endpoint: Endpoint = _advanced(
+    api_endpoint: Endpoint = advanced(
         "https://gmail.googleapis.com/", "API endpoint", "The root of the Gmail API."
     )
-    imap_host: str = _advanced(
+    imap_host: str = advanced(
         "imap.gmail.com", "IMAP host", "For Gmail over IMAP.", pattern=r"^[^\s/]+$", max_length=253
     )
-    imap_port: int = _advanced(993, "IMAP port", "Its TLS port.", ge=1, le=65535)
-    smtp_host: str = _advanced(
+    imap_port: int = advanced(993, "IMAP port", "Its TLS port.", ge=1, le=65535)
+    smtp_host: str = advanced(
         "smtp.gmail.com", "SMTP host", "Where those send.", pattern=r"^[^\s/]+$", max_length=253
     )
-    smtp_port: int = _advanced(465, "SMTP port", "Its TLS port.", ge=1, le=65535)
+    smtp_port: int = advanced(465, "SMTP port", "Its TLS port.", ge=1, le=65535)
     ca_certificate: str = Field(
         "",
         title="CA certificate",
         description="A private CA to trust, such as a TLS proxy's, as PEM.",
         json_schema_extra=ADVANCED | {"multiline": True},
     )
-    quota_per_minute: int = _advanced(
+    quota_per_minute: int = advanced(
         6000,
         "Quota per minute",
         "Units per user, as the project's Quotas page gives them.",
@@ -143,7 +137,7 @@ class GmailAccount(Config):
         title="Allow changes",
         description="Also ask for the right to mark, label and trash mail.",
     )
-    timeout: int = _advanced(60, "Timeout", "Seconds of silence before giving up.", ge=1, le=3600)
+    timeout: int = advanced(60, "Timeout", "Seconds of silence before giving up.", ge=1, le=3600)
     trusted_receiver: receivers.TrustedReceiver = receivers.GMAIL
 
     @model_validator(mode="after")
