@@ -13,7 +13,7 @@ from files.formats.dates import date_in, with_time
 from files.formats.grid import Sheet
 from files.formats.numbers import CURRENCY, MOST_DIGITS, STORED, amount_in, number_in
 from files.formats.options import ReadOptions
-from files.formats.values import NO_VALUE, quoted, two_readings
+from files.formats.values import is_missing, quoted, two_readings
 
 Cells = Sequence[str]
 
@@ -25,6 +25,8 @@ def _every(cell: str) -> re.Pattern[str]:
 
 _WHOLE = rf"-?(?:0|[1-9]\d{{0,{MOST_DIGITS - 1}}}+)"
 _ISO = _every(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d:\d\d)?")
+# How an export keeps a spreadsheet from dropping an identifier's zeros.
+_GUARDED = re.compile(r'\A="([^"]*)"\Z')
 _DATE_NAME = re.compile(r"(?<![a-z])date(?![a-z])", re.IGNORECASE)
 
 
@@ -83,10 +85,6 @@ DATES = {
 }
 TRUTH = Way("boolean", lambda cell: {"true": True, "false": False}.get(cell.lower()))
 WAYS = [*NUMBERS.values(), *DATES.values(), TRUTH]
-
-
-def is_missing(cell: str) -> bool:
-    return not cell or cell.lower() in NO_VALUE
 
 
 def type_of(cell: str) -> str:
@@ -181,7 +179,7 @@ class ColumnStudy:
             return [f"{column} is text, because {self._why_text}."] if self._why_text else []
         notes = [f"{column} is in {symbol}." for symbol in self._currencies]
         if self._blanked:
-            notes.append(f"{column}: read {counted(self._blanked, 'cell')} like n/a as empty.")
+            notes.append(f"{column}: read {counted(self._blanked, 'cell')} like n/a or - as empty.")
         if self.type == "number" and _DATE_NAME.search(self.name):
             notes.append(
                 f"{column} holds numbers, such as {self._first}. "
@@ -191,8 +189,8 @@ class ColumnStudy:
 
     def values(self, cells: Cells) -> Sequence[Any]:
         if self.type == "text":
-            if STORED in "".join(cells):
-                cells = [cell.removeprefix(STORED) for cell in cells]
+            if STORED in (joined := "".join(cells)) or '="' in joined:
+                cells = [_GUARDED.sub(r"\1", cell.removeprefix(STORED)) for cell in cells]
             return _or_none(cells)
         values = self.ways[0].read(cells)
         if values is None:

@@ -25,6 +25,7 @@ _FORMS = [
         r"(?P<first>\d\d?)/(?P<second>\d\d?)/(?P<year>\d\d)",
         r"(?P<first>\d\d)\.(?P<second>\d\d)\.(?P<year>\d\d)",
         r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?[-/ ](?P<month>[a-z]{3,9})[.,]?[-/ ]" + _YEAR,
+        r"(?P<day>\d\d)(?P<month>[a-z]{3})(?P<year>\d{4})",
         r"(?P<month>[a-z]{3,9})\.? (?P<day>\d\d?)(?:st|nd|rd|th)?,? (?P<year>\d{4})",
     )
 ]

@@ -1,28 +1,21 @@
 """Finds the table on a sheet: its header, its rows, and what stands above and below them."""
 
-import re
 from collections.abc import Iterator, Sequence
 
 from core.deadline import Deadline
 from core.errors import InvalidInput
+from core.text import folded
 from files.formats.columns import Cells
+from files.formats.footer import Footer, is_labelled_total
 from files.formats.grid import Batch, Sheet, check_size
-from files.formats.header import filled, header_index, is_units, only_words, types
+from files.formats.header import filled, header_index, is_units
 from files.formats.numbers import STORED
 from files.formats.options import MOST_FOOTER_ROWS, ReadOptions
 from files.formats.values import quoted
 
 TOP_ROWS = 60
-_TOTAL = re.compile(r"(grand |sub-?)?totals?:?|sum:?|summe:?|gesamt:?", re.IGNORECASE)
-_FOOTNOTE = re.compile(
-    r"[*©(\x1a]|# |```|--|(source|notes?|disclaimer):"
-    r"|(generated|printed|exported|end of|page \d)\b",
-    re.IGNORECASE,
-)
-
-
-def folded(name: str) -> str:
-    return " ".join(name.casefold().split())
+# Notes go by their line. These are given once for all the rows of a kind.
+_SUBTOTAL, _REPEAT, _SHORT = -2, -1, 0
 
 
 def _unique(names: Sequence[str]) -> list[str]:
@@ -42,6 +35,7 @@ class Layout:
         self._notes: dict[int, str] = {}
         self._header: list[str] = []
         self._last_line_above = 0
+        self._end: int | None = None
         self.given_names = list(options.headers or sheet.keys or ())
         top = self._top()
         if top.rows and sheet.keys is None and (options.header_row or not options.headers):
@@ -68,6 +62,12 @@ class Layout:
             all_filled = all(map(str.strip, map("".join, batch.rows)))
             yield batch if all_filled else batch.only(filled)
 
+    def _body(self) -> Iterator[Batch]:
+        for batch in self._filled_batches():
+            if batch.rows and batch.lines[0] <= self._last_line_above:
+                batch = batch.part(sum(line <= self._last_line_above for line in batch.lines))
+            yield batch
+
     def _top(self) -> Batch:
         top, header_row = Batch([], []), self._options.header_row
         for batch in self._filled_batches():
@@ -89,11 +89,8 @@ class Layout:
         self._pass_over(top.part(0, index), "a title")
         self._header, self._last_line_above = top.rows[index], top.lines[index]
         self.given_names = self.given_names or self._header
-        if index + 1 == len(top.rows):
-            return
-        first = top.rows[index + 1]
-        has_values_below = not all(map(only_words, top.rows[index + 2 : index + 5]))
-        if has_values_below and is_units(first):
+        below = top.rows[index + 1 : index + 5]
+        if below and is_units(below[0], below[1:]):
             self._pass_over(top.part(index + 1, index + 2), "units")
             self._last_line_above = top.lines[index + 1]
 
@@ -102,9 +99,7 @@ class Layout:
         if not self.names:
             return
         held = Batch([], [])  # Rows that may turn out to be the foot.
-        for batch in self._filled_batches():
-            if batch.rows and batch.lines[0] <= self._last_line_above:
-                batch = batch.part(sum(line <= self._last_line_above for line in batch.lines))
+        for batch in self._body():
             if len(batch.rows) >= MOST_FOOTER_ROWS:
                 yield from self._columns(held)
                 held = batch
@@ -118,40 +113,11 @@ class Layout:
         yield from self._columns(held.part(0, end))
 
     def _end_of(self, last: Batch) -> int:
-        end = len(last.rows)
         if self._options.skip_footer is not None or self.sheet.keys is not None:
-            return max(0, end - (self._options.skip_footer or 0))
-        # Footnotes are lone cells of words, from the first one that a gap or its wording marks.
-        lone = end
-        while lone > 1 and self._is_lone_text(last.rows[lone - 1]):
-            lone -= 1
-        if lone > 1 and self._is_total(last.part(lone - 2, lone)):
-            return lone - 1
-        if len(filled(last.rows[lone - 1] if lone else [])) < 2:
-            return end
-        for index in range(lone, end):
-            words = filled(last.rows[index])[0]
-            after_gap = last.lines[index] > last.lines[index - 1] + 1
-            if _FOOTNOTE.match(words) or (after_gap and len(words.split()) > 3):
-                return index
-        return end
-
-    @staticmethod
-    def _is_lone_text(row: Cells) -> bool:
-        return len(filled(row)) == 1 and only_words(row)
-
-    def _is_total(self, pair: Batch) -> bool:
-        above, row = pair.rows
-        label, *sums = filled(row)
-        if not _TOTAL.fullmatch(label) or set(types(sums)) != {"number"}:
-            return False
-        if len(sums) + 1 < len(filled(above)) or pair.lines[1] > pair.lines[0] + 1:
-            return True
-        raise InvalidInput(
-            f"{self.sheet.place(pair.lines[1])} could be a total, or a row named {quoted(label)}. "
-            "Set Rows to skip at the foot: 0 keeps it.",
-            field="skip_footer",
-        )
+            return max(0, len(last.rows) - (self._options.skip_footer or 0))
+        if self._end is None:  # Checking a total reads the sheet again, so it is done once.
+            self._end = Footer(self.sheet, self._body).start_in(last)
+        return self._end
 
     def _columns(self, batch: Batch) -> Iterator[tuple[Sequence[int], list[Cells]]]:
         header, width = self._header or self.given_names, len(self.names)
@@ -162,11 +128,23 @@ class Layout:
             return
         if set(map(len, batch.rows)) != {width}:
             batch = Batch(batch.lines, list(map(self._fitted, *batch)))
-        yield batch.lines, [list(map(str.strip, cells)) for cells in zip(*batch.rows, strict=True)]
+        columns: list[Cells] = [
+            list(map(str.strip, each)) for each in zip(*batch.rows, strict=True)
+        ]
+        if _SUBTOTAL not in self._notes and "total" in "".join(map("".join, columns[:2])).lower():
+            self._note_subtotal(batch.only(is_labelled_total))
+        yield batch.lines, columns
+
+    def _note_subtotal(self, totals: Batch) -> None:
+        if totals.rows:
+            self._notes[_SUBTOTAL] = (
+                f"{self.sheet.place(totals.lines[0])} may be a total, and was kept: "
+                f"{quoted(filled(totals.rows[0])[0])}. Filter Rows can leave out such rows."
+            )
 
     def _note_repeats(self, repeats: Batch) -> None:
         first = f"{self.sheet.place(repeats.lines[0])} repeats the header."
-        self._notes.setdefault(-1, f"{first} Every such row was passed over.")
+        self._notes.setdefault(_REPEAT, f"{first} Every such row was passed over.")
 
     def _fitted(self, line: int, row: list[str]) -> list[str]:
         width = len(self.names)
@@ -178,5 +156,7 @@ class Layout:
             )
         if any(self.given_names[len(row) :]):
             first = f"{self.sheet.place(line)} has fewer cells than the header."
-            self._notes.setdefault(0, f"{first} In every such row, the last columns are empty.")
+            self._notes.setdefault(
+                _SHORT, f"{first} In every such row, the last columns are empty."
+            )
         return row[:width] + [""] * (width - len(row))

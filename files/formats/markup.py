@@ -1,5 +1,6 @@
 """The tables within XML and HTML."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
@@ -12,6 +13,11 @@ from files.formats.grid import MOST_COLUMNS, check_size, clean
 from files.formats.numbers import number_in, stored
 
 _EXCEL = "{urn:schemas-microsoft-com:office:spreadsheet}"
+_HIDDEN = re.compile(r"display\s*:\s*none", re.IGNORECASE)
+_RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
+_BREAK = "\u2028"
+# With a space for this break, 101 above 250 would read as 101 250.
+_BREAK_IN_NUMBER = re.compile(rf"(?<=\d) *{_BREAK}\s*(?=\d{{3}})")
 
 
 def xml_tables(data: bytes, encoding: str) -> dict[str, Found]:
@@ -113,10 +119,25 @@ def html_tables(text: str) -> dict[str, Found]:
     if root is None:
         return {}
     etree.strip_elements(root, "script", "style", with_tail=False)
-    for element in root.iter("br", "p", "div", "li", "td"):
-        element.tail = " " + (element.tail or "")
+    _as_shown(root)
     tables = [table for table in root.iter("table") if not _is_frame(table)]
     return {f"Table {n}": Found(_html_rows(table), False) for n, table in enumerate(tables, 1)}
+
+
+def _as_shown(root: Any) -> None:
+    """So that no footnote mark, hidden sort key or second line runs into a number."""
+    for element in root.xpath("//span[@style]"):
+        if _HIDDEN.search(element.get("style", "")) and not len(element):
+            element.clear(keep_tail=True)
+    for element in root.xpath("//*[self::sup or parent::sup]"):
+        element.text = (element.text or "").translate(_RAISED)
+    for element in root.iter("br", "p", "div", "li", "td"):
+        element.tail = _BREAK + (element.tail or "")
+
+
+def _cell_text(cell: Any) -> str:
+    lines = _BREAK_IN_NUMBER.split("".join(cell.itertext()))
+    return "\n".join(" ".join(line.split()) for line in lines)
 
 
 def _is_frame(table: Any) -> bool:
@@ -135,7 +156,7 @@ def _html_rows(table: Any) -> list[list[str]]:
         for cell in element.iterchildren("td", "th"):
             while column in row:
                 column += 1
-            text = " ".join("".join(cell.itertext()).split())
+            text = _cell_text(cell)
             end = number + _whole(cell, "rowspan", 1, most=65534)
             for offset in range(_whole(cell, "colspan", 1) or 1):
                 row[column + offset] = "" if offset else text

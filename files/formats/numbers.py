@@ -16,6 +16,8 @@ _PLAIN_FORMS = {0xFF01 + n: 0x21 + n for n in range(94)} | str.maketrans(
 _SIGNED = re.compile(r"\((?P<a>.+)\)|- ?(?P<b>.+)|(?P<c>.+)-")
 _IDENTIFIER = re.compile(
     rf"-?0\d.*|\+\d[\d ]{{6,}}|\d{{{MOST_DIGITS + 1},}}|\d+E\d+|\d\d+e\d+|\d+\."
+    # What a spreadsheet leaves of a long identifier. As a number it would gain false digits.
+    r"|\d[.,]\d+[eE]\+(?:1[5-9]|[2-9]\d)"
 )
 
 

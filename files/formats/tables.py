@@ -6,10 +6,10 @@ from typing import IO, Any
 
 from core.deadline import Deadline
 from core.errors import InvalidInput
-from core.text import has_extension
+from core.text import folded, has_extension
 from files.formats.columns import ColumnStudy, settle
 from files.formats.grid import Sheet, Source, check_size
-from files.formats.layout import Layout, folded
+from files.formats.layout import Layout
 from files.formats.numbers import STORED
 from files.formats.options import ReadOptions
 from files.formats.sources import open_source

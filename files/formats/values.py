@@ -1,5 +1,6 @@
 """One cell as a value of a type that somebody chose."""
 
+import re
 from decimal import Decimal
 from typing import Any
 
@@ -7,11 +8,17 @@ from core.errors import InvalidInput
 from files.formats.dates import date_in, numbered_date, with_time
 from files.formats.numbers import number_in
 
-# What people write in a column of numbers or dates where they have none.
-NO_VALUE = frozenset({"n/a", "#n/a", "na", "n.a.", "nan", "null", "none"})
+# What people, accounting formats and market data add-ins write where they have no value.
+_NO_VALUE = re.compile(
+    r"n/a|#n/a(?: .*)?|na|n\.a\.|nan|null|none|[$€£¥₹]?\s*[-\u2013\u2014]\s*€?|", re.IGNORECASE
+)
 _TRUTHS = dict.fromkeys(("true", "yes", "y", "1"), True) | dict.fromkeys(
     ("false", "no", "n", "0"), False
 )
+
+
+def is_missing(cell: str) -> bool:
+    return bool(_NO_VALUE.fullmatch(cell))
 
 
 def quoted(text: str) -> str:
@@ -36,7 +43,7 @@ def convert(
     text = (text or "").replace("\0", "").strip()
     if type == "text" or not text:
         return text or None
-    if text.lower() in NO_VALUE:
+    if is_missing(text):
         return None
     readings: set[Any]
     if type == "number":

@@ -27,6 +27,7 @@ from files.formats.grid import (
 )
 from files.formats.numbers import MOST_DIGITS, stored
 
+_TOP_ROWS = 200
 _STYLES = "xl/styles.xml"
 _PADDING = re.compile(rb'formatCode="00+"')
 
@@ -85,10 +86,11 @@ def _read(data: bytes, wanted: str) -> Iterator[str | tuple[str, Batch]]:
 
 
 def _first_table(book: Any, names: list[str]) -> str:
-    """A cover or a sheet of notes is a column or two wide."""
+    """A cover or a sheet of notes has a cell or two in a row, however far apart they stand."""
 
     def likeness(name: str) -> int:
-        return min(book.get_sheet_by_name(name).width, 3)
+        top = book.get_sheet_by_name(name).to_python(nrows=_TOP_ROWS)
+        return min(max((len(row) - row.count("") for row in top), default=0), 3)
 
     return names[0] if len(names) == 1 else max(names, key=likeness)
 
@@ -130,8 +132,11 @@ def _text(cell: Any) -> str:
         return clean(cell)
     if isinstance(cell, bool):
         return str(cell).lower()
-    if isinstance(cell, int) or (isinstance(cell, float) and cell.is_integer()):
-        return stored(str(int(cell) if abs(cell) < 2**63 else cell))
+    if isinstance(cell, int):
+        return stored(str(cell))
+    if isinstance(cell, float) and cell.is_integer():
+        # Past this the last digits are lost, and writing it out would make some up.
+        return stored(str(int(cell))) if abs(cell) < 2**53 else f"{cell:.{MOST_DIGITS - 1}E}"
     if isinstance(cell, float):
         # Spreadsheets show no more digits than this. The rest is the noise of binary fractions.
         number = f"{cell:.{MOST_DIGITS}g}"

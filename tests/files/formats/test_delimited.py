@@ -36,6 +36,12 @@ def test_a_file_reads_the_same_however_it_was_saved(content):
         (CLEAN.replace("NAV\n", "NAV\n,,(EUR)\n"), 2),
         (CLEAN.replace("Beta", "Fund,Code,NAV\nBeta"), 3),
         (CLEAN + "Total,,4.0\n", 4),
+        (CLEAN + "Total Portfolio,,4.0\n", 4),
+        (CLEAN + ",,4.0\n", 4),
+        (CLEAN + "Total,,4.0\nPrepared by:,Jo\n", 4),
+        (CLEAN + "Record count: 2\n", 4),
+        (CLEAN + "TRAILER,2\n", 4),
+        ("Fund:,Alpha,Date:,31/01/2026\n" + CLEAN, 1),
         (CLEAN + "\nPast results are no guide to the future\n", 5),
     ],
 )
@@ -48,6 +54,12 @@ def test_what_surrounds_the_table_is_passed_over_and_named(content, line):
     ("content", "last"),
     [
         (CLEAN + "Total Return Fund,,4.0", ["Total Return Fund", None, "4.0"]),
+        (CLEAN + "Total Produce,,4.5", ["Total Produce", None, "4.5"]),
+        (CLEAN + ",,4.5", [None, None, "4.5"]),
+        ("Name,Land,Code,Qty\nA,GB,x,1\nB,GB,y,2\nTotal,FR,,5", ["Total", "FR", None, "5"]),
+        ("ISIN,Ccy,Cash\n,USD,\nB,EUR,1", ["B", "EUR", "1"]),
+        ("Fund,Bid,Ask\nA,closed,closed\nB,1,2", ["B", "1", "2"]),
+        ("Item,Value\nFund,A\nPrepared by,Jo", ["Prepared by", "Jo"]),
         (CLEAN + "Gamma,,", ["Gamma", None, None]),
         ("Fund,NAV\nA,1\n\nB,n/a\nC,3", ["C", "3"]),
         ("Name\nSmith, J\nBo", ["Bo"]),
@@ -66,7 +78,9 @@ def test_an_odd_row_is_still_a_row(content, last):
         ("", "empty"),
         ("A,1.5\nB,2.5", "give Headers"),
         ("Fund,NAV\nA,1\nTotal,1", "Rows to skip at the foot"),
+        ("Fund,NAV\nA,1\nB,2\nFund total,3", "Rows to skip at the foot"),
         ("Client,Acme\n\nFund,NAV\nA,1", "Row 1 or row 3"),
+        ("Fund,Net,Units\nName,Assets,in issue\nA,1,2", "Row 1 or row 2"),
         ("Fund,NAV\nA,1\nB,1,234,567.5", "Row 3 has more cells"),
         ("A,B\nx,y\nx,y\nv,w,x,y,z\nx,y", "Row 4 has more cells"),
         ('A,B\nx,1\ny,"2\nz,3', "Line 3 is not valid CSV"),
@@ -79,6 +93,33 @@ def test_an_odd_row_is_still_a_row(content, last):
 def test_a_file_that_cannot_be_read_safely_is_refused(content, why):
     with pytest.raises(InvalidInput, match=why):
         read(content)
+
+
+@pytest.mark.parametrize("total", ["Total;USD;;3,5", "Total;;100%;3,5", "Total net;;;3,5"])
+def test_a_total_with_other_words_in_it_is_known_by_its_sum(total):
+    rows = table(f"Fund;Ccy;Share;NAV\nA;USD;43%;1,5\nB;USD;57%;2\n{total}")
+
+    assert [row[0] for row in rows] == ["Fund", "A", "B"]
+
+
+def test_a_total_is_checked_against_every_row_of_a_long_file():
+    content = "Fund,Ccy,NAV\n" + "A,USD,0.25\n" * 4000
+
+    assert (len(table(content + ",,1000")), len(table(content + ",,500"))) == (4001, 4002)
+
+
+def test_a_subtotal_is_kept_and_named():
+    reading = read("Fund,NAV\nA,1\nTotal equities,1\nB,2")
+
+    assert len(list(reading.rows())) == 3
+    assert any(note.startswith("Row 3 may be a total") for note in reading.notes)
+
+
+def test_details_as_wide_as_the_table_are_not_its_header():
+    assert table("Fund,Alpha,Ccy,USD\n\nISIN,Name,Qty,MV\nX,a,1,2.5") == [
+        ["ISIN", "Name", "Qty", "MV"],
+        ["X", "a", "1", "2.5"],
+    ]
 
 
 def test_settings_overrule_what_it_would_work_out():

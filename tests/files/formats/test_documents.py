@@ -52,6 +52,20 @@ def test_a_cell_that_spans_rows_fills_them():
     assert table(content)[1:] == [["x", "1"], ["x", "2"]]
 
 
+@pytest.mark.parametrize(
+    ("cell", "value"),
+    [
+        ("101.25<sup>1</sup>", "101.25¹"),
+        ("101.25<sup><a>1</a></sup>", "101.25¹"),
+        ("101<br>250", "101\n250"),
+        ('<span style="display: none">7</span>101.25', "101.25"),
+        ("Alpha<br>Fund", "Alpha Fund"),
+    ],
+)
+def test_nothing_beside_a_number_in_a_web_page_runs_into_it(cell, value):
+    assert table(HTML.replace("1.10", cell))[1] == ["A", value]
+
+
 def test_xml_cannot_read_another_file(tmp_path):
     other = tmp_path / "other.txt"
     other.write_text("private")

@@ -42,7 +42,16 @@ def test_what_only_looks_like_a_number_or_a_date_stays_text(cell):
 
 
 @pytest.mark.parametrize(
-    "cell", ["31/01/2026", "1/31/26", "31.01.2026", "2026/1/31", "31-Jan-26", "January 31, 2026"]
+    "cell",
+    [
+        "31/01/2026",
+        "1/31/26",
+        "31.01.2026",
+        "2026/1/31",
+        "31-Jan-26",
+        "January 31, 2026",
+        "31JAN2026",
+    ],
 )
 def test_a_date_comes_out_in_iso_form(cell):
     assert column(cell) == ("date", ["2026-01-31"])
@@ -93,6 +102,17 @@ def test_words_for_no_value_are_empty_only_among_values():
     assert column("1", "n/a") == ("number", ["1", None])
     assert column("NA", "ZA") == ("text", ["NA", "ZA"])
     assert column("TRUE", "false") == ("boolean", [True, False])
+
+
+@pytest.mark.parametrize("cell", [" -   ", "\u2013", " $ -   ", "#N/A Field Not Applicable"])
+def test_an_accountant_s_dash_leaves_its_column_numbers(cell):
+    assert column("1,200.50", cell) == ("number", ["1200.50", None])
+    assert convert(cell, "number") is None
+
+
+def test_an_identifier_neither_keeps_its_guard_nor_gains_digits():
+    assert column('="00123"') == ("text", ["00123"])
+    assert column("1.23457E+15") == ("text", ["1.23457E+15"])
 
 
 def test_the_cell_that_makes_text_of_numbers_is_named():

@@ -1,14 +1,22 @@
 import io
 import zipfile
 from datetime import date
+from pathlib import Path
 
 import pytest
 
 from core.deadline import Deadline
 from core.errors import InvalidInput
 from files.formats.tables import cells_as_they_stand
+from tests.files.formats.binary_workbooks import xlsb, xlsm
 from tests.files.formats.reading import read, table, workbook
 
+TITLED = [
+    ["Daily NAV"],
+    [],
+    ["Fund", "Code", "Day", "NAV"],
+    ["Société", "007", date(2026, 3, 4), 0.1 + 0.2],
+]
 SHEETS = {
     "Cover": [["Monthly pack"]],
     "NAV Jan": [["Fund", "NAV"], ["A", 1]],
@@ -26,11 +34,39 @@ def test_cells_are_read_as_the_spreadsheet_shows_them():
     ]
 
 
+@pytest.mark.parametrize(
+    "content",
+    [
+        # The same rows, as xlwt wrote them.
+        pytest.param(Path(__file__).with_name("nav.xls").read_bytes(), id="xls"),
+        pytest.param(xlsb("NAV", TITLED), id="xlsb"),
+        pytest.param(xlsm("NAV", TITLED), id="xlsm"),
+    ],
+)
+def test_every_kind_of_excel_workbook_gives_the_same_rows(content):
+    reading = read(content, "report")
+
+    assert [column["type"] for column in reading.columns] == ["text", "text", "date", "number"]
+    assert list(reading.rows()) == [("NAV", 4, ["Société", "007", "2026-03-04", "0.3"])]
+
+
+def test_a_number_too_long_for_a_spreadsheet_gains_no_digits():
+    assert table(workbook({"S": [["Account"], [1234567890123456789]]}))[1] == [
+        "1.23456789012346E+18"
+    ]
+
+
 def test_the_first_sheet_with_a_table_is_read_and_the_others_are_named():
     reading = read(workbook(SHEETS))
 
     assert list(reading.rows()) == [("NAV Jan", 2, ["A", "1"])]
     assert "NAV Feb" in reading.notes[0]
+
+
+def test_a_cover_that_is_spread_over_several_columns_is_still_a_cover():
+    cover = [["Fund", "", "", "Alpha"], ["Month", "", "", "March"]]
+
+    assert table(workbook({"Cover": cover, "NAV": TITLED}))[0] == TITLED[2]
 
 
 def test_several_sheets_line_up_by_column_name():
