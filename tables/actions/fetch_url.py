@@ -8,18 +8,18 @@ from pydantic import Field
 
 from core.errors import SparkError
 from core.http import MB, Limits, Reply, fetch
-from core.iterables import batched
 from core.models import User
 from core.schema import ADVANCED, Schema
 from core.text import counted
 from files.fetched import is_sign_in_page, name_of
 from files.formats.tables import ReadOptions, read_table
+from tables.reading.rows import output_rows
 from vaults.connections import state_recorded
 from vaults.connectors.http import ask
 from workflows.engine.step import Step
 from workflows.registry import Action
 from workflows.step_io import WhenEmpty, nothing_turned_up, usable_connection
-from workflows.table import CHUNK_ROWS, Row, Source
+from workflows.table import Row, Source
 from workflows.tags import TAG, Template
 
 
@@ -97,15 +97,7 @@ def _output(body: bytes, name: str, host: str, options: ReadOptions, step: Step)
     reading = read_table(io.BytesIO(body), name, options, step.deadline)
     with step.transaction():
         step.output.declare(reading.columns)
-    names = step.output.names
-    rows = (
-        Row(dict(zip(names, cells, strict=True)), source=Source(None, host, sheet, line))
-        for sheet, line, cells in reading.rows()
-    )
-    for batch in batched(rows, CHUNK_ROWS * 10):
-        step.deadline.check()
-        with step.transaction():
-            step.output.append(batch)
+    output_rows(step, reading, step.output.names, Row({}, source=Source(None, host, "", 0)))
     for note in reading.notes:
         step.log(note)
 

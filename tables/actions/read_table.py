@@ -6,18 +6,18 @@ from pydantic import Field, model_validator
 
 from core.deadline import OutOfTime
 from core.errors import PassingError, SparkError
-from core.iterables import batched
 from core.schema import ADVANCED
 from core.server_folders import allowed_path
 from core.text import counted
 from files.formats.tables import Reading, ReadOptions, read_table
 from tables.reading.choosing import FileChoice, chosen_arrivals, fail_if_none_read
-from tables.reading.columns import SharedColumns, still_empty
+from tables.reading.columns import SharedColumns
 from tables.reading.inputs import Input, server_file, tables_by_email
+from tables.reading.rows import output_rows
+from tables.reading.stand_ins import without_other_reports
 from workflows.engine.step import Step
 from workflows.registry import Action
 from workflows.step_io import WhenEmpty, nothing_turned_up
-from workflows.table import CHUNK_ROWS, Row, Source
 
 LONG_WORK_BYTES = 5_000_000
 
@@ -31,6 +31,12 @@ class ReadTableSettings(ReadOptions, FileChoice):
     )
     emails: Literal["all", "first", "latest"] = Field(
         "all", title="Of several emails", description="All are read oldest first."
+    )
+    when_no_name_matches: Literal["largest", "pass_over"] = Field(
+        "largest",
+        title="When no attachment has that name",
+        description="The largest, or else the body, is read with a warning if it has the usual "
+        "columns. Pass over the email if only the name tells one report from another.",
     )
     different_columns: Literal["set_aside", "combine"] = Field(
         "set_aside",
@@ -51,9 +57,10 @@ def _inputs(settings: ReadTableSettings, step: Step) -> list[Input]:
     if settings.path:
         return [server_file(allowed_path(settings.path))]
     found = chosen_arrivals(settings, step)
-    groups = tables_by_email(
-        step, found[::-1] if settings.emails == "latest" else found, settings.attachment
-    )
+    in_order = found[::-1] if settings.emails == "latest" else found
+    stand_ins = settings.when_no_name_matches == "largest"
+    groups = tables_by_email(step, in_order, settings.attachment, stand_ins)
+    groups = without_other_reports(step, groups, settings)
     if settings.emails == "all":
         return [each for group in groups for each in group]
     return next(groups, [])
@@ -67,13 +74,8 @@ def _read_table(settings: ReadTableSettings, step: Step) -> None:
         before = len(step.output)
         try:
             with each.open() as stream:
-                _output(
-                    read_table(stream, each.name, settings, step.deadline),
-                    each,
-                    shared,
-                    settings,
-                    step,
-                )
+                reading = read_table(stream, each.name, settings, step.deadline)
+                _output(reading, each, shared, settings, step)
         except (OutOfTime, PassingError):
             raise
         except SparkError as error:
@@ -94,22 +96,8 @@ def _output(
         if settings.different_columns == "set_aside":
             raise SparkError(f"{message} Read it by itself, or set the step to combine columns.")
         step.warn(f"{source.title}: {message}")
-    before, empty, files = len(step.output), set(names), source.as_row.files
-    for batch in batched(reading.rows(), CHUNK_ROWS * 10):
-        step.deadline.check()
-        rows = [
-            Row(
-                dict(zip(names, cells, strict=True)),
-                files,
-                source.email,
-                Source(source.file, source.title, sheet, line),
-            )
-            for sheet, line, cells in batch
-        ]
-        if empty:
-            empty = still_empty(empty, [row.values for row in rows])
-        with step.transaction():
-            step.output.append(rows)
+    before = len(step.output)
+    empty = output_rows(step, reading, names, source.as_row)
     for name in shared.add(names, reading.columns, empty):
         step.warn(f"{source.title}: {name} has another type in earlier files, so it is text.")
     with step.transaction():

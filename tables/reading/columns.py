@@ -1,7 +1,6 @@
 """The columns of one table that is read from several files."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from core.errors import listed
 from tables.mapping.cells import header_key
@@ -44,7 +43,3 @@ class SharedColumns:
                 changed.append(name)
         self._filled |= set(names) - empty
         return changed
-
-
-def still_empty(names: Iterable[str], rows: Sequence[dict[str, Any]]) -> set[str]:
-    return {name for name in names if all(row[name] is None for row in rows)}

@@ -2,16 +2,16 @@
 
 import io
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import groupby
 from pathlib import Path
 from typing import IO
 
-from core.errors import SparkError
+from core.errors import InvalidInput, SparkError
 from core.text import matches_wildcards
 from files import blobs
-from files.formats.tables import is_table
+from files.formats.tables import cells_as_they_stand, is_table
 from files.locks import readable_bytes
 from files.models import File
 from files.search import type_of
@@ -31,6 +31,7 @@ class Input:
     open: Callable[[], IO[bytes]]
     file: int | None = None
     email: int | None = None
+    in_place_of: str = ""  # What its email lacks, if no file had the name that the step gives.
 
     @property
     def as_row(self) -> Row:
@@ -96,37 +97,46 @@ def server_file(path: Path) -> Input:
     raise SparkError(f"There is no file at {path}. Check the path.", field="path")
 
 
-def tables_by_email(step: Step, found: list[Arrival], names: list[str]) -> Iterator[list[Input]]:
+def tables_by_email(
+    step: Step, found: list[Arrival], names: list[str], stand_ins: bool
+) -> Iterator[list[Input]]:
     """What to read of each email, or of each upload, that has something."""
     for _, same in groupby(found, lambda arrival: arrival.email or -arrival.files[0].pk):
-        inputs = {each.file: each for arrival in same for each in _tables(step, arrival, names)}
+        inputs = {
+            each.file: each for arrival in same for each in _tables(step, arrival, names, stand_ins)
+        }
         if inputs:
             yield list(inputs.values())
 
 
-def _tables(step: Step, arrival: Arrival, names: list[str]) -> list[Input]:
-    inputs = [_stored(step, file, arrival.email) for file in _chosen(step, arrival, names)]
-    if not (inputs or names) and arrival.is_whole_email and arrival.email:
-        inputs = _body(arrival.email, arrival.title)
+def _tables(step: Step, arrival: Arrival, names: list[str], stand_ins: bool) -> list[Input]:
+    lack = f"{arrival.title} has no " + (f"file named {' or '.join(names)}" if names else "table")
+    inputs = _named(step, arrival, names) if names else _likeliest(step, arrival)
+    if not inputs and names and stand_ins and arrival.is_whole_email:
+        inputs = [replace(each, in_place_of=lack) for each in _likeliest(step, arrival)]
     if not inputs:
-        wanted = f"no file named {' or '.join(names)}" if names else "no table"
-        step.warn(f"{arrival.title} has {wanted}, so nothing was read from it.")
+        step.warn(f"{lack}, so nothing was read from it.")
     return inputs
 
 
-def _chosen(step: Step, arrival: Arrival, names: list[str]) -> list[File]:
+def _named(step: Step, arrival: Arrival, names: list[str]) -> list[Input]:
     """The table may be in a container that did not open, so that is chosen too, and fails."""
+    files = matching(arrival.files, names) or filter(_is_shut, arrival.files)
+    return [_stored(step, file, arrival.email) for file in files]
+
+
+def _likeliest(step: Step, arrival: Arrival) -> list[Input]:
     files = arrival.files
-    if names:
-        return matching(files, names) or list(filter(_is_shut, files))
     tables = [file for file in files if _is_shut(file) or is_table(file.name, _head(file))]
-    if not arrival.is_whole_email:
-        return tables or (files if len(files) == 1 else [])
+    if not (arrival.is_whole_email and arrival.email):
+        chosen = tables or (files if len(files) == 1 else [])
+        return [_stored(step, file, arrival.email) for file in chosen]
+    if not tables:
+        return _body(step, arrival.email, arrival.title)
+    largest = max(tables, key=lambda file: file.blob.size)
     if len(tables) > 1:
-        largest = max(tables, key=lambda file: file.blob.size)
         step.log(f"{largest.name} is the largest of {len(tables)} files in {arrival.title}.")
-        return [largest]
-    return tables
+    return [_stored(step, largest, arrival.email)]
 
 
 def _is_shut(file: File) -> bool:
@@ -153,11 +163,22 @@ def _stored(step: Step, file: File, email: int | None) -> Input:
     return Input(file.name, file.name, file.blob.size, opened, file.pk, email)
 
 
-def _body(email: int, subject: str) -> list[Input]:
+def _body(step: Step, email: int, subject: str) -> list[Input]:
     html = html_of(email)
     name, text = ("body.html", html) if "<table" in html.lower() else ("body", plain_text_of(email))
     # With the mark, the reader ignores any other encoding that the page declares.
     data = text.encode("utf-8-sig")
-    if not is_table(name, data[:HEAD_BYTES]):
+    if not is_table(name, data[:HEAD_BYTES]) or (name == "body.html" and _is_layout(data, step)):
         return []
     return [Input(f"The body of {subject}", name, len(data), lambda: io.BytesIO(data), None, email)]
+
+
+def _is_layout(page: bytes, step: Step) -> bool:
+    """A signature or a letter is laid out as a table with one cell of text in each row."""
+    if b"</th>" in page.lower():
+        return False
+    try:
+        rows = cells_as_they_stand(io.BytesIO(page), "body.html", step.deadline)
+        return all(sum(map(bool, row)) < 2 for row in rows)
+    except InvalidInput:
+        return False  # Reading it reports the fault.

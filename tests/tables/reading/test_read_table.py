@@ -60,17 +60,62 @@ def test_each_row_leads_back_to_its_line_file_and_email(inbox):
 
 
 @pytest.mark.parametrize(
-    ("given", "expected"),
-    [("", ["Big", "Bigger"]), ("attachment: SMALL*", ["Small"]), ("attachment: other.csv", [])],
+    ("given", "expected", "warning"),
+    [
+        ("", ["Big", "Bigger"], ""),
+        ("attachment: SMALL*", ["Small"], ""),
+        (
+            "attachment: other.csv",
+            ["Big", "Bigger"],
+            "NAV has no file named other.csv. big.csv was read in its place.",
+        ),
+        (
+            "attachment: other.csv, when_no_name_matches: pass_over",
+            [],
+            "NAV has no file named other.csv, so nothing was read from it.",
+        ),
+    ],
 )
-def test_an_email_gives_the_named_attachment_or_else_its_largest_table(inbox, given, expected):
+def test_an_email_gives_the_named_attachment_or_else_its_largest(inbox, given, expected, warning):
     files = {"small.csv": nav("Small"), "big.csv": nav("Big", "Bigger"), "a.pdf": b"%PDF-" * 99}
-    inbox.receive(attachments=files)
+    inbox.receive("NAV", attachments=files)
 
     done = run(from_mail(given))
 
-    assert (done.status, funds(done)) == ("succeeded", expected)
-    assert ("no file named other.csv" in warnings(done)) == (not expected)
+    assert (done.status, funds(done), warnings(done)) == ("succeeded", expected, warning)
+
+
+def test_another_report_is_not_read_in_place_of_the_named_one(inbox):
+    fees = {"fees.csv": b"Fund,Fee\nWrong,1\n"}
+    inbox.receive(attachments=fees)
+    inbox.receive(attachments={"nav.csv": nav("Named")})
+    beside_a_named_file = run(from_mail("attachment: nav.csv"))
+    inbox.receive(attachments=fees)
+    inbox.receive(body=nav("In", "Body").decode())
+
+    later = run(from_mail("attachment: nav.csv"))
+
+    assert (funds(beside_a_named_file), funds(later)) == (["Named"], ["In", "Body"])
+    for done in (beside_a_named_file, later):
+        assert done.status == "succeeded"
+        assert "fees.csv has other columns, so it was passed over" in warnings(done)
+
+
+def test_another_report_does_not_hide_the_latest_named_one(inbox):
+    inbox.receive(attachments={"nav.csv": nav("Named")})
+    inbox.receive(attachments={"fees.csv": b"Fund,Fee\nWrong,1\n"})
+
+    assert funds(run(from_mail("attachment: nav.csv, emails: latest"))) == ["Named"]
+
+
+def test_a_signature_is_not_the_table_of_its_email(inbox):
+    rows = "<tr><td><img src=logo.png><td>Jo Smith<tr><td><td>Fund Accounting"
+    inbox.receive("Late", html=f"<p>The NAV will follow.</p><table>{rows}</table>")
+
+    done = run(from_mail())
+
+    assert (len(table_of(done)), done.status) == (0, "succeeded")
+    assert "Late has no table" in warnings(done)
 
 
 def test_an_email_with_no_table_file_gives_its_body(inbox):
