@@ -1,5 +1,6 @@
 """Save Rows."""
 
+import re
 from collections import Counter
 
 from pydantic import Field
@@ -9,7 +10,7 @@ from core.text import counted
 from tables.loading.cells import BadFile
 from tables.loading.current import rows_of
 from tables.loading.loader import Loader
-from tables.loading.modes import ModeSettings, Part, output_only, parts_of, plain_name
+from tables.loading.modes import ModeSettings, Part, output_only, parts_of, place_of, plain_name
 from tables.models import Load
 from tables.objects import data_object_for
 from tables.rows.kind import TABLE
@@ -18,6 +19,7 @@ from workflows.registry import Action
 from workflows.step_io import WhenEmpty, nothing_turned_up, output_vault
 
 LONG_WORK_ROWS = 100_000
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d(T.+)?")
 
 
 class SaveRowsSettings(ModeSettings):
@@ -81,6 +83,8 @@ def _save(loader: Loader, part: Part, step: Step) -> bool:
     """Whether this step loads the file."""
     load = loader.earlier(part)
     what = f"{counted(len(part), 'row')} of {part.name} into {loader.table.name!r} ({loader.mode})"
+    if not load:
+        _require_dates(loader, part)
     if not load and step.dry_run:
         loader.rehearse(part)
         step.log(f"Would load {what}.")
@@ -95,6 +99,20 @@ def _save(loader: Loader, part: Part, step: Step) -> bool:
         if late:
             step.warn(f"What arrived after {part.name} supersedes {counted(late, 'row')} of it.")
     return True
+
+
+def _require_dates(loader: Loader, part: Part) -> None:
+    """One stray cell leaves a column of dates as text. 31/01/2026 would then supersede nothing."""
+    dated = {plain_name(c["name"]) for c in loader.table.columns if c["type"].startswith("date")}
+    texts = {column["name"] for column in part.step.input.columns if column["type"] == "text"}
+    for name in loader.matching:
+        for row in part if name in texts and plain_name(name) in dated else ():
+            if (cell := row.values.get(name)) and not _ISO_DATE.fullmatch(str(cell)):
+                raise BadFile(
+                    f"{loader.table.name!r} matches rows on the dates in {name}, and this file has "
+                    f"text there, such as {str(cell)[:60]!r} in {place_of(row)}. "
+                    "Correct the file, or give the column its type in Map Columns."
+                )
 
 
 def _report_skipped(loader: Loader, part: Part, load: Load, step: Step) -> None:

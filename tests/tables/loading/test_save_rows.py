@@ -198,6 +198,15 @@ def test_the_mode_must_be_chosen_and_its_columns_fit_it(how, message):
         run_steps(how=how)
 
 
+def test_dates_that_a_stray_cell_left_as_text_do_not_double_their_scope():
+    load(arrive("Fund,Date,NAV A,31/01/2026,1"), BY_FUND_AND_DATE)
+
+    run = load(arrive("Fund,Date,NAV A,31/01/2026,2 B,TBC,3", 1), BY_FUND_AND_DATE)
+
+    assert (run.status, lines()) == ("failed", "A,2026-01-31,1")
+    assert "has text there, such as '31/01/2026' in row 2" in told(run)
+
+
 def test_a_column_that_is_empty_in_one_file_keeps_its_type():
     load(arrive("Fund,NAV,Code A,1,7 B,2,8"))
     load(arrive("Fund,NAV,Code C,,007 D,,008"))
