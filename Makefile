@@ -5,7 +5,7 @@ PEERS ?= .venv-peers
 BIN := $(VENV)/bin
 COMPILE := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 
-.PHONY: fuzz demo test lint bench lock
+.PHONY: soak fuzz demo test lint bench lock
 
 demo: $(VENV)/.installed
 	$(BIN)/spark demo
@@ -34,6 +34,9 @@ bench-load_table: $(PEERS)/.installed
 
 fuzz: $(VENV)/.installed-fuzz
 	$(BIN)/python -m tests.fuzz $(ARGS)
+
+soak: $(VENV)/.installed-dev
+	$(BIN)/python -m tests.soak $(ARGS)
 
 lock:
 	$(COMPILE) pyproject.toml --extra dev -o requirements.txt $(ARGS)

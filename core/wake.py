@@ -20,6 +20,15 @@ def wake(task: str, queue: str, *ids: int) -> None:
     transaction.on_commit(send)
 
 
+def calls_waiting(queue: str) -> int:
+    """How many the broker holds. One that is down holds none."""
+    try:
+        with current_app.connection_for_write() as broker, broker.channel() as channel:
+            return channel.queue_declare(queue).message_count
+    except Exception:
+        return 0
+
+
 def wake_triggers() -> None:
     """An event is pending or a schedule is due, and need not wait for the clock's next tick."""
     wake("workflows.tick", CLOCK_QUEUE)

@@ -4,7 +4,7 @@ import errno
 import hashlib
 import re
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from tempfile import TemporaryFile
 from typing import IO
 
@@ -23,7 +23,7 @@ _STORED_NAME = re.compile(r"([0-9a-f]{64})(?:\.([1-9][0-9]*))?")
 
 
 class StorageDown(PassingError):
-    """Nothing can be stored just now, whichever email it belongs to."""
+    """Nothing can be stored or read just now, whichever email it belongs to."""
 
 
 class BytesMissing(SparkError):
@@ -119,16 +119,35 @@ def register(blobs: Collection[Blob]) -> None:
 
 def open_blob(sha256: str) -> IO[bytes]:
     with suppress(FileNotFoundError):
-        return storages["default"].open(name_of(sha256))
+        return _open(name_of(sha256))
     if generation := generations_of([sha256])[sha256]:
         with suppress(FileNotFoundError):
-            return storages["default"].open(name_of(sha256, generation))
+            return _open(name_of(sha256, generation))
     raise BytesMissing(f"The stored file {sha256} is missing. Restore it from a backup.")
 
 
+def _open(name: str) -> IO[bytes]:
+    with _reading():
+        file = storages["default"].open(name)
+        file.seek(0)  # A cloud store downloads on first use, and may fail only then.
+        return file
+
+
 def read(sha256: str) -> bytes:
-    with open_blob(sha256) as file:
+    with open_blob(sha256) as file, _reading():
         return file.read()
+
+
+@contextmanager
+def _reading() -> Iterator[None]:
+    try:
+        yield
+    except (FileNotFoundError, MemoryError):
+        raise
+    except Exception as error:  # Each storage back end has errors of its own.
+        raise StorageDown(
+            f"The file store cannot be read ({error}). Mend that and run again."
+        ) from error
 
 
 def stored_names() -> Iterator[tuple[str, int]]:

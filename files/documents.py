@@ -7,7 +7,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from core.deadline import Deadline, OutOfTime
-from core.errors import SparkError
+from core.errors import PassingError, SparkError
 from core.text import has_extension
 from files import blobs
 from files.apart import apart
@@ -46,6 +46,8 @@ def text_for(file: File, deadline: Deadline) -> FileText:
     except OutOfTime:
         deadline.check()
         why = f"Reading it took more than {SECONDS_A_FILE} seconds."
+    except PassingError:
+        raise  # It says nothing of the file, so it must not be kept as the file's fault.
     except SparkError as error:
         why = str(error)
     return FileText(file=file, note=why, failed=True)

@@ -17,11 +17,16 @@ class Channel(virtual.Channel):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         return folder
 
+    def _names(self, queue: str) -> list[str]:
+        with os.scandir(self._folder(queue)) as entries:
+            return [entry.name for entry in entries if entry.name.endswith(".msg")]
+
+    def _size(self, queue: str) -> int:
+        return len(self._names(queue))
+
     def _waiting(self, queue: str) -> list[Path]:
         folder = self._folder(queue)
-        with os.scandir(folder) as entries:
-            names = sorted(entry.name for entry in entries if entry.name.endswith(".msg"))
-        return [folder / name for name in names[:100]]
+        return [folder / name for name in sorted(self._names(queue))[:100]]
 
     def _put(self, queue: str, message: Any, **kwargs: Any) -> None:
         # Renamed into place: kombu's own folder transport lets a reader see half a message.

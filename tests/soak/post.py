@@ -1,4 +1,4 @@
-"""The outside world: it delivers letters, tries again as a mail server does, and visits the site."""
+"""The outside world: it delivers letters, retries as a mail server does, and visits the site."""
 
 import smtplib
 import threading

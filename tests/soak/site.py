@@ -18,6 +18,7 @@ from tests.support.proxy import Proxy
 from tests.support.scaled_stack import ScaledStack
 
 WORKERS = 4
+QUEUES = 4  # A worker waits for each on a connection of its own.
 LEASE_SECONDS = 6  # The default of 30 would make the soak mostly waiting.
 WORKFLOWS = Path(__file__).with_name("workflows.yaml").read_text()
 
@@ -42,12 +43,14 @@ class Site:
     def is_well(self) -> bool:
         """Every role is alive, and each worker is waiting on the broker."""
         with suppress(OSError):
-            return is_healthy(self.web_port) and (not self.servers or self._listening() == WORKERS)
+            return is_healthy(self.web_port) and (not self.servers or self._all_listen())
         return False
 
-    def _listening(self) -> int:
+    def _all_listen(self) -> bool:
         with redis.Redis.from_url(self.spark.env["REDIS_URL"]) as broker:
-            return sum(client["cmd"] == "brpop" for client in broker.client_list())
+            clients = broker.client_list()
+        waiting = [each for each in clients if each["cmd"] == "brpop" and int(each["idle"]) < 10]
+        return len(waiting) >= WORKERS * QUEUES
 
     @contextmanager
     def storage_failing(self) -> Iterator[None]:

@@ -12,11 +12,12 @@ from pydantic import ValidationError
 from core.durations import length_of
 from core.errors import PassingError, SparkError, invalid
 from core.models import Workspace
+from files.blobs import RemovedMeanwhile, StorageDown
 from workflows.definition import StepDefinition
 from workflows.engine.leases import Lease
 from workflows.engine.step import Ending, Scope, Step, Watcher
 from workflows.engine.stopping import stop_here_if_asked
-from workflows.models import Queue, Status, StepRun
+from workflows.models import DIRECT, POLL, Queue, Status, StepRun
 from workflows.registry import ACTIONS, workflow_action
 from workflows.table import Table
 from workflows.tags import templates_of
@@ -24,6 +25,8 @@ from workflows.tags import templates_of
 logger = logging.getLogger(__name__)
 
 LONGEST_RETRY_WAIT = timedelta(hours=6)
+# The file store is SPARK's own, so a run waits for it unasked, for about half an hour.
+STORE_WAITS = [timedelta(seconds=seconds) for seconds in (5, 10, 20, 30, *[60] * 29)]
 
 
 class RetryLater(BaseException):
@@ -91,8 +94,7 @@ class Flow:
         except (OperationalError, InterfaceError):
             raise  # The database is down or full. The lease runs out, and the run is tried again.
         except Exception as error:
-            if isinstance(error, PassingError) and record.retries < step.retries:
-                self._retry_later(step, record, error)
+            self._retry_later(record, error, self._waits_after(error, step))
             record.status, record.error = Status.FAILED, _explained(error, self.run.pk)
             record.ignored = _ignores(step, record.error)
         record.finished_at = timezone.now()
@@ -133,12 +135,23 @@ class Flow:
             settings = {k: v if k in own else context.tags.fill(v) for k, v in settings.items()}
         action.perform(action.settings.model_validate(settings), context)
 
-    def _retry_later(self, step: StepDefinition, record: StepRun, error: Exception) -> None:
-        if self.run.dry_run:
+    def _waits_after(self, error: Exception, step: StepDefinition) -> list[timedelta]:
+        """One for each retry that this fault deserves."""
+        if self.run.dry_run or not isinstance(error, PassingError):
+            return []
+        # Whoever started it by hand is told at once, and a poll is followed by the next.
+        unattended = self.run.trigger not in (DIRECT, POLL, "manual")
+        if unattended and isinstance(error, StorageDown | RemovedMeanwhile):
+            return STORE_WAITS
+        first = length_of(step.retry_wait)
+        return [min(first * 2**number, LONGEST_RETRY_WAIT) for number in range(step.retries)]
+
+    def _retry_later(self, record: StepRun, error: Exception, waits: list[timedelta]) -> None:
+        if record.retries >= len(waits):
             return
-        wait = min(length_of(step.retry_wait) * 2**record.retries, LONGEST_RETRY_WAIT)
+        wait = waits[record.retries]
         record.retries += 1
-        message = f"{error} Retry {record.retries} of {step.retries} in {wait.total_seconds():g} s."
+        message = f"{error} Retry {record.retries} of {len(waits)} in {wait.total_seconds():g} s."
         with self.lease.transaction():
             record.save(update_fields=["retries"])
             record.log.create(message=message, level="warning")

@@ -27,7 +27,8 @@ def execute_on_worker(run_id: int) -> None:
         stopping.pass_up(run_id)
     elif not (run := suspect.first()):
         execute(run_id)
-    elif stopping.run_process([*settings.EXECUTE_COMMAND, str(run_id)]):
+    elif stopping.run_process([*settings.EXECUTE_COMMAND, str(run_id)]) < 0:
+        # Only a signal is the run's doing. It also exits with an error if the database is down.
         sweeper.died_alone(run_id, attempt=run.attempt + 1)
 
 

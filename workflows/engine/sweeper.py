@@ -7,6 +7,7 @@ from django.db import transaction
 from django.db.models import Count, Q, Sum
 from django.utils import timezone
 
+from core.wake import calls_waiting
 from workflows.engine.ending import end
 from workflows.models import Run, Status
 from workflows.starting import wake_worker
@@ -28,6 +29,7 @@ def sweep() -> None:
     long_ago = now - timedelta(seconds=settings.LEASE_SECONDS)
     expired = Q(status=Status.RUNNING, lease_until__lt=now)
     unanswered = Q(status=Status.QUEUED, retry_at=None, woken_at__lt=long_ago)
+    unanswered &= ~Q(queue__in=_only_behind(unanswered))
     retry_due = Q(status=Status.QUEUED, retry_at__lte=now)
     stuck = Run.objects.filter(expired | unanswered | retry_due).order_by("woken_at")
     if not stuck.exists():
@@ -35,6 +37,17 @@ def sweep() -> None:
     with transaction.atomic():
         for run in stuck.select_for_update(skip_locked=True, no_key=True)[:RUNS_A_SWEEP]:
             _requeue(run, stalls=int(run.status == Status.RUNNING))
+
+
+def _only_behind(unanswered: Q) -> list[str]:
+    """The queues that hold a message for each waiting run. More would only lengthen them."""
+    late = Run.objects.filter(unanswered).exclude(queue="").values_list("queue", flat=True)
+    waiting = Run.objects.filter(status=Status.QUEUED, retry_at=None)
+    return [
+        queue
+        for queue in late.distinct()
+        if waiting.filter(queue=queue).count() <= calls_waiting(queue)
+    ]
 
 
 @transaction.atomic
