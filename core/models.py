@@ -19,6 +19,9 @@ class User(AbstractUser):
     sso_identity = models.CharField(
         max_length=64, blank=True, editable=False, help_text="A hash of the issuer and subject."
     )
+    deleted = models.BooleanField(
+        default=False, editable=False, help_text="Only a stand-in is left, for what they made."
+    )
 
     # Set while the user acts through a token, whose scopes and limits then apply as well.
     token: "Token | None" = None
@@ -135,6 +138,7 @@ class Scope(models.TextChoices):
     RUN = "run", "Run, cancel and resume workflows"
     SEND = "send", "Run or set up workflows that send or change something outside SPARK"
     MANAGE = "manage", "Create, change and activate workflows"
+    DELETE = "delete", "Delete saved emails and, as an admin, set retention"
 
 
 class Token(models.Model):

@@ -39,3 +39,4 @@ show(
 show(models.EmailWords, "pk", vault_path="email__object__vault")
 show(models.Lock, "file", "email", exclude=["tried"], vault_path="email__object__vault")
 show(models.Deferred, "id", "email", vault_path="email__object__vault")
+show(models.DeletedEmail, "key", "object", vault_path="object__vault")

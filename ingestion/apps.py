@@ -14,6 +14,7 @@ class IngestionConfig(AppConfig):
         from ingestion.actions.import_emails import IMPORT_EMAILS
         from ingestion.actions.save_emails import SAVE_ALL_EMAILS, SAVE_CHOSEN_EMAILS, SAVE_EMAILS
         from ingestion.actions.update_emails import UPDATE_EMAILS
+        from ingestion.deleting.emails import EMAIL_EXPIRY
         from ingestion.email_facts import EMAIL_STORE
         from ingestion.email_objects import EMAIL, emails_behind, emails_for_feed
         from ingestion.mailboxes import register_source
@@ -30,9 +31,11 @@ class IngestionConfig(AppConfig):
         from ingestion.web import panel
         from tables.emails import register_emails
         from tables.kinds import register_kind
+        from tables.retention import EXPIRIES
         from workflows.registry import register_action, register_trigger
 
         register_kind(EMAIL)
+        EXPIRIES[EMAIL.name] = EMAIL_EXPIRY
         register_emails(EMAIL_STORE)
         register_origins(emails_behind)
         register_news(EMAIL_SAVED, "email", emails_for_feed)

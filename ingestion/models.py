@@ -51,7 +51,12 @@ class Delivery(models.Model):
     """A message that the workspace's Mailbox has accepted."""
 
     mailbox = models.ForeignKey(Mailbox, models.PROTECT, related_name="deliveries")
-    blob = models.ForeignKey(Blob, models.PROTECT, related_name="deliveries")
+    blob = models.ForeignKey(
+        Blob, models.PROTECT, null=True, related_name="deliveries", help_text="Empty once deleted."
+    )
+    deleted_key = models.CharField(
+        max_length=64, blank=True, default="", help_text="Its email's, once that was deleted."
+    )
     digest = models.CharField(max_length=64, help_text="The same for a redelivery.")
     mail_from = models.TextField(blank=True)
     recipient = models.TextField(blank=True)
@@ -60,6 +65,13 @@ class Delivery(models.Model):
     class Meta:
         verbose_name_plural = "deliveries"
         constraints = [models.UniqueConstraint(fields=["mailbox", "digest"], name="delivered_once")]
+        indexes = [
+            models.Index(
+                fields=["deleted_key"],
+                condition=models.Q(blob__isnull=False) & ~models.Q(deleted_key=""),
+                name="deliveries_to_remove",
+            )
+        ]
 
     def __str__(self) -> str:
         return f"Delivery {self.pk}"
@@ -198,6 +210,27 @@ class SavedEmail(models.Model):
         return self.held or self.rejected
 
 
+class DeletedEmail(models.Model):
+    """The hashes that keep a deleted email from being saved into its data object again."""
+
+    object = models.ForeignKey(DataObject, models.PROTECT, related_name="+", db_index=False)
+    key = models.CharField(max_length=64)
+    digest = models.CharField(max_length=64)
+    original = models.CharField(max_length=64, help_text="A hash of its bytes, which are gone.")
+    provisional = models.BooleanField(default=False)
+    scrubbed = models.BooleanField(default=False, help_text="No index has a trace of its words.")
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["object", "key"], name="deleted_by_key"),
+            models.Index(fields=["object", "original"], name="deleted_by_bytes"),
+            models.Index(fields=["id"], condition=models.Q(scrubbed=False), name="to_scrub"),
+        ]
+
+    def __str__(self) -> str:
+        return self.key
+
+
 class Deferred(models.Model):
     """What waits for a held email: an event to raise, a workflow's firing, or a save's output."""
 
@@ -245,7 +278,13 @@ class Attachment(models.Model):
 
     class Meta:
         ordering = ["pk"]
-        indexes = [models.Index(fields=["email", "file"], name="attachments_of_email")]
+        indexes = [
+            models.Index(fields=["email", "file"], name="attachments_of_email"),
+            # Deleting a file asks what lies inside it.
+            models.Index(
+                fields=["inside"], condition=models.Q(inside__isnull=False), name="unpacked_from"
+            ),
+        ]
 
     def __str__(self) -> str:
         return self.name
@@ -324,6 +363,7 @@ class Fate(models.TextChoices):
     LEFT_OUT = "left_out"
     FAILED = "failed"
     WAITING = "waiting"
+    DELETED = "deleted"
 
 
 class Outcome(models.Model):

@@ -13,8 +13,10 @@ class TablesConfig(AppConfig):
         from tables.actions.write_file import WRITE_FILE
         from tables.kinds import register_kind
         from tables.loading import loads
+        from tables.loading.expiry import ROW_EXPIRY
         from tables.mapping import panel as mapping_panel
         from tables.reading import steps as reading
+        from tables.retention import EXPIRIES
         from tables.rows.kind import TABLE
         from workflows.registry import register_action
         from workflows.web.hooks import Extras, register_extras
@@ -24,6 +26,7 @@ class TablesConfig(AppConfig):
         mapping_panel.register()
 
         register_kind(TABLE)
+        EXPIRIES[TABLE.name] = ROW_EXPIRY
         register_action(SAVE_ROWS)
         register_extras(SAVE_ROWS, Extras(icon="table", passes_on=True))
         for kind in (loads.LOADED, loads.UNDONE):

@@ -24,6 +24,11 @@ class DataObject(models.Model):
         default=list, blank=True, help_text="For a table: which column each cell of a row is in."
     )
     created_at = models.DateTimeField(default=timezone.now)
+    keep_days = models.PositiveIntegerField(null=True, blank=True, help_text="Empty is for ever.")
+    legal_hold = models.BooleanField(default=False, help_text="Nothing in it can be deleted.")
+    deletions = models.PositiveBigIntegerField(
+        default=0, help_text="It grows with each, which tells a save when to look for them."
+    )
 
     objects = DataObjectQuerySet.as_manager()
 
@@ -39,7 +44,7 @@ class LoadQuerySet(models.QuerySet["Load"]):
         return self.filter(state=Load.State.LOADED)
 
     def visible_to(self, user: User | None) -> "LoadQuerySet":
-        published = self.exclude(state=Load.State.STAGED)
+        published = self.filter(state__in=[Load.State.LOADED, Load.State.UNDONE])
         return within_limits(published.filter(object__in=DataObject.objects.visible_to(user)), user)
 
 
@@ -50,6 +55,7 @@ class Load(models.Model):
         STAGED = "staged"
         LOADED = "loaded"
         UNDONE = "undone"
+        EXPIRED = "expired"
 
     object = models.ForeignKey(DataObject, models.CASCADE, related_name="loads")
     state = models.CharField(max_length=10, choices=State, default=State.STAGED)

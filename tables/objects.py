@@ -41,9 +41,10 @@ def stored(target: DataObject) -> DataObject:
     )[0]
 
 
-def lock(target: DataObject) -> None:
-    """Until the transaction ends, nobody else writes records to this data object."""
-    DataObject.objects.select_for_update(no_key=True).values("pk").get(pk=target.pk)
+def lock(target: DataObject) -> DataObject:
+    """Until the transaction ends, nobody else writes records to it. Gives it as it is now."""
+    locked = DataObject.objects.select_for_update(no_key=True)
+    return locked.only("keep_days", "legal_hold", "deletions").get(pk=target.pk)
 
 
 def data_object_named(

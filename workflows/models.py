@@ -45,7 +45,7 @@ class Version(models.Model):
     workflow = models.ForeignKey(Workflow, models.CASCADE, related_name="versions")
     number = models.PositiveIntegerField()
     definition = OrderedJSONField(encoder=DjangoJSONEncoder)
-    # With no author it has every shared vault, so an author is deactivated and never deleted.
+    # With no author it has every shared vault, so a deleted author leaves a stand-in.
     author = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, null=True, blank=True)
     created_at = models.DateTimeField(default=timezone.now)
 
@@ -142,6 +142,7 @@ class Run(models.Model):
     error = models.TextField(blank=True)
     partial = models.BooleanField(default=False, help_text="Every step ran, but some items failed.")
     did_work = models.BooleanField(default=False, help_text="It saved, loaded or sent something.")
+    emptied = models.BooleanField(default=False, help_text="Records that it handled were deleted.")
     attempt = models.PositiveIntegerField(default=0)
     round = models.PositiveIntegerField(default=0, help_text="How often it was resumed.")
     stalls = models.PositiveIntegerField(default=0, help_text="Workers lost with no progress made.")
@@ -172,6 +173,7 @@ class Run(models.Model):
     @property
     def can_resume(self) -> bool:
         stopped = self.status in (Status.FAILED, Status.CANCELLED) and not self.partial
+        stopped = stopped and not self.emptied
         return stopped and bool(self.queue) and not self.dry_run and self.trigger != POLL
 
     @property
@@ -282,9 +284,18 @@ class TableChunk(models.Model):
     start = models.PositiveBigIntegerField()
     rows = models.JSONField(encoder=DjangoJSONEncoder)
     one_origin = models.BooleanField(db_default=False, help_text="All its rows have the same.")
+    # The ids that its rows name lie between these, so a deletion reads few chunks.
+    least_record = models.BigIntegerField(null=True, blank=True)
+    most_record = models.BigIntegerField(null=True, blank=True)
+    least_file = models.BigIntegerField(null=True, blank=True)
+    most_file = models.BigIntegerField(null=True, blank=True)
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["step", "start"], name="chunk_place")]
+        indexes = [
+            models.Index(fields=["least_record", "most_record"], name="chunks_by_record"),
+            models.Index(fields=["least_file", "most_file"], name="chunks_by_file"),
+        ]
 
     def __str__(self) -> str:
         return f"{self.step} from row {self.start + 1}"

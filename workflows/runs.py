@@ -107,7 +107,9 @@ def cancel(run: Run) -> None:
 @transaction.atomic
 def resume(run: Run) -> None:
     """Go on from the step that failed, in the version that it started with."""
-    if not _locked(run).can_resume:
+    if _locked(run).emptied:
+        raise SparkError(f"Records of run {run.pk} were deleted, so it cannot go on. Run it again.")
+    if not run.can_resume:
         raise SparkError(f"Run {run.pk} has no failed or cancelled step to go on from.")
     run.status, run.error, run.finished_at = Status.QUEUED, "", None
     run.round, run.stalls, run.woken_at = run.round + 1, 0, timezone.now()
@@ -118,6 +120,8 @@ def resume(run: Run) -> None:
 
 
 def can_run_again(run: Run) -> bool:
+    if run.emptied and run.steps.filter(path=TRIGGER_PATH).exists():
+        return False
     return run.finished and run.workflow_id is not None and run.trigger != POLL
 
 
@@ -129,7 +133,10 @@ def repeat_warning(run: Run) -> str:
 def run_again(run: Run, user: User | None = None, *, send_again: bool = False) -> Run:
     """A new run of today's version, on this one's input and on what it left unprocessed."""
     if not (can_run_again(_locked(run)) and run.workflow):
-        raise SparkError("Only a finished run of a workflow that still exists can be run again.")
+        raise SparkError(
+            "Only a finished run of a workflow that still exists can be run again, "
+            "and none whose email or file was deleted."
+        )
     if not send_again and (warning := repeat_warning(run)):
         raise SparkError(f"{warning} To go ahead, set send_again.", field="send_again")
     handed = Table(run.steps.filter(path=TRIGGER_PATH).first())

@@ -1,4 +1,4 @@
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, pairwise
 from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
@@ -8,7 +8,7 @@ from django.db.models.functions import Cast
 from pydantic_core import from_json, to_json
 
 from core.iterables import batched
-from workflows.models import StepRun
+from workflows.models import StepRun, TableChunk
 
 CHUNK_ROWS = 500
 
@@ -46,6 +46,11 @@ class Row:
         return (self.source.file, self.record, self.source.name) if self.source else None
 
     @property
+    def all_files(self) -> list[int]:
+        """With the one that it was read from."""
+        return [*self.files, self.source.file] if self.source and self.source.file else self.files
+
+    @property
     def title(self) -> str:
         """What a person calls the file or email behind it."""
         if self.source:
@@ -56,6 +61,26 @@ class Row:
 def _loaded(stored: list[Any]) -> Row:
     values, files, record, source = stored
     return Row(values, files, record, Source._make(source) if source else None)
+
+
+def rows_in(chunk: int) -> list[Row]:
+    texts = TableChunk.objects.filter(pk=chunk).values_list(Cast("rows", TextField()), flat=True)
+    return [_loaded(stored) for text in texts for stored in from_json(text)]
+
+
+def chunk_fields(rows: Sequence[Row]) -> dict[str, Any]:
+    # Pydantic reads and writes JSON several times as fast as the field would.
+    text = to_json([(row.values, row.files, row.record, row.source) for row in rows])
+    records = {row.record for row in rows if row.record}
+    files = {pk for row in rows for pk in row.all_files}
+    return {
+        "rows": Cast(Value(text.decode()), JSONField()),
+        "one_origin": len({row.origin for row in rows}) == 1,
+        "least_record": min(records, default=None),
+        "most_record": max(records, default=None),
+        "least_file": min(files, default=None),
+        "most_file": max(files, default=None),
+    }
 
 
 class Table:
@@ -113,11 +138,7 @@ class Table:
         """Call it in the step's transaction, so that rows commit with the work they tell of."""
         before = len(self)
         for batch in batched(rows, CHUNK_ROWS):
-            # Pydantic reads and writes JSON several times as fast as the field would.
-            text = to_json([(row.values, row.files, row.record, row.source) for row in batch])
-            stored = Cast(Value(text.decode()), JSONField())
-            one_origin = len({row.origin for row in batch}) == 1
-            self.source.chunks.create(start=len(self), rows=stored, one_origin=one_origin)
+            self.source.chunks.create(start=len(self), **chunk_fields(batch))
             self.source.row_count += len(batch)
         if len(self) > before:
             self.source.save(update_fields=["row_count"])

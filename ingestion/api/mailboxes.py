@@ -44,7 +44,7 @@ class FolderSerializer(serializers.Serializer):
 
 class OutcomeSerializer(serializers.Serializer):
     data_object = serializers.CharField(source="ledger.object.name")
-    fate = serializers.CharField(help_text="`saved`, `left_out`, `waiting` or `failed`.")
+    fate = serializers.CharField(help_text="`saved`, `left_out`, `waiting`, `failed` or `deleted`.")
     reason = serializers.CharField()
     email_id = serializers.IntegerField(allow_null=True, help_text="Of the saved email.")
 

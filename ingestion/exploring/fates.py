@@ -12,9 +12,9 @@ from ingestion.sources.base import SOURCES, MailFolder, MailSource
 from tables.models import DataObject
 
 # Within one data object, a save outweighs what other settings made of the message.
-WEIGHT: list[str] = [Fate.LEFT_OUT, Fate.FAILED, Fate.WAITING, Fate.SAVED]
+WEIGHT: list[str] = [Fate.LEFT_OUT, Fate.FAILED, Fate.WAITING, Fate.DELETED, Fate.SAVED]
 # Across data objects, what needs a look comes first.
-URGENCY: list[str] = [Fate.FAILED, Fate.WAITING, Fate.SAVED, Fate.LEFT_OUT]
+URGENCY: list[str] = [Fate.FAILED, Fate.WAITING, Fate.SAVED, Fate.DELETED, Fate.LEFT_OUT]
 
 
 class Fates:

@@ -11,6 +11,7 @@ from core.errors import PassingError, SparkError
 from files import blobs
 from files.models import Blob
 from ingestion.models import Fate, SavedEmail
+from ingestion.saving.deleted import as_deleted, deleted_among
 from ingestion.saving.job import Job
 from ingestion.saving.known import KnownEmails
 from ingestion.saving.ledger import FolderLedger, Verdict
@@ -65,7 +66,7 @@ class Committer:
             firsts.setdefault(plan.identity, plan)
         known = self._known.find(firsts.values(), reread=True)
         new = [plan for plan in firsts.values() if is_new(plan, known.get(plan), self._job)]
-        originals = {plan: blobs.sha256_of(plan.message.raw) for plan in new}
+        originals = {plan: plan.original for plan in new}
         contents = {part.sha256: part.content for plan in firsts.values() for part in plan.wanted}
         contents |= {sha256: plan.message.raw for plan, sha256 in originals.items()}
         storing = self._storer.submit(blobs.store, contents, blobs.generations_of(contents))
@@ -95,16 +96,18 @@ class Committer:
 
     def _together(self, batch: Staged) -> Committed:
         job = self._job
-        stored, originals = batch.stored.result(), batch.originals
+        stored = batch.stored.result()
         writer = BatchWriter(job, {id: book.folder.name for id, book in self._ledgers.items()})
         with job.step.transaction():
-            lock(job.target)
+            locked = lock(job.target)
             blobs.register(stored)
+            if locked.deletions != job.target.deletions:
+                batch = _without(deleted_among(batch.plans, locked, self._known), batch)
             # Asked again under the lock: another run may have saved some of them meanwhile.
             known = self._known.find(batch.firsts.values(), reread=False)
             new = {
                 plan: sha256
-                for plan, sha256 in originals.items()
+                for plan, sha256 in batch.originals.items()
                 if is_new(plan, known.get(plan), job)
             }
             made = writer.write(new, known)
@@ -123,6 +126,18 @@ class Committer:
     def _record(self, verdicts: list[Verdict]) -> None:
         for folder in {verdict.ref.folder for verdict in verdicts}:
             self._ledgers[folder].record([each for each in verdicts if each.ref.folder == folder])
+
+
+def _without(deleted: set[Plan], batch: Staged) -> Staged:
+    """Their bytes are registered all the same, which is how removal finds them."""
+    gone = {plan.identity for plan in deleted}
+    return Staged(
+        [plan for plan in batch.plans if plan.identity not in gone],
+        batch.verdicts + as_deleted([plan for plan in batch.plans if plan.identity in gone]),
+        {identity: plan for identity, plan in batch.firsts.items() if identity not in gone},
+        {plan: sha256 for plan, sha256 in batch.originals.items() if plan.identity not in gone},
+        batch.stored,
+    )
 
 
 def _why_not_stored(error: Exception) -> str:

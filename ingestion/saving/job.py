@@ -57,6 +57,7 @@ class Tally:
     saved: int = 0
     already_saved: int = 0
     left_out: int = 0
+    deleted: int = 0
     failed: int = 0
     awaiting_retry: int = 0
     waiting: int = 0

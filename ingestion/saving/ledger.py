@@ -123,7 +123,7 @@ class FolderLedger:
     def _settled(self) -> Q:
         if self._job.chosen is not None:
             return Q(pk=0)
-        settled = Q(fate=Fate.LEFT_OUT) | Q(retry_at__gt=timezone.now())
+        settled = Q(fate__in=[Fate.LEFT_OUT, Fate.DELETED]) | Q(retry_at__gt=timezone.now())
         return settled | Q(fate=Fate.SAVED) if self._job.keeping.skip_already_saved else settled
 
     def _in_window(self) -> QuerySet[Listed]:

@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from functools import partial
+from functools import cached_property, partial
 
 from core.deadline import Deadline
 from core.text import fingerprint
+from files.blobs import sha256_of
 from files.mime import Email, Envelope, safe_name
 from files.passwords import passwords_for
 from files.unpack.tree import Found, Unpacking
@@ -42,6 +43,10 @@ class Plan:
     @property
     def identity(self) -> tuple[str, str]:
         return self.key, self.email.digest
+
+    @cached_property
+    def original(self) -> str:
+        return sha256_of(self.message.raw)
 
     @property
     def provisional(self) -> bool:

@@ -11,6 +11,7 @@ from core.deadline import Deadline
 from ingestion.models import Fate
 from ingestion.saving.choosing import Chooser, Page, newest_first
 from ingestion.saving.commit import Committed, Committer, Staged, is_new, verdict_on
+from ingestion.saving.deleted import as_deleted, deleted_among
 from ingestion.saving.fetching import fetch, judge
 from ingestion.saving.job import Job, Tally
 from ingestion.saving.known import KnownEmails
@@ -73,6 +74,8 @@ class Reading:
             tally.already_saved += ledger.count_settled(Fate.SAVED)
             tally.awaiting_retry += ledger.count_settled(Fate.FAILED)
             tally.waiting += ledger.count_settled(Fate.WAITING)
+            if self._job.target.deletions:
+                tally.deleted += ledger.count_settled(Fate.DELETED)
         ledgers = [ledger.pk for ledger in self._ledgers.values()]
         tally.covered = {"ledgers": ledgers, "window": self._job.filter.window}
         tally.covered["demand"] = self._job.demand
@@ -128,7 +131,9 @@ class Reading:
     def _settle_judged(self, judged: list[Plan | Verdict]) -> None:
         plans = [item for item in judged if isinstance(item, Plan)]
         verdicts = [item for item in judged if isinstance(item, Verdict)]
-        plans = self._within_save_cap(plans)
+        deleted = deleted_among(plans, self._job.target, self._known)
+        verdicts += as_deleted(deleted)
+        plans = self._within_save_cap([plan for plan in plans if plan not in deleted])
         self._settle(plans, verdicts)
         for plan in plans:
             self._note_unopened(plan)
@@ -187,12 +192,13 @@ class Reading:
         tally.held += result.held
         tally.already_saved += sum(verdict.recorded for verdict in result.verdicts) - result.new
         tally.left_out += fates.count(Fate.LEFT_OUT)
+        tally.deleted += fates.count(Fate.DELETED)
         tally.waiting += fates.count(Fate.WAITING)
         for verdict in result.verdicts:
             if verdict.fate == Fate.FAILED:
                 self._note_failure(verdict.ref, verdict.reason)
             self._oldest_seen = verdict.ref.received or self._oldest_seen
-        tally.settled += fates.count(Fate.SAVED) + fates.count(Fate.LEFT_OUT)
+        tally.settled += sum(map(fates.count, (Fate.SAVED, Fate.LEFT_OUT, Fate.DELETED)))
         self._done += len(fates)
         self._job.step.progress(self._done, self._total)
 

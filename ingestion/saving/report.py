@@ -24,10 +24,11 @@ def summary_of(step: StepRun, most: int | None = None) -> dict[str, Any]:
             "attachments": row.values["Attachments"],
         }
         for row in table[:most]
+        if row.values["Received"]  # Or else it has been deleted since.
     ]
     emails.sort(key=lambda email: email["received"], reverse=True)
     notes = list(step.log.filter(level="warning").values_list("message", flat=True))
-    if len(emails) < len(table):
+    if most is not None and most < len(table):
         notes.append(f"{len(emails):,} emails are listed here. The step's output has them all.")
     shown = {name: value for name, value in step.result.items() if name != "covered"}
     return shown | {"emails": emails, "notes": notes}
@@ -59,6 +60,7 @@ def report(job: Job, tally: Tally) -> None:
 def _failures(job: Job, tally: Tally) -> str:
     failures = [f"{counted(tally.failed, 'email')} could not be saved."] * bool(tally.failed)
     judged = tally.saved + tally.already_saved + tally.left_out + tally.failed + tally.waiting
+    judged += tally.deleted
     if job.chosen and judged < len(job.chosen):
         failures.append(
             f"{counted(len(job.chosen) - judged, 'email')} could not be found: no longer in the "
@@ -79,6 +81,7 @@ def _behind(job: Job, tally: Tally) -> bool:
 def _headline(job: Job, tally: Tally) -> str:
     counts = [f"{tally.already_saved:,} already saved"]
     counts += [f"{tally.left_out:,} left out"] * bool(tally.left_out)
+    counts += [f"{tally.deleted:,} deleted on purpose"] * bool(tally.deleted)
     counts += [f"{tally.failed:,} failed"] * bool(tally.failed)
     if job.step.dry_run:
         return f"{' · '.join([f'{tally.saved:,} to save', *counts])}. Nothing was saved."

@@ -24,7 +24,8 @@ class WorkspaceSource(MailSource):
     identity = "workspace"
 
     def __init__(self, mailbox: Mailbox) -> None:
-        self._deliveries = mailbox.deliveries
+        self._ever = mailbox.deliveries
+        self._deliveries = self._ever.filter(blob__isnull=False)
 
     def folders(self) -> list[MailFolder]:
         return [MailFolder("", "", is_inbox=True)]
@@ -32,10 +33,11 @@ class WorkspaceSource(MailSource):
     def listing(self, folder: MailFolder, cursor: str) -> Listing:
         last, count = map(int, (cursor or "0 0").split())
         # A delivery can commit after one with a higher id. The count gives that away.
-        if self._deliveries.filter(pk__lte=last).count() != count:
+        if self._ever.filter(pk__lte=last).count() != count:
             last = count = 0
-        refs = _refs(folder, self._deliveries.filter(pk__gt=last).order_by("pk"))
-        cursor = f"{refs[-1].id if refs else last} {count + len(refs)}"
+        new = _refs(folder, self._ever.filter(pk__gt=last).order_by("pk"))
+        cursor = f"{new[-1].id if new else last} {count + len(new)}"
+        refs = [ref for ref in new if ref.size is not None]  # A deleted one has no bytes.
         return Listing(refs, cursor, None if last else {ref.id for ref in refs})
 
     def newest(self, folder: MailFolder, period: Period | None = None) -> Iterator[Ref]:
@@ -51,7 +53,7 @@ class WorkspaceSource(MailSource):
 
     def fetch(self, refs: Sequence[Ref]) -> Iterator[RawMessage | Failure]:
         stored = self._deliveries.filter(pk__in=[ref.id for ref in refs])
-        hashes = {str(pk): sha256 for pk, sha256 in stored.values_list("pk", "blob_id")}
+        hashes = {str(pk): sha256 for pk, sha256 in stored.values_list("pk", "blob_id") if sha256}
         for ref in refs:
             try:
                 if ref.id in hashes:

@@ -14,6 +14,7 @@ LONGEST_TEXT = 300
 STANDING_OF: dict[str, Standing] = {
     Fate.FAILED: Standing.FAILED,
     Fate.WAITING: Standing.HELD,
+    Fate.DELETED: Standing.DELETED,
     Fate.LEFT_OUT: Standing.LEFT_OUT,
 }
 ATTACHMENTS_TO_COME = "Its attachments are still to come."
@@ -30,6 +31,8 @@ class Finding:
 
     def as_dict(self, folder: str) -> dict[str, Any]:
         ref, envelope, records = self.message.ref, self.message.envelope, self.message.records
+        if self.message.deleted_from and not records:  # A report must not bring its words back.
+            envelope = None
         return {
             "standing": str(self.standing),
             "reason": self.reason,
@@ -55,13 +58,15 @@ def account_for(message: Message, evidence: Evidence, readers: list[Reader]) -> 
     against = [v for reader, v in verdicts.items() if v and not message.is_saved_for(reader)]
     if message.records and not any(each.fate == Fate.FAILED for each in against):
         return Finding(message, *_standing_of_saved(message), owed)
+    if message.deleted_from:
+        against.append(Verdict(message.ref, Fate.DELETED, "It was deleted on purpose."))
     return _weightiest(message, against or _without_workflows(message, evidence, readers))
 
 
 def _awaits(reader: Reader, message: Message) -> bool:
     """Email Received also starts a run for an email that something else saved first."""
     if not message.is_saved_for(reader):
-        return True
+        return reader.job.target.pk not in message.deleted_from
     return bool(reader.job.watcher) and not message.outcome_for(reader)
 
 
@@ -104,7 +109,7 @@ def _weightiest(message: Message, verdicts: list[Verdict]) -> Finding:
 
 def moved_from(message: Message, evidence: Evidence, readers: list[Reader]) -> Finding | None:
     """For a message outside these readers' folders. Whoever moved it may have read it too."""
-    if message.records or not message.envelope:
+    if message.records or message.deleted_from or not message.envelope:
         return None
     wanting = [each for each in readers if not evidence.verdict(message, each, any_read=True)]
     if not wanting:

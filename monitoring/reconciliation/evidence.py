@@ -9,7 +9,7 @@ from core.deadline import Deadline
 from core.iterables import batched
 from core.text import fingerprint
 from files.mime import MAX_BYTES, Envelope, UnreadableEmail, parse, parse_envelope, too_large
-from ingestion.models import Fate, Ledger, Mailbox, Outcome, SavedEmail
+from ingestion.models import DeletedEmail, Fate, Ledger, Mailbox, Outcome, SavedEmail
 from ingestion.saving.fetching import judge
 from ingestion.saving.ledger import Verdict
 from ingestion.saving.plan import key_of
@@ -26,6 +26,7 @@ class Message:
     ref: Ref
     outcomes: list[Outcome] = field(default_factory=list)
     records: list[SavedEmail] = field(default_factory=list)
+    deleted_from: set[int] = field(default_factory=set)  # Data objects.
     envelope: Envelope | None = None
     fault: str = ""
     gone: bool = False  # It left the folder after the listing.
@@ -55,6 +56,7 @@ class Evidence:
         ledgers = Ledger.objects.filter(folder__mailbox=mailbox, folder__key=self.key)
         self._ledgers = ledgers.in_bulk()
         self._records = SavedEmail.objects.filter(object__in=objects).only(*RECORD_FIELDS)
+        self._deleted = DeletedEmail.objects.filter(object__in=objects)
         self._keys_met: Counter[str] = Counter()
         self._unread: dict[str, set[str] | None] = {}
 
@@ -79,6 +81,8 @@ class Evidence:
             message = messages[outcome.provider_id]
             if outcome.email_id in records:
                 message.records.append(records[outcome.email_id])
+            elif outcome.fate == Fate.DELETED:
+                message.deleted_from.add(outcome.ledger.object_id)
             elif outcome.fate == Fate.SAVED:  # It is no proof without its record.
                 continue
             message.outcomes.append(outcome)
@@ -112,8 +116,9 @@ class Evidence:
         return None
 
     def _recognise(self, messages: list[Message]) -> None:
-        by_key = defaultdict(list)
-        for record in self._records.filter(key__in={each.key for each in messages}):
+        by_key: dict[str, list[SavedEmail | DeletedEmail]] = defaultdict(list)
+        keys = {each.key for each in messages}
+        for record in (*self._records.filter(key__in=keys), *self._deleted.filter(key__in=keys)):
             by_key[record.key].append(record)
         for message in messages:
             records = [each for each in by_key[message.key] if each not in message.records]
@@ -121,7 +126,8 @@ class Evidence:
             if records and self._keys_met[message.key] > 1:
                 digest = self._digest(message)
                 records = [each for each in records if each.provisional or each.digest == digest]
-            message.records += records
+            message.records += [each for each in records if isinstance(each, SavedEmail)]
+            message.deleted_from |= {r.object_id for r in records if isinstance(r, DeletedEmail)}
 
     def _digest(self, message: Message) -> str:
         with suppress(UnreadableEmail):

@@ -76,7 +76,7 @@ class Survey:
             finding = account_for(message, evidence, readers)
             if message.gone:
                 continue
-            if passed_over and not message.records:
+            if passed_over and not (message.records or message.deleted_from):
                 finding = Finding(message, Standing.LEFT_OUT, "Folder")
             elif self._source.ids_span_folders:
                 self._counted_ids.add(message.ref.id)

@@ -40,10 +40,10 @@ class Loader:
             self._discard(abandoned)
 
     def earlier(self, part: Part) -> Load | None:
-        """This file's load, if it is in force or an earlier attempt at this step made it."""
+        """This file's load, if in force or expired, or an earlier attempt at this step made it."""
         own = Q(run=self.step.run, step=self.step.record.path, state=Load.State.UNDONE)
         loads = Load.objects.filter(object=self.table.pk, identity=_identity(part))
-        return loads.filter(Q(state=Load.State.LOADED) | own).first()
+        return loads.filter(Q(state__in=[Load.State.LOADED, Load.State.EXPIRED]) | own).first()
 
     def is_own(self, load: Load) -> bool:
         return (load.run_id, load.step) == (self.step.run.pk, self.step.record.path)

@@ -12,7 +12,7 @@ from core.events import raise_events
 from core.models import Event, User
 from tables.loading.modes import plain_name
 from tables.models import DataObject, Load
-from tables.objects import lock
+from tables.retention import refuse_if_held
 
 LOADED, UNDONE = "rows.loaded", "rows.undone"
 
@@ -26,7 +26,7 @@ def publish(load: Load) -> None:
 @transaction.atomic
 def undo(load: Load) -> None:
     """The table becomes what it would be without this load, and the file can load again."""
-    lock(load.object)
+    refuse_if_held(load.object)
     load.refresh_from_db()
     if load.state != Load.State.LOADED:
         raise SparkError(f"Load {load.pk} is undone already. Run its workflow to load it again.")

@@ -1,0 +1,1 @@
+"""Deleting saved email on purpose, for good."""

@@ -1,0 +1,156 @@
+"""Deletes emails with all that holds their content. docs/retention.md says what stays."""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime
+
+from django.db import transaction
+from django.db.models import F, QuerySet
+from django.dispatch import Signal
+
+from core import audit
+from core.errors import PassingError
+from core.iterables import batched
+from core.models import Event
+from core.wake import wake
+from files.collecting import remove_unnamed
+from files.events import FILE_RECEIVED
+from files.models import File
+from ingestion.deleting.deliveries import give_up_deliveries, remove_deliveries
+from ingestion.models import Attachment, DeletedEmail, Fate, Outcome, SavedEmail
+from ingestion.saving.records import EMAIL_SAVED
+from tables.models import DataObject
+from tables.retention import Expiry, expiring, records_of, refuse_if_held
+from workflows.emptying import Doomed, StillNeeded, Transaction, empty_runs_of
+from workflows.models import Queue
+
+TIDY_TASK = "ingestion.tidy"
+EMAILS_A_TRANSACTION = 50
+# It gets `emails`, and the `transaction` to write in.
+before_deleting = Signal()
+_QUOTED_IN_EVENTS = {"name", "from", "from_address", "subject"}
+
+
+def copies_of(source: DataObject, emails: Collection[SavedEmail]) -> QuerySet[SavedEmail]:
+    """These, with the records that are the same email saved earlier or anew."""
+    marks = {(each.key, mark) for each in emails for mark in (each.digest, each.original_id)}
+    # Apart, so that each can use its index.
+    current = source.emails.filter(archived_at=None, key__in={each.key for each in emails})
+    arrivals = {each.received for each in emails}
+    archived = source.emails.filter(archived_at__isnull=False, received__in=arrivals)
+    ids = [
+        pk
+        for rows in (current, archived)
+        for pk, key, digest, original in rows.values_list("pk", "key", "digest", "original")
+        if (key, digest) in marks or (key, original) in marks
+    ]
+    return SavedEmail.objects.filter(pk__in=ids).defer("body").order_by("pk")
+
+
+def files_of(emails: Collection[SavedEmail]) -> QuerySet[File]:
+    """What was unpacked or downloaded is attached too."""
+    return File.objects.filter(attachment__email__in=emails)
+
+
+def delete_email(email: SavedEmail) -> None:
+    @contextmanager
+    def unless_held() -> Iterator[None]:
+        with transaction.atomic():
+            refuse_if_held(email.object)
+            yield
+
+    _delete(email.object, [email], unless_held)
+    wake(TIDY_TASK, Queue.BACKFILLS)
+
+
+def _delete(source: DataObject, chosen: list[SavedEmail], guarded: Transaction) -> None:
+    if not (emails := list(copies_of(source, chosen))):
+        return
+    # First and in steps, as outputs can be long. If this is cut short, the emails are still there.
+    empty_runs_of(_doomed(emails), guarded)
+    before_deleting.send(SavedEmail, emails=emails, transaction=guarded)
+    with guarded():
+        if not (emails := list(copies_of(source, chosen))):
+            return
+        empty_runs_of(_doomed(emails), guarded)  # Any that has begun meanwhile.
+        freed = _remove(source, emails)
+    freed |= remove_deliveries({each.key for each in emails})
+    with suppress(PassingError):  # The hourly task tries again.
+        remove_unnamed(freed)
+
+
+def _doomed(emails: list[SavedEmail]) -> Doomed:
+    return Doomed({each.pk for each in emails}, set(files_of(emails).values_list("pk", flat=True)))
+
+
+def _remove(source: DataObject, emails: list[SavedEmail]) -> set[str]:
+    """Gives the hashes of the bytes that they named."""
+    ids = [each.pk for each in emails]
+    files = list(files_of(emails).values_list("pk", "blob", "event_key"))
+    _remember(source, emails)
+    give_up_deliveries(emails)
+    _empty_events(EMAIL_SAVED, [str(pk) for pk in ids], ids)
+    Attachment.objects.filter(email__in=ids).delete()
+    # The latest first, as a file is made after its container.
+    for some in batched(sorted(files, reverse=True), 500):
+        _empty_events(FILE_RECEIVED, [key for _, _, key in some], ids)
+        batch = File.objects.filter(pk__in=[pk for pk, _, _ in some])
+        batch.update(parent=None)
+        batch.delete()
+    SavedEmail.objects.filter(pk__in=ids).defer("body").delete()
+    what = f"{records_of(source, len(ids))} of {source} ({', '.join(map(str, ids))})"
+    audit.record("Deleted email", what, private=source.vault.is_personal)
+    return {blob for _, blob, _ in files} | {each.original_id for each in emails}
+
+
+def _remember(source: DataObject, emails: list[SavedEmail]) -> None:
+    DeletedEmail.objects.bulk_create(
+        DeletedEmail(
+            object=source,
+            key=each.key,
+            digest=each.digest,
+            original=each.original_id,
+            provisional=each.provisional,
+        )
+        for each in emails
+    )
+    DataObject.objects.filter(pk=source.pk).update(deletions=F("deletions") + 1)
+    outcomes = Outcome.objects.filter(email__in=emails)
+    outcomes.update(fate=Fate.DELETED, email=None, reason="", retry_at=None)
+
+
+def _empty_events(kind: str, keys: list[str], emails: list[int]) -> None:
+    """They stay, as runs and the feed's positions hang on them."""
+    found = Event.objects.filter(kind=kind, key__in=keys)
+    events = [each for each in found if each.payload.get("email") in emails]
+    for event in events:
+        event.payload |= dict.fromkeys(event.payload.keys() & _QUOTED_IN_EVENTS, "")
+    Event.objects.bulk_update(events, ["payload"])
+    Event.objects.filter(pk__in=[each.pk for each in events]).update(pending=False, announced=True)
+
+
+def _past(source: DataObject, cutoff: datetime) -> list[QuerySet[SavedEmail]]:
+    old = source.emails.filter(received__lt=cutoff).defer("body").order_by("received", "pk")
+    return [old.filter(archived_at=None), old.filter(archived_at__isnull=False)]
+
+
+def _count(source: DataObject, cutoff: datetime) -> int:
+    return sum(rows.count() for rows in _past(source, cutoff))
+
+
+def _expire(source: DataObject, cutoff: datetime) -> Iterator[None]:
+    for rows in _past(source, cutoff):
+        left = rows
+        while batch := list(left[:EMAILS_A_TRANSACTION]):
+            try:
+                _delete(source, batch, lambda: expiring(source))
+            except StillNeeded:  # That one waits for the next hour, and the rest go.
+                for email in batch:
+                    with suppress(StillNeeded):
+                        _delete(source, [email], lambda: expiring(source))
+            at, last = batch[-1].received, batch[-1].pk
+            left = rows.filter(received__gte=at).exclude(received=at, pk__lte=last)
+            yield
+
+
+EMAIL_EXPIRY = Expiry(_count, _expire)

@@ -1,0 +1,32 @@
+"""The hourly work: retention, and then whatever deletions have left behind."""
+
+from django.db import connection
+
+from core.deadline import Deadline
+from core.iterables import batched
+from core.search.scrubbing import empty_log, scrub_words
+from files.collecting import remove_unnamed
+from files.models import FileWords
+from ingestion.deleting.deliveries import remove_deliveries
+from ingestion.models import DeletedEmail, EmailWords
+from tables.retention import apply_retention
+
+
+def enforce(deadline: Deadline) -> None:
+    apply_retention(deadline)
+    tidy()
+
+
+def tidy() -> None:
+    """Each part may be cut short or run twice at once."""
+    remove_deliveries()
+    lingering = DeletedEmail.objects.filter(scrubbed=False)
+    ids = list(lingering.values_list("pk", flat=True))
+    if connection.vendor == "sqlite":
+        if ids:
+            scrub_words(EmailWords)
+            scrub_words(FileWords)
+        empty_log()
+    for some in batched(ids, 900):
+        lingering.filter(pk__in=some).update(scrubbed=True)
+    remove_unnamed()

@@ -1,0 +1,74 @@
+"""Which saves the workflows would make, read from their definitions."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+
+from django.utils import timezone
+from pydantic import ValidationError
+
+from core.errors import SparkError
+from ingestion.actions.save_emails import SAVE_ALL_EMAILS, SAVE_EMAILS
+from ingestion.models import Mailbox
+from ingestion.saving.settings import Selection
+from ingestion.triggers.email_received import EMAIL_RECEIVED_TRIGGER
+from workflows.definition import each_step, tidy_name
+from workflows.editing import RUN_WORKFLOW, definition_of
+from workflows.models import StepRun, Workflow, WorkflowState
+from workflows.starting import days_for
+from workflows.table import Table
+from workflows.tags import Tags
+from workflows.variables import values_for
+
+SAVES: dict[str, type[Selection]] = {
+    each.name: each.settings for each in (SAVE_EMAILS, SAVE_ALL_EMAILS)
+}
+
+
+@dataclass(frozen=True)
+class Intent:
+    settings: Selection
+    workflow: Workflow | None = None
+    watches: bool = False
+
+    def is_for(self, mailbox: Mailbox) -> bool:
+        named = self.settings.mailbox
+        return (named if mailbox.connection else named.casefold()) == mailbox.name
+
+
+def active_intents(
+    states: Collection[str] = (WorkflowState.ACTIVE,),
+) -> tuple[list[Intent], list[Workflow]]:
+    """Also the workflows with a save whose settings are known only when it runs."""
+    intents, unknown = [], []
+    for workflow in Workflow.objects.filter(state__in=states).order_by("name"):
+        definition = definition_of(workflow)
+        if definition.trigger_type == EMAIL_RECEIVED_TRIGGER.name:
+            watched = EMAIL_RECEIVED_TRIGGER.settings.model_validate(definition.trigger_settings)
+            intents.append(Intent(watched, workflow, watches=True))
+        saves = list(_saves_in(workflow, {}, ()))
+        intents += [Intent(settings, workflow) for settings in saves if settings]
+        unknown += [workflow] * (None in saves)
+    return intents, unknown
+
+
+def _saves_in(
+    workflow: Workflow, given: Mapping[str, str], callers: tuple[int, ...]
+) -> Iterator[Selection | None]:
+    """With variables at their defaults, as in a run that nobody starts."""
+    definition, callers = definition_of(workflow), (*callers, workflow.pk)
+    for _, step in each_step(definition.steps):
+        if step.action not in (*SAVES, RUN_WORKFLOW):
+            continue
+        try:
+            values = values_for(definition.variables, given, days_for(workflow), None)
+            tags = Tags(values, Table(StepRun()), workflow.name, timezone.now())
+            if step.action in SAVES:
+                yield SAVES[step.action].model_validate(tags.fill(step.settings))
+                continue
+            name = tidy_name(str(tags.fill(step.settings.get("workflow", ""))))
+            for inner in Workflow.objects.filter(name=name).exclude(pk__in=callers):
+                if next(_saves_in(inner, {}, callers), False) is not False:
+                    handed = tags.fill(step.settings.get("variables", {}))
+                    yield from _saves_in(inner, {k: str(v) for k, v in handed.items()}, callers)
+        except (SparkError, ValidationError):
+            yield None

@@ -1,0 +1,107 @@
+"""Takes what is being deleted out of the runs that handled it. Their counts and times stay.
+
+A row is emptied in its place, since steps and the delivery log know rows by their number.
+"""
+
+from collections.abc import Callable, Collection
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+
+from django.db.models import Q, QuerySet
+from django.dispatch import Signal
+
+from core.errors import SparkError
+from workflows.models import TRIGGER_PATH, LogLine, Run, SetAside, TableChunk
+from workflows.table import Row, chunk_fields, rows_in
+
+GONE = "The details were deleted with the records that this run handled."
+# Each gets `run`. A receiver of the first may raise `StillNeeded`.
+before_emptying = Signal()
+wholly_emptied = Signal()
+
+Transaction = Callable[[], AbstractContextManager[object]]
+
+
+class StillNeeded(SparkError):
+    pass
+
+
+@dataclass(frozen=True)
+class Doomed:
+    records: Collection[int] = ()
+    files: Collection[int] = ()
+
+    def names(self, record: int | None, files: Collection[int]) -> bool:
+        return record in self.records or any(pk in self.files for pk in files)
+
+    def is_in(self, row: Row) -> bool:
+        return self.names(row.record, row.all_files)
+
+    def chunks(self) -> QuerySet[TableChunk]:
+        """Those that may hold one."""
+        near = Q(least_record__lte=max(self.records), most_record__gte=min(self.records))
+        if self.files:
+            near |= Q(least_file__lte=max(self.files), most_file__gte=min(self.files))
+        return TableChunk.objects.filter(near)
+
+
+def empty_runs_of(doomed: Doomed, transaction: Transaction) -> None:
+    """A run that one of them started is emptied whole. Any other loses just their rows."""
+    holding: dict[int, list[int]] = {}
+    started = set()
+    near = doomed.chunks().order_by("pk").values_list("pk", "step__run", "step__path")
+    for pk, run, path in list(near):
+        if run not in started and any(map(doomed.is_in, rows_in(pk))):
+            holding.setdefault(run, []).append(pk)
+            if path == TRIGGER_PATH:
+                started.add(run)
+    for each in Run.objects.filter(pk__in=holding):
+        _require_free(each)
+    for run, chunks in holding.items():
+        if run in started:
+            empty_run(run, transaction, doomed)
+        else:
+            with transaction():
+                _empty_notes(run, doomed, whole=False)
+            _empty_chunks(chunks, doomed.is_in, transaction)
+
+
+def empty_run(run: int, transaction: Transaction, doomed: Doomed | None = None) -> None:
+    with transaction():
+        _empty_notes(run, doomed or Doomed(), whole=True)
+    # The trigger's last, as it is how a try that was cut short finds this run again.
+    chunks = TableChunk.objects.filter(step__run=run).order_by("-pk")
+    _empty_chunks(list(chunks.values_list("pk", flat=True)), lambda row: True, transaction)
+
+
+def _require_free(run: Run) -> None:
+    if not run.finished:
+        raise StillNeeded(f"Run {run.pk} is still working on it. Wait for that run, or cancel it.")
+    before_emptying.send(Run, run=run)
+
+
+def _empty_notes(pk: int, doomed: Doomed, whole: bool) -> None:
+    """A log line or an error does not say which row it quotes, so they all go."""
+    if not (run := Run.objects.select_for_update(no_key=True).filter(pk=pk).first()):
+        return
+    _require_free(run)
+    LogLine.objects.filter(step__run=run).delete()
+    run.steps.exclude(error="").update(error=GONE)
+    for items in (run.unprocessed.all(), SetAside.objects.filter(step__run=run)):
+        for item, record, files in list(items.values_list("pk", "record", "files")):
+            if doomed.names(record, files):
+                items.filter(pk=item).delete()
+    if whole:
+        run.variables = dict.fromkeys(run.variables, "")
+        wholly_emptied.send(Run, run=run)
+    run.emptied, run.error = True, run.error and GONE
+    run.save(update_fields=["emptied", "error", "variables"])
+
+
+def _empty_chunks(chunks: list[int], goes: Callable[[Row], bool], transaction: Transaction) -> None:
+    for pk in chunks:
+        with transaction():
+            chunk = TableChunk.objects.filter(pk=pk)
+            list(chunk.select_for_update(no_key=True).values("pk"))
+            rows = [Row(dict.fromkeys(row.values)) if goes(row) else row for row in rows_in(pk)]
+            chunk.update(**chunk_fields(rows))
