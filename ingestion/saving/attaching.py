@@ -7,12 +7,16 @@ from typing import Any
 
 from core.models import Event
 from core.text import fingerprint
+from core.wake import wake
 from files.events import file_received
 from files.models import File
 from files.search import index_files
 from files.unpack.tree import Found
 from ingestion.models import Attachment, Lock, SavedEmail
 from ingestion.saving.parts import PlannedPart
+from workflows.models import Queue
+
+RETRY_LOCKED = "ingestion.retry_locked"
 
 
 @dataclass(frozen=True)
@@ -102,6 +106,8 @@ class Attacher:
         Attachment.objects.bulk_create(self.new_rows)
         Attachment.objects.bulk_update(self._filled_rows, ["file", "reason"])
         Lock.objects.bulk_create(self._locks, ignore_conflicts=True)
+        if self._locks:  # A password that came since the file was tried found no lock to open.
+            wake(RETRY_LOCKED, Queue.RUNS)
         index_files(file for file, _, _ in self.new_files)
 
     def events(self) -> list[Event]:

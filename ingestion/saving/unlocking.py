@@ -18,7 +18,7 @@ from files.models import Blob, File
 from files.passwords import FILE_PASSWORDS, connections_for, passwords_for
 from files.unpack.tree import Found, Unpacking
 from ingestion.models import Lock
-from ingestion.saving.attaching import Attacher, Terms
+from ingestion.saving.attaching import RETRY_LOCKED, Attacher, Terms
 from ingestion.saving.filters import MailFilter
 from ingestion.saving.parts import PlannedPart, Sieve
 from ingestion.saving.rules import Rules
@@ -30,7 +30,7 @@ from workflows.models import Queue
 
 logger = logging.getLogger(__name__)
 
-TASK = "ingestion.retry_locked"
+TASK = RETRY_LOCKED
 
 
 def retry_soon(instance: Connection, **signal: Any) -> None:
@@ -54,6 +54,8 @@ def retry_locked() -> int:
                 Lock.objects.filter(pk=lock.pk).update(tried=version)
             except SparkError as error:
                 logger.warning("Locked file %s will be tried again: %s", lock.file_id, error)
+            except Exception:  # One file must not hold up the rest.
+                logger.exception("Locked file %s will be tried again.", lock.file_id)
     return len(opened)
 
 

@@ -141,6 +141,36 @@ def test_only_the_senders_passwords_in_an_open_vault_are_tried(inbox, senders, l
     assert ("nav.csv" in fired()) == opens
 
 
+def test_a_password_that_comes_during_a_save_is_tried_as_soon_as_the_save_ends(
+    inbox, monkeypatch, django_capture_on_commit_callbacks
+):
+    def send_task(task, *ids, **options):
+        if task == "ingestion.retry_locked":
+            retry_locked()
+
+    add_password("right")  # Its own call to the worker has come and gone.
+    monkeypatch.setattr("ingestion.saving.plan.passwords_for", lambda *sender: [])
+    monkeypatch.setattr("spark.celery.app.send_task", send_task)
+    inbox.receive(attachments={"pack.zip": zipped(PACK, "right")})
+
+    with django_capture_on_commit_callbacks(execute=True):
+        assert "Locked: pack.zip" in save_emails().notes[0]
+
+    assert "nav.csv" in fired()
+
+
+def test_a_locked_file_that_fails_holds_up_no_other(inbox, monkeypatch):
+    broken, read = zipped({"first.csv": b"1"}, "right"), blobs.read
+    inbox.receive(attachments={"a.zip": broken, "b.zip": zipped(PACK, "right")})
+    save_emails()
+    add_password("right")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(blobs, "read", lambda key: 1 / 0 if read(key) == broken else read(key))
+        assert retry_locked() == 1
+    assert retry_locked() == 1
+
+
 def test_a_backfills_locked_files_trigger_nothing_when_they_open(inbox):
     inbox.receive(attachments={"pack.zip": zipped(PACK, "right")})
     save_emails(all=True)
