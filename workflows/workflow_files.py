@@ -1,5 +1,7 @@
 """Workflows as YAML."""
 
+import re
+from collections import Counter
 from typing import Any
 
 import yaml
@@ -9,6 +11,9 @@ from core.errors import InvalidInput, invalid
 from workflows.definition import Definition
 
 MAX_BYTES = 1_000_000
+_PLAIN_TAGS = (None, "!", "tag:yaml.org,2002:str")
+_NOT_STORABLE = re.compile("[\0\ud800-\udfff]")
+_BAD_ESCAPE = "an escape stands for no character; type the character itself"
 
 
 class _Loader(yaml.SafeLoader):
@@ -23,11 +28,16 @@ class _Loader(yaml.SafeLoader):
     }
 
     def compose_node(self, parent: Any, index: Any) -> Any:
-        # A few nested aliases expand to gigabytes.
-        if self.check_event(yaml.AliasEvent):
-            problem = "aliases are not allowed; put a value that starts with * in quotes"
-            raise yaml.MarkedYAMLError(problem=problem, problem_mark=self.get_mark())
+        event = self.peek_event()
+        if problem := _problem_with(event):
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=event.start_mark)
         return super().compose_node(parent, index)
+
+    def scan_flow_scalar(self, style: str) -> Any:
+        try:
+            return super().scan_flow_scalar(style)
+        except (ValueError, OverflowError):
+            raise yaml.MarkedYAMLError(problem=_BAD_ESCAPE, problem_mark=self.get_mark()) from None
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
@@ -42,13 +52,21 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
+def _problem_with(event: Any) -> str:
+    if isinstance(event, yaml.AliasEvent):  # A few nested ones expand to gigabytes.
+        return "aliases are not allowed; put a value that starts with * in quotes"
+    if event.tag not in _PLAIN_TAGS:
+        return "leave out the !! tag, or put a value that starts with ! in quotes"
+    return _BAD_ESCAPE if _NOT_STORABLE.search(getattr(event, "value", "")) else ""
+
+
 def read_workflows(content: bytes) -> list[Definition]:
     documents = [document for document in _documents(content) if document is not None]
     if not documents:
         raise InvalidInput("The file holds no workflow.")
     definitions = [_definition(document, number) for number, document in enumerate(documents, 1)]
-    names = [definition.name for definition in definitions]
-    if twice := next((name for name in names if names.count(name) > 1), None):
+    names = Counter(definition.name for definition in definitions)
+    if twice := next((name for name in names if names[name] > 1), None):
         raise InvalidInput(f"The file holds two workflows named {twice!r}. Rename one.")
     return definitions
 
@@ -65,8 +83,10 @@ def _documents(content: bytes) -> list[Any]:
         raise InvalidInput(
             f"The file is not UTF-8 text (at position {error.position}). Save it as UTF-8."
         ) from None
-    except (ValueError, KeyError):
-        raise InvalidInput("A value does not fit its YAML tag. Leave out the !! tag.") from None
+    except ValueError:
+        raise InvalidInput(
+            "The file is not valid YAML. Check its lines that start with %."
+        ) from None
     except RecursionError:
         raise InvalidInput("The file is nested too deeply to be a workflow.") from None
 

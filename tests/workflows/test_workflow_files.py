@@ -58,6 +58,12 @@ def test_text_that_yaml_would_reinterpret_stays_as_typed(text):
         ("*/10 * * * *", "0 0 30 2 *", "not a cron expression"),
         ("Europe/London", "London", "no time zone"),
         ("steps:", "name: Again\nsteps:", "Line 3 .* 'name' is given twice"),
+        ("[NAV]", "!!timestamp x", "Line 5 .* leave out the !! tag"),
+        ("[NAV]", "!!int ''", "Line 5 .* leave out the !! tag"),
+        ("[NAV]", "!!binary /w==", "Line 5 .* leave out the !! tag"),
+        ("[NAV]", r'["\0"]', "Line 5 .* stands for no character"),
+        ("[NAV]", r'["\ud800"]', "Line 5 .* stands for no character"),
+        ("[NAV]", r'["\UFFFFFFFF"]', "Line 5 .* stands for no character"),
         ("[NAV]", "[NAV", "Line 5 is not valid YAML"),
     ],
 )
