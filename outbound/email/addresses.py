@@ -14,7 +14,8 @@ _ATOM = r'[^\s\x00-\x1f\x7f-\x9f()<>\[\]:;@\\,."]+'
 _ADDRESS = re.compile(rf"({_ATOM}(?:\.{_ATOM})*)@({_ATOM}(?:\.{_ATOM})*)")
 _DOMAIN = re.compile(r"[\w.-]+", re.ASCII)
 _QUOTED = r'"(?:[^"\\\r\n]|\\.)*+"'
-_ENTRY = re.compile(rf"(?:{_QUOTED}|[^,;\r\n])++")
+# An escaped quote opens nothing, or a line of them would be read to its end from each.
+_ENTRY = re.compile(rf'(?:{_QUOTED}|\\"|[^,;\r\n])++')
 _NAMED = re.compile(rf'\s*+({_QUOTED}|[^<>@":]*+)\s*+<([^<>]*)>\s*')
 
 

@@ -3,7 +3,7 @@ from email import message_from_bytes, policy
 import pytest
 
 from core.errors import InvalidInput
-from outbound.email.addresses import Address, addresses_in
+from outbound.email.addresses import Address, addresses_in, entries_in
 from outbound.email.message import OWN_HEADER, Attachment, build_message, one_line
 
 AWKWARD = ["a\r\nBcc: e@x.example", "=?utf-8?q?a=0D=0ABcc:_e?=", "x" * 998, "é" * 300, 'a, "b" \\']
@@ -41,3 +41,7 @@ def test_a_list_is_split_outside_quotes_and_domains_are_encoded():
 def test_a_doubtful_address_is_refused(bad):
     with pytest.raises(InvalidInput, match="not an email address"):
         addresses_in(bad)
+
+
+def test_an_escaped_quote_opens_no_name():
+    assert entries_in('a\\", "b, c" <d@x.example>') == ['a\\"', '"b, c" <d@x.example>']
