@@ -44,10 +44,12 @@ def run(name, seconds):
         (folder / each).mkdir(parents=True, exist_ok=True)
     # libFuzzer ends the process that it runs in.
     child = multiprocessing.get_context("fork").Process(target=fuzz, args=(name, folder, seconds))
+    before = os.times().children_user
     child.start()
     child.join()
-    done = re.search(rb"Done (\d+) runs in (\d+) second", (folder / "log").read_bytes())
-    outcome = f"{int(done[1]):,} executions in {int(done[2])} s" if done else "stopped early"
+    used = os.times().children_user - before
+    done = re.search(rb"Done (\d+) runs", (folder / "log").read_bytes())
+    outcome = f"{int(done[1]):,} executions in {used:.0f} CPU s" if done else "stopped early"
     findings = sorted(path for path in (folder / "findings").iterdir() if path.suffix != ".txt")
     print(f"{name}: {outcome}, findings: {len(findings)}", flush=True)
     for path in findings + ([] if done else [folder / "log"]):
