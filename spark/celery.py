@@ -69,6 +69,11 @@ app.conf.update(
             "schedule": 3600,
             "options": {"queue": "backfills", "expire_seconds": 3600},
         },
+        "Delete what is past its retention": {
+            "task": "ingestion.enforce_retention",
+            "schedule": 3600,
+            "options": {"queue": "backfills", "expire_seconds": 3600},
+        },
         "Prune idle runs": {
             "task": "workflows.prune",
             "schedule": 3600,

@@ -130,7 +130,7 @@ else:
     _database = {"ENGINE": "django.db.backends.sqlite3", "NAME": HOME / "spark.sqlite3"}
 if _database.get("ENGINE", "").endswith("sqlite3"):
     _database["OPTIONS"] = {
-        "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL",
+        "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA secure_delete=ON",
         "transaction_mode": "IMMEDIATE",
         "timeout": 30,
     }

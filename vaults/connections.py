@@ -101,6 +101,14 @@ def move(connection: Connection, vault: Vault) -> None:
     audit.record("Moved a connection", f"{connection} to {vault}", private=private)
 
 
+def removal_warning(connection: Connection) -> str:
+    """What else goes with it, if anything."""
+    own = Connection.objects.filter(pk=connection.pk)
+    names = [name for name in own.values_list("mailbox__expectations__name", flat=True) if name]
+    also = f"Its expected deliveries are deleted too, with their history: {listed(names)}."
+    return also if names else ""
+
+
 @transaction.atomic
 def remove(connection: Connection) -> None:
     """What was saved from it stays."""

@@ -38,7 +38,7 @@ class NewUserForm(UserForm):
 
 @for_admins
 def user_list(request: HttpRequest) -> HttpResponse:
-    people = User.objects.order_by("-is_active", "username")
+    people = User.objects.filter(deleted=False).order_by("-is_active", "username")
     return render(request, "core/users.html", {"people": people})
 
 
@@ -56,7 +56,7 @@ def add(request: HttpRequest) -> HttpResponse:
 
 @for_admins
 def edit(request: HttpRequest, pk: int) -> HttpResponse:
-    person = get_object_or_404(User, pk=pk)
+    person = get_object_or_404(User, pk=pk, deleted=False)
     form = UserForm(posted(request), initial={"email": person.email, "role": person.role})
     if form.is_valid():
         try:
@@ -73,7 +73,7 @@ def edit(request: HttpRequest, pk: int) -> HttpResponse:
 @for_admins
 @require_POST
 def set_active(request: HttpRequest, pk: int) -> HttpResponse:
-    person = get_object_or_404(User, pk=pk)
+    person = get_object_or_404(User, pk=pk, deleted=False)
     if request.POST.get("switch") == "on":
         users.reactivate(person)
         messages.success(request, f"{person} is active again, and needs a sign-in link.")
@@ -87,7 +87,7 @@ def set_active(request: HttpRequest, pk: int) -> HttpResponse:
 @never_cache
 @require_POST
 def invite(request: HttpRequest, pk: int) -> HttpResponse:
-    return _invitation(request, get_object_or_404(User, pk=pk))
+    return _invitation(request, get_object_or_404(User, pk=pk, deleted=False))
 
 
 def _invitation(request: HttpRequest, person: User) -> HttpResponse:

@@ -1,10 +1,11 @@
 from django.urls import path
 
-from ingestion.api import emails, held, mailboxes, saving
+from ingestion.api import deleting, emails, held, mailboxes, saving
 
 urlpatterns = [
     path("emails/<id:id>/", emails.EmailView.as_view(), name="api-email"),
     path("emails/<id:id>/original/", emails.OriginalView.as_view(), name="api-email-original"),
+    path("emails/<id:id>/delete/", deleting.DeleteEmailView.as_view(), name="api-email-delete"),
     path("held-emails/", held.HeldView.as_view(), name="api-held"),
     path("held-emails/<id:id>/release/", held.ReleaseView.as_view(), name="api-held-release"),
     path("held-emails/<id:id>/reject/", held.RejectView.as_view(), name="api-held-reject"),

@@ -23,6 +23,7 @@ MODULES = [
     "notifications",
     "people",
     "reconcile",
+    "retention",
     "runs",
     "senders",
     "sent",

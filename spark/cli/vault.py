@@ -79,10 +79,14 @@ def move(name: str, vault: str | None, personal: str | None, acting: str | None)
 
 @connection.command()
 @click.argument("name")
+@click.option("--confirm", is_flag=True, help="Needed if expected deliveries go with it.")
 @as_option
-def remove(name: str, acting: str | None) -> None:
+def remove(name: str, confirm: bool, acting: str | None) -> None:
     """Delete a connection and its secret. What was saved from it stays."""
-    connections.remove(connections.connection_named(name, acting_user(acting)))
+    found = connections.connection_named(name, acting_user(acting))
+    if not confirm and (warning := connections.removal_warning(found)):
+        raise click.UsageError(f"{warning} To go ahead, add --confirm.")
+    connections.remove(found)
     say(f"Removed {name}.")
 
 

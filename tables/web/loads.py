@@ -3,7 +3,6 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
-from core.models import Role
 from core.web.access import for_editors, for_viewers
 from core.web.paging import Page
 from core.web.site import user_of
@@ -17,7 +16,7 @@ def load_list(request: HttpRequest, pk: int) -> HttpResponse:
     user = user_of(request)
     source = get_object_or_404(DataObject.objects.visible_to(user), pk=pk)
     page: Page[Load] = Page(request, source.loads.visible_to(user).order_by("-rank"))
-    context = {"source": source, "page": page, "may_undo": user.role != Role.VIEWER}
+    context = {"source": source, "page": page, "may_undo": user.can_edit and not source.legal_hold}
     return render(request, "tables/loads.html", context)
 
 

@@ -27,6 +27,7 @@ from outbound.notifications.alerts import fault
 from outbound.notifications.subscriptions import subscribe
 from tables.models import Load
 from tests.outbound.email.delivery.conftest import A, prepared
+from tests.support.saving import save_emails
 from tests.support.signing import save_and_hold
 from tests.support.workflows import activate, run
 from tests.tables.loading.support import arrive, load
@@ -89,12 +90,17 @@ def real_ids(uncertain_ids, transactional_db, inbox, mended):
     inbox.receive("To release")
     inbox.receive("To reject")
     held = [each.pk for each in save_and_hold()]
+    inbox.receive("To delete")
+    save_emails(data_object="Spare")
+    spare = SavedEmail.objects.get(subject="To delete")
     return (
         uncertain_ids
         | expectation_ids()
         | {
             "/api/v1/held-emails/{id}/release/": {"id": held[0]},
             "/api/v1/held-emails/{id}/reject/": {"id": held[1]},
+            "/api/v1/emails/{id}/delete/": {"id": spare.pk, "confirm": True},
+            "/api/v1/data-objects/{id}/retention/": {"id": spare.object_id, "legal_hold": False},
             "loads": {"id": Load.objects.get().pk},
             "evidence-pack": {
                 "received_from": "2026-03-01",

@@ -48,6 +48,7 @@ def detail(request: HttpRequest, pk: int) -> HttpResponse:
     filters = list(_filters_form(connection, None)) if is_mailbox else []
     context = {
         "findings": request.session.pop(f"findings {pk}", None),
+        "removal_warning": connections.removal_warning(connection),
         "is_mailbox": is_mailbox,
         "filters": [field for field in filters if field.name in connection.filters],
         "move": VaultChoiceForm(user_of(request), None, initial={"vault": connection.vault_id}),

@@ -1,11 +1,12 @@
 from django.urls import path
 
 from core.web.settings_pages import SettingsPage, register_settings_page
-from vaults.web import connecting, connection, connectors, oauth, vaults
+from vaults.web import connecting, connection, connectors, departures, oauth, vaults
 
 register_settings_page(SettingsPage("settings-connectors", "Connectors", "plug", "Extensions", 20))
 
 urlpatterns = [
+    path("settings/users/<id:pk>/delete/", departures.delete, name="user-delete"),
     path("vaults/", vaults.vault_list, name="vault-list"),
     path("vaults/new/", vaults.edit, name="vault-new"),
     path("vaults/<id:pk>/", vaults.edit, name="vault-edit"),

@@ -1,0 +1,94 @@
+import click
+
+from core.deadline import Deadline
+from core.text import counted
+from files import collecting
+from ingestion.deleting.deliveries import given_up
+from ingestion.deleting.tidying import enforce
+from spark.cli.base import HomeGroup, json_option
+from spark.cli.output import print_json, print_table, say
+from tables.models import DataObject
+from tables.objects import data_object_named
+from tables.retention import describe_retention, keeping, records_of, set_retention
+
+
+@click.group(cls=HomeGroup)
+def retention() -> None:
+    """How long data objects keep their records, and legal holds."""
+
+
+@retention.command("list")
+@json_option
+def list_(as_json: bool) -> None:
+    """Show each data object's setting, and how many records are past it."""
+    sources = DataObject.objects.visible_to(None).order_by("name")
+    rows = [{"data_object": source.name, **describe_retention(source)} for source in sources]
+    if as_json:
+        print_json(rows)
+        return
+    cells = (
+        [
+            row["data_object"],
+            row["keep_days"] or "for ever",
+            "on" if row["legal_hold"] else "off",
+            row["past_retention"],
+        ]
+        for row in rows
+    )
+    print_table(["Data object", "Days", "Legal hold", "Past retention"], cells)
+
+
+@retention.command("set")
+@click.argument("data_object")
+@click.option("--days", type=int, help="Delete records this long after their arrival.")
+@click.option("--for-ever", is_flag=True, help="Turn retention off.")
+@click.option("--hold/--lift-hold", default=None, help="Place or lift a legal hold.")
+@click.option("--confirm", is_flag=True, help="Needed if the change deletes records.")
+@click.option("--vault", default="", help="Needed only if several vaults hold that name.")
+def set_(
+    data_object: str, days: int | None, for_ever: bool, hold: bool | None, confirm: bool, vault: str
+) -> None:
+    """Change the retention or legal hold of DATA_OBJECT."""
+    if for_ever and days is not None:
+        raise click.UsageError("Give --days or --for-ever, not both.")
+    source = data_object_named(data_object, None, vault)
+    days = source.keep_days if days is None and not for_ever else days
+    set_retention(
+        source, days, source.legal_hold if hold is None else hold, None, confirmed=confirm
+    )
+    say(f"{keeping(source)}{', and is under a legal hold' * source.legal_hold}.")
+
+
+@retention.command()
+def run() -> None:
+    """Do now what the server does each hour."""
+    timed = DataObject.objects.visible_to(None).exclude(keep_days=None).order_by("name")
+    before = {source: describe_retention(source)["past_retention"] for source in timed}
+    enforce(Deadline())
+    for source, past in before.items():
+        left = describe_retention(source)["past_retention"]
+        why = "under a legal hold" if source.legal_hold else "still needed by a run"
+        stay = f"; {left:,} {why}" * bool(left)
+        say(f"{source}: {records_of(source, max(0, past - left))} deleted{stay}.")
+    if not before:
+        say("No data object has a retention.")
+    if kept := given_up().count():
+        say(f"The Mailbox keeps {counted(kept, 'deleted email')} for other data objects.")
+
+
+@retention.command()
+@click.option("--confirm", is_flag=True, help="Remove them. Without it, they are only counted.")
+def strays(confirm: bool) -> None:
+    """Find stored files that no record names, as a crash can leave."""
+    found = list(collecting.strays())
+    if confirm:
+        collecting.remove_strays(found)
+        say(f"Removed {counted(len(found), 'stray file')}.")
+    elif found:
+        say(f"Found {counted(len(found), 'stray file')}.")
+        say("If this file store belongs to this database alone, add --confirm to remove them.")
+    else:
+        say("There are no stray files.")
+
+
+COMMANDS = [retention]

@@ -1,0 +1,52 @@
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from core.api.views import checked
+from core.models import Scope
+from tables.api.data_objects import DataView
+from tables.retention import MOST_DAYS, describe_retention, set_retention
+
+
+class PreviewSerializer(serializers.Serializer):
+    keep_days = serializers.IntegerField(
+        required=False, min_value=1, max_value=MOST_DAYS, help_text="Count as if this were set."
+    )
+
+
+class RetentionSerializer(serializers.Serializer):
+    keep_days = serializers.IntegerField(
+        allow_null=True, min_value=1, max_value=MOST_DAYS, help_text="Null keeps for ever."
+    )
+    legal_hold = serializers.BooleanField()
+    past_retention = serializers.IntegerField(read_only=True, help_text="Records that are older.")
+
+
+class RetentionChangeSerializer(RetentionSerializer):
+    past_retention = None  # type: ignore[assignment]
+    confirm = serializers.BooleanField(default=False, help_text="Needed if it deletes records.")
+
+
+class RetentionView(DataView):
+    scopes = {"GET": Scope.READ, "PUT": Scope.DELETE}
+
+    @extend_schema(
+        summary="Read a data object's retention, or try a setting",
+        parameters=[PreviewSerializer],
+        responses=RetentionSerializer,
+    )
+    def get(self, request: Request, id: int) -> Response:
+        days = checked(PreviewSerializer, request.query_params).get("keep_days")
+        return Response(describe_retention(self.source, days))
+
+    @extend_schema(
+        summary="Set retention and the legal hold, as an admin",
+        request=RetentionChangeSerializer,
+        responses=RetentionSerializer,
+    )
+    def put(self, request: Request, id: int) -> Response:
+        source, given = self.source, checked(RetentionChangeSerializer, request.data)
+        days, hold = given["keep_days"], given["legal_hold"]
+        set_retention(source, days, hold, self.user, confirmed=given["confirm"])
+        return Response(describe_retention(source))

@@ -1,0 +1,47 @@
+from django import forms
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+
+from core.web.access import for_admins
+from core.web.site import posted, user_of
+from tables import retention
+from tables.kinds import KINDS
+from tables.models import DataObject
+
+
+class RetentionForm(forms.Form):
+    keep_days = forms.IntegerField(
+        label="Days to keep",
+        required=False,
+        min_value=1,
+        max_value=retention.MOST_DAYS,
+        help_text="From arrival. Leave it empty to keep everything. Seven years are 2557 days.",
+    )
+    legal_hold = forms.BooleanField(
+        label="Legal hold",
+        required=False,
+        help_text="Nothing here can be deleted, by retention or by a person, until it is lifted.",
+    )
+
+
+@for_admins
+def data_retention(request: HttpRequest, pk: int) -> HttpResponse:
+    user = user_of(request)
+    source = get_object_or_404(DataObject.objects.visible_to(user), pk=pk)
+    form = RetentionForm(posted(request), initial=vars(source))
+    context = {"source": source, "kind": KINDS[source.kind], "form": form}
+    if form.is_valid():
+        days, hold = form.cleaned_data["keep_days"], form.cleaned_data["legal_hold"]
+        # It is this number of days that was confirmed, whatever has been typed since.
+        confirmed = request.POST.get("confirm") == str(days)
+        try:
+            retention.set_retention(source, days, hold, user, confirmed=confirmed)
+        except retention.Unconfirmed:
+            doomed = retention.records_of(source, retention.past_retention(source, days))
+            context |= {"doomed": doomed, "days": days}
+        else:
+            messages.success(request, "Retention is saved.")
+            return redirect("data-retention", pk)
+    context["past"] = retention.past_retention(source, source.keep_days)
+    return render(request, "tables/retention.html", context)
