@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from core.errors import InvalidInput
@@ -94,30 +94,31 @@ def _named_apart(value: dict[str, Any]) -> list[Any]:
 
 
 def _row_under(names: list[str], row: list[Any]) -> dict[str, str]:
-    cells: dict[str, str] = {}
-    for name, value in zip(names, row, strict=True):
-        put(cells, clean(name), _json_cell(value))
-    return cells
+    return record_of(zip(map(clean, names), map(_json_cell, row), strict=True))
 
 
 def _flat(value: Any, path: str = "") -> dict[str, str]:
     if not isinstance(value, dict):
         return {path or "value": _json_cell(value)}
-    cells: dict[str, str] = {}
-    for key, inner in value.items():
-        for name, cell in _flat(inner, f"{path}.{clean(key)}" if path else clean(key)).items():
-            put(cells, name, cell)
-    return cells
+    return record_of(
+        cell
+        for key, inner in value.items()
+        for cell in _flat(inner, f"{path}.{clean(key)}" if path else clean(key)).items()
+    )
 
 
-def put(cells: dict[str, str], name: str, cell: str) -> None:
+def record_of(named: Iterable[tuple[str, str]]) -> dict[str, str]:
     """A name that comes twice keeps both of its values."""
-    check_size(len(cells))
-    free, copy = name, 1
-    while free in cells:
-        copy += 1
-        free = f"{name} {copy}"
-    cells[free] = cell
+    cells: dict[str, str] = {}
+    copies: dict[str, int] = {}
+    for name, cell in named:
+        check_size(len(cells))
+        free = name
+        while free in cells:
+            copies[name] = copies.get(name, 1) + 1
+            free = f"{name} {copies[name]}"
+        cells[free] = cell
+    return cells
 
 
 def _json_cell(value: Any) -> str:

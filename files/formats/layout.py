@@ -20,11 +20,12 @@ _SUBTOTAL, _REPEAT, _SHORT = -2, -1, 0
 
 def _unique(names: Sequence[str]) -> list[str]:
     taken: dict[str, str] = {}
+    copies: dict[str, int] = {}
     for position, given in enumerate(names, 1):
-        name, copy = given or f"Column {position}", 1
+        name = stem = given or f"Column {position}"
         while folded(name) in taken:
-            copy += 1
-            name = f"{given or f'Column {position}'} {copy}"
+            copies[stem] = copies.get(stem, 1) + 1
+            name = f"{stem} {copies[stem]}"
         taken[folded(name)] = name
     return list(taken.values())
 

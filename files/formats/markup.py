@@ -2,13 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from lxml import etree
 
 from core.errors import InvalidInput
-from files.formats.documents import Found, put
+from files.formats.documents import Found, record_of
 from files.formats.grid import MOST_COLUMNS, check_size, clean
 from files.formats.numbers import number_in, stored
 
@@ -37,7 +37,7 @@ def xml_tables(data: bytes, encoding: str) -> dict[str, Found]:
         ) from None
     if root.tag == f"{_EXCEL}Workbook":
         sheets = root.iter(f"{_EXCEL}Worksheet")
-        return {sheet.get(f"{_EXCEL}Name", ""): _excel_rows(sheet) for sheet in sheets}
+        return _held((sheet.get(f"{_EXCEL}Name", ""), _excel_rows(sheet)) for sheet in sheets)
     groups: dict[str, list[Any]] = {}
     for element in _repeated(root):
         groups.setdefault(_name(element.tag), []).append(element)
@@ -66,10 +66,8 @@ def _only_record(element: Any) -> Any:
 
 
 def _record(element: Any) -> dict[str, str]:
-    cells: dict[str, str] = {}
-    for name, text in _leaves(element, ""):
-        put(cells, name or _name(element.tag), clean(text))
-    return cells
+    own = _name(element.tag)
+    return record_of((name or own, clean(text)) for name, text in _leaves(element, ""))
 
 
 def _leaves(element: Any, path: str) -> Iterator[tuple[str, str]]:
@@ -89,17 +87,27 @@ def _whole(element: Any, attribute: str, default: int, most: int = MOST_COLUMNS)
     return min(int(given), most) if given.isdecimal() and len(given) < 10 else default
 
 
-def _excel_rows(sheet: Any) -> Found:
+def _held(tables: Iterable[tuple[str, Iterator[list[str]]]]) -> dict[str, Found]:
+    """A few bytes can span many cells, so the limit is for the whole document."""
+    found, cells = {}, 0
+    for name, rows in tables:
+        found[name] = Found([], False)
+        for row in rows:
+            cells += len(row)
+            check_size(1, cells)
+            found[name].items.append(row)
+    return found
+
+
+def _excel_rows(sheet: Any) -> Iterator[list[str]]:
     """Excel's XML of 2003, which report servers still send under the name .xls."""
-    rows: list[list[str]] = []
-    for element in sheet.iter(f"{_EXCEL}Row"):
+    for height, element in enumerate(sheet.iter(f"{_EXCEL}Row"), 1):
         row: list[str] = []
         for cell in element.iter(f"{_EXCEL}Cell"):
             row += [""] * (_whole(cell, f"{_EXCEL}Index", 0) - 1 - len(row))
             row += [_excel_cell(cell), *[""] * _whole(cell, f"{_EXCEL}MergeAcross", 0)]
-            check_size(len(row), len(rows) + 1)
-        rows.append(row)
-    return Found(rows, False)
+            check_size(len(row), height)
+        yield row
 
 
 def _excel_cell(cell: Any) -> str:
@@ -121,7 +129,7 @@ def html_tables(text: str) -> dict[str, Found]:
     etree.strip_elements(root, "script", "style", with_tail=False)
     _as_shown(root)
     tables = [table for table in root.iter("table") if not _is_frame(table)]
-    return {f"Table {n}": Found(_html_rows(table), False) for n, table in enumerate(tables, 1)}
+    return _held((f"Table {n}", _html_rows(table)) for n, table in enumerate(tables, 1))
 
 
 def _as_shown(root: Any) -> None:
@@ -145,13 +153,13 @@ def _is_frame(table: Any) -> bool:
     return any(len(inner.findall(".//tr")) > 1 for inner in table.iterfind(".//table"))
 
 
-def _html_rows(table: Any) -> list[list[str]]:
-    rows: list[list[str]] = []
+def _html_rows(table: Any) -> Iterator[list[str]]:
     spanning: dict[int, tuple[str, int]] = {}  # By column: a cell, and the row where it ends.
     for number, element in enumerate(
         table.xpath("tr | thead/tr | tbody/tr") + table.xpath("tfoot/tr")
     ):
-        row = {column: text for column, (text, end) in spanning.items() if end > number}
+        spanning = {column: span for column, span in spanning.items() if span[1] > number}
+        row = {column: text for column, (text, _) in spanning.items()}
         column = 0
         for cell in element.iterchildren("td", "th"):
             while column in row:
@@ -162,5 +170,4 @@ def _html_rows(table: Any) -> list[list[str]]:
                 row[column + offset] = "" if offset else text
                 spanning[column + offset] = row[column + offset], end
             check_size(len(row), number + 1)
-        rows.append([row.get(column, "") for column in range(max(row, default=-1) + 1)])
-    return rows
+        yield [row.get(column, "") for column in range(max(row, default=-1) + 1)]

@@ -24,7 +24,7 @@ _CHUNK = 1 << 18
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 _JSON = re.compile(r'\s*(\{\s*["}]|\[\s*[\[{\]"])')
-_HTML = re.compile(r"<(!doctype html|html|body|table[^>]*>\s*<(tr|thead|tbody|col|caption))", re.I)
+_HTML = re.compile(r"<(!doctype html|html|body|table[^<>]*>\s*<(tr|thead|tbody|col|caption))", re.I)
 _TAG = re.compile(r"\s*<[?!a-z_][^,;>]*[>\s]", re.IGNORECASE)
 _BINARY = re.compile("[\x01-\x08\x0e-\x19]")
 

@@ -85,3 +85,27 @@ def test_xml_cannot_read_another_file(tmp_path):
 def test_a_document_with_no_table_is_refused(content, why):
     with pytest.raises(InvalidInput, match=why):
         read(content)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "<table><tr><td colspan=100 rowspan=99>a" + "<tr>" * 20 + "</table>",
+        "<table><tr><td colspan=600>a</table>" * 2,
+        f'<Workbook xmlns="{EXCEL}" xmlns:ss="{EXCEL}">'
+        + '<Worksheet><Row><Cell ss:Index="600"/></Row></Worksheet>' * 2
+        + "</Workbook>",
+    ],
+    ids=["rows with no cells of their own", "several tables", "several sheets"],
+)
+def test_every_spanned_cell_of_a_document_counts_towards_the_limit(content, monkeypatch):
+    monkeypatch.setattr("files.formats.grid.MOST_CELLS", 1000)
+
+    with pytest.raises(InvalidInput, match="1,000 cells"):
+        read(content)
+
+
+def test_repeated_names_are_numbered_past_those_that_are_taken():
+    content = '{"columns": ["a", "a 2", "a", "a"], "data": [["w", "x", "y", "z"]]}'
+
+    assert table(content) == [["a", "a 2", "a 3", "a 4"], ["w", "x", "y", "z"]]
