@@ -12,6 +12,8 @@ from files.mime.structure import read_tree
 
 _MESSAGE_LEVELS = 3  # attached messages below this are hashed as they stand
 _CHUNK = 1 << 20
+_LINE_END = re.compile(rb"\r++\n?")
+_CRS_AND_LF = re.compile(rb"\r(?<!\r\r)\r*+\n")
 _MBOX_ESCAPE = re.compile(rb"^>++(?=From )", re.M)
 
 
@@ -34,14 +36,17 @@ def content_hash(data: bytes, sha256: str = "") -> str:
         data = _MBOX_ESCAPE.sub(b"", data)
     hasher, at, length = hashlib.sha256(), 0, len(data.rstrip(b"\r\n"))
     while at < length:
-        end = min(at + _CHUNK + data.startswith(b"\r\n", at + _CHUNK - 1), length)
+        cut_line_end = _LINE_END.match(data, at + _CHUNK - 1)
+        end = min(cut_line_end.end() if cut_line_end else at + _CHUNK, length)
         hasher.update(_with_lf(data[at:end]))
         at = end
     return hasher.hexdigest()
 
 
 def _with_lf(text: bytes) -> bytes:
-    return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    """A line that ends in an encoded CR has two in a copy with CRLF, and is still one line."""
+    text = text.replace(b"\r\n", b"\n")
+    return _CRS_AND_LF.sub(b"\n", text).replace(b"\r", b"\n") if b"\r" in text else text
 
 
 def _message_hash(raw: bytes, start: int, end: int, levels: int) -> str:

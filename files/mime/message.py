@@ -167,7 +167,8 @@ class _Contents:
         for leaf in leaves:
             if leaf.is_aside:
                 data = leaf.decode().data
-                if len(data) > _LONGEST_NOTICE or not _MIME_NOTICE.search(data):
+                length = len(data) - data.count(b"\r")  # the same in a copy with other line ends
+                if length > _LONGEST_NOTICE or not _MIME_NOTICE.search(data):
                     self._add_note(data)
 
 

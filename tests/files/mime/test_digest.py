@@ -51,3 +51,19 @@ def test_the_digest_is_stable_because_saved_emails_are_found_by_it():
         parse(message()).digest
         == "92d4a8426e86e2ff2a5e424713ab1886bd5011d4d9e7e5ef0c3cf9d195007adb"
     )
+
+
+QUOTED = b"Content-Transfer-Encoding: quoted-printable"
+
+
+@pytest.mark.parametrize(
+    "raw",
+    [
+        leaf(b"text/csv", b"a=0D\nb=0D=0D\nc", QUOTED),
+        leaf(b"text/csv", b"a" * (2**20 - 1) + b"=0D\nb", QUOTED),
+        multipart(attachment(b"a.csv")).replace(b"--b\n", b"MIME\n" + b"x\n" * 290 + b"--b\n"),
+    ],
+    ids=["an encoded CR", "an encoded CR at the end of a chunk", "a notice of many lines"],
+)
+def test_a_copy_with_crlf_has_the_same_digest(raw):
+    assert parse(raw).digest == parse(raw.replace(b"\n", b"\r\n")).digest

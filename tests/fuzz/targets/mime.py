@@ -32,7 +32,7 @@ def seeds():
         build.multipart(both, image),
         build.multipart(build.text(b"a\nb"), build.attachment(b"a.csv", b"a,b\n1,2\n")),
         build.leaf(b"message/rfc822", b"Subject: Inner\n" + both),
-        build.leaf(b"text/plain", b"a=\nb=3D\n", b"Content-Transfer-Encoding: quoted-printable"),
+        build.leaf(b"text/plain", b"a=\nb=0D\nc", b"Content-Transfer-Encoding: quoted-printable"),
         build.leaf(b"text/csv", b"YSxi\nYSw=\n\nA footer", b"Content-Transfer-Encoding: base64"),
     ]
 
