@@ -3,6 +3,7 @@
 Of every 100 messages, 35 are text or HTML only, 55 carry one to three attachments of
 20-400 KB (PDF, XLSX, CSV) and 10 carry inline logos. One in 200 also carries a 5 MB PDF.
 Attachments all differ; logos repeat, as they do in real mail.
+Small mail is the same, but each attachment has 3-6 KB.
 """
 
 import base64
@@ -28,6 +29,7 @@ SENDERS = [
 FUNDS = ["Global Macro", "Credit Opportunities", "Asia Equity", "Européen Small Cap"]
 REPORTS = ["Daily NAV pack", "Trade confirmation", "Custody statement", "Margin call"]
 NOTES = ["Cash break query", "Settlement update", "Pricing exception", "Corporate action notice"]
+USUAL_FILES, SMALL_FILES = (21_000, 398_000), (3_000, 6_000)
 DISCLAIMER = (
     "This message is confidential and intended only for its addressee. Figures are "
     "unaudited estimates and may change. If you received it in error, tell the sender."
@@ -59,7 +61,7 @@ class Notice(NamedTuple):
         return self.address.partition("@")[2]
 
 
-def sample_emails(count: int, seed: int = 1) -> Iterator[SampleEmail]:
+def sample_emails(count: int, seed: int = 1, *, small: bool = False) -> Iterator[SampleEmail]:
     """Oldest first. A shorter run is a prefix of a longer one."""
     rng = random.Random(seed)
     received, with_files = START, 0
@@ -74,12 +76,15 @@ def sample_emails(count: int, seed: int = 1) -> Iterator[SampleEmail]:
         sender, address = rng.choice(SENDERS)
         fund, topic = rng.choice(FUNDS), rng.choice(REPORTS if kind == "files" else NOTES)
         notice = Notice(sender, address, fund, topic, f"S{seed}-{index:06d}", received)
-        yield _email(rng, notice, kind, large=with_files % 110 == 55)
+        sizes = SMALL_FILES if small else USUAL_FILES
+        yield _email(rng, notice, kind, sizes, large=not small and with_files % 110 == 55)
 
 
-def _email(rng: random.Random, notice: Notice, kind: str, *, large: bool) -> SampleEmail:
+def _email(
+    rng: random.Random, notice: Notice, kind: str, sizes: tuple[int, int], *, large: bool
+) -> SampleEmail:
     body = _body(rng, notice, with_logos=kind == "logos")
-    attachments = list(_attachments(rng, notice, large=large)) if kind == "files" else []
+    attachments = list(_attachments(rng, notice, sizes, large=large)) if kind == "files" else []
     if attachments:
         body = _multipart(rng, "mixed", [body, *(_file_part(*each) for each in attachments)])
     raw = (_headers(rng, notice) + body).replace(b"\n", b"\r\n")
@@ -109,9 +114,11 @@ def _body(rng: random.Random, notice: Notice, *, with_logos: bool) -> bytes:
     return _multipart(rng, "related", [both, *inline])
 
 
-def _attachments(rng: random.Random, notice: Notice, *, large: bool) -> Iterator[Attachment]:
+def _attachments(
+    rng: random.Random, notice: Notice, sizes: tuple[int, int], *, large: bool
+) -> Iterator[Attachment]:
     wanted = [
-        (rng.choice(["pdf", "pdf", "xlsx", "csv"]), rng.randint(21_000, 398_000))
+        (rng.choice(["pdf", "pdf", "xlsx", "csv"]), rng.randint(*sizes))
         for _ in range(rng.randint(1, 3))
     ]
     if large:

@@ -55,7 +55,7 @@ def main() -> int:
     with Dovecot() as server:
         bench = Bench(server, options.peers.absolute(), options.scratch.absolute())
         rounds = take_turns(bench, names, options.rounds)
-        print(f"\n{bench.describe_mailbox()}. Median of {options.rounds}. {describe_machine()}.")
+        print(f"\n{bench.mail.describe()}. Median of {options.rounds}. {describe_machine()}.")
     print_figures(rounds)
     return 0 if "spark" not in rounds or print_targets(list(targets(rounds))) else 1
 

@@ -1,19 +1,14 @@
 """Who takes part, and how to find what each one really saved."""
 
-import hashlib
 import json
 import sqlite3
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
+from benchmarks.served_mail import Saved, hashes_of, saved_by_spark
 from tests.support.installation import Installation
-
-
-class Saved(NamedTuple):
-    emails: int
-    file_hashes: set[str] | None  # None for a tool that does not take attachments out.
 
 
 class Contender(NamedTuple):
@@ -26,30 +21,23 @@ class Contender(NamedTuple):
 
 def _saved_by_spark(directory: Path) -> Saved:
     data_object = json.loads((directory / "output.json").read_text())["data_object"]
-    exported = directory / "exported"
     with Installation(directory) as spark:
-        emails = spark.export(data_object, "--files", exported)
-    paths = [exported / file["path"] for email in emails for file in email["attachments"]]
-    return Saved(len(emails), _hashes(paths))
+        return saved_by_spark(spark, data_object)
 
 
 def _saved_by_django_mailbox(directory: Path) -> Saved:
     with closing(sqlite3.connect(directory / "mail.sqlite3")) as database:
         (emails,) = database.execute("SELECT count(*) FROM django_mailbox_message").fetchone()
-    return Saved(emails, _hashes(directory.glob("saved/**/*")))
+    return Saved(emails, hashes_of(directory.glob("saved/**/*")))
 
 
 def _saved_by_imap_tools(directory: Path) -> Saved:
     emails = list(directory.glob("saved/*/email.json"))
-    return Saved(len(emails), _hashes(directory.glob("saved/*/*")))
+    return Saved(len(emails), hashes_of(directory.glob("saved/*/*")))
 
 
 def _saved_by_mbsync(directory: Path) -> Saved:
     return Saved(len(list(directory.glob("saved/*/*"))), None)
-
-
-def _hashes(paths: Iterable[Path]) -> set[str]:
-    return {hashlib.sha256(path.read_bytes()).hexdigest() for path in paths if path.is_file()}
 
 
 CONTENDERS = {

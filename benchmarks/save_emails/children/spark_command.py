@@ -15,6 +15,11 @@ def run(*args: str) -> None:
         sys.exit(status)
 
 
+def run_measured(*args: str) -> None:
+    with Path("output.json").open("w") as output, redirect_stdout(output), measured():
+        run(*args)
+
+
 def main() -> None:
     job = read_job()
     spark.startup.start()
@@ -22,8 +27,7 @@ def main() -> None:
         sys.stdin = io.TextIOWrapper(io.BytesIO(job["password"].encode()))
         address = ["--host", job["host"], "--port", str(job["port"]), "--security", "none"]
         run("connect", "imap", "ops", *address, "--user", job["user"], "--password-stdin")
-    with Path("output.json").open("w") as output, redirect_stdout(output), measured():
-        run("save-emails", "ops", "--all", "--json")
+    run_measured("save-emails", "ops", "--all", "--json")
 
 
 if __name__ == "__main__":

@@ -1,0 +1,1 @@
+"""SPARK alone: as mailboxes grow, workers are added and messages get huge."""
