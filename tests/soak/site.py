@@ -19,7 +19,7 @@ from tests.support.scaled_stack import ScaledStack
 
 WORKERS = 4
 QUEUES = 4  # A worker waits for each on a connection of its own.
-LEASE_SECONDS = 6  # The default of 30 would make the soak mostly waiting.
+LEASE_SECONDS = 10  # The default of 30 would make the soak mostly waiting.
 WORKFLOWS = Path(__file__).with_name("workflows.yaml").read_text()
 
 

@@ -102,7 +102,7 @@ class Soak:
         }
 
 
-def wait_until_settled(site: Site) -> None:
+def wait_until_settled(site: Site, seconds: float = FOREVER) -> None:
     """Asked in the order that work flows, so that none slips between two questions."""
 
     def settled() -> bool:
@@ -114,4 +114,4 @@ def wait_until_settled(site: Site) -> None:
             and site.is_well()
         )
 
-    wait_for(settled, FOREVER, 0.5)
+    wait_for(settled, seconds, 0.5)

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from datetime import timedelta
 
 import pytest
+import yaml
 from django.utils import timezone
 
 from core.wake import calls_waiting
@@ -13,9 +14,10 @@ from files import blobs
 from files.documents import read_due_files
 from files.made import keep_file
 from files.models import File, FileText
+from tests.outbound.email.sending import workflow_text
 from tests.support.workflows import activate, apply, settle
 from vaults.models import Vault
-from workflows.engine import sweeper
+from workflows.engine import stopping, sweeper
 from workflows.engine.flow import STORE_WAITS
 from workflows.engine.runner import execute_on_worker
 from workflows.models import Run
@@ -66,6 +68,18 @@ def test_a_triggered_run_waits_for_the_file_store(file_store, part):
     assert File.objects.filter(name="copy.json").count() == 1
 
 
+def test_an_email_whose_attachment_is_out_of_reach_is_sent_later_and_once(file_store, smtp_server):
+    flow = yaml.safe_load(workflow_text(attachments=[{"name": "nav.csv"}]))
+    activate(yaml.safe_dump(flow | {"trigger": "file_received"}))
+    receive()
+
+    with out_of_reach(file_store):
+        settle()
+    end_the_wait()
+
+    assert (Run.objects.get().status, len(smtp_server.messages)) == ("succeeded", 1)
+
+
 def test_it_fails_in_the_end_if_the_store_stays_down(file_store):
     activate(COPY)
     receive()
@@ -110,6 +124,23 @@ def test_a_run_by_itself_is_blamed_for_a_death_but_not_for_an_error_exit(
     execute_on_worker(started.pk)
 
     assert deaths == [started.pk] * blamed
+
+
+def test_a_process_that_is_slow_to_start_is_the_only_one_for_its_run(monkeypatch):
+    started, commands = start_by_hand(apply(LOG), {}), []
+    long_ago = timezone.now() - timedelta(hours=1)
+    Run.objects.update(stalls=sweeper.SUSPECT_AFTER, woken_at=long_ago)
+
+    def start_slowly(command):
+        commands.append(command)
+        sweeper.sweep()
+        execute_on_worker(started.pk)
+        return 0
+
+    monkeypatch.setattr(stopping, "run_process", start_slowly)
+    execute_on_worker(started.pk)
+
+    assert (len(commands), Run.objects.get().woken_at) == (1, long_ago)
 
 
 def test_a_backlog_is_woken_again_only_if_its_messages_are_lost(

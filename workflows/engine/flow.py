@@ -137,12 +137,14 @@ class Flow:
 
     def _waits_after(self, error: Exception, step: StepDefinition) -> list[timedelta]:
         """One for each retry that this fault deserves."""
-        if self.run.dry_run or not isinstance(error, PassingError):
+        if self.run.dry_run:
             return []
         # Whoever started it by hand is told at once, and a poll is followed by the next.
         unattended = self.run.trigger not in (DIRECT, POLL, "manual")
-        if unattended and isinstance(error, StorageDown | RemovedMeanwhile):
+        if unattended and _comes_from_the_store(error):
             return STORE_WAITS
+        if not isinstance(error, PassingError):
+            return []
         first = length_of(step.retry_wait)
         return [min(first * 2**number, LONGEST_RETRY_WAIT) for number in range(step.retries)]
 
@@ -157,6 +159,13 @@ class Flow:
             record.log.create(message=message, level="warning")
             self.lease.release_until(timezone.now() + wait)
         raise RetryLater
+
+
+def _comes_from_the_store(error: BaseException | None) -> bool:
+    """Also if the step has put it in words of its own."""
+    while error and not isinstance(error, StorageDown | RemovedMeanwhile):
+        error = error.__context__
+    return error is not None
 
 
 def _failures_in(record: StepRun) -> str:

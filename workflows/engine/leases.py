@@ -21,6 +21,15 @@ def _expiry() -> datetime:
     return timezone.now() + timedelta(seconds=settings.LEASE_SECONDS)
 
 
+def reserve(run: Run) -> Repeating | None:
+    """Keeps other workers off a queued run while a process starts for it. None if one has it."""
+    queued = Run.objects.filter(pk=run.pk, attempt=run.attempt, status=Status.QUEUED)
+    if not queued.exclude(lease_until__gt=timezone.now()).update(lease_until=_expiry()):
+        return None
+    seconds = settings.LEASE_SECONDS / 3
+    return Repeating(lambda: queued.update(lease_until=_expiry()), seconds, at_once=False)
+
+
 class Lease:
     """The right to write for one attempt at a run."""
 

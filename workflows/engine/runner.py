@@ -9,7 +9,7 @@ from workflows.definition import Definition
 from workflows.engine import stopping, sweeper
 from workflows.engine.ending import end
 from workflows.engine.flow import Flow, RetryLater
-from workflows.engine.leases import Lease, LeaseLost
+from workflows.engine.leases import Lease, LeaseLost, reserve
 from workflows.engine.step import Ending, Scope, Watcher
 from workflows.models import TRIGGER_PATH, Run, Status
 from workflows.starting import close_like_its_files, days_for
@@ -27,9 +27,12 @@ def execute_on_worker(run_id: int) -> None:
         stopping.pass_up(run_id)
     elif not (run := suspect.first()):
         execute(run_id)
-    elif stopping.run_process([*settings.EXECUTE_COMMAND, str(run_id)]) < 0:
+    elif reservation := reserve(run):
+        with reservation:
+            status = stopping.run_process([*settings.EXECUTE_COMMAND, str(run_id)])
         # Only a signal is the run's doing. It also exits with an error if the database is down.
-        sweeper.died_alone(run_id, attempt=run.attempt + 1)
+        if status < 0:
+            sweeper.died_alone(run_id, attempt=run.attempt + 1)
 
 
 def execute(run_id: int, watcher: Watcher | None = None) -> None:

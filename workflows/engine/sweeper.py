@@ -28,8 +28,9 @@ def sweep() -> None:
     now = timezone.now()
     long_ago = now - timedelta(seconds=settings.LEASE_SECONDS)
     expired = Q(status=Status.RUNNING, lease_until__lt=now)
-    unanswered = Q(status=Status.QUEUED, retry_at=None, woken_at__lt=long_ago)
-    unanswered &= ~Q(queue__in=_only_behind(unanswered))
+    waiting = Q(status=Status.QUEUED, retry_at=None) & ~Q(lease_until__gt=now)
+    unanswered = waiting & Q(woken_at__lt=long_ago)
+    unanswered &= ~Q(queue__in=_only_behind(waiting, unanswered))
     retry_due = Q(status=Status.QUEUED, retry_at__lte=now)
     stuck = Run.objects.filter(expired | unanswered | retry_due).order_by("woken_at")
     if not stuck.exists():
@@ -39,14 +40,13 @@ def sweep() -> None:
             _requeue(run, stalls=int(run.status == Status.RUNNING))
 
 
-def _only_behind(unanswered: Q) -> list[str]:
+def _only_behind(waiting: Q, unanswered: Q) -> list[str]:
     """The queues that hold a message for each waiting run. More would only lengthen them."""
     late = Run.objects.filter(unanswered).exclude(queue="").values_list("queue", flat=True)
-    waiting = Run.objects.filter(status=Status.QUEUED, retry_at=None)
     return [
         queue
         for queue in late.distinct()
-        if waiting.filter(queue=queue).count() <= calls_waiting(queue)
+        if Run.objects.filter(waiting, queue=queue).count() <= calls_waiting(queue)
     ]
 
 
@@ -67,8 +67,10 @@ def _requeue(run: Run, stalls: int) -> None:
     elif run.stalls >= GIVE_UP_AFTER:
         end(run, Status.FAILED, KEEPS_DYING)
     else:
-        run.status, run.woken_at, run.retry_at = Status.QUEUED, timezone.now(), None
-        run.save(update_fields=["status", "woken_at", "retry_at", "stalls", "progress_mark"])
+        run.status, run.woken_at = Status.QUEUED, timezone.now()
+        run.retry_at = run.lease_until = None
+        changed = ["status", "woken_at", "retry_at", "lease_until", "stalls", "progress_mark"]
+        run.save(update_fields=changed)
         wake_worker(run)
 
 
