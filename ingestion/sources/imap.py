@@ -37,6 +37,14 @@ HEADERS = "BODY.PEEK[HEADER]"
 NOT_HANDED_OVER = "The server lists this message but does not hand it over"
 
 
+def folders_of(client: IMAPClient) -> list[MailFolder]:
+    return [
+        MailFolder(name, name.replace((mark or b"/").decode(), "/"), name.upper() == "INBOX")
+        for flags, mark, name in client.list_folders()
+        if not {flag.lower() for flag in flags} & {rb"\noselect", rb"\nonexistent"}
+    ]
+
+
 class ImapSource(MailSource):
     """Opens folders with EXAMINE and reads with BODY.PEEK, so nothing is marked."""
 
@@ -55,12 +63,7 @@ class ImapSource(MailSource):
 
     def folders(self) -> list[MailFolder]:
         with imap.faults_explained(self._server, self._deadline):
-            found = self._client.list_folders()
-        return [
-            MailFolder(name, name.replace((mark or b"/").decode(), "/"), name.upper() == "INBOX")
-            for flags, mark, name in found
-            if not {flag.lower() for flag in flags} & {rb"\noselect", rb"\nonexistent"}
-        ]
+            return folders_of(self._client)
 
     def listing(self, folder: MailFolder, cursor: str) -> Listing:
         with imap.faults_explained(self._server, self._deadline):

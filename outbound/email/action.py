@@ -17,6 +17,7 @@ from outbound.email.recipients import AddressTemplate
 from outbound.email.settings import SendEmailSettings
 from outbound.email.transports.base import TRANSPORTS
 from outbound.email.wording import FIELDS, Wording, people_of
+from vaults.connectors.base import Use
 from vaults.models import Connection
 from workflows.engine.step import Step
 from workflows.registry import Action
@@ -52,7 +53,10 @@ def send_email(settings: SendEmailSettings, step: Step) -> None:
     connection = check(settings, step.run.user)
     step.uses(connection.vault)
     step.pass_on(step.input)
-    if step.input.columns and not len(step.input):
+    is_empty = step.input.columns and not len(step.input)
+    if settings.folder and (step.dry_run or not is_empty):
+        _check_folder(step, connection, settings.folder)
+    if is_empty:
         step.log("EMPTY_STAGE: the input has no rows, so nothing was sent.")
         step.report({"code": "EMPTY_STAGE"})
         return
@@ -76,7 +80,16 @@ def send_email(settings: SendEmailSettings, step: Step) -> None:
         deliver(step, connection, letters, settings.folder)
 
 
+def _check_folder(step: Step, connection: Connection, folder: str) -> None:
+    use = Use(step.deadline, dry_run=step.dry_run)
+    with TRANSPORTS[connection.kind].open(connection, use) as transport:
+        transport.find_folder(folder)
+
+
 def _log_left_out(step: Step, letters: Letters) -> None:
+    if numbers := letters.without_to:
+        where = f" The first is row {numbers[0]:,}." if letters.per_row else ""
+        step.warn(f"To is empty in {counted(len(numbers), 'email')}, for Cc and Bcc only.{where}")
     times = Counter(pair for reasons in letters.left_out.values() for pair in reasons.items())
     for (address, reason), count in islice(times.items(), LEFT_OUT_NAMED):
         step.warn(f"{address} was left out of {counted(count, 'email')}. {reason}")

@@ -62,6 +62,8 @@ class Letters:
         self.per_row = bool(step.input.columns) and tags.needs_rows(sender, *plan.wording.templates)
         # By the number of the email: who must not get it, and why.
         self.left_out: dict[int, dict[str, str]] = {}
+        # The numbers of the emails whose To has tags that gave no address.
+        self.without_to: list[int] = []
 
     def check(self) -> None:
         if self.per_row and len(self._step.input) > MOST_MESSAGES:
@@ -76,6 +78,8 @@ class Letters:
             except SparkError as error:
                 where = f" That is row {number:,}." if row else ""
                 raise SparkError(f"{error}{where}", field=error.field) from None
+            if self._wording.to and not letter.fields[0]:
+                self.without_to.append(number)
             if reasons := why_not(self._step, row, letter.recipients):
                 self.left_out[number] = reasons
 

@@ -17,6 +17,7 @@ from outbound.models import KeptMessage, SentEmail, SentState
 from workflows.models import Run, Status
 
 UNSENT = (SentState.WAITING, SentState.FAILED)
+MAY_HAVE_GONE = (SentState.SENT, SentState.SENDING, SentState.UNCERTAIN)
 LONGEST_REPLY = 2000
 # Mail outside a step has no lease, so its claim lapses well after its time limit.
 ALONE_TIME_LIMIT = timedelta(minutes=2)

@@ -7,14 +7,14 @@ from django.db.models import Count, Exists, OuterRef, Q
 from django.db.models.functions import Lower
 
 from ingestion.models import SavedEmail
-from outbound.models import SentEmail, SentState
+from outbound.email.delivery_log import MAY_HAVE_GONE
+from outbound.models import SentEmail
 from workflows.models import Run
 
 PERIOD = timedelta(hours=24)
 # Runs are counted, not messages: each turn of a loop is a run, and a long mailing is only one.
 MOST_RUNS = 1000
 MOST_ANSWERS = 200
-MAYBE_DELIVERED = (SentState.SENT, SentState.SENDING, SentState.UNCERTAIN)
 
 
 class Caps:
@@ -32,7 +32,7 @@ class Caps:
             created_at__gte=self._since,
             pk__lt=self._run.pk,
         )
-        sent = SentEmail.objects.filter(run__in=runs, state__in=MAYBE_DELIVERED)
+        sent = SentEmail.objects.filter(run__in=runs, state__in=MAY_HAVE_GONE)
         counts = sent.values_list(Lower("recipient")).annotate(runs=Count("run", distinct=True))
         return dict(counts.filter(runs__gte=MOST_ANSWERS))
 

@@ -18,8 +18,6 @@ from outbound.email.addresses import Address, address_from, addresses_in, withou
 from outbound.email.transports.base import Outgoing
 
 OWN_HEADER = "X-SPARK-Sent"
-# Every Message-ID starts with it, so that a reply or bounce that quotes one can be told.
-OWN_ID_PREFIX = "spark."
 _MARKS = ("Auto-Submitted: auto-generated", "X-Auto-Response-Suppress: All", f"{OWN_HEADER}: yes")
 _LONGEST_PLAIN_TEXT = 900
 _BREAKS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]+")
@@ -84,7 +82,7 @@ def pieces_of(
         *([_address_header("Cc", cc)] if cc else []),
         f"Subject: {_subject(one_line(subject))}",
         f"Date: {formatdate(usegmt=True).replace('GMT', '+0000')}",
-        f"Message-ID: <{OWN_ID_PREFIX}{uuid.uuid4().hex}@{sender.address.rpartition('@')[2]}>",
+        f"Message-ID: <spark.{uuid.uuid4().hex}@{sender.address.rpartition('@')[2]}>",
         *_MARKS,
         "MIME-Version: 1.0\r\n",
     ]

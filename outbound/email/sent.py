@@ -16,12 +16,17 @@ from core.notices import Notice
 from core.text import counted
 from outbound.email.connections import sender_for
 from outbound.email.courier import Courier
-from outbound.email.delivery_log import ALONE_TIME_LIMIT, Entry, Log, abandon_lapsed_claims
+from outbound.email.delivery_log import (
+    ALONE_TIME_LIMIT,
+    MAY_HAVE_GONE,
+    Entry,
+    Log,
+    abandon_lapsed_claims,
+)
 from outbound.email.transports.base import Outgoing
 from outbound.models import KeptMessage, SentEmail, SentState
 from workflows.models import Run, Status
 
-MAY_HAVE_GONE = (SentState.SENT, SentState.SENDING, SentState.UNCERTAIN)
 DECIDED = "This email is not uncertain, or someone has just decided about it. Look again."
 
 

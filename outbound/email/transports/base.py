@@ -30,6 +30,9 @@ class Transport(Protocol):
     def send(self, message: Outgoing) -> dict[str, Handover]:
         """By recipient. It raises only if nothing can have been accepted."""
 
+    def find_folder(self, name: str) -> str:
+        """The id of a folder of the sender's mailbox. It raises if there is none."""
+
     def file_copy(self, message: Outgoing, folder: str) -> None:
         """Put a copy of a sent message in a folder of the sender's mailbox."""
 

@@ -44,8 +44,11 @@ class GmailTransport:
     def _labels(self) -> list[MailFolder]:
         return GmailSource(self._client).folders()
 
+    def find_folder(self, name: str) -> str:
+        return find_folder(self._labels, name).id
+
     def file_copy(self, message: Outgoing, folder: str) -> None:
-        label = find_folder(self._labels, folder).id
+        label = self.find_folder(folder)
         if label in ("SENT", ALL_MAIL.id):
             return
         if not self._last_sent or self._last_sent[0] != message:

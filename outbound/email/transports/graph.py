@@ -54,6 +54,9 @@ class GraphTransport:
             draft.discard()
             raise
 
+    def find_folder(self, name: str) -> str:
+        return self._folder_id(name)
+
     def file_copy(self, message: Outgoing, folder: str) -> None:
         """A copy of the sent item, since a message that is uploaded shows as a draft."""
         destination = self._folder_id(folder)

@@ -4,11 +4,9 @@ import smtplib
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, suppress
 
-from imapclient import IMAPClient
-from imapclient.exceptions import IMAPClientAbortError, IMAPClientError
-
 from core.errors import SparkError
 from outbound.email.transports.base import Handover, Outgoing, Transport, TransportKind
+from outbound.email.transports.imap_copies import ImapCopies
 from vaults.connectors import google, imap, microsoft, smtp
 from vaults.connectors.base import Use, config_of
 from vaults.connectors.mail_server import Login
@@ -27,14 +25,13 @@ LoginOf = Callable[[Connection, Use], Login]
 class SmtpTransport:
     """One session for many messages. It connects when first needed, and again after a drop."""
 
-    def __init__(self, login: Login, imap_login: Callable[[], Login], use: Use) -> None:
-        self._login, self._imap_login, self._use = login, imap_login, use
-        self._sessions, self._imap_sessions = ExitStack(), ExitStack()
+    def __init__(self, login: Login, copies: ImapCopies, use: Use) -> None:
+        self._login, self._copies, self._use = login, copies, use
+        self._sessions = ExitStack()
         self._client: smtplib.SMTP | None = None
-        self._mailbox: tuple[Login, IMAPClient] | None = None
 
     def close(self) -> None:
-        with self._imap_sessions:
+        with closing(self._copies):
             self._sessions.close()
 
     def send(self, message: Outgoing) -> Outcomes:
@@ -69,34 +66,11 @@ class SmtpTransport:
                 client.close()
                 raise
 
+    def find_folder(self, name: str) -> str:
+        return self._copies.find_folder(name)
+
     def file_copy(self, message: Outgoing, folder: str) -> None:
-        login, client = self._open_mailbox()
-        try:
-            with imap.faults_explained(login.server, self._use.deadline):
-                _append(client, folder, message.raw)
-        except ConnectionFault:
-            self._mailbox = None
-            raise
-
-    def _open_mailbox(self) -> tuple[Login, IMAPClient]:
-        if not self._mailbox:
-            self._imap_sessions.close()
-            login = self._imap_login()
-            client = self._imap_sessions.enter_context(imap.signed_in(login, self._use))
-            self._mailbox = login, client
-        return self._mailbox
-
-
-def _append(client: IMAPClient, folder: str, raw: bytes) -> None:
-    try:
-        client.append(folder, raw, flags=[r"\Seen"])
-    except IMAPClientAbortError:
-        raise
-    except IMAPClientError as error:
-        raise SparkError(
-            f"The copy cannot be put in {folder!r} ({error}). "
-            "Check that the folder exists and the mailbox has room."
-        ) from None
+        self._copies.append(message.raw, folder)
 
 
 def _left_over(outcomes: Outcomes) -> list[str]:
@@ -210,9 +184,11 @@ def _refusal(code: int, reply: str) -> Handover:
 def _opener(
     smtp_login: LoginOf, imap_login: LoginOf
 ) -> Callable[[Connection, Use], AbstractContextManager[Transport]]:
-    return lambda connection, use: closing(
-        SmtpTransport(smtp_login(connection, use), lambda: imap_login(connection, use), use)
-    )
+    def opened(connection: Connection, use: Use) -> AbstractContextManager[Transport]:
+        copies = ImapCopies(lambda: imap_login(connection, use), use)
+        return closing(SmtpTransport(smtp_login(connection, use), copies, use))
+
+    return opened
 
 
 def _named_imap_login(connection: Connection, use: Use) -> Login:

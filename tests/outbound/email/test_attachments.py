@@ -7,6 +7,7 @@ from core.server_folders import allowed_path
 from files.labels import create_label
 from outbound.email.connections import set_sending
 from tests.outbound.email.sending import attached, send, stored
+from tests.support.saving import save_emails
 
 
 def attach(kind, *names, **settings):
@@ -85,3 +86,23 @@ def test_the_size_limit_counts_the_encoding(smtp_server, size, sent):
     stored("a.txt", b"x" * size)
     finished = attach("file", "a.txt")
     assert (len(smtp_server.received), "size limit" in finished.error) == (sent, not sent)
+
+
+def test_an_emailed_file_cannot_take_the_place_of_another_of_its_name(smtp_server, inbox):
+    ours = stored("terms.pdf", b"%PDF-1.4 ours")
+    inbox.receive(attachments={"terms.pdf": b"%PDF-1.4 signed by a client"})
+    save_emails()
+    assert "was emailed by nav@fabrikam.example" in attach("file", "terms.pdf").error
+    attach("file", str(ours.pk))
+    assert [attached(each) for each in smtp_server.messages] == [{"terms.pdf": b"%PDF-1.4 ours"}]
+
+
+def test_a_name_follows_the_latest_file_of_its_usual_sender_only(smtp_server, inbox):
+    for day in (b"Monday", b"Tuesday"):
+        inbox.receive(attachments={"nav.csv": day})
+        save_emails()
+    attach("file", "nav.csv")
+    inbox.receive(sender="other@client.example", attachments={"nav.csv": b"Theirs"})
+    save_emails()
+    assert "was emailed by other@client.example" in attach("file", "nav.csv").error
+    assert [attached(each) for each in smtp_server.messages] == [{"nav.csv": b"Tuesday"}]

@@ -241,6 +241,8 @@ def test_a_services_own_size_limit_is_checked_before_any_is_sent(smtp_server):
     assert not smtp_server.received
 
 
-def test_a_folder_needs_a_connection_that_can_keep_a_copy(smtp_server):
-    assert "IMAP" in failure_of(folder="Sent")
-    assert not smtp_server.received
+@pytest.mark.parametrize("dry_run", [False, True])
+def test_a_row_that_leaves_to_empty_is_named(smtp_server, dry_run):
+    rows = "Email,Fund\na@fund.example,A\n,B\n"
+    finished = send(rows, dry_run, to="{{Email}}", bcc="file@fund.example")
+    assert "To is empty in 1 email, for Cc and Bcc only. The first is row 2." in log_of(finished)

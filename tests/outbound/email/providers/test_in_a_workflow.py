@@ -1,3 +1,5 @@
+import pytest
+
 from outbound.email.connections import set_sending
 from outbound.models import SentEmail
 from tests.outbound.email.sending import send, stored
@@ -29,3 +31,13 @@ def test_a_dry_run_tells_that_graph_would_not_take_the_message(outlook):
     finished = send(connection="ops", attachments=[file], dry_run=True)
 
     assert "at most 3,000,000. Connect it again with Allow changes" in finished.error
+
+
+@pytest.mark.parametrize("dry_run", [False, True])
+def test_a_mistyped_folder_is_found_before_anything_is_sent(provider, dry_run):
+    provider.connect(allow_changes=True)
+
+    finished = send(connection="ops", folder="Nowhere", dry_run=dry_run)
+
+    assert "no folder 'Nowhere'" in finished.error
+    assert provider.sending.delivered == []

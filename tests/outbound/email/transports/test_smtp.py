@@ -1,3 +1,4 @@
+import shutil
 import socket
 import time
 from dataclasses import replace
@@ -228,9 +229,12 @@ def test_the_trace_holds_no_mail(smtp_server):
 def test_a_copy_goes_to_a_folder_of_the_named_imap_connection(smtp_server, imap_account):
     connect_imap(imap_account)
     imap_account.create_folder("Reports")
+    doomed = imap_account.create_folder("Doomed")
     with opened(smtp_server.connect("both", imap_connection="ops")) as transport:
-        with pytest.raises(SparkError, match="cannot be put in 'Missing'"):
-            transport.file_copy(to(ANN), "Missing")
+        assert transport.find_folder("doomed") == "Doomed"
+        shutil.rmtree(doomed)
+        with pytest.raises(SparkError, match="cannot be put in 'Doomed'"):
+            transport.file_copy(to(ANN), "Doomed")
         transport.file_copy(to(ANN), "Reports")
 
     with imap_account.client() as imap:
