@@ -6,7 +6,6 @@ from functools import cached_property
 from weakref import WeakKeyDictionary, proxy
 
 from core.iterables import batched
-from core.models import Event
 from ingestion.mailbox.address import address_of
 from ingestion.models import Automation, Mailbox, SavedEmail
 from outbound.email.loop_caps import Caps
@@ -45,21 +44,13 @@ def why_not(step: Step, row: Row | None, recipients: Iterable[str]) -> dict[str,
     return {each: reason for each in recipients if (reason := guard.reason(each.lower(), row))}
 
 
-def is_echo(event: Event) -> bool:
-    """Whether it tells only of SPARK's own mail, bounces or auto-replies, or of a run on them."""
-    emails = [event.payload["email"]] if event.payload.get("email") else []
-    if run := Run.objects.filter(pk=event.payload.get("run", 0)).first():
-        emails = _trigger_emails(run) or [*run.emails.values_list("pk", flat=True)]
-    return bool(emails) and all(each.automation in ECHOES for each in _causes(emails).values())
-
-
 class _Guard:
     """Asks the database once for a step, however many messages that has."""
 
     def __init__(self, step: Step) -> None:
         self._step = step
         self._own = {address_of(each).lower() for each in Mailbox.objects.exclude(local_part="")}
-        self._trigger = set(_causes(_trigger_emails(step.run)).values())
+        self._trigger = set(_causes(trigger_emails(step.run)).values())
         self._caps = Caps(step.run) if self._trigger or step.run.emails.exists() else None
 
     @cached_property
@@ -101,7 +92,7 @@ def _causes(ids: Iterable[int]) -> dict[int, _Cause]:
     }
 
 
-def _trigger_emails(run: Run | None) -> list[int]:
+def trigger_emails(run: Run | None) -> list[int]:
     """The email that started the run, or the run that led to it."""
     while run:
         start = Table(run.steps.filter(path=TRIGGER_PATH).first())

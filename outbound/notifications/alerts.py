@@ -13,13 +13,15 @@ from django.urls import reverse
 from django.utils import timezone
 
 from core.models import Event, User
-from outbound.models import Fault, Notification, Subscription
+from outbound.models import Fault, Notification
 from outbound.notifications.audience import EMAIL, Recipient, person, subscribers
 from vaults.models import Vault
 from workflows.models import Workflow
 
 RECOVERED = "fault.recovered"
 EMAILS_AN_HOUR = 30
+# The backstop, for a loop through a responder that does not mark its mail as automatic.
+EMAILS_A_DAY = 1000
 # Given an occasion, each says why its notifications must wait for a person, or nothing.
 HOLDS: dict[str, Callable[[str], str]] = {}
 
@@ -99,14 +101,11 @@ def tell(recipient: Recipient, occasion: str, kind: str, alert: Alert, **links: 
         return
     why = " ".join(filter(None, (hold(occasion) for hold in HOLDS.values())))
     held = {"state": Notification.State.UNDELIVERED, "error": why} if why else {}
-    subscription = recipient.subscription
-    limited = not (links or held) and recipient.channel == EMAIL
-    if subscription and limited and _has_had_enough(subscription):
-        occasion = f"limit {subscription.pk} {timezone.now():%Y-%m-%d %H}"
-        alert = _enough(KINDS[kind].label)
+    if not links and recipient.channel == EMAIL:
+        occasion, alert = _over_limit(recipient, kind) or (occasion, alert)
     content = {
         "user": recipient.user,
-        "subscription": subscription,
+        "subscription": recipient.subscription,
         "kind": kind,
         "title": " ".join(alert.title.split())[:200],
         "detail": alert.detail[:4000],
@@ -123,14 +122,20 @@ def tell(recipient: Recipient, occasion: str, kind: str, alert: Alert, **links: 
         notification.vaults.set(Vault.objects.filter(pk__in=alert.vaults))
 
 
-def _has_had_enough(subscription: Subscription) -> bool:
-    recent = subscription.notifications.filter(created_at__gt=timezone.now() - timedelta(hours=1))
-    return recent.count() >= EMAILS_AN_HOUR
-
-
-def _enough(label: str) -> Alert:
-    detail = (
-        f"A subscription sends {EMAILS_AN_HOUR} emails an hour at most, so you will not hear of "
-        "some of these events. A webhook gets them all."
-    )
-    return Alert(f"Too many to tell: {label}", detail, reverse("subscription-list"))
+def _over_limit(recipient: Recipient, kind: str) -> tuple[str, Alert] | None:
+    """The occasion and the alert that say so, in the place of all that are left out."""
+    now = timezone.now()
+    if subscription := recipient.subscription:
+        recent = subscription.notifications.filter(created_at__gt=now - timedelta(hours=1))
+        most, limit = EMAILS_AN_HOUR, f"A subscription sends {EMAILS_AN_HOUR} emails an hour"
+        occasion = f"limit {subscription.pk} {now:%Y-%m-%d %H}"
+    else:
+        sent = Notification.objects.filter(state=Notification.State.SENT, channel=EMAIL, kind=kind)
+        recent = sent.filter(recipient=recipient.name, due_at__gt=now - timedelta(days=1))
+        most, limit = EMAILS_A_DAY, f"An address gets {EMAILS_A_DAY:,} such emails a day"
+        occasion = f"limit {kind} {now:%Y-%m-%d}"
+    if recent.count() < most:
+        return None
+    detail = f"{limit} at most, so you will not hear of some of these. A webhook gets them all."
+    title = f"Too many to tell: {KINDS[kind].label}"
+    return occasion, Alert(title, detail, reverse("subscription-list"))

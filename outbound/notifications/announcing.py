@@ -8,7 +8,8 @@ from core.models import Event
 from ingestion.verifying.holds import EMAIL_HELD
 from outbound.models import Subscription
 from outbound.notifications.alerts import KINDS, Alert, tell
-from outbound.notifications.audience import owners, person, subscribers, without_loops
+from outbound.notifications.audience import owners, person, subscribers
+from outbound.notifications.echoes import without_loops
 from outbound.notifications.runs import announce_outcome
 from workflows.engine.outcomes import OUTCOMES
 

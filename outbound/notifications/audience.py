@@ -6,8 +6,7 @@ from datetime import datetime
 
 from django.db.models import QuerySet
 
-from core.models import Event, Role, User
-from outbound.email.loops import is_echo
+from core.models import Role, User
 from outbound.models import Notification, Subscription
 from vaults.models import Vault
 
@@ -63,8 +62,3 @@ def subscribers(kind: str, at: datetime) -> Iterable[Recipient]:
             yield person(each.user, each)
         elif each.user.can_edit:
             yield Recipient(WEBHOOK, each.webhook, each.user, each)
-
-
-def without_loops(audience: Iterable[Recipient], event: Event) -> list[Recipient]:
-    """An email about a notification that came back would come back in its turn."""
-    return [each for each in audience if each.channel != EMAIL or not is_echo(event)]

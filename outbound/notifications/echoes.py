@@ -1,22 +1,42 @@
-"""Mail that a notification may itself have caused. Telling of it could go on without end."""
+"""Mail that a notification may itself have caused. Emailing about it could go on without end."""
+
+from collections.abc import Iterable
 
 from django.db.models import Q
 
 from core.models import Event
 from ingestion.models import Automation, SavedEmail
+from outbound.email.loops import ECHOES, trigger_emails
+from outbound.notifications.audience import EMAIL, Recipient
+from tables.models import Load
+from workflows.engine.outcomes import FAILED
 from workflows.models import Run
 
-ECHOES = (Automation.OWN, Automation.BOUNCE, Automation.AUTO_REPLY)
+SUBJECT_MARK = "[SPARK]"
+ANY_ECHO = Q(automation__in=list(ECHOES))
+# Narrower: what a Send Email step sent, here or elsewhere, may be a feed that matters.
+RETURNED_ALERT = ANY_ECHO & (~Q(automation=Automation.OWN) | Q(subject__contains=SUBJECT_MARK))
 
 
-def is_echo(event: Event) -> bool:
-    email = event.payload.get("email")
-    return bool(email) and SavedEmail.objects.filter(pk=email, automation__in=ECHOES).exists()
+def without_loops(audience: Iterable[Recipient], event: Event) -> list[Recipient]:
+    """Webhooks stay, since a post does not come back as mail."""
+    everyone = list(audience)
+    if everyone and tells_only_of(RETURNED_ALERT if event.kind == FAILED else ANY_ECHO, event):
+        return [each for each in everyone if each.channel != EMAIL]
+    return everyone
 
 
-def had_only_echoes(run_id: int) -> bool:
-    """Of the mail that started the run, and the mail that it saved."""
-    run = Run.objects.filter(pk=run_id).select_related("event").first()
-    started_by = run.event.payload.get("email", 0) if run and run.event else 0
-    emails = SavedEmail.objects.filter(Q(run=run_id) | Q(pk=started_by))
-    return emails.exists() and not emails.exclude(automation__in=ECHOES).exists()
+def tells_only_of(mail: Q, event: Event) -> bool:
+    emails = SavedEmail.objects.filter(_mail_behind(event))
+    return emails.exists() and not emails.exclude(mail).exists()
+
+
+def _mail_behind(event: Event) -> Q:
+    """Its own email, or the mail that started its run and the mail that the run saved."""
+    facts = event.payload
+    if facts.get("email"):
+        return Q(pk=facts["email"])
+    if facts.get("load"):
+        return Q(pk__in=Load.objects.filter(pk=facts["load"]).values("email"))
+    run = Run.objects.filter(pk=facts.get("run", 0)).first()
+    return Q(pk__in=trigger_emails(run)) | Q(run=run) if run else Q(pk__in=[])

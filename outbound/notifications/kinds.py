@@ -6,14 +6,13 @@ from core.models import Event
 from files.models import File
 from ingestion.models import SavedEmail
 from outbound.notifications.alerts import Alert
-from outbound.notifications.echoes import is_echo
 from tables.loading.loads import LOADED, describe_load
 from tables.models import Load
 
 
 def describe_email(event: Event) -> Alert | None:
     email = SavedEmail.objects.filter(pk=event.payload["email"]).select_related("object").first()
-    if not email or is_echo(event):
+    if not email:
         return None
     return Alert(
         f"Email saved: {email}",
@@ -26,7 +25,7 @@ def describe_email(event: Event) -> Alert | None:
 
 def describe_file(event: Event) -> Alert | None:
     file = File.objects.filter(pk=event.payload["file"]).first()
-    if not file or is_echo(event):
+    if not file:
         return None
     url, data = reverse("file-detail", args=[file.pk]), {"file": file.pk, "name": file.name}
     return Alert(f"File received: {file.name}", "", url, [file.vault_id], data)

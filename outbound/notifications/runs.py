@@ -1,54 +1,95 @@
 """Turns the end of a run into alerts, by its workflow's `notify`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from django.urls import reverse
 
 from core.models import Event
+from outbound.models import Fault
 from outbound.notifications.alerts import Alert, recovered, report_fault, tell
 from outbound.notifications.audience import (
+    EMAIL,
     WEBHOOK,
     Recipient,
     named,
     owners,
     person,
     subscribers,
-    without_loops,
 )
-from outbound.notifications.echoes import had_only_echoes
+from outbound.notifications.echoes import RETURNED_ALERT, tells_only_of, without_loops
 from workflows.editing import definition_of
 from workflows.engine.outcomes import CHECK_RECOVERED, EMPTY, FAILED, SUCCEEDED
 from workflows.models import Workflow, WorkflowState
+from workflows.schedules import timings_of
 
 WORDS = {FAILED: "failed", SUCCEEDED: "succeeded", EMPTY: "had an empty result"}
 SWITCHES = {FAILED: "on_failure", SUCCEEDED: "on_success", EMPTY: "on_empty"}
 WITHHELD = "The run used a vault that is closed to you. One of its members can see the details."
+# Of a schedule, as its fault's key has it.
+LONGEST_NAME = 150
 
 
 def announce_outcome(event: Event) -> None:
     workflow = Workflow.objects.filter(pk=event.payload["workflow"]).first()
     if not workflow:
         return
-    # Apart, so that a check that works does not pass for the recovery of steps that fail.
-    key = f"workflow {workflow.pk} {'check' if event.payload['check'] else 'runs'}"
     if event.kind != FAILED:
-        again = "checks for mail again" if event.kind == CHECK_RECOVERED else "has recovered"
-        recovered(key, f"{workflow.name} {again}")
+        _recover(workflow, event)
     if event.kind == CHECK_RECOVERED or not (alert := describe_outcome(event)):
         return
-    audience = [*_named_by(workflow, event), *subscribers(event.kind, event.created_at)]
     if event.kind == FAILED:
-        report_fault(key, event.kind, alert, audience, workflow)
+        _fail(workflow, event, alert)
         return
-    for recipient in without_loops(audience, event):
+    for recipient in _audience(workflow, event, event.payload["schedules"]):
         tell(recipient, f"event {event.pk}", event.kind, alert)
+
+
+def _fail(workflow: Workflow, event: Event, alert: Alert) -> None:
+    """Each of several schedules has a fault of its own, or one's success would hide another's."""
+    due, told = event.payload["schedules"], set[tuple[str, str]]()
+    apart = [each for each in _several_schedules(workflow) if each in due]
+    for schedule in apart or [""]:
+        audience = _audience(workflow, event, [schedule] if schedule else due)
+        # A run that two schedules started is still told of once.
+        fresh = [each for each in audience if (each.channel, each.name) not in told]
+        told |= {(each.channel, each.name) for each in fresh}
+        mark = _mark(schedule)
+        outline = alert.outline and replace(alert.outline, title=alert.title + mark)
+        marked = replace(alert, title=alert.title + mark, outline=outline)
+        report_fault(_key(workflow, event) + mark, event.kind, marked, fresh, workflow)
+
+
+def _recover(workflow: Workflow, event: Event) -> None:
+    """A scheduled run leaves the faults of the other schedules. Any other run ends them all."""
+    due, key = event.payload["schedules"], _key(workflow, event)
+    others = [key + _mark(each) for each in _several_schedules(workflow) if due and each not in due]
+    faults = Fault.objects.filter(workflow=workflow, key__startswith=key).exclude(key__in=others)
+    if faults.exists() and event.kind != CHECK_RECOVERED and tells_only_of(RETURNED_ALERT, event):
+        # Coping with its own alert does not show that it copes with what it failed on.
+        faults = faults.exclude(notifications__channel=EMAIL)
+    again = "checks for mail again" if event.kind == CHECK_RECOVERED else "has recovered"
+    for each in faults.order_by("pk"):
+        recovered(each.key, f"{workflow.name} {again}{each.key.removeprefix(key)}")
+
+
+def _key(workflow: Workflow, event: Event) -> str:
+    """Apart, so that a check that works does not pass for the recovery of steps that fail."""
+    return f"workflow {workflow.pk} {'check' if event.payload['check'] else 'runs'}"
+
+
+def _mark(schedule: str) -> str:
+    return schedule and f" (schedule {schedule[:LONGEST_NAME]})"
+
+
+def _several_schedules(workflow: Workflow) -> list[str]:
+    written = dict.fromkeys(each.written for each in timings_of(definition_of(workflow).trigger))
+    return list(written) if len(written) > 1 else []
 
 
 def describe_outcome(event: Event) -> Alert | None:
     facts = event.payload
     if not (workflow := Workflow.objects.filter(pk=facts["workflow"]).first()):
-        return None
-    if event.kind != FAILED and had_only_echoes(facts["run"]):
         return None
     title = f"{workflow.name} {'failed to check for mail' if facts['check'] else WORDS[event.kind]}"
     data = {"workflow": workflow.name}
@@ -62,13 +103,17 @@ def describe_outcome(event: Event) -> Alert | None:
     )
 
 
-def _named_by(workflow: Workflow, event: Event) -> Iterator[Recipient]:
+def _audience(workflow: Workflow, event: Event, schedules: Sequence[str]) -> list[Recipient]:
+    everyone = [*_named_by(workflow, event, schedules), *subscribers(event.kind, event.created_at)]
+    return without_loops(everyone, event)
+
+
+def _named_by(workflow: Workflow, event: Event, schedules: Sequence[str]) -> Iterator[Recipient]:
     definition = definition_of(workflow)
     if event.kind == FAILED and definition.notify_owner and workflow.state == WorkflowState.ACTIVE:
         yield from map(person, owners(workflow.version.author))
-    schedules = ("", *event.payload["schedules"])
     for rule in definition.notify:
-        if getattr(rule, SWITCHES[event.kind]) and rule.schedule in schedules:
+        if getattr(rule, SWITCHES[event.kind]) and rule.schedule in ("", *schedules):
             yield from map(named, rule.to)
             if rule.webhook:
                 yield Recipient(WEBHOOK, rule.webhook)

@@ -19,6 +19,7 @@ from outbound.email.message import build_message
 from outbound.models import Notification, SentEmail, SentState
 from outbound.notifications import webhooks
 from outbound.notifications.audience import EMAIL, Recipient
+from outbound.notifications.echoes import SUBJECT_MARK
 from outbound.notifications.notices import NO_SENDER
 from vaults.connections import state_recorded
 from vaults.errors import ConnectionFault
@@ -39,6 +40,7 @@ SENT_KEPT = timedelta(days=30)
 
 
 def send_due() -> None:
+    _follow_decisions()
     while (notification := _due().first()) and _under_way() < AT_ONCE:
         mine = Notification.objects.filter(pk=notification.pk, attempts=notification.attempts)
         # By `due_at`, since a person's retry starts the count of attempts again.
@@ -48,6 +50,17 @@ def send_due() -> None:
         ):
             notification.attempts += 1
             _record(notification, *_attempt(notification))
+
+
+def _follow_decisions() -> None:
+    """A person settles an uncertain email on the Sent page, which knows nothing of alerts."""
+    for each in Notification.objects.filter(state=State.UNCERTAIN):
+        last = _logged(each).last()
+        if last and last.state in (SentState.SENT, SentState.REFUSED):
+            sent = last.state == SentState.SENT
+            Notification.objects.filter(pk=each.pk, state=State.UNCERTAIN).update(
+                state=State.SENT if sent else State.UNDELIVERED, error="" if sent else last.reply
+            )
 
 
 def _due() -> QuerySet[Notification]:
@@ -110,7 +123,7 @@ def _email(notification: Notification) -> Outcome:
         return State.UNDELIVERED, NO_SENDER
     if not (address := notification.user.email if notification.user else notification.recipient):
         return State.UNDELIVERED, "This user has no email address. Add one under Users."
-    subject = f"[SPARK] {notification.title}"
+    subject = f"{SUBJECT_MARK} {notification.title}"
     text = "\n\n".join(filter(None, [notification.title, notification.detail, _link(notification)]))
     sender = sending_settings(connection).from_address
     message = build_message(sender, [address], (), (), subject, text)
@@ -121,7 +134,7 @@ def _email(notification: Notification) -> Outcome:
         return State.SENT, ""
     if state == SentState.UNCERTAIN:
         return State.UNCERTAIN, "It may have been sent. Decide about it on the Sent page."
-    reply = _logged(notification).values_list("reply", flat=True).first() or ""
+    reply = _logged(notification).values_list("reply", flat=True).last() or ""
     return State.RETRYING if state == SentState.FAILED else State.UNDELIVERED, reply
 
 

@@ -1,6 +1,5 @@
 from django import forms
 from django.contrib import messages
-from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
@@ -13,6 +12,7 @@ from core.web.paging import Page
 from core.web.site import posted, user_of
 from outbound.email.connections import default_sender
 from outbound.models import Notification, Subscription
+from outbound.models.notifications import NotificationQuerySet
 from outbound.notifications import sending, subscriptions
 from outbound.notifications.alerts import KINDS
 from workflows.notify import usable_webhooks
@@ -52,13 +52,13 @@ def subscription_end(request: HttpRequest, pk: int) -> HttpResponse:
     return redirect("subscription-list")
 
 
-def _visible(request: HttpRequest) -> QuerySet[Notification]:
+def _visible(request: HttpRequest) -> NotificationQuerySet:
     return Notification.objects.visible_to(user_of(request))
 
 
 @for_viewers
 def notification_list(request: HttpRequest) -> HttpResponse:
-    found = Notification.objects.visible_to(user_of(request)).order_by("-pk")
+    found = _visible(request).order_by("-pk")
     undelivered = "undelivered" in request.GET
     page: Page[Notification] = Page(request, found.in_trouble() if undelivered else found)
     context = {"page": page, "undelivered": undelivered}

@@ -9,7 +9,8 @@ from django.urls import reverse
 from django.utils import timezone
 
 from core.models import Event
-from outbound.models import Notification
+from outbound.email.sent import mark_delivered, send_again
+from outbound.models import Notification, SentEmail
 from outbound.notifications import sending
 from outbound.notifications.alerts import fault, recovered
 from outbound.notifications.tasks import notify
@@ -103,6 +104,26 @@ def test_an_email_whose_reply_was_lost_is_not_sent_again(relay, ann):
     sending.retry(Notification.objects.get())
     notify_after_the_wait()
     assert (Notification.objects.get().state, len(relay.received)) == ("uncertain", 1)
+
+
+@pytest.mark.parametrize("decide", [mark_delivered, send_again])
+def test_an_uncertain_alert_is_settled_by_the_decision_on_the_sent_page(relay, ann, decide):
+    relay.hang_up_after = {1}
+    fault("disk", "Disk full", "", [ann])
+    notify()
+    decide(SentEmail.objects.get(), ann)
+    notify()
+    assert Notification.objects.get().state == "sent"
+
+
+def test_an_alert_that_reaches_a_corrected_address_is_sent(relay, ann):
+    relay.replies[ann.email] = "450 Domain not found"
+    fault("disk", "Disk full", "", [ann])
+    notify()
+    ann.email = "Ann@right.example"
+    ann.save()
+    notify_after_the_wait()
+    assert (Notification.objects.get().state, relay.recipients) == ("sent", [ann.email])
 
 
 def test_a_recovery_waits_for_its_fault_to_be_delivered(relay, ann):

@@ -98,6 +98,46 @@ def test_a_rule_for_one_schedule_leaves_out_the_others(relay):
     assert told(relay) == [("a", "NAV succeeded")]
 
 
+TWO_SCHEDULES = FAILING + "    trigger: {type: schedule, schedules: [{every: 1h}, {every: 2h}]}\n"
+
+
+def test_one_schedules_success_does_not_pass_for_anothers_recovery(relay, ann, mended):
+    activate(TWO_SCHEDULES, ann)
+    for _ in range(2):
+        mended.clear()
+        come_due(timing__every="2h")
+        mended.add("down")
+        come_due(timing__every="1h")
+    assert "NAV failed (schedule 2h)" in titles(ann)
+    come_due(timing__every="2h")
+    assert told(relay) == [
+        ("ann", "NAV failed (schedule 2h)"),
+        ("ann", "NAV has recovered (schedule 2h)"),
+    ]
+
+
+def test_a_run_of_two_schedules_is_told_of_once_and_one_by_hand_recovers_both(relay, ann, mended):
+    workflow = activate(TWO_SCHEDULES + "    notify: [{to: b@x.example, schedule: 2h}]", ann)
+    come_due()
+    come_due()
+    mended.add("down")
+    run_and_notify(workflow)
+    assert told(relay) == [
+        (who, f"NAV {what} (schedule {every})")
+        for what in ("failed", "has recovered")
+        for who, every in (("ann", "1h"), ("b", "2h"))
+    ]
+
+
+def test_the_fault_of_a_schedule_that_was_removed_ends_with_the_next_success(relay, ann, mended):
+    activate(TWO_SCHEDULES, ann)
+    come_due(timing__every="2h")
+    activate(TWO_SCHEDULES.replace("2h", "3h"), ann)
+    mended.add("down")
+    come_due(timing__every="1h")
+    assert told(relay)[1:] == [("ann", "NAV has recovered (schedule 2h)")]
+
+
 def test_a_failing_check_is_a_failing_workflow_and_an_idle_one_writes_nothing(relay, ann, inbox):
     activate(FAILING + "    trigger: {type: email_received, mailbox: ops}", ann)
     come_due()
