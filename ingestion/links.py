@@ -21,7 +21,7 @@ def links_in(email: Email) -> list[Link]:
     tree = etree.fromstring(f"{email.html}<p>".encode(), etree.HTMLParser(encoding="utf-8"))
     anchors = [
         Link(" ".join(["".join(each.itertext()), *each.xpath(".//img/@alt")]), address)
-        for each in tree.iter("a")
+        for each in (() if tree is None else tree.iter("a"))  # None if all of it is a comment.
         if _ADDRESS.match(address := each.get("href", "").strip())
     ]
     known = {link.address for link in anchors}

@@ -90,7 +90,11 @@ class Definition(Schema):
     )
     notify: list[Notify] = Field([], max_length=20, title="Notifications")
 
-    _tidy = field_validator("name")(tidy_name)
+    @field_validator("name", mode="before")
+    @classmethod
+    def _tidy(cls, given: Any) -> Any:
+        """Before its length is checked, or a name could be stored that cannot be loaded."""
+        return tidy_name(given) if isinstance(given, str) else given
 
     @field_validator("trigger", mode="before")
     @classmethod

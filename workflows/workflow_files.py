@@ -11,6 +11,7 @@ from core.errors import InvalidInput, invalid
 from workflows.definition import Definition
 
 MAX_BYTES = 1_000_000
+MOST_LEVELS = 100
 _PLAIN_TAGS = (None, "!", "tag:yaml.org,2002:str")
 _NOT_STORABLE = re.compile("[\0\ud800-\udfff]")
 _BAD_ESCAPE = "an escape stands for no character; type the character itself"
@@ -27,11 +28,18 @@ class _Loader(yaml.SafeLoader):
         for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
     }
 
+    _level = 0
+
     def compose_node(self, parent: Any, index: Any) -> Any:
         event = self.peek_event()
         if problem := _problem_with(event):
             raise yaml.MarkedYAMLError(problem=problem, problem_mark=event.start_mark)
-        return super().compose_node(parent, index)
+        self._level += 1
+        if self._level > MOST_LEVELS:
+            raise InvalidInput("The file is nested too deeply to be a workflow.")
+        node = super().compose_node(parent, index)
+        self._level -= 1
+        return node
 
     def scan_flow_scalar(self, style: str) -> Any:
         try:
@@ -50,6 +58,12 @@ class _Loader(yaml.SafeLoader):
                 raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
             seen.add(key.value)
         return super().construct_mapping(node, deep)
+
+
+class _Dumper(yaml.SafeDumper):
+    def choose_scalar_style(self) -> str:
+        """PyYAML would write a next-line character as it is, and read it back as a space."""
+        return '"' if "\x85" in self.event.value else super().choose_scalar_style()
 
 
 def _problem_with(event: Any) -> str:
@@ -87,8 +101,6 @@ def _documents(content: bytes) -> list[Any]:
         raise InvalidInput(
             "The file is not valid YAML. Check its lines that start with %."
         ) from None
-    except RecursionError:
-        raise InvalidInput("The file is nested too deeply to be a workflow.") from None
 
 
 def _definition(document: Any, number: int) -> Definition:
@@ -101,4 +113,4 @@ def _definition(document: Any, number: int) -> Definition:
 
 
 def write_workflow(definition: Definition) -> str:
-    return yaml.safe_dump(definition.as_data(), sort_keys=False, allow_unicode=True)
+    return yaml.dump(definition.as_data(), Dumper=_Dumper, sort_keys=False, allow_unicode=True)

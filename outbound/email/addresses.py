@@ -12,7 +12,7 @@ LONGEST_NAME = 400
 
 _ATOM = r'[^\s\x00-\x1f\x7f-\x9f()<>\[\]:;@\\,."]+'
 _ADDRESS = re.compile(rf"({_ATOM}(?:\.{_ATOM})*)@({_ATOM}(?:\.{_ATOM})*)")
-_DOMAIN = re.compile(r"[\w.-]+", re.ASCII)
+_DOMAIN = re.compile(r"[\w-]+(?:\.[\w-]+)*", re.ASCII)
 _QUOTED = r'"(?:[^"\\\r\n]|\\.)*+"'
 # An escaped quote opens nothing, or a line of them would be read to its end from each.
 _ENTRY = re.compile(rf'(?:{_QUOTED}|\\"|[^,;\r\n])++')
@@ -35,7 +35,8 @@ def address_from(entry: str) -> Address:
     name, address = (unquote(named[1].strip()), named[2]) if named else ("", entry)
     parts = _ADDRESS.fullmatch(address.strip()) if len(address) <= LONGEST_ADDRESS else None
     # A reader would decode an encoded word, and show another address than the one that was used.
-    if not parts or "=?" in address or not (domain := _ascii_domain(parts[2])):
+    domain = _ascii_domain(parts[2]) if parts and "=?" not in address else ""
+    if not parts or not domain or len(f"{parts[1]}@{domain}") > LONGEST_ADDRESS:
         raise InvalidInput(
             f"{entry[:80]!r} is not an email address. Write one like ann@fund.example, "
             'or "Lee, Ann" <ann@fund.example>.'

@@ -14,6 +14,7 @@ from typing import Any
 from simpleeval import SimpleEval
 
 from core.errors import listed
+from files.mime.charsets import storable
 from tables.mapping.cells import text_of
 
 LONGEST = 1000
@@ -215,6 +216,8 @@ class Expression:
             )
         if isinstance(part, ast.Call) and getattr(part.func, "id", "") not in FUNCTIONS:
             raise ValueError(f"There is no such function. Functions: {listed(FUNCTIONS)}")
+        if isinstance(part, ast.Constant) and storable(text := str(part.value)) != text:
+            raise ValueError("An escape in its text stands for no character. Write a \\ as \\\\")
         if isinstance(part, ast.Constant) and not isinstance(part.value, str | bool | None):
             # From its own digits: Python has already rounded 0.1 to a float.
             digits = ast.get_source_segment(self._source, part) or ""

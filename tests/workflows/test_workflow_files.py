@@ -64,12 +64,20 @@ def test_text_that_yaml_would_reinterpret_stays_as_typed(text):
         ("[NAV]", r'["\0"]', "Line 5 .* stands for no character"),
         ("[NAV]", r'["\ud800"]', "Line 5 .* stands for no character"),
         ("[NAV]", r'["\UFFFFFFFF"]', "Line 5 .* stands for no character"),
+        ("[NAV]", "[" * 280 + "]" * 280, "nested too deeply"),
+        ("Daily NAV", r'"\x1f"', "name: .* at least 1 character"),
         ("[NAV]", "[NAV", "Line 5 is not valid YAML"),
     ],
 )
 def test_a_mistake_is_named(old, new, message):
     with pytest.raises(SparkError, match=message):
         apply(DAILY.replace(old, new))
+
+
+def test_a_next_line_character_round_trips():
+    (definition,) = read_workflows(rb'{name: A, description: "a\Nb"}')
+
+    assert read_workflows(write_workflow(definition).encode())[0].description == "a\x85b"
 
 
 def test_activation_needs_the_mailbox():

@@ -22,6 +22,7 @@ def seeds():
         b"<html><body style='background:url(http://a.example/b)'><p>One &amp; two<br>three</p>",
         b"<table><tr><td><p>1</p></td><th>2</table><ol><li>a<li><pre> b\n c</pre></ol>",
         b"<style>@import 'a'; p {}</style><a href='https://a.example'><img alt=b src=cid:c></a>",
+        b"<!-- never closed",
         b"<script>a()</script><!--[if mso]><img src=b><![endif]--> (see http://a.example/b).",
     ]
 

@@ -45,3 +45,9 @@ def test_a_doubtful_address_is_refused(bad):
 
 def test_an_escaped_quote_opens_no_name():
     assert entries_in('a\\", "b, c" <d@x.example>') == ['a\\"', '"b, c" <d@x.example>']
+
+
+@pytest.mark.parametrize("text", ["a@fund.example。", "a" * 240 + "@zoë.example"])
+def test_an_address_is_judged_with_its_domain_in_ascii(text):
+    with pytest.raises(InvalidInput, match="is not an email address"):
+        addresses_in(text)

@@ -52,6 +52,8 @@ def test_an_expression_is_exact(text, expected):
         ("open('x')", "no such function"),
         ("9 ** 9 ** 9", "can only use"),
         ("f'{Units:>99999999}'", "can only use"),
+        (r"'a\0'", "stands for no character"),
+        (r"'\ud800'", "stands for no character"),
         ("1e999999", "no number"),
         ("1+" * 400 + "1", "too many parts"),
         ("1" * 1001, "1,000 characters"),
