@@ -29,6 +29,7 @@ from outbound.email.delivery_log import (
 from outbound.models import SentEmail, SentState
 from vaults.models import Connection, Vault
 from workflows.engine.step import Step
+from workflows.engine.stopping import stop_here_if_asked
 
 __all__ = ["Prepared", "deliver", "deliver_alone"]
 
@@ -88,6 +89,7 @@ def _send_all(
         for batch in batched(messages, MESSAGES_AT_ONCE):
             listed = log.entries_of(batch)
             for message in batch:
+                stop_here_if_asked()
                 _send_one(courier, log, message, listed[str(message.key)], folder)
             log.commit()
             done += len(batch)
