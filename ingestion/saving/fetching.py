@@ -18,17 +18,15 @@ logger = logging.getLogger(__name__)
 
 
 def fetch(
-    refs: list[Ref], source: MailSource, ledgers: Mapping[str, FolderLedger]
+    refs: list[Ref], source: MailSource, ledgers: Mapping[str, FolderLedger], then: list[Ref]
 ) -> Iterator[RawMessage | Failure]:
-    """In order. A message that other settings have saved comes from the file store."""
-    copies = {
-        Ref(folder, provider_id): record
-        for folder in {ref.folder for ref in refs}
-        for provider_id, record in ledgers[folder]
-        .saved_copies(ref for ref in refs if ref.folder == folder)
-        .items()
-    }
-    from_source = source.fetch([ref for ref in refs if ref not in copies and ref.size <= MAX_BYTES])
+    """In order. A message that other settings have saved comes from the file store.
+
+    `then` is what will be fetched next, which the source may get while these are worked on.
+    """
+    copies = _copies([*refs, *then], ledgers)
+    from_source = source.fetch(_to_download(refs, copies))
+    source.expect(_to_download(then, copies))
     ahead = None
     for ref in refs:
         if ref in copies:
@@ -40,6 +38,20 @@ def fetch(
             ahead = None
         else:
             ledgers[ref.folder].note_missing(ref)
+
+
+def _copies(refs: list[Ref], ledgers: Mapping[str, FolderLedger]) -> dict[Ref, SavedEmail]:
+    return {
+        Ref(folder, provider_id): record
+        for folder in {ref.folder for ref in refs}
+        for provider_id, record in ledgers[folder]
+        .saved_copies(ref for ref in refs if ref.folder == folder)
+        .items()
+    }
+
+
+def _to_download(refs: list[Ref], copies: Mapping[Ref, SavedEmail]) -> list[Ref]:
+    return [ref for ref in refs if ref not in copies and ref.size <= MAX_BYTES]
 
 
 def _stored(ref: Ref, record: SavedEmail, source: MailSource) -> Iterator[RawMessage | Failure]:

@@ -1,11 +1,12 @@
 """What a folder holds, and what became of each message. A dry run reads it and writes nothing."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Count, Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from core.iterables import batched
@@ -29,6 +30,13 @@ class Verdict:
     reason: str = ""
     email_id: int | None = None
     recorded: bool = False  # It has a record, or would have one after a real run.
+
+
+def _explains_all(listing: Listing, known: set[str]) -> bool:
+    """Whether each message in the folder is either known or has just been listed."""
+    unknown = (listing.present or set()) - known
+    unknown.difference_update(ref.id for ref in listing.refs)
+    return not unknown
 
 
 class FolderLedger:
@@ -67,25 +75,27 @@ class FolderLedger:
         listing = self._source.listing(self.folder, self._row.cursor)
         self._gone = listing.removed
         if listing.present is not None:
-            known = set(self._listed.values_list("provider_id", flat=True))
-            if listing.present - known - {ref.id for ref in listing.refs}:
+            known = set(self._listed.values_list("provider_id", flat=True).iterator())
+            if not _explains_all(listing, known):
                 listing = self._source.listing(self.folder, "")  # The cursor skipped something.
             self._gone = known - (listing.present or set())
-        self._arrived = {ref.id: ref for ref in listing.refs}
-        self._just_listed = set(self._arrived) if listing.present is None else None
-        if not self._job.step.dry_run:
-            self._write_down(listing)
-            self._arrived = {}
+        if listing.present is None:
+            self._just_listed = {ref.id for ref in listing.refs}
+        arrived = {ref.id: ref for ref in listing.refs}
+        if self._job.step.dry_run:
+            self._arrived = arrived
+        else:
+            self._write_down(arrived.values(), listing.cursor)
 
-    def _write_down(self, listing: Listing) -> None:
-        for refs in batched(self._arrived.values(), ROWS_A_WRITE):
+    def _write_down(self, arrived: Iterable[Ref], cursor: str) -> None:
+        for refs in batched(arrived, ROWS_A_WRITE):
             with self._job.step.transaction():
                 self._upsert([ref for ref in refs if ref.received], ["received", "size", "gone"])
                 self._upsert([ref for ref in refs if not ref.received], ["gone"])
         with self._job.step.transaction():
             # If another run has moved the cursor, its view of what is gone may be the newer.
             unmoved = Folder.objects.filter(pk=self._row.pk, cursor=self._row.cursor)
-            if unmoved.update(cursor=listing.cursor):
+            if unmoved.update(cursor=cursor):
                 for ids in batched(self._gone, ROWS_A_WRITE):
                     self._listed.filter(provider_id__in=ids).update(gone=True)
 
@@ -160,16 +170,19 @@ class FolderLedger:
                 for ref in self._arrived.values()
                 if ref.id not in done and self._job.filter.covers(ref.received)
             }
-        wanted = (refs.keys() if self._job.chosen is None else self._job.chosen) - self._gone
-        return [ref for ref in refs.values() if ref.id in wanted]
+        chosen, gone = self._job.chosen, self._gone
+        return [
+            ref for id, ref in refs.items() if id not in gone and (chosen is None or id in chosen)
+        ]
 
-    def count_settled(self, fate: Fate) -> int:
-        """Of the messages still in the folder and in the date range."""
+    def count_settled(self) -> Counter[str]:
+        """By fate, the messages still in the folder and in the date range, unless left out."""
         there = self._in_window().filter(provider_id=OuterRef("provider_id"))
-        found = self._outcomes.filter(self._settled(), Exists(there), fate=fate)
-        if not self._gone:
-            return found.count()
-        return len(set(found.values_list("provider_id", flat=True)) - self._gone)
+        found = self._outcomes.exclude(fate=Fate.LEFT_OUT).filter(self._settled(), Exists(there))
+        if self._gone and self._job.step.dry_run:
+            rows = found.values_list("provider_id", "fate").iterator()
+            return Counter(fate for id, fate in rows if id not in self._gone)
+        return Counter(dict(found.values_list("fate").annotate(Count("fate"))))
 
     def judged_before(self) -> set[str]:
         unsettled = self._outcomes.exclude(self._settled())

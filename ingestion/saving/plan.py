@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cached_property, partial
+from functools import partial
 
 from core.deadline import Deadline
 from core.text import fingerprint
-from files.blobs import sha256_of
 from files.mime import Email, Envelope, safe_name
 from files.passwords import passwords_for
 from files.unpack.tree import Found, Unpacking
@@ -44,9 +43,9 @@ class Plan:
     def identity(self) -> tuple[str, str]:
         return self.key, self.email.digest
 
-    @cached_property
+    @property
     def original(self) -> str:
-        return sha256_of(self.message.raw)
+        return self.message.sha256
 
     @property
     def provisional(self) -> bool:

@@ -19,7 +19,7 @@ from ingestion.saving.ledger import FolderLedger, Verdict
 from ingestion.saving.plan import Plan
 from ingestion.sources.base import Failure, MailFolder, MailSource, RawMessage, Ref
 
-BYTES_A_BATCH = 12 * 1024 * 1024
+BYTES_A_BATCH = 8 * 1024 * 1024
 SECONDS_A_BATCH = 3
 # When only the whole message can tell whether it counts, fetch this many past the cap at once.
 GUESSES_A_BATCH = 10
@@ -71,11 +71,11 @@ class Reading:
             ledger = self._ledgers[folder.id] = FolderLedger(self._job, self._source, folder)
             ledger.refresh()
             pending.append(ledger.pending())
-            tally.already_saved += ledger.count_settled(Fate.SAVED)
-            tally.awaiting_retry += ledger.count_settled(Fate.FAILED)
-            tally.waiting += ledger.count_settled(Fate.WAITING)
-            if self._job.target.deletions:
-                tally.deleted += ledger.count_settled(Fate.DELETED)
+            settled = ledger.count_settled()
+            tally.already_saved += settled[Fate.SAVED]
+            tally.awaiting_retry += settled[Fate.FAILED]
+            tally.waiting += settled[Fate.WAITING]
+            tally.deleted += settled[Fate.DELETED]
         ledgers = [ledger.pk for ledger in self._ledgers.values()]
         tally.covered = {"ledgers": ledgers, "window": self._job.filter.window}
         tally.covered["demand"] = self._job.demand
@@ -93,11 +93,18 @@ class Reading:
                 self._stop(MAX_EMAILS, queue[0])
                 return
             refs = self._take(queue, page.surely_new)
-            for batch in _in_batches(fetch(refs, self._source, self._ledgers)):
+            then = self._sure_to_follow(queue)
+            for batch in _in_batches(fetch(refs, self._source, self._ledgers, then)):
                 self._read_batch(batch)
                 if self._tally.stopped_by:
                     return
                 self._deadline.check()
+
+    def _sure_to_follow(self, queue: deque[Ref]) -> list[Ref]:
+        """The next batch, unless a cap may stop the run first, or it is one huge message."""
+        if self._job.caps or not queue or queue[0].size > BYTES_A_BATCH:
+            return []
+        return self._take(queue.copy(), set())
 
     def _take(self, queue: deque[Ref], surely_new: set[Ref]) -> list[Ref]:
         """What to fetch next: bounded in bytes, and not much more than the cap has room for."""
@@ -171,7 +178,8 @@ class Reading:
         self._commit_staged()
         self._staged = self._committer.stage(plans, verdicts)
         # With no cap to count against, the next batch is read while the disk syncs this one.
-        if self._job.caps:
+        # A huge message is not held meanwhile, as the next may be another.
+        if self._job.caps or any(len(plan.message.raw) > BYTES_A_BATCH for plan in plans):
             self._commit_staged()
 
     def _commit_staged(self) -> None:

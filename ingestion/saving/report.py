@@ -1,20 +1,46 @@
 """What a save says of itself."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from typing import Any
 
+from core.iterables import batched
 from core.text import counted
 from ingestion.saving.job import Job, Tally
 from ingestion.saving.reading import MAX_EMAILS, MAX_EXAMINED
 from workflows.models import StepRun
-from workflows.table import Table
+from workflows.table import Row, Table
 
 MOST_IN_A_REPLY = 1000
+SORTED_AT_ONCE = 2000
 
 
 def summary_of(step: StepRun, most: int | None = None) -> dict[str, Any]:
     """A finished save, with its emails newest first."""
     table = Table(step)
+    summary = outline_of(step) | {"emails": _newest_first(table[:most])}
+    if most is not None and most < len(table):
+        listed = len(summary["emails"])
+        summary["notes"].append(
+            f"{listed:,} emails are listed here. The step's output has them all."
+        )
+    return summary
+
+
+def outline_of(step: StepRun) -> dict[str, Any]:
+    """Its summary without the emails."""
+    notes = list(step.log.filter(level="warning").values_list("message", flat=True))
+    shown = {name: value for name, value in step.result.items() if name != "covered"}
+    return shown | {"notes": notes}
+
+
+def emails_of(step: StepRun) -> Iterator[dict[str, Any]]:
+    """However many. A save goes newest first, so it is enough to sort them a stretch at a time."""
+    for rows in batched(Table(step), SORTED_AT_ONCE):
+        yield from _newest_first(rows)
+
+
+def _newest_first(rows: Iterable[Row]) -> list[dict[str, Any]]:
     emails = [
         {
             "id": row.record,
@@ -23,15 +49,10 @@ def summary_of(step: StepRun, most: int | None = None) -> dict[str, Any]:
             "received": row.values["Received"],
             "attachments": row.values["Attachments"],
         }
-        for row in table[:most]
+        for row in rows
         if row.values["Received"]  # Or else it has been deleted since.
     ]
-    emails.sort(key=lambda email: email["received"], reverse=True)
-    notes = list(step.log.filter(level="warning").values_list("message", flat=True))
-    if most is not None and most < len(table):
-        notes.append(f"{len(emails):,} emails are listed here. The step's output has them all.")
-    shown = {name: value for name, value in step.result.items() if name != "covered"}
-    return shown | {"emails": emails, "notes": notes}
+    return sorted(emails, key=lambda email: email["received"], reverse=True)
 
 
 def bounded_summary(step: StepRun) -> dict[str, Any]:

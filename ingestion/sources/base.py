@@ -2,10 +2,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cached_property
 from typing import Protocol
 
 from core.errors import SparkError, listed
 from core.text import folded
+from files.blobs import sha256_of
 from files.mime import MAX_BYTES, Envelope, parse_envelope
 from ingestion.models import Mailbox
 from vaults.connectors.base import Use, config_of
@@ -72,6 +74,10 @@ class RawMessage:
     # Attachments are still to come. It is fetched again, and its record completed.
     waiting: bool = False
 
+    @cached_property
+    def sha256(self) -> str:
+        return sha256_of(self.raw)
+
 
 @dataclass(frozen=True)
 class Failure:
@@ -128,6 +134,10 @@ class MailSource(Protocol):
 
     def fetch(self, refs: Sequence[Ref]) -> Iterator[RawMessage | Failure]:
         """In the order asked, without those that are gone, and never all in memory at once."""
+
+    def expect(self, refs: Sequence[Ref]) -> None:
+        """The next call will fetch these, so the source may start on them now."""
+        return
 
     def sample(self) -> Envelope | None:
         """Read one recent message of the Inbox, to show that reading works."""

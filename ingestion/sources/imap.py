@@ -2,6 +2,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, date, datetime
+from functools import partial
 from itertools import groupby
 from typing import Any
 
@@ -10,6 +11,7 @@ from imapclient.exceptions import IMAPClientAbortError, IMAPClientError
 
 from core.errors import PassingError
 from core.iterables import batched
+from core.networks import hang_up
 from files.mime import Envelope, parse_envelope
 from ingestion.models import Mailbox
 from ingestion.sources.base import (
@@ -24,6 +26,7 @@ from ingestion.sources.base import (
     Ref,
     SourceKind,
 )
+from ingestion.sources.read_ahead import ReadAhead
 from vaults.connectors import imap
 from vaults.connectors.base import Use
 from vaults.connectors.mail_server import Login
@@ -33,7 +36,7 @@ from vaults.models import Connection
 # A command must stay under 8,192 bytes, and imaplib takes reply lines of 1,000,000.
 UIDS_A_COMMAND = 600
 UIDS_A_SEARCH = 50_000
-HEADERS = "BODY.PEEK[HEADER]"
+HEADERS, WHOLE = "BODY.PEEK[HEADER]", "BODY.PEEK[]"
 NOT_HANDED_OVER = "The server lists this message but does not hand it over"
 
 
@@ -59,7 +62,10 @@ class ImapSource(MailSource):
     def _connect(self) -> IMAPClient:
         self._session.close()
         self._examined = None
-        return self._session.enter_context(imap.signed_in(self._login, self._use))
+        client = self._session.enter_context(imap.signed_in(self._login, self._use))
+        self._ahead = ReadAhead(partial(self._read_together, section=WHOLE))
+        self._session.callback(self._ahead.close, lambda: hang_up(client.socket()))
+        return client
 
     def folders(self) -> list[MailFolder]:
         with imap.faults_explained(self._server, self._deadline):
@@ -79,7 +85,10 @@ class ImapSource(MailSource):
             new = [uid for uid in uids if uid > last]
             refs = list(self._refs(folder, validity, new))
         cursor = f"{validity} {max(new, default=last)} {len(uids) + (0 if whole else count)}"
-        return Listing(refs, cursor, {f"{validity}:{uid}" for uid in uids} if whole else None)
+        if not whole:
+            return Listing(refs, cursor)
+        earlier = (f"{validity}:{uid}" for uid in uids if uid <= last)
+        return Listing(refs, cursor, {*earlier, *(ref.id for ref in refs)})
 
     def _uids(self, last: int, count: int, exists: int) -> tuple[list[int], bool]:
         """The new UIDs if they explain the folder's size; else all, and True."""
@@ -152,10 +161,15 @@ class ImapSource(MailSource):
                 yield Head(item.ref, parse_envelope(item.raw))
 
     def fetch(self, refs: Sequence[Ref]) -> Iterator[RawMessage | Failure]:
-        return self._read(refs, "BODY.PEEK[]")
+        return self._read(refs, WHOLE)
+
+    def expect(self, refs: Sequence[Ref]) -> None:
+        if len(refs) <= UIDS_A_COMMAND and len({ref.folder for ref in refs}) == 1:
+            self._ahead.start(list(refs))
 
     def _read(self, refs: Sequence[Ref], section: str) -> Iterator[RawMessage | Failure]:
         """All at once: the caller knows the sizes, and has bounded the batch."""
+        self._ahead.wait()
         items = {
             item.ref: item
             for _, in_folder in groupby(sorted(refs, key=_folder_of), _folder_of)
@@ -170,7 +184,8 @@ class ImapSource(MailSource):
         """A server refuses a whole batch, or hangs up, over one damaged message."""
         try:
             with imap.faults_explained(self._server, self._deadline):
-                return self._read_together(refs, section)
+                early = self._ahead.take(refs) if section == WHOLE else None
+                return self._read_together(refs, section) if early is None else early
         except Dropped:
             self._client = self._connect()
             if again:  # Exchange also hangs up when a token expires.

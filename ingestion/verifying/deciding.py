@@ -12,6 +12,7 @@ from core.models import User
 from core.notices import Notice
 from core.text import counted
 from ingestion.models import SavedEmail
+from ingestion.verifying.gates import ever_held_in
 from ingestion.verifying.holds import let_go
 from tables.objects import lock
 
@@ -41,9 +42,7 @@ def reject(email: SavedEmail) -> None:
 
 def _held_copies(email: SavedEmail) -> list[SavedEmail]:
     """One decision serves for every record of the email in its vault."""
-    copies = SavedEmail.objects.ever_held().filter(
-        key=email.key, digest=email.digest, object__vault=email.object.vault_id, held=True
-    )
+    copies = ever_held_in(email.object.vault_id, [email.key]).filter(digest=email.digest, held=True)
     for copy in copies.select_related("object").order_by("object"):
         lock(copy.object)
     if email not in (found := list(copies.order_by("-pk"))):

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+from django.db.models import Exists, OuterRef, QuerySet
 from pydantic import Field
 
 from core.errors import SparkError
@@ -34,15 +35,19 @@ class SenderSettings(Schema):
         return Demand.NOT_FAILED if filters_on_sender and self.hold_failed_senders else ""
 
 
+def ever_held_in(vault_id: int, keys: Collection[str]) -> QuerySet[SavedEmail]:
+    """Oldest record first."""
+    # Not a join, for which SQLite would walk through every email of the vault.
+    in_vault = DataObject.objects.filter(pk=OuterRef("object"), vault=vault_id)
+    return SavedEmail.objects.ever_held().filter(Exists(in_vault), key__in=keys).order_by("pk")
+
+
 def withhold(
     emails: Collection[SavedEmail], target: DataObject, demand: str, quiet: bool
 ) -> list[SavedEmail]:
     """Of those that a save has in hand, the ones that are held or rejected after this."""
-    earlier = SavedEmail.objects.ever_held().filter(
-        key__in={email.key for email in emails}, object__vault=target.vault_id
-    )
-    columns = ("key", "digest", *HOLD_FIELDS)
-    copies = {(each.key, each.digest): each for each in earlier.only(*columns).order_by("pk")}
+    earlier = ever_held_in(target.vault_id, {email.key for email in emails})
+    copies = {(each.key, each.digest): each for each in earlier.only("key", "digest", *HOLD_FIELDS)}
     for email in emails:
         copy = copies.get((email.key, email.digest))
         if copy and (copy.is_withheld or copy.released):

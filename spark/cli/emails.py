@@ -1,5 +1,7 @@
+import json
 import sys
 from contextlib import nullcontext
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +14,12 @@ from ingestion.actions.import_emails import IMPORT_EMAILS
 from ingestion.actions.save_emails import SAVE_ALL_EMAILS, SAVE_EMAILS
 from ingestion.mailbox import address
 from ingestion.mailbox.first_workflow import create_workflow
-from ingestion.saving.report import summary_of
+from ingestion.saving.report import emails_of, outline_of
 from ingestion.saving.settings import Keeping, SaveEmailsSettings
 from spark.cli.base import HomeCommand, json_option
 from spark.cli.options import acting_user, as_option, given, options_from
 from spark.cli.output import note, print_json, print_table, progress_bar, say
+from workflows.models import Run, StepRun
 from workflows.registry import Action
 from workflows.runs import run_action
 
@@ -89,18 +92,24 @@ def _save(
 ) -> None:
     with nullcontext() if action is SAVE_EMAILS else progress_bar(action.label) as watcher:
         run = run_action(action, settings, dry_run=dry_run, user=user, watcher=watcher)
+    try:
+        _print_save(run, as_json)
+    finally:
+        if dry_run:
+            run.delete()
+
+
+def _print_save(run: Run, as_json: bool) -> None:
     step = run.steps.get()
-    summary = summary_of(step) if step.result else None
     for line in step.log.filter(level="debug"):
         note(line)
-    if dry_run:
-        run.delete()
-    if summary is None:
+    if not step.result:
         raise SparkError(run.error or "The run was cancelled.")
+    summary = outline_of(step)
     if as_json:
-        print_json(summary)
+        _print_as_json(summary, step)
     else:
-        _print_emails(summary["emails"])
+        _print_emails(step)
         say(summary["headline"])
     for message in summary["notes"]:
         note(message)
@@ -108,14 +117,22 @@ def _save(
         sys.exit(1)
 
 
-def _print_emails(emails: list[dict[str, Any]]) -> None:
+def _print_as_json(summary: dict[str, Any], step: StepRun) -> None:
+    """An email at a time, since a backfill may have saved millions."""
+    sys.stdout.write(json.dumps(summary).removesuffix("}") + ', "emails": [')
+    for place, email in enumerate(emails_of(step)):
+        sys.stdout.write(", " * bool(place) + json.dumps(email))
+    print("]}", flush=True)
+
+
+def _print_emails(step: StepRun) -> None:
     rows = [
         (email["received"], email["from"], email["subject"], ", ".join(email["attachments"]))
-        for email in emails[:ROWS_SHOWN]
+        for email in islice(emails_of(step), ROWS_SHOWN)
     ]
     print_table(["Received", "From", "Subject", "Attachments"], rows)
-    if len(emails) > ROWS_SHOWN:
-        say(f"... and {len(emails) - ROWS_SHOWN:,} more.")
+    if step.row_count > ROWS_SHOWN:
+        say(f"... and {step.row_count - ROWS_SHOWN:,} more.")
 
 
 COMMANDS = [mailbox, save_emails, import_emails]
