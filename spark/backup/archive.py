@@ -70,7 +70,7 @@ class _Checksum:
         self._sum = hashlib.sha256()
 
     def add(self, name: str, content: IO[bytes]) -> None:
-        own = hashlib.file_digest(content, "sha256")  # type: ignore[arg-type]
+        own = hashlib.file_digest(content, "sha256")  # type: ignore[call-overload]
         self._sum.update(name.encode(errors="surrogateescape") + b"\0" + own.digest())
 
     def __str__(self) -> str:

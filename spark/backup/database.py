@@ -31,7 +31,7 @@ def lasting_models(apps: Apps) -> dict[str, type[Model]]:
     }
 
 
-def _execute(statement: str, *values: object) -> Any:
+def _execute(statement: str, *values: Any) -> Any:
     """Gives the first value of its answer, if it has one."""
     with connection.cursor() as cursor:
         cursor.execute(statement, values or None)

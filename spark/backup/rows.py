@@ -29,8 +29,8 @@ def holds_words(model: type[Model]) -> bool:
 
 
 def _fields(model: type[Model]) -> dict[str, Field]:
-    fields = model._meta.local_concrete_fields  # type: ignore[attr-defined]
-    return {field.column: field for field in fields if not field.generated}
+    fields = model._meta.local_concrete_fields
+    return {str(field.column): field for field in fields if not field.generated}
 
 
 def columns_of(model: type[Model]) -> list[str]:

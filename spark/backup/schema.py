@@ -28,7 +28,7 @@ def applied_migrations() -> Migrations:
 
 
 def _replaced(loader: MigrationLoader) -> Migrations:
-    return {tuple(key) for squashed in loader.replacements.values() for key in squashed.replaces}
+    return {(app, name) for each in loader.replacements.values() for app, name in each.replaces}
 
 
 def migrations_for(manifest: Manifest) -> Migrations:
@@ -58,7 +58,7 @@ def go_back_to(wanted: Migrations) -> Apps:
         database.drop_tables()
         executor = _executor()
         if wanted - set(executor.loader.graph.nodes):  # It lies within a squashed migration.
-            executor.loader.replace_migrations = False
+            executor.loader.replace_migrations = False  # type: ignore[attr-defined]
             executor.loader.build_graph()
         nodes = executor.loader.graph.node_map
         # To Django, a target that an earlier one has applied would mean going backwards.

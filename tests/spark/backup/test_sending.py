@@ -16,7 +16,7 @@ Notification.objects.update(state="retrying")
 tell = Workflow.objects.get(name="Tell ops")
 queued, running = runs.start_workflow(tell), runs.start_workflow(tell)
 Run.objects.filter(pk=running.pk).update(status="running", lease_until=running.created_at)
-SentEmail.objects.create(run=running, vault=Vault.default(), key="1", state="waiting")
+SentEmail.objects.create(run=running, vault=Vault.default(), key="due", state="waiting")
 receive("Pending", {"b.csv": b"Fund,NAV\\r\\nGamma,3\\r\\n"})
 runs.see_through(runs.start_workflow(Workflow.objects.get(name="Save mail")))
 saving = runs.start_workflow(Workflow.objects.get(name="Save mail"))
@@ -41,7 +41,7 @@ print([queued.pk, running.pk, saving.pk])
     held = runs[max(runs)]
     assert [runs[pk]["status"] for pk in (*sending, saving)] == [*["cancelled"] * 2, "succeeded"]
     assert (held["workflow"], held["status"]) == ("Load NAV", "cancelled")
-    assert spark.sql("SELECT state FROM outbound_sentemail WHERE key = '1'") == [("uncertain",)]
+    assert spark.sql("SELECT state FROM outbound_sentemail WHERE key = 'due'") == [("uncertain",)]
     assert spark.sql("SELECT state FROM outbound_notification") == [("undelivered",)]
 
     inside(spark, f"runs.resume(Run.objects.get(pk={held['id']})); work_off()")
