@@ -7,7 +7,15 @@ from email.utils import parseaddr
 
 from benchmarks.reporting import Target, print_table
 from benchmarks.sample_mail import SampleEmail, sample_emails
-from benchmarks.scale.trials import SAVE, check_saved, installation, measure, measure_save, require
+from benchmarks.scale.trials import (
+    SAVE,
+    check_saved,
+    installation,
+    kilobytes_an_email,
+    measure,
+    measure_save,
+    require,
+)
 from benchmarks.served_mail import ServedMail
 from tests.support.dovecot import Dovecot
 from tests.support.installation import Installation
@@ -28,6 +36,7 @@ def run(server: Dovecot, options: Namespace) -> list[Target]:
             }
             check_saved(spark, mail, COUNT)
             _check_results(spark)
+            database, store = kilobytes_an_email(spark, COUNT)
     print(f"\n{mail.describe()}, all signed. {len(resolver.asked)} DNS lookups.")
     print_table(
         ["Work", "ms an email", "CPU ms an email", "Peak MB"],
@@ -36,6 +45,7 @@ def run(server: Dovecot, options: Namespace) -> list[Target]:
             for work, (*times, peak) in figures.items()
         ),
     )
+    print(f"\nAn email then takes {database:.0f} KB of database and {store:.0f} KB of files.")
     return []
 
 

@@ -7,7 +7,15 @@ from typing import NamedTuple
 
 from benchmarks.reporting import Target, print_table
 from benchmarks.sample_mail import sample_emails
-from benchmarks.scale.trials import SAVE, check_saved, installation, measure, measure_save, require
+from benchmarks.scale.trials import (
+    SAVE,
+    check_saved,
+    installation,
+    kilobytes_an_email,
+    measure,
+    measure_save,
+    require,
+)
 from benchmarks.served_mail import ServedMail
 from tests.support.dovecot import Dovecot
 
@@ -67,7 +75,7 @@ def trial(mail: ServedMail, size: int, scratch: Path) -> Figures:
         rerun_capped = measure(spark, "command", arguments=["workflow", "run", "Scheduled"])
         require("Messages that the reruns fetched", mail.fetched_from(account) - fetched, 0)
         check_saved(spark, mail, size)
-        database, store = _bytes_in(spark.home, "*.sqlite3*"), _bytes_in(spark.home, "files/*/*")
+        database, store = kilobytes_an_email(spark, size)
         idle = measure(spark, "tasks", task="idle_round")
     return Figures(
         milliseconds=1000 * save.seconds / size,
@@ -76,13 +84,9 @@ def trial(mail: ServedMail, size: int, scratch: Path) -> Figures:
         rerun_all_seconds=rerun_all.seconds,
         rerun_capped_seconds=rerun_capped.seconds,
         idle_milliseconds=1000 * idle.seconds,
-        database_kilobytes=database / 1000 / size,
-        store_kilobytes=store / 1000 / size,
+        database_kilobytes=database,
+        store_kilobytes=store,
     )
-
-
-def _bytes_in(folder: Path, pattern: str) -> int:
-    return sum(path.stat().st_size for path in folder.glob(pattern))
 
 
 def _targets(size: int, figures: Figures, smallest: int, base: Figures) -> list[Target]:

@@ -48,6 +48,15 @@ def check_saved(spark: Installation, mail: ServedMail, count: int, name: str = E
     mail.check("SPARK", saved_by_spark(spark, name), count)
 
 
+def kilobytes_an_email(spark: Installation, count: int) -> tuple[float, float]:
+    """In the SQLite database, and in the file store."""
+    ((database,),) = spark.sql(
+        "select page_count * page_size from pragma_page_count, pragma_page_size"
+    )
+    store = sum(path.stat().st_size for path in spark.home.glob("files/*/*"))
+    return database / 1000 / count, store / 1000 / count
+
+
 def require(what: str, found: object, wanted: object) -> None:
     if found != wanted:
         raise BenchmarkFailed(f"{what}: {found}, not {wanted}.")
