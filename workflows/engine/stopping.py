@@ -51,6 +51,8 @@ def hand_back_the_rest() -> None:
     """Those that came to no stopping place in time. Their threads can write nothing more."""
     for lease in _leases.copy():
         _hand_back(lease)
+    for process in _processes.copy():
+        process.wait()  # It is doing the same, and a container would take it down with this one.
 
 
 def _hand_back(lease: Lease) -> None:
