@@ -84,7 +84,13 @@ app.conf.update(
 if settings.REDIS_URL:
     app.conf.update(
         broker_url=settings.REDIS_URL,
-        broker_transport_options={"socket_connect_timeout": 2, "max_retries": 0},
+        broker_transport_options={
+            "socket_connect_timeout": 2,
+            "max_retries": 0,
+            # The sweeper brings back what a dead worker held. If Redis kept track too, a task
+            # that ends after Redis has restarted would take its worker down.
+            "ack_emulation": False,
+        },
     )
 else:
     app.conf.update(

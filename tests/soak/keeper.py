@@ -1,6 +1,7 @@
 """Keeps SPARK's commands running, as a restart policy does, and knows all their processes."""
 
 import os
+import re
 import signal
 import subprocess
 import threading
@@ -11,6 +12,9 @@ from typing import NamedTuple, Self
 
 from tests.support.installation import Installation, spark_command
 from tests.support.processes import wait_for
+
+# The database was down, a child was killed as it started, or the last one still had the port.
+CANNOT_START = re.compile(rb"(?m)^Error: (The database cannot be used|.* did not start|Port \d+)")
 
 
 class Process(NamedTuple):
@@ -65,10 +69,12 @@ class Keeper:
     def __init__(self, spark: Installation, commands: dict[str, tuple[object, ...]]) -> None:
         self._spark, self._commands = spark, commands
         self._leaders: dict[str, subprocess.Popen] = {}
+        self._log_starts: dict[str, int] = {}
         self._sessions: frozenset[int] = frozenset()
         self._closed = threading.Event()
         self._thread = threading.Thread(target=self._keep, daemon=True)
-        self.ended_unasked: list[str] = []
+        self.did_not_start: list[str] = []
+        self.crashed: list[str] = []
 
     def __enter__(self) -> Self:
         self._thread.start()
@@ -96,9 +102,12 @@ class Keeper:
                     self._start(name)
 
     def _start(self, name: str) -> None:
+        path = self._spark.directory / f"{name}.log"
         if name in self._leaders and self._leaders[name].returncode != -signal.SIGKILL:
-            self.ended_unasked.append(name)
-        with (self._spark.directory / f"{name}.log").open("ab") as log:
+            said = path.read_bytes()[self._log_starts[name] :]
+            (self.did_not_start if CANNOT_START.search(said) else self.crashed).append(name)
+        with path.open("ab") as log:
+            self._log_starts[name] = log.tell()
             leader = self._leaders[name] = subprocess.Popen(
                 spark_command(*self._commands[name]),
                 env=self._spark.env,

@@ -81,6 +81,7 @@ class Soak:
         misses = bounced + [f"{unsent:,} were not delivered"] * bool(unsent)
         checks = [Check("Each email was acknowledged", len(self._letters), misses)]
         checks += [check(self._site.spark, list(post.acknowledged)) for check in CHECKS]
+        checks.append(Check("No command ended by itself", 0, self._site.keeper.crashed))
         if (kills := self._size.kills) >= ENOUGH_KILLS_TO_JUDGE:
             hits = sum(n for name, n in faults.during_work.items() if name.startswith(KILL))
             too_few = [f"only {hits} did"] * (hits * 2 <= kills)
@@ -98,7 +99,7 @@ class Soak:
             ),
             "SMTP tries refused with 4xx": tries.count(REFUSED),
             "SMTP tries cut off": tries.count(CUT_OFF),
-            "Commands that ended unasked, and were restarted": len(site.keeper.ended_unasked),
+            "Commands that could not start at the first try": len(site.keeper.did_not_start),
         }
 
 
