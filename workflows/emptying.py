@@ -11,6 +11,8 @@ from django.db.models import Q, QuerySet
 from django.dispatch import Signal
 
 from core.errors import SparkError
+from core.models import Event
+from workflows.engine.outcomes import FAILED
 from workflows.models import TRIGGER_PATH, LogLine, Run, SetAside, TableChunk
 from workflows.table import Row, chunk_fields, rows_in
 
@@ -87,6 +89,10 @@ def _empty_notes(pk: int, doomed: Doomed, whole: bool) -> None:
     _require_free(run)
     LogLine.objects.filter(step__run=run).delete()
     run.steps.exclude(error="").update(error=GONE)
+    rounds = [f"{pk}.{number}" for number in range(run.round + 1)]
+    for event in Event.objects.filter(kind=FAILED, key__in=rounds):
+        event.payload["error"] = GONE
+        event.save(update_fields=["payload"])
     for items in (run.unprocessed.all(), SetAside.objects.filter(step__run=run)):
         for item, record, files in list(items.values_list("pk", "record", "files")):
             if doomed.names(record, files):

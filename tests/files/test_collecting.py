@@ -1,0 +1,165 @@
+"""Removal beside a save, with either of them stopped at each of its steps."""
+
+import threading
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+from unittest.mock import patch
+
+import pytest
+from django.core.files.base import ContentFile
+from django.core.files.storage import storages
+from django.db import connection, transaction
+from django.utils import timezone
+
+from core.errors import SparkError
+from files import blobs, collecting
+from files.models import Blob, File, RemovalPause
+from tests.outbound.copying.conftest import moto_url  # noqa: F401
+from vaults.models import Vault
+
+DATA = b"Fund,NAV"
+HASH = blobs.sha256_of(DATA)
+
+
+@pytest.fixture(params=["folder", "s3"], autouse=True)
+def store(request, transactional_db, file_store, settings, monkeypatch):
+    monkeypatch.setattr(collecting, "STRAY_AFTER", timedelta(minutes=-1))
+    if request.param == "s3":
+        monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        options = {"bucket_name": uuid.uuid4().hex, "region_name": "us-east-1"}
+        options |= {"access_key": "dummy", "secret_key": "dummy"}
+        options["endpoint_url"] = request.getfixturevalue("moto_url")
+        s3 = {"BACKEND": "storages.backends.s3.S3Storage", "OPTIONS": options}
+        settings.STORAGES = {**settings.STORAGES, "default": s3}
+        storages["default"].bucket.create()
+
+
+def stored():
+    return blobs.store({HASH: DATA})
+
+
+@transaction.atomic
+def commit(rows, named=True):
+    blobs.register(rows)
+    return named and File.objects.create(blob_id=HASH, name="nav.csv", vault=Vault.default())
+
+
+def names():
+    return sorted(storages["default"].listdir(HASH[:2])[1])
+
+
+def collect():
+    collecting.remove_unnamed()
+    collecting.remove_strays(list(collecting.strays()))
+
+
+def test_bytes_go_with_the_last_row_that_names_them():
+    first, second = commit(stored()), commit(stored())
+
+    first.delete()
+    collect()
+    assert blobs.read(HASH) == DATA
+
+    second.delete()
+    assert collecting.remove_unnamed() == 1
+    assert (names(), Blob.objects.count()) == ([], 0)
+
+
+@pytest.mark.parametrize("before", ["nothing", "an unnamed row"])
+def test_a_save_that_stalls_after_storing_is_sent_back_to_store_again(before):
+    if before == "an unnamed row":
+        commit(stored(), named=False)
+    stalled = stored()
+
+    collect()
+
+    with pytest.raises(blobs.RemovedMeanwhile):
+        commit(stalled)
+    assert (names(), File.objects.count()) == ([], 0)
+    commit(stored())
+    assert blobs.read(HASH) == DATA
+
+
+def test_a_save_between_the_search_and_the_removal_keeps_its_bytes():
+    stored()
+    found = list(collecting.strays())
+    commit(stored())
+
+    collecting.remove_strays(found)
+
+    assert (found, collecting.remove_unnamed([HASH])) == ([(HASH, 0)], 0)
+    assert blobs.read(HASH) == DATA
+
+
+def test_a_removal_that_stalls_before_deleting_cannot_touch_a_later_save():
+    commit(stored(), named=False)
+    delete = blobs.delete_before
+
+    def late(*arguments, **options):
+        commit(stored())
+        delete(*arguments, **options)
+
+    with patch.object(blobs, "delete_before", late):
+        collecting.remove_unnamed()
+
+    assert (names(), blobs.read(HASH)) == ([f"{HASH}.1"], DATA)
+
+
+def test_a_removal_that_fails_half_way_is_finished_by_the_next():
+    commit(stored(), named=False)
+    with (
+        patch.object(storages["default"], "delete", side_effect=OSError),
+        pytest.raises(SparkError),
+    ):
+        collecting.remove_unnamed()
+    assert names() == [HASH]
+
+    collecting.remove_unnamed()
+
+    assert names() == []
+
+
+def test_a_removal_during_a_saves_transaction_leaves_its_bytes():
+    commit(stored(), named=False)
+    rows, asked = stored(), threading.Event()
+
+    def remove():
+        asked.set()
+        try:
+            return collecting.remove_unnamed([HASH])
+        finally:
+            connection.close()
+
+    with ThreadPoolExecutor(1) as pool:
+        with transaction.atomic():
+            blobs.register(rows)
+            removal = pool.submit(remove)
+            asked.wait()
+            if connection.vendor == "postgresql":  # There it gives up. On SQLite it waits.
+                removal.result()
+            File.objects.create(blob_id=HASH, name="nav.csv", vault=Vault.default())
+        assert removal.result() == 0
+    assert blobs.read(HASH) == DATA
+
+
+def test_the_only_copy_is_kept_whatever_its_name():
+    commit(stored(), named=False)
+    collecting.remove_unnamed()
+    commit(stored())
+    storages["default"].delete(blobs.name_of(HASH, 1))
+    storages["default"].save(blobs.name_of(HASH), ContentFile(DATA))
+
+    collect()
+
+    assert blobs.read(HASH) == DATA
+
+
+def test_a_backup_pauses_removal_until_it_ends_or_its_pause_runs_out():
+    commit(stored(), named=False)
+    with collecting.removal_paused():
+        assert (collecting.remove_unnamed(), names()) == (0, [HASH])
+    assert not RemovalPause.objects.exists()
+    RemovalPause.objects.create(until=timezone.now())  # Of a backup that was killed.
+
+    assert (collecting.remove_unnamed(), names()) == (1, [])
