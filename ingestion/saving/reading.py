@@ -19,7 +19,8 @@ from ingestion.saving.ledger import FolderLedger, Verdict
 from ingestion.saving.plan import Plan
 from ingestion.sources.base import Failure, MailFolder, MailSource, RawMessage, Ref
 
-BYTES_A_BATCH = 8 * 1024 * 1024
+# Three are held at once: one being stored, one being parsed and one being downloaded.
+BYTES_A_BATCH = 6 * 1024 * 1024
 SECONDS_A_BATCH = 3
 # When only the whole message can tell whether it counts, fetch this many past the cap at once.
 GUESSES_A_BATCH = 10
