@@ -11,6 +11,11 @@ def folded(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", lowered).split())
 
 
+def header_key(header: str) -> str:
+    """Columns match regardless of case and spacing."""
+    return folded(header).replace(" ", "")
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 

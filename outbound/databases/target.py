@@ -6,9 +6,9 @@ from typing import Any
 import sqlalchemy as sql
 
 from core.errors import SparkError, listed
-from core.text import fingerprint
+from core.text import fingerprint, header_key
 from outbound.databases.cells import fitted, new_type, plain_number
-from tables.loading.modes import place_of, plain_name
+from tables.loading.modes import place_of
 from workflows.table import Column, Row
 
 Values = dict[str, Any]
@@ -107,7 +107,7 @@ class Target:
 
 
 def _column_for(name: str, table: sql.Table) -> sql.Column[Any]:
-    alike = [each for each in table.c if plain_name(each.name) == plain_name(name)]
+    alike = [each for each in table.c if header_key(each.name) == header_key(name)]
     if not alike:
         raise SparkError(
             f"The table {table.name!r} has no column {name!r}. Add it there, or drop or rename it "

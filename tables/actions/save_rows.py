@@ -6,11 +6,11 @@ from collections import Counter
 from pydantic import Field
 
 from core.errors import SparkError, listed
-from core.text import counted
+from core.text import counted, header_key
 from tables.loading.cells import BadFile
 from tables.loading.current import rows_of
 from tables.loading.loader import Loader
-from tables.loading.modes import ModeSettings, Part, output_only, parts_of, place_of, plain_name
+from tables.loading.modes import ModeSettings, Part, output_only, parts_of, place_of
 from tables.models import Load
 from tables.objects import data_object_for
 from tables.rows.kind import TABLE
@@ -62,8 +62,8 @@ def _save_rows(settings: SaveRowsSettings, step: Step) -> None:
 def _check_names(names: list[str]) -> None:
     if not names:
         raise SparkError("The rows have no columns. Keep at least one with Map Columns.")
-    uses = Counter(map(plain_name, [*names, *TABLE.lineage]))
-    if clashing := [name for name in names if uses[plain_name(name)] > 1]:
+    uses = Counter(map(header_key, [*names, *TABLE.lineage]))
+    if clashing := [name for name in names if uses[header_key(name)] > 1]:
         raise SparkError(
             f"A table cannot tell these columns from each other or from its lineage fields: "
             f"{listed(clashing)}. Rename them with Map Columns."
@@ -71,8 +71,8 @@ def _check_names(names: list[str]) -> None:
 
 
 def _report_columns(loader: Loader, step: Step) -> None:
-    known = {plain_name(column["name"]): column["name"] for column in loader.table.columns}
-    given = {plain_name(name): name for name in step.input.names}
+    known = {header_key(column["name"]): column["name"] for column in loader.table.columns}
+    given = {header_key(name): name for name in step.input.names}
     if known and (new := given.keys() - known.keys()):
         step.warn(f"New to {loader.table.name!r}: {listed(given[name] for name in new)}.")
     if missing := known.keys() - given.keys():
@@ -103,10 +103,10 @@ def _save(loader: Loader, part: Part, step: Step) -> bool:
 
 def _require_dates(loader: Loader, part: Part) -> None:
     """One stray cell leaves a column of dates as text. 31/01/2026 would then supersede nothing."""
-    dated = {plain_name(c["name"]) for c in loader.table.columns if c["type"].startswith("date")}
+    dated = {header_key(c["name"]) for c in loader.table.columns if c["type"].startswith("date")}
     texts = {column["name"] for column in part.step.input.columns if column["type"] == "text"}
     for name in loader.matching:
-        for row in part if name in texts and plain_name(name) in dated else ():
+        for row in part if name in texts and header_key(name) in dated else ():
             if (cell := row.values.get(name)) and not _ISO_DATE.fullmatch(str(cell)):
                 raise BadFile(
                     f"{loader.table.name!r} matches rows on the dates in {name}, and this file has "

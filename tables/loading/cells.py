@@ -8,7 +8,8 @@ from pydantic_core import to_json
 
 from core.errors import SparkError
 from core.iterables import batched
-from tables.loading.modes import Part, place_of, plain_name
+from core.text import header_key
+from tables.loading.modes import Part, place_of
 from workflows.table import Column, Row
 
 BATCH_ROWS = 5000
@@ -34,7 +35,7 @@ class Matcher:
     """Gives rows with the same key or scope the same text, whichever file they came in."""
 
     def __init__(self, table: int, order: Sequence[str], on: Sequence[str], columns: Sequence[Any]):
-        types = {plain_name(column["name"]): column["type"] for column in columns}
+        types = {header_key(column["name"]): column["type"] for column in columns}
         self._prefix = f"{table}:" + ",".join(str(order.index(name)) for name in on)
         self._cells = [
             (order.index(name), _CANONICAL.get(types[name], _text))
@@ -67,7 +68,7 @@ class Encoder:
 
     def __init__(self, part: Part, columns: Sequence[Column], order: Sequence[str]) -> None:
         self._part, self._columns = part, columns
-        spelt = {plain_name(column["name"]): column["name"] for column in columns}
+        spelt = {header_key(column["name"]): column["name"] for column in columns}
         self._names = [spelt.get(name, "") for name in order[: 1 + max(map(order.index, spelt))]]
         self._empty = {order.index(name): written for name, written in spelt.items()}
         self._hash = hashlib.sha256()

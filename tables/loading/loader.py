@@ -8,9 +8,10 @@ from django.db import connection
 from django.db.models import Q
 
 from core.errors import SparkError, listed
+from core.text import header_key
 from tables.loading.cells import BATCH_ROWS, BadFile, Encoder, Matcher, Stored
 from tables.loading.loads import publish
-from tables.loading.modes import ModeSettings, Part, plain_name
+from tables.loading.modes import ModeSettings, Part
 from tables.models import DataObject, Load, TableRow
 from tables.objects import lock, stored
 from workflows.engine.step import Step
@@ -21,7 +22,7 @@ class Loader:
     def __init__(self, step: Step, table: DataObject, settings: ModeSettings) -> None:
         self.step, self.table, self.mode = step, table, settings.mode
         self.matching = settings.matching_columns(step.input.names)
-        self._own_rule = sorted(map(plain_name, self.matching))
+        self._own_rule = sorted(map(header_key, self.matching))
         self._rule()
 
     def prepare(self) -> None:
@@ -76,7 +77,7 @@ class Loader:
         return published
 
     def _add_cells(self) -> None:
-        names = [*self.table.cell_order, *map(plain_name, self.step.input.names)]
+        names = [*self.table.cell_order, *map(header_key, self.step.input.names)]
         self.table.cell_order = list(dict.fromkeys(names))
 
     def _rule(self) -> list[str]:
@@ -88,7 +89,7 @@ class Loader:
             names = [each["name"] for each in self.table.columns]
             raise SparkError(
                 f"The rows of {self.table.name!r} are matched on "
-                f"{listed(name for name in names if plain_name(name) in rule)}, and this step "
+                f"{listed(name for name in names if header_key(name) in rule)}, and this step "
                 f"matches on {listed(self.matching)}. Use the same columns or another data "
                 "object, or undo the earlier loads."
             )

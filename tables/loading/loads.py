@@ -10,7 +10,7 @@ from core import audit
 from core.errors import SparkError
 from core.events import raise_events
 from core.models import Event, User
-from tables.loading.modes import plain_name
+from core.text import header_key
 from tables.models import DataObject, Load
 from tables.retention import refuse_if_held
 
@@ -50,7 +50,7 @@ def _columns_of(table: DataObject) -> list[dict[str, str]]:
     types: dict[str, set[str]] = {}
     for columns in table.loads.in_force().order_by("pk").values_list("columns", flat=True):
         for column in columns:
-            name = names.setdefault(plain_name(column["name"]), column["name"])
+            name = names.setdefault(header_key(column["name"]), column["name"])
             types.setdefault(name, set()).update({column["type"]} - {None})
     return [
         {"name": name, "type": kinds.pop() if len(kinds) == 1 else "text"}

@@ -11,6 +11,7 @@ from pydantic import Field, model_validator
 from core.errors import SparkError, listed
 from core.iterables import batched
 from core.schema import Schema, Several
+from core.text import header_key
 from files.models import File
 from tables.emails import facts_of
 from workflows.engine.step import Step
@@ -52,21 +53,16 @@ class ModeSettings(Schema):
 
     def matching_columns(self, names: Iterable[str]) -> list[str]:
         """The key or the scope, spelt as in `names`."""
-        spelt = {plain_name(name): name for name in names}
+        spelt = {header_key(name): name for name in names}
         for name in self.key or self.scope:
-            if plain_name(name) not in spelt:
+            if header_key(name) not in spelt:
                 setting = "key" if self.key else "scope"
                 raise SparkError(
                     f"The {setting} names {name!r}, and the rows have no such column. "
                     f"Columns: {listed(spelt.values())}.",
                     field=setting,
                 )
-        return list(dict.fromkeys(spelt[plain_name(name)] for name in self.key or self.scope))
-
-
-def plain_name(column: str) -> str:
-    """Columns match regardless of case and spacing."""
-    return "".join(column.split()).casefold()
+        return list(dict.fromkeys(spelt[header_key(name)] for name in self.key or self.scope))
 
 
 def place_of(row: Row) -> str:

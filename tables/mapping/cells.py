@@ -5,7 +5,6 @@ from datetime import date, datetime
 from decimal import Decimal
 from typing import Any
 
-from core.text import folded
 from files.formats.values import convert
 
 _LOADERS: dict[str, Callable[[str], Any]] = {
@@ -14,11 +13,6 @@ _LOADERS: dict[str, Callable[[str], Any]] = {
     "datetime": datetime.fromisoformat,
 }
 _TYPES = {Decimal: "number", date: "date", datetime: "datetime", bool: "boolean", list: "list"}
-
-
-def header_key(header: str) -> str:
-    """Headers with the same key are the same header."""
-    return folded(header).replace(" ", "")
 
 
 def text_of(value: Any) -> str:

@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from core.deadline import Deadline
 from core.errors import InvalidInput, SparkError, invalid
+from core.text import header_key
 from files.apart import apart
 from files.formats.options import ReadOptions
 from files.locks import readable_bytes
@@ -16,7 +17,7 @@ from files.models import File
 from files.uploads import file_named
 from tables.actions.map_columns import MAP_COLUMNS
 from tables.actions.write_file import COLUMNS, WRITE_FILE
-from tables.mapping.cells import header_key, text_of
+from tables.mapping.cells import text_of
 from tables.mapping.first_rows import first_rows
 from tables.mapping.mapper import Mapper
 from tables.mapping.settings import MapSettings

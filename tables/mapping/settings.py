@@ -4,7 +4,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from core.schema import ADVANCED, Schema
-from tables.mapping.cells import header_key, text_of
+from core.text import header_key
+from tables.mapping.cells import text_of
 from tables.mapping.expressions import Expression
 from workflows.step_io import WhenEmpty
 

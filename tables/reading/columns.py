@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from core.errors import listed
-from tables.mapping.cells import header_key
+from core.text import header_key
 from workflows.table import Column
 
 

@@ -6,8 +6,8 @@ from functools import cache
 from itertools import tee
 
 from core.errors import SparkError
+from core.text import header_key
 from files.formats.tables import ReadOptions, read_table
-from tables.mapping.cells import header_key
 from tables.reading.inputs import Input
 from workflows.engine.step import Step
 from workflows.models import Status, StepRun

@@ -6,7 +6,7 @@ from typing import Any
 from django.db import models
 from django.db.models import Func
 
-from tables.loading.modes import plain_name
+from core.text import header_key
 from tables.models import DataObject, TableRow
 
 
@@ -48,7 +48,7 @@ class MomentCell(Cell):
 
 def places_in(table: DataObject) -> dict[str, int]:
     order = {name: at for at, name in enumerate(table.cell_order)}
-    return {column["name"]: order[plain_name(column["name"])] for column in table.columns}
+    return {column["name"]: order[header_key(column["name"])] for column in table.columns}
 
 
 def cells_in(table: DataObject) -> dict[str, Cell]:
