@@ -19,7 +19,7 @@ class FileChoice(Schema):
     attachment: Several = Field(
         [],
         title="Attachment name",
-        description="Only files with such a name. * and ? are wildcards.",
+        description="The files to read. * and ? are wildcards.",
     )
 
 

@@ -75,7 +75,11 @@ def arrivals(step: Step) -> list[Arrival]:
             found.append(Arrival(known.received, title or known.subject, email, files, is_email))
         elif files:
             found.append(Arrival(files[0].created_at, title, None, files))
-    return sorted(found, key=lambda arrival: (arrival.at, arrival.email or 0))
+    # Within one second, emails go by their order of delivery.
+    delivered = {email: known.sequence for email, known in facts.items()}
+    return sorted(
+        found, key=lambda each: (each.at, delivered.get(each.email or 0, 0), each.email or 0)
+    )
 
 
 def _is_email(row: Row) -> bool:

@@ -140,6 +140,13 @@ def test_several_emails_go_by_arrival(inbox, which, expected):
     assert funds(run(from_mail(f"emails: {which}"))) == expected
 
 
+def test_of_emails_received_in_one_second_the_latest_is_the_last_delivered(inbox):
+    for fund in "ABC":
+        inbox.receive(fund, at=MONDAY, attachments={"nav.csv": nav(fund)})
+
+    assert funds(run(from_mail("emails: latest"))) == ["C"]
+
+
 def test_a_container_gives_way_to_the_files_inside_it(inbox):
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w") as archive:
