@@ -81,6 +81,7 @@ class StepViews:
         holds_chosen_row = any(f"{path}.".startswith(f"{node.path}.") for path in self._rows)
         return {
             "node": node,
+            "warnings": record.log.filter(level="warning").count(),
             "open": alone or node.went_wrong or holds_chosen_row or node.state == Status.RUNNING,
             "lines": lines[:LINES_SHOWN],
             "more_lines": len(lines) > LINES_SHOWN

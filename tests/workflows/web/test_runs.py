@@ -41,6 +41,16 @@ def looping(count, failing):
     """)
 
 
+def test_a_step_that_succeeded_shows_its_warnings_without_being_opened(client):
+    def summary(when_empty):
+        step = f"{{action: read_table, with: {{when_empty: {when_empty}}}}}"
+        text = page(client, run(f"{{name: Load, steps: [{step}]}}"))
+        return text.partition('id="step-1"')[2].partition("</summary>")[0]
+
+    assert "1 warning<" in summary("warn")
+    assert "warning" not in summary("carry_on")
+
+
 def test_a_failed_step_is_open_and_each_file_is_linked(client, inbox, mended):
     inbox.receive(attachments={"nav.csv": b"1"})
 
