@@ -63,7 +63,8 @@ class _Loader(yaml.SafeLoader):
 class _Dumper(yaml.SafeDumper):
     def choose_scalar_style(self) -> str:
         """PyYAML would write a next-line character as it is, and read it back as a space."""
-        return '"' if "\x85" in self.event.value else super().choose_scalar_style()
+        text = getattr(self.event, "value", "")
+        return '"' if "\x85" in text else super().choose_scalar_style()
 
 
 def _problem_with(event: Any) -> str:
