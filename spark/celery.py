@@ -5,6 +5,14 @@ from django.conf import settings
 
 from core.wake import CLOCK_QUEUE
 
+REDIS_OPTIONS = {
+    "socket_connect_timeout": 2,
+    "max_retries": 0,
+    # The sweeper brings back what a dead worker held. If Redis kept track too, a task
+    # that ends after Redis has restarted would take its worker down.
+    "ack_emulation": False,
+}
+
 app = Celery(
     "spark",
     include=[
@@ -84,13 +92,7 @@ app.conf.update(
 if settings.REDIS_URL:
     app.conf.update(
         broker_url=settings.REDIS_URL,
-        broker_transport_options={
-            "socket_connect_timeout": 2,
-            "max_retries": 0,
-            # The sweeper brings back what a dead worker held. If Redis kept track too, a task
-            # that ends after Redis has restarted would take its worker down.
-            "ack_emulation": False,
-        },
+        broker_transport_options=REDIS_OPTIONS,
     )
 else:
     app.conf.update(
