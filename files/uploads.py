@@ -3,6 +3,7 @@ import uuid
 from collections.abc import Collection
 
 from django.db import transaction
+from django.db.models import Q
 
 from core import audit
 from core.errors import InvalidInput, SparkError
@@ -16,6 +17,7 @@ from files.mime import MAX_BYTES, safe_name
 from files.models import File, Label
 from files.programs import program_kind
 from files.search import index_files
+from files.usable import shared_files, usable_files
 from vaults.models import Vault
 
 
@@ -48,9 +50,14 @@ def upload(name: str, data: bytes, vault: Vault, labels: Collection[Label] = ())
 
 
 def file_named(given: str, user: User | None) -> File:
-    """By its id, or else the latest of that name, in a vault that workflows can use."""
-    usable = File.objects.visible_to(user).filter(vault__owner=None).order_by("-pk")
+    """By its id, or else the latest of that name, among those that workflows can use."""
     is_id = given.isascii() and given.isdigit() and len(given) < 18
-    if file := (usable.filter(pk=given) if is_id else usable.filter(name=given)).first():
+    named = Q(pk=given) if is_id else Q(name=given)
+    if file := usable_files(user).filter(named).order_by("pk").last():
         return file
+    if shared_files(user).filter(named).exists():
+        raise SparkError(
+            f"The file {given!r} came with an email that is held or was rejected. "
+            "Release the email on the Held page, or choose another file."
+        )
     raise SparkError(f"There is no file {given!r} in a shared vault. Give a file's id or name.")

@@ -18,6 +18,7 @@ from ingestion.saving.known import KnownEmails
 from ingestion.saving.ledger import FolderLedger, Verdict
 from ingestion.saving.plan import Plan
 from ingestion.sources.base import Failure, MailFolder, MailSource, RawMessage, Ref
+from ingestion.verifying.foreseeing import Foresight
 
 # Three are held at once: one being stored, one being parsed and one being downloaded.
 BYTES_A_BATCH = 6 * 1024 * 1024
@@ -34,6 +35,7 @@ class Reading:
         self._known = KnownEmails(job.target)
         self._ledgers: dict[str, FolderLedger] = {}
         self._committer = Committer(job, self._ledgers, self._known)
+        self._foresight = Foresight(job, deadline)
         self._staged: Staged | None = None
         self._done = self._total = self._unopened = 0
         self._oldest_seen: datetime | None = None
@@ -191,9 +193,14 @@ class Reading:
     def _pretend(self, plans: list[Plan], verdicts: list[Verdict]) -> Committed:
         new = self._new_among(plans)
         self._known.pretended.update(plan.identity for plan in new)
-        with self._job.step.transaction():
-            self._job.step.output.append(plan.output_row() for plan in new)
-        return Committed(len(new), [*verdicts, *map(verdict_on, plans)])
+        step, withheld = self._job.step, self._foresight.withheld(new)
+        with step.transaction():
+            step.output.append(plan.output_row() for plan in new if plan not in withheld)
+        held = [(plan, email) for plan, email in withheld.items() if email.held]
+        for plan, email in held[: max(0, FAILURES_SHOWN - self._tally.held)]:
+            subject = plan.email.envelope.subject[:100]
+            step.warn(f"Would be held: {subject!r}. {email.verdict_reason}")
+        return Committed(len(new), [*verdicts, *map(verdict_on, plans)], len(held))
 
     def _count(self, result: Committed) -> None:
         tally, fates = self._tally, [verdict.fate for verdict in result.verdicts]

@@ -18,7 +18,7 @@ SORTED_AT_ONCE = 2000
 def summary_of(step: StepRun, most: int | None = None) -> dict[str, Any]:
     """A finished save, with its emails newest first."""
     table = Table(step)
-    summary = outline_of(step) | {"emails": _newest_first(table[:most])}
+    summary: dict[str, Any] = outline_of(step) | {"emails": _newest_first(table[:most])}
     if most is not None and most < len(table):
         listed = len(summary["emails"])
         summary["notes"].append(
@@ -116,9 +116,8 @@ def _notes(job: Job, tally: Tally) -> list[str]:
     if job.caps and tally.stopped_by == MAX_EXAMINED:
         notes.append(f"One run examines {job.caps.examined:,} new emails. The next one goes on.")
     if tally.held:
-        notes.append(
-            f"{counted(tally.held, 'email')} held until the sender is verified or trusted."
-        )
+        held = "would be held" if job.step.dry_run else "held"
+        notes.append(f"{counted(tally.held, 'email')} {held} until verified or released.")
     if tally.timed_out:
         notes.append("The dry run stopped after a minute, so a run may find more.")
     if tally.awaiting_retry:

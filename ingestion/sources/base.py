@@ -16,12 +16,19 @@ SAMPLES_TRIED = 5
 
 Period = tuple[datetime, datetime]
 
+_OUTGOING = {"sent", "sent items", "sent mail", "sent messages", "drafts", "draft", "outbox"}
+
 
 @dataclass(frozen=True)
 class MailFolder:
     id: str
     name: str  # Its whole path, with / between the levels.
     is_inbox: bool = False
+
+
+def is_outgoing(folder_name: str) -> bool:
+    """A reminder to a sender, which such a folder holds, can look much like their delivery."""
+    return folder_name.rpartition("/")[2].casefold() in _OUTGOING
 
 
 @dataclass(frozen=True, slots=True)

@@ -61,7 +61,7 @@ def _match(settings: EmailReceivedSettings, event: Event, workflow: Workflow) ->
 def _by_hand(given: str, user: User | None) -> Start:
     usable = SavedEmail.objects.visible_to(user).filter(object__vault__owner=None)
     if email := usable.filter(pk=int(given) if given.isdecimal() else 0).first():
-        require_free(email, "email")
+        require_free(email)
         return _start(email, None)
     raise SparkError(f"There is no saved email with the id {given!r}.", field="email")
 

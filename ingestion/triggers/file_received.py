@@ -12,7 +12,7 @@ from files.models import File
 from files.uploads import file_named
 from ingestion.mailboxes import mailbox_named
 from ingestion.models import SavedEmail
-from ingestion.verifying.gates import SenderSettings, may_fire, require_free
+from ingestion.verifying.gates import SenderSettings, may_fire
 from workflows.models import Workflow
 from workflows.registry import Start, Trigger
 from workflows.table import Column, Row
@@ -91,7 +91,6 @@ def _email_of(file: File) -> SavedEmail | None:
 
 def _by_hand(given: str, user: User | None) -> Start:
     file = file_named(given, user)
-    require_free(_email_of(file), "file")
     event = Event.objects.filter(kind=FILE_RECEIVED, key=file.event_key).first()
     return _start(file, event.payload if event else {})
 

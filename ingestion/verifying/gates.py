@@ -8,7 +8,7 @@ from pydantic import Field
 from core.errors import SparkError
 from core.models import Event
 from core.schema import ADVANCED, Schema
-from ingestion.models import Deferred, Demand, SavedEmail
+from ingestion.models import Attachment, Deferred, Demand, SavedEmail
 from ingestion.verifying.holds import HOLD_FIELDS, falls_short, hold
 from tables.models import DataObject
 from tables.objects import lock
@@ -42,15 +42,19 @@ def ever_held_in(vault_id: int, keys: Collection[str]) -> QuerySet[SavedEmail]:
     return SavedEmail.objects.ever_held().filter(Exists(in_vault), key__in=keys).order_by("pk")
 
 
+def decisions_in(vault_id: int, keys: Collection[str]) -> dict[tuple[str, str], SavedEmail]:
+    """By key and digest, the latest record of each email that is held, rejected or released."""
+    copies = ever_held_in(vault_id, keys).only("key", "digest", *HOLD_FIELDS)
+    return {(each.key, each.digest): each for each in copies if each.is_withheld or each.released}
+
+
 def withhold(
     emails: Collection[SavedEmail], target: DataObject, demand: str, quiet: bool
 ) -> list[SavedEmail]:
     """Of those that a save has in hand, the ones that are held or rejected after this."""
-    earlier = ever_held_in(target.vault_id, {email.key for email in emails})
-    copies = {(each.key, each.digest): each for each in earlier.only("key", "digest", *HOLD_FIELDS)}
+    decided = decisions_in(target.vault_id, {email.key for email in emails})
     for email in emails:
-        copy = copies.get((email.key, email.digest))
-        if copy and (copy.is_withheld or copy.released):
+        if copy := decided.get((email.key, email.digest)):
             _inherit(email, copy, quiet)
         hold(email, demand, quiet)
     return [email for email in emails if email.is_withheld]
@@ -81,8 +85,13 @@ def may_fire(email: SavedEmail, demand: str, event: Event, workflow: Workflow) -
     return not email.is_withheld
 
 
-def require_free(email: SavedEmail | None, field: str) -> None:
-    if email and email.held:
-        raise SparkError("That email is held. Release it on the Held page first.", field=field)
-    if email and email.rejected:
-        raise SparkError("That email was rejected. Choose another.", field=field)
+def require_free(email: SavedEmail) -> None:
+    if email.held:
+        raise SparkError("That email is held. Release it on the Held page first.", field="email")
+    if email.rejected:
+        raise SparkError("That email was rejected. Choose another.", field="email")
+
+
+def withheld_files() -> QuerySet:
+    parts = Attachment.objects.filter(email__in=SavedEmail.objects.withheld()).exclude(file=None)
+    return parts.values("file")

@@ -1,6 +1,7 @@
 """Whether a message comes from the domain in its From header."""
 
 import logging
+import re
 from email.utils import getaddresses
 
 import dkim
@@ -15,6 +16,11 @@ from ingestion.verifying.stamps import says_failed, says_passed
 MOST_SIGNATURES = 5
 # A signature covers the last of each, and a reader is shown the first.
 SINGLE_FIELDS = ("from", "subject", "content-type", "content-transfer-encoding")
+# A stray line may be a header to whoever checks the signature, and text to SPARK's lenient parser.
+_WELL_FORMED = re.compile(
+    rb"(?:From [^\r\n]*+\r?\n)?"  # An mbox's first line.
+    rb"(?:(?!--)[!-9;-~]{1,200}+:[^\r\n]*+\r?\n(?:[ \t][^\r\n]*+\r?\n)*+)++(?:\r?\n|\Z)"
+)
 # The library logs each bad key as an error, though that is no fault of this installation.
 _SILENT = logging.Logger(__name__, logging.CRITICAL)
 
@@ -25,7 +31,7 @@ def judge_sender(raw: bytes, address: str, stamp: str, keys: Keys) -> tuple[Send
     if says_failed(stamp):
         return SenderVerdict.FAILED, "The receiving server reports that it failed DMARC."
     if not _is_unambiguous(raw, address):
-        return SenderVerdict.UNKNOWN, "It has no single sender, or repeats a header."
+        return SenderVerdict.UNKNOWN, "It has no single sender, or a repeated or malformed header."
     if says_passed(stamp, domain):
         return SenderVerdict.VERIFIED, "The receiving server reports that it passed DMARC."
     if _is_signed_by(domain, raw, keys):
@@ -35,7 +41,7 @@ def judge_sender(raw: bytes, address: str, stamp: str, keys: Keys) -> tuple[Send
 
 def _is_unambiguous(raw: bytes, address: str) -> bool:
     found = header_values(raw, SINGLE_FIELDS)
-    if any(len(values) > 1 for values in found.values()):
+    if not _WELL_FORMED.match(raw) or any(len(values) > 1 for values in found.values()):
         return False
     senders = getaddresses([value.decode(errors="replace") for value in found["from"]])
     return [each.lower() for _, each in senders if "@" in each] == [address]
@@ -47,7 +53,8 @@ def _is_signed_by(domain: str, raw: bytes, keys: Keys) -> bool:
     except (dkim.DKIMException, IndexError):
         return False
     signatures = [value for name, value in message.headers if name.lower() == b"dkim-signature"]
-    places = [place for place, value in enumerate(signatures) if _could_vouch(value, domain)]
+    shown = {b"from", b"subject"} & {name.lower() for name, _ in message.headers}
+    places = [place for place, value in enumerate(signatures) if _could_vouch(value, domain, shown)]
     unanswered = None
     for place in places[:MOST_SIGNATURES]:
         try:
@@ -62,7 +69,7 @@ def _is_signed_by(domain: str, raw: bytes, keys: Keys) -> bool:
     return False
 
 
-def _could_vouch(signature: bytes, domain: str) -> bool:
+def _could_vouch(signature: bytes, domain: str, fields: set[bytes]) -> bool:
     try:
         tags = parse_tag_value(signature.lower())
     except InvalidTagValueList:
@@ -73,5 +80,5 @@ def _could_vouch(signature: bytes, domain: str) -> bool:
         and f".{domain}".endswith(f".{signer}")
         and b"l" not in tags  # Anyone could add to the body.
         and tags.get(b"a") != b"rsa-sha1"
-        and b"from" in map(bytes.strip, tags.get(b"h", b"").split(b":"))
+        and fields.issubset(map(bytes.strip, tags.get(b"h", b"").split(b":")))
     )

@@ -1,6 +1,6 @@
 """The steps after a save, for the emails that it held and that have since been let go.
 
-They get a run of their own, in which the steps up to the save have already ended.
+They get a run of their own, in which all the other steps have already ended.
 """
 
 from dataclasses import asdict
@@ -46,9 +46,14 @@ def _go_on_from(save: StepRun, ready: QuerySet[Deferred]) -> None:
         did_work=True,
     )
     run.vaults.set(save.run.vaults.all())
-    for earlier in save.run.steps.filter(pk__lt=save.pk).order_by("pk"):
-        _carry_over(earlier, run)
-    _hand_over(save, run, [_row(each) for each in claimed])
+    steps = list(save.run.steps.order_by("pk"))
+    branch, reach = _branch_around(save, steps)
+    for step in steps:
+        if step.pk < save.pk or not step.path.startswith(reach):
+            # What another save brought in has had its later steps, but a loop may go over it.
+            _carry_over(step, run, keep_mail=branch is not None and step.pk < branch.pk)
+        elif step == save:
+            _hand_over(save, run, [_row(each) for each in claimed])
     # The guards against mail loops go by a run's emails.
     SavedEmail.objects.filter(pk__in=[each.email_id for each in claimed]).update(run=run)
     wake_worker(run)
@@ -59,10 +64,26 @@ def _ended_copy(step: StepRun, run: Run, **fields: object) -> StepRun:
     return run.steps.create(**same, finished_at=timezone.now(), **fields)
 
 
-def _carry_over(step: StepRun, run: Run) -> None:
+def _branch_around(save: StepRun, steps: list[StepRun]) -> tuple[StepRun | None, str]:
+    """The innermost If or For Each, and the path of the save's branch or turn in it.
+
+    They pass on their input, so no step outside that path gets the save's emails.
+    """
+    for step in reversed(steps):
+        action, under = ACTIONS.get(step.action), f"{step.path}."
+        if action and action.branches and save.path.startswith(under):
+            place = save.path.removeprefix(under).partition(".")[0]
+            if place not in ("on_success", "on_failure"):
+                return step, f"{under}{place}."
+    return None, ""
+
+
+def _carry_over(step: StepRun, run: Run, keep_mail: bool) -> None:
     action = ACTIONS.get(step.action)
     if action and action.nests:
-        return  # It is walked again, and finds that the steps inside have ended.
+        # It is walked again, by the branch or version that it chose, and its steps have ended.
+        _ended_copy(step, run, status=Status.SUCCEEDED, result=step.result)
+        return
     failed = step.status == Status.FAILED
     _ended_copy(
         step,
@@ -70,8 +91,7 @@ def _carry_over(step: StepRun, run: Run) -> None:
         status=Status.FAILED if failed else Status.SUCCEEDED,
         error=step.error if failed else "",
         ignored=step.ignored,
-        # What another save brought in has had its later steps.
-        passes_on=None if action and action.brings_in else Table(step).source,
+        passes_on=None if action and action.brings_in and not keep_mail else Table(step).source,
     )
 
 

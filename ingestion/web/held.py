@@ -4,10 +4,11 @@ from collections.abc import Callable
 
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404, redirect, render
+from django.shortcuts import get_object_or_404, render
 from django.views.decorators.http import require_POST, require_safe
 
 from core.web.access import for_editors, for_viewers
+from core.web.middleware import back
 from core.web.paging import Page
 from core.web.site import user_of
 from ingestion.models import SavedEmail
@@ -38,4 +39,4 @@ def _decide(
 ) -> HttpResponse:
     decision(get_object_or_404(SavedEmail.objects.visible_to(user_of(request)), pk=pk))
     messages.success(request, done)
-    return redirect("held-list")
+    return back(request)

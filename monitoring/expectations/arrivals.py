@@ -1,15 +1,18 @@
 """The saved mail that meets an expectation, and what is wrong with it."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 
 from django.db.models import Q
 
 from core.text import folded, matches_wildcards
 from files import blobs
 from files.mime import Envelope, UnreadableEmail, parse
-from ingestion.models import Attachment, Automation, Demand, SavedEmail
+from ingestion.models import Attachment, Automation, SavedEmail
 from ingestion.saving.rules import Rules
+from ingestion.sources.base import is_outgoing
 from ingestion.verifying.holds import falls_short
 from monitoring.expectations.settings import ExpectationSettings
 from monitoring.models import Expectation
@@ -26,9 +29,25 @@ class Arrival:
     email: SavedEmail
     parts: list[Attachment]
 
+    @cached_property
+    def contents(self) -> list[Attachment]:
+        """With what a container holds in its place, as the same files zip differently each day."""
+        inside = defaultdict(list)
+        for part in self.email.attachments.exclude(inside=None).select_related("file"):
+            inside[part.inside_id].append(part)
+
+        def opened(parts: list[Attachment]) -> list[Attachment]:
+            return [
+                each
+                for part in parts
+                for each in (opened(inside[part.file_id]) if part.file_id in inside else [part])
+            ]
+
+        return opened(self.parts)
+
     @property
     def hashes(self) -> set[str]:
-        return {part.sha256 for part in self.parts if part.sha256}
+        return {part.sha256 for part in self.contents if part.sha256}
 
     @property
     def files(self) -> list[int]:
@@ -49,13 +68,17 @@ def emails_for(
         mailbox=expectation.mailbox_id, received__gte=start, received__lt=end
     )
     saved = saved.exclude(automation__in=NO_DELIVERY).defer("body").order_by("received", "pk")
-    return [email for email in saved if _in_folder(email, settings) and _passes(email, settings)]
+    found = [email for email in saved if _in_folder(email, settings) and _passes(email, settings)]
+    # A copy in another data object is no way round a hold.
+    withheld = {(email.key, email.digest) for email in found if email.is_withheld}
+    return [each for each in found if each.is_withheld or (each.key, each.digest) not in withheld]
 
 
 def _in_folder(email: SavedEmail, settings: ExpectationSettings) -> bool:
     wanted, folder = folded(settings.folder.strip("/")), folded(email.folder)
     below = settings.include_subfolders and folder.startswith(f"{wanted}/")
-    return wanted in ("", "inbox", folder) or below
+    # Whoever saves it from Junk, or another folder, means it to count.
+    return wanted == folder or below or (wanted in ("", "inbox") and not is_outgoing(folder))
 
 
 def _passes(email: SavedEmail, settings: ExpectationSettings) -> bool:
@@ -91,14 +114,14 @@ def arrivals_of(
     return found
 
 
-def flaw_in_email(email: SavedEmail, verified_only: bool) -> Flaw | None:
+def flaw_in_email(email: SavedEmail, demand: str) -> Flaw | None:
     if email.rejected:
         return Flaw("The email was rejected.")
-    if not email.verdict and (email.held or verified_only):
+    if not email.verdict and (email.held or falls_short(email, demand)):
         return Flaw("The sender is still being checked.", passing=True)
     if email.held:
         return Flaw("The email is held. Release or reject it.")
-    if verified_only and falls_short(email, Demand.VERIFIED):
+    if falls_short(email, demand):
         return Flaw("The sender is not verified.")
     return Flaw("Its attachments are still to come.", passing=True) if email.waiting else None
 
@@ -107,13 +130,16 @@ def flaw_in_files(arrival: Arrival) -> Flaw | None:
     for part in arrival.parts:
         if not part.file:
             return Flaw(f"{part.name} was not saved. {part.reason}".strip())
-        if part.file.locked:
-            return Flaw(f"{part.name} is locked. Add its password.")
-        if part.file.problem:
+        if part.file.problem and not part.file.locked:
             return Flaw(f"{part.name} could not be opened. {part.file.problem}")
         loads = list(part.file.loads.filter(state=Load.State.LOADED))
         if not part.file.blob.size or (loads and not any(load.row_count for load in loads)):
             return Flaw(f"{part.name} is empty.")
+    files = [part.file for part in arrival.contents if part.file]
+    if locked := next((file for file in files if file.locked), None):
+        return Flaw(f"{locked.name} is locked. Add its password.")
+    if files and not any(file.blob.size for file in files):
+        return Flaw(f"{files[0].name} is empty.")
     return None
 
 
@@ -132,7 +158,9 @@ def flaw_in_loading(arrival: Arrival, expectation: Expectation) -> Flaw | None:
     ran = [run for run in latest if run]
     if any(_failed_on(run, arrival) for run in ran):
         return Flaw(f"{workflow} failed on it.")
-    if not ran or not all(run.finished for run in ran):
+    # The run that saved a held email succeeded without it.
+    owed = arrival.email.deferred.filter(step__run__workflow=workflow).exists()
+    if owed or not ran or not all(run.finished for run in ran):
         return Flaw(f"It has arrived, but {workflow} has not yet succeeded on it.", passing=True)
     return None
 

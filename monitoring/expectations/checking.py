@@ -7,7 +7,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from core.errors import SparkError
-from ingestion.models import Demand, SavedEmail
+from ingestion.models import SavedEmail
 from ingestion.verifying.holds import HOLD_FIELDS, falls_short, hold
 from monitoring.expectations.board import HISTORY_DAYS
 from monitoring.expectations.events import raise_for
@@ -55,8 +55,8 @@ def _is_resting(row: DueDay, period: Period, now: datetime) -> bool:
 
 def _check_day(judge: Judge, row: DueDay, period: Period, outage: str) -> str:
     """Gives why the mailbox cannot be read, so that it is not tried again for each day."""
-    if judge.settings.require_verified_sender:
-        _hold_unverified(judge.emails(period))
+    if judge.demand:
+        _hold_unverified(judge.emails(period), judge.demand)
     now, evidence = timezone.now(), judge.evidence(period)
     if evidence.lacking and now > period.due and _needs_a_look(row, period, now):
         try:
@@ -77,13 +77,13 @@ def _check_day(judge: Judge, row: DueDay, period: Period, outage: str) -> str:
     return outage
 
 
-def _hold_unverified(emails: list[SavedEmail]) -> None:
+def _hold_unverified(emails: list[SavedEmail], demand: str) -> None:
     for email in emails:
-        if email.verdict and not email.is_withheld and falls_short(email, Demand.VERIFIED):
+        if email.verdict and not email.is_withheld and falls_short(email, demand):
             with transaction.atomic():
                 lock(email.object)
                 email.refresh_from_db(fields=["verdict", *HOLD_FIELDS])
-                hold(email, Demand.VERIFIED)
+                hold(email, demand)
 
 
 def _needs_a_look(row: DueDay, period: Period, now: datetime) -> bool:

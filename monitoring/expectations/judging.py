@@ -7,6 +7,8 @@ from django.utils import timezone
 
 from ingestion.models import SavedEmail
 from ingestion.saving.filters import MailFilter
+from ingestion.saving.rules import Rules
+from ingestion.verifying.gates import SenderSettings
 from monitoring.expectations import arrivals
 from monitoring.expectations.arrivals import Arrival, Flaw
 from monitoring.expectations.timetable import Period, Timetable
@@ -31,6 +33,8 @@ class Judge:
     def __init__(self, expectation: Expectation) -> None:
         self.expectation, self.settings = expectation, expectation.settings
         self.timetable = Timetable(self.settings)
+        senders = SenderSettings(require_verified_sender=self.settings.require_verified_sender)
+        self.demand = senders.demand(Rules(self.settings).reads_sender)
         self.first_day = self.timetable.day_of(expectation.changed_at or expectation.created_at)
 
     def period(self, day: date) -> Period | None:
@@ -96,8 +100,7 @@ class Judge:
         ]
 
     def _flaw(self, arrival: Arrival, known: list[set[str]]) -> Flaw | None:
-        verified_only = self.settings.require_verified_sender
-        flaw = arrivals.flaw_in_email(arrival.email, verified_only)
+        flaw = arrivals.flaw_in_email(arrival.email, self.demand)
         flaw = flaw or arrivals.flaw_in_files(arrival)
         if not flaw and arrival.hashes and arrival.hashes in known:
             return Flaw(f"{arrival.parts[0].name} is identical to the last period's.")

@@ -2,18 +2,15 @@
 
 from collections.abc import Iterator
 
-from core.text import folded
 from ingestion.exploring.access import folders_of
 from ingestion.exploring.searching import Message, search
 from ingestion.models import SavedEmail
 from ingestion.saving.filters import MailFilter
 from ingestion.saving.plan import key_of
+from ingestion.sources.base import is_outgoing
 from monitoring.expectations.arrivals import NO_DELIVERY
 from monitoring.expectations.judging import TELLING, Judge
 from monitoring.expectations.timetable import Period
-
-# A reminder to the sender, which these hold, can look much like the delivery.
-OUTGOING = {"sent", "sent items", "sent mail", "sent messages", "drafts", "draft", "outbox"}
 
 
 def look_for(judge: Judge, period: Period, lacking: list[str]) -> str:
@@ -43,7 +40,7 @@ def look_for(judge: Judge, period: Period, lacking: list[str]) -> str:
 
 def _folders(mailbox: str) -> list[str]:
     names = [folder.name for folder in folders_of(None, mailbox)] or [""]
-    return [name for name in names if folded(name.rpartition("/")[2]) not in OUTGOING]
+    return [name for name in names if not is_outgoing(name)]
 
 
 def _matches(mailbox: str, folder: str, mail_filter: MailFilter) -> Iterator[Message]:

@@ -68,7 +68,9 @@ class Evidence:
             doubtful = [each for each in messages if _needs_headers(each, readers, named)]
             self._read_headers(doubtful)
             self._keys_met.update(m.records[0].key if m.records else m.key for m in messages)
-            self._recognise([each for each in doubtful if each.envelope])
+            end = (number + 1) * self._source.page
+            following = refs[end : end + 1]
+            self._recognise([each for each in doubtful if each.envelope], following)
             yield from (each for each in messages if not each.gone)
 
     def _from_ledger(self, refs: list[Ref]) -> list[Message]:
@@ -115,15 +117,19 @@ class Evidence:
         message.fault, message.gone = item.reason if item else "", item is None
         return None
 
-    def _recognise(self, messages: list[Message]) -> None:
+    def _recognise(self, messages: list[Message], following: list[Ref]) -> None:
+        """The next page may begin in the same second, with another email of the same key."""
+        unfinished = {ref.received for ref in following if ref.received}
         by_key: dict[str, list[SavedEmail | DeletedEmail]] = defaultdict(list)
         keys = {each.key for each in messages}
-        for record in (*self._records.filter(key__in=keys), *self._deleted.filter(key__in=keys)):
+        found: list[SavedEmail | DeletedEmail] = [*self._records.filter(key__in=keys)]
+        found += self._deleted.filter(key__in=keys)
+        for record in found:
             by_key[record.key].append(record)
         for message in messages:
             records = [each for each in by_key[message.key] if each not in message.records]
             # Different emails can share a key, and then only their content tells them apart.
-            if records and self._keys_met[message.key] > 1:
+            if records and (self._keys_met[message.key] > 1 or message.ref.received in unfinished):
                 digest = self._digest(message)
                 records = [each for each in records if each.provisional or each.digest == digest]
             message.records += [each for each in records if isinstance(each, SavedEmail)]
@@ -160,7 +166,8 @@ class Evidence:
 
 
 def _needs_headers(message: Message, readers: list[Reader], named: bool) -> bool:
-    if not message.outcomes or (named and not message.records):
+    saved = message.records and not any(r.is_withheld or r.waiting for r in message.records)
+    if not message.outcomes or (named and not saved):
         return True
     return not all(message.outcome_for(each) for each in readers if each.workflow)
 

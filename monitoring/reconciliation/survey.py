@@ -10,7 +10,7 @@ from django.utils import timezone
 from core.text import fingerprint
 from ingestion.models import Ledger, Mailbox, SavedEmail
 from ingestion.saving.choosing import newest_first
-from ingestion.sources.base import SOURCES, MailFolder, MailSource
+from ingestion.sources.base import SOURCES, MailFolder, MailSource, is_outgoing
 from monitoring.models import Reconciliation, Standing
 from monitoring.reconciliation.accounting import MOVED, Finding, account_for, moved_from
 from monitoring.reconciliation.evidence import Evidence
@@ -20,7 +20,6 @@ from workflows.engine.step import Step
 
 RECENT = timedelta(days=7)
 MOST_LISTED = 1000  # Of each standing. The counts have no limit.
-OUTGOING = {"sent", "sent items", "sent mail", "sent messages", "drafts", "draft", "outbox"}
 MOST_PRESSING_FIRST = ["unaccounted", MOVED, "failed", "held", "deleted", "left_out"]
 
 
@@ -90,7 +89,7 @@ class Survey:
     def _look_for_moved(self, folder: MailFolder) -> None:
         active = [each for each in self._readers if each.workflow]
         readers = [each for each in active or self._readers if folder.id not in each.folders]
-        if not readers or folder.name.rpartition("/")[2].casefold() in OUTGOING:
+        if not readers or is_outgoing(folder.name):
             return
         now, evidence = timezone.now(), self._evidence(folder)
         since = now - RECENT

@@ -35,7 +35,9 @@ def today(request: HttpRequest) -> HttpResponse:
     context = {
         "day": day,
         "rows": [_row(each) for each in standings],
-        "counts": [(state, _tone(state), count) for state, count in counts.items()],
+        "counts": [
+            (state, f"{n} {state.label.lower()}", _tone(state)) for state, n in counts.items()
+        ],
         "troubled": sum(counts[state] for state in TROUBLES),
         "waiting": counts[DeliveryState.WAITING],
         "came": counts[DeliveryState.ARRIVED] + counts[DeliveryState.LATE],

@@ -13,6 +13,7 @@ from files import blobs
 from files.labels import labels_named
 from files.locks import sender_of
 from files.models import File
+from files.usable import usable_files
 from outbound.email.message import Attachment
 from outbound.email.settings import AttachmentSource
 from tables.writer import table_bytes
@@ -114,7 +115,7 @@ def _require_usual_sender(step: Step, latest: File) -> None:
 
 
 def _usable_files(step: Step) -> QuerySet[File]:
-    return File.objects.visible_to(step.run.user).filter(vault__owner=None).order_by("pk")
+    return usable_files(step.run.user).order_by("pk")
 
 
 def _label(step: Step, name: str) -> list[Found]:

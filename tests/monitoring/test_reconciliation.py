@@ -164,6 +164,7 @@ def test_held_rejected_and_failed_mail_is_told_apart(inbox):
 
     assert counts(report) == {"held": 1, "deleted": 1, "failed": 1}
     assert "MB" in reasons(report)["Huge"]
+    assert reasons(report).keys() == {"Held", "Rejected", "Huge"}
 
 
 def test_an_email_does_not_pass_for_another_with_the_same_key(inbox):
@@ -174,6 +175,16 @@ def test_an_email_does_not_pass_for_another_with_the_same_key(inbox):
     inbox.receive(raw=raw, at=MONDAY)
 
     assert counts(reconcile()) == {"saved": 2, "unaccounted": 1}
+
+
+def test_nor_does_it_when_the_other_is_on_the_next_page(inbox, monkeypatch):
+    raw = make_email("NAV", body="first")
+    inbox.receive(raw=raw, at=MONDAY)
+    save_emails()
+    inbox.receive(raw=raw.replace(b"first", b"other"), at=MONDAY)
+    monkeypatch.setattr("ingestion.sources.imap.ImapSource.page", 1)
+
+    assert counts(reconcile()) == {"saved": 1, "unaccounted": 1}
 
 
 def test_recent_matching_mail_that_was_moved_unread_is_reported(inbox):

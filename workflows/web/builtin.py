@@ -11,6 +11,7 @@ from django.utils import timezone
 
 from core.models import Workspace
 from files.models import File, Label
+from files.usable import usable_files
 from vaults.connectors.base import CONNECTORS, config_of
 from vaults.models import Connection
 from workflows.actions.logic import FILTER_ROWS, FOR_EACH, IF, LOG
@@ -59,8 +60,7 @@ def _connection_label(connection: Connection) -> str:
 
 
 def recent_files(situation: Situation, limit: int = RECENT) -> list[File]:
-    usable = File.objects.visible_to(situation.user).filter(vault__owner=None)
-    return list(usable.order_by("-pk")[:limit])
+    return list(usable_files(situation.user).order_by("-pk")[:limit])
 
 
 def dated_choice(pk: int, title: str, moment: datetime, group: str = "") -> Choice:

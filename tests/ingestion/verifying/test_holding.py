@@ -12,15 +12,15 @@ from ingestion.verifying.deciding import reject, release
 from ingestion.verifying.holds import hold
 from outbound.models import Notification
 from outbound.notifications.announcing import announce
+from tests.ingestion.verifying.support import FILES, on_file, work
 from tests.support.api_client import api_client
 from tests.support.mail import make_email
 from tests.support.saving import connect_imap, records, save_emails
 from tests.support.signing import save_and_hold, signed
-from tests.support.workflows import activate, logged, run, settle
+from tests.support.workflows import logged, run, settle
 from workflows.models import StepRun
 from workflows.table import Table
 
-FILES = {"nav.csv": b"Fund,NAV\nA,1\n"}
 SAVE = """
 name: Save
 steps:
@@ -33,21 +33,6 @@ name: Read
 steps:
   - {action: read_records, with: {data_object: Mail, period: %s}}
 """
-
-
-def on_file(settings=""):
-    activate(f"""
-        name: On file
-        trigger: {{type: file_received, {settings}}}
-        steps: [{{action: log, with: {{message: file}}}}]
-    """)
-
-
-def work():
-    for _ in range(2):
-        settle()
-        check_senders()
-    settle()
 
 
 def subjects_out_of(action):
@@ -155,7 +140,8 @@ def test_an_editor_finds_held_mail_from_home_and_releases_it(inbox, client, edit
     assert "Sender check" in client.get(reverse("data-detail", args=[email.object_id])).text
     assert "Release" in client.get(reverse("email-detail", args=[email.pk])).text
 
-    page = client.post(reverse("email-release", args=[email.pk]), follow=True)
+    came_from = {"Referer": reverse("held-list")}
+    page = client.post(reverse("email-release", args=[email.pk]), headers=came_from, follow=True)
 
     assert "Nothing is held" in page.text
 

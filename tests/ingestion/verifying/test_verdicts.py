@@ -18,6 +18,10 @@ def stamped(*stamps):
     return "".join(f"Authentication-Results: {each}\r\n" for each in stamps).encode() + RAW
 
 
+def with_line(raw, line):
+    return raw.replace(b"\r\n\r\n", b"\r\n" + line + b"\r\n\r\n", 1)
+
+
 def verdict(raw, receiver="mx.fund.example"):
     return judge_sender(raw, "nav@fabrikam.example", evidence_in(raw, receiver)[1], Keys())[0]
 
@@ -25,6 +29,7 @@ def verdict(raw, receiver="mx.fund.example"):
 def test_a_signature_by_the_from_domain_is_verified():
     assert verdict(signed(RAW)) == "verified"
     assert verdict(signed(signed(RAW), "relay.example")) == "verified"
+    assert verdict(b"From nav Mon Mar 2 2026\n" + signed(RAW).replace(b"\r", b"")) == "verified"
 
 
 NOT_VERIFIED = {
@@ -35,6 +40,11 @@ NOT_VERIFIED = {
     "two Froms signed": lambda: signed(b"From: nav@fabrikam.example\r\n" + RAW),
     "two Froms stamped": lambda: b"From: x@other.example\r\n" + stamped(f"mx.fund.example; {PASS}"),
     "a Subject added": lambda: b"Subject: Pay\r\n" + signed(RAW),
+    "a Subject left unsigned": lambda: signed(RAW, include_headers=[b"from"]),
+    "text after bare CRs": lambda: b"X: y\rFrom: nav@fabrikam.example\r\rPay\r\n" + signed(RAW),
+    "text as a last header": lambda: with_line(signed(RAW), b"--Pay: here"),
+    "text as an mbox line": lambda: with_line(signed(RAW), b"From now on, pay here"),
+    "text under a stamp": lambda: with_line(stamped(f"mx.fund.example; {PASS}"), b"--Pay: here"),
     "a changed body": lambda: signed(RAW) + b"More\r\n",
     "a retired key": lambda: signed(RAW, selector=b"old"),
     "a malformed signature": lambda: b"DKIM-Signature: d=fabrikam.example; h=from\r\n" + RAW,

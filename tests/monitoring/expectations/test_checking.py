@@ -7,7 +7,8 @@ from core.errors import InvalidInput, NotAllowed
 from core.models import Event, User
 from files.models import File
 from ingestion.models import SavedEmail
-from ingestion.verifying.deciding import release
+from ingestion.verifying.checking import check_senders
+from ingestion.verifying.deciding import reject, release
 from monitoring.expectations.board import board
 from monitoring.expectations.checking import check
 from monitoring.expectations.editing import save_expectation, settings_from_email, waive
@@ -15,8 +16,9 @@ from monitoring.expectations.settings import ExpectationSettings
 from monitoring.expectations.tasks import check_expectations
 from monitoring.models import Expectation
 from outbound.models import Notification
+from tests.support.containers import zipped
 from tests.support.saving import connect_imap, save_emails
-from tests.support.workflows import activate, logged, settle
+from tests.support.workflows import activate, logged, run, settle
 from vaults.models import Vault
 
 NAV = {"nav_0302.csv": b"Fund,NAV\nA,1\n"}
@@ -227,3 +229,60 @@ def test_it_is_as_closed_as_its_mailbox(inbox, editor):
     assert len(board(editor)) == 1
     connect_imap(inbox.account, vault=Vault.objects.create(name="Closed", limited=True))
     assert board(editor) == []
+
+
+def test_mail_that_is_known_to_be_forged_is_held_and_has_not_arrived(inbox, checked):
+    connect_imap(inbox.account, trusted_receiver="mx.fund.example")
+    expect()
+    arrives(inbox, at(7), headers={"Authentication-Results": "mx.fund.example; dmarc=fail"})
+    assert checked(at(7, 1)).state == "waiting"
+    check_senders()
+    assert checked(at(7, 2)).state == "needs_attention"
+    release(SavedEmail.objects.get())
+    assert checked(at(7, 3)).state == "arrived"
+
+
+def test_a_free_copy_does_not_hide_that_it_is_held_or_rejected(inbox, checked):
+    expect()
+    arrives(inbox, at(7))
+    save_emails(data_object="Strict", require_verified_sender=True)
+    assert "held" in checked(at(8)).reason
+    reject(SavedEmail.objects.get(held=True))
+    assert "rejected" in checked(at(8, 1)).reason
+
+
+@pytest.mark.parametrize(("folder", "state"), [("Sent", "missing"), ("Junk", "arrived")])
+def test_it_may_be_saved_from_any_folder_but_those_of_outgoing_mail(inbox, checked, folder, state):
+    expect()
+    inbox.receive(at=at(7), folder=folder, attachments=NAV)
+    save_emails(folder=folder)
+    assert checked(at(10)).state == state
+
+
+def test_a_zip_is_judged_by_what_it_holds(inbox, checked):
+    expect(files="nav.zip")
+    arrives(inbox, at(7, day=2), {"nav.zip": zipped({"0302.csv": b"1"})})
+    for hour, files, reason in [
+        (4, {"0303.csv": b"1"}, "identical"),
+        (5, {"0303.csv": b""}, "empty"),
+        (6, {"inner.zip": zipped(NAV, "secret")}, "locked"),
+        (7, {"0303.csv": b"2"}, "It arrived"),
+    ]:
+        arrives(inbox, at(hour), {"nav.zip": zipped(files)})
+        assert reason in checked(at(hour, 1)).reason
+
+
+def test_a_run_that_held_it_has_not_succeeded_on_it(inbox, checked):
+    inbox.receive(at=at(7), attachments=NAV)
+    run("""
+        name: Load
+        steps:
+          - {action: save_emails, with: {mailbox: ops, require_verified_sender: true}}
+          - {action: log, with: {message: loaded}}
+    """)
+    expect(workflow="Load")
+    release(SavedEmail.objects.get())
+    assert checked(at(8)).state == "waiting"
+    check_senders()
+    settle()
+    assert checked(at(8, 1)).state == "arrived"

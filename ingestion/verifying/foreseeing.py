@@ -1,0 +1,46 @@
+"""What a dry run says of holds. It checks signatures at once, which a run leaves till later."""
+
+from collections.abc import Collection
+
+from core.deadline import Deadline
+from core.errors import PassingError
+from ingestion.models import Demand, SavedEmail
+from ingestion.saving.job import Job
+from ingestion.saving.plan import Plan
+from ingestion.verifying.gates import decisions_in
+from ingestion.verifying.holds import falls_short
+from ingestion.verifying.judging import judge_sender
+from ingestion.verifying.keys import Keys
+from ingestion.verifying.stamps import evidence_in, trusted_receiver
+
+
+class Foresight:
+    def __init__(self, job: Job, deadline: Deadline) -> None:
+        self._job, self._deadline, self._keys = job, deadline, Keys()
+
+    def withheld(self, plans: Collection[Plan]) -> dict[Plan, SavedEmail]:
+        """Those that later steps would not get, each with the record that it would have."""
+        decided = decisions_in(self._job.target.vault_id, {plan.key for plan in plans})
+        emails = {plan: self._record(plan, decided.get(plan.identity)) for plan in plans}
+        return {plan: email for plan, email in emails.items() if email.is_withheld}
+
+    def _record(self, plan: Plan, copy: SavedEmail | None) -> SavedEmail:
+        if copy and not copy.held:
+            return copy
+        demands = {self._job.demand, copy.demand if copy else ""}
+        email = SavedEmail()
+        if not any(demands):
+            return email
+        raw, address = plan.message.raw, plan.email.envelope.from_address
+        email.stamp = evidence_in(raw, trusted_receiver(self._job.mailbox))[1]
+        # Only this demand needs DNS: a failure shows in the stamp.
+        if Demand.VERIFIED in demands or falls_short(email, Demand.NOT_FAILED):
+            self._deadline.check()
+            try:
+                email.verdict, email.verdict_reason = judge_sender(
+                    raw, address, email.stamp, self._keys
+                )
+            except PassingError as error:
+                email.verdict_reason = str(error)
+        email.held = any(falls_short(email, demand) for demand in demands)
+        return email
