@@ -14,12 +14,12 @@ from django.utils import timezone
 from core.errors import SparkError
 from files import blobs
 from files.documents import read_due_files
-from files.models import Blob, File
+from files.models import Blob, File, FileWords
 from ingestion.deleting.emails import delete_email
 from ingestion.deleting.tidying import tidy
 from ingestion.mailbox.address import turn_on
 from ingestion.mailbox.delivery import deliver
-from ingestion.models import Delivery, Folder, SavedEmail
+from ingestion.models import Delivery, EmailWords, Folder, SavedEmail
 from ingestion.saving.commit import Committer
 from monitoring.models import Reconciliation
 from monitoring.reconciliation.starting import start_reconciling
@@ -40,6 +40,13 @@ ON_FILE = """
     - {action: log, with: {message: "{{subject}}"}}
     - {action: fail, with: {message: "{{subject}}"}}
 """
+
+
+@pytest.fixture(autouse=True)
+def _no_words_of_earlier_tests(transactional_db):
+    """Django empties only the tables that it manages."""
+    for index in (EmailWords, FileWords):
+        index.objects.all().delete()
 
 
 def secret_email():
