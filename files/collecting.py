@@ -63,7 +63,7 @@ def unnamed() -> QuerySet[Blob]:
     rows = Blob.objects.all()
     for key in Blob._meta.get_fields(include_hidden=True):
         if key.auto_created and key.related_model:
-            naming = key.related_model._base_manager.filter(  # type: ignore[union-attr]
+            naming = key.related_model._base_manager.filter(
                 **{key.remote_field.name: OuterRef("pk")}  # type: ignore[union-attr]
             )
             rows = rows.filter(~Exists(naming))

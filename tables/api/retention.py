@@ -24,7 +24,7 @@ class RetentionSerializer(serializers.Serializer):
 
 
 class RetentionChangeSerializer(RetentionSerializer):
-    past_retention = None  # type: ignore[assignment]
+    past_retention = None
     confirm = serializers.BooleanField(default=False, help_text="Needed if it deletes records.")
 
 
