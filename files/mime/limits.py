@@ -4,6 +4,9 @@ MEGABYTE = 1024 * 1024
 MAX_BYTES = 150 * MEGABYTE
 MAX_LEVELS = 50
 MAX_PARTS = 2000
+# Longer text is cut, not refused.
+MAX_TEXT_BYTES = 20 * MEGABYTE
+TEXT_CUT = "[Only the first 20 MB of text is here. The original has it all.]"
 
 
 class UnreadableEmail(ValueError):

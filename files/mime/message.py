@@ -12,7 +12,7 @@ from files.mime.body import BODY_TYPES, HTML, PLAIN, decode_body, is_blank, read
 from files.mime.charsets import Decoder
 from files.mime.entity import Entity
 from files.mime.envelope import identifier, parse_envelope
-from files.mime.limits import MAX_BYTES, check_parts, too_large
+from files.mime.limits import MAX_BYTES, MAX_TEXT_BYTES, TEXT_CUT, check_parts, too_large
 from files.mime.markup import shown_sources
 from files.mime.names import BINARY, made_up_name, safe_name, type_by_content, type_by_name
 from files.mime.signed import is_mime, is_signed, signed_content
@@ -61,6 +61,7 @@ class _Contents:
         self.notes: list[str] = []  # text found outside any body part
         self.files: list[tuple[Entity, Part]] = []
         self.hashes: list[str] = []
+        self.room = MAX_TEXT_BYTES
         leaves = list(root.leaves())
         # A name sent as raw bytes is most likely in the charset of the text.
         self.charset = next(filter(None, (leaf.parameter("charset") for leaf in leaves)), "")
@@ -72,7 +73,8 @@ class _Contents:
             self._find_misplaced_body(leaves)
 
     def text(self) -> str:
-        return "\n".join(filter(None, [readable_text(self.root, self.bodies), *self.notes]))
+        cut = TEXT_CUT if self.room < 0 else ""
+        return "\n".join(filter(None, [readable_text(self.root, self.bodies), *self.notes, cut]))
 
     def pages(self) -> dict[Entity, str]:
         return {leaf: text for leaf, text in self.bodies.items() if leaf.content_type == HTML}
@@ -108,13 +110,21 @@ class _Contents:
                 self.hashes.append(digest.content_hash(data))
             if leaf.content_type == PLAIN:
                 data = self._without_uuencoded_files(data)
-            self.bodies[leaf] = decode_body(leaf, data)
+            self.bodies[leaf] = decode_body(leaf, self._within_room(data))
         self._add_note(footer)
+
+    def _within_room(self, text: bytes) -> bytes:
+        """Decoded, text takes up to four times its size, and is copied more than once."""
+        room, self.room = max(0, self.room), self.room - len(text)
+        if len(text) <= room:
+            return text
+        line_end = text.rfind(b"\n", 0, room)
+        return text[: line_end if line_end > room // 2 else room]
 
     def _add_note(self, data: bytes) -> None:
         if not is_blank(data):
             self.hashes.append(digest.content_hash(data))
-            data = self._without_uuencoded_files(data)
+            data = self._within_room(self._without_uuencoded_files(data))
             self.notes.append(self.decoder.decode(data, self.charset).replace("\r\n", "\n"))
 
     def _add_file(self, leaf: Entity, name: str, data: bytes) -> Part:
@@ -163,7 +173,7 @@ class _Contents:
         for leaf, part in self.files:
             inline = leaf.name and not leaf.is_attachment and leaf.content_type in (PLAIN, HTML)
             if inline and _TEXT_NAME.fullmatch(part.name) and not type_by_content(part.data):
-                self.bodies[leaf] = decode_body(leaf, part.data)
+                self.bodies[leaf] = decode_body(leaf, self._within_room(part.data))
         for leaf in leaves:
             if leaf.is_aside:
                 data = leaf.decode().data

@@ -13,6 +13,7 @@ from core.text import matches_wildcards
 from files import blobs
 from files.formats.tables import cells_as_they_stand, is_table
 from files.locks import readable_bytes
+from files.mime import TEXT_CUT
 from files.models import File
 from files.search import type_of
 from tables.emails import email_of, facts_of, html_of, plain_text_of
@@ -168,12 +169,16 @@ def _stored(step: Step, file: File, email: int | None) -> Input:
 
 
 def _body(step: Step, email: int, subject: str) -> list[Input]:
-    html = html_of(email)
-    name, text = ("body.html", html) if "<table" in html.lower() else ("body", plain_text_of(email))
+    html, plain = html_of(email), plain_text_of(email)
+    name, text = ("body.html", html) if "<table" in html.lower() else ("body", plain)
     # With the mark, the reader ignores any other encoding that the page declares.
     data = text.encode("utf-8-sig")
     if not is_table(name, data[:HEAD_BYTES]) or (name == "body.html" and _is_layout(data, step)):
         return []
+    if plain.endswith(TEXT_CUT):
+        raise InvalidInput(
+            f"The body of {subject} is too long to be read whole. Ask the sender to attach it."
+        )
     return [Input(f"The body of {subject}", name, len(data), lambda: io.BytesIO(data), None, email)]
 
 

@@ -130,6 +130,16 @@ def test_an_email_with_no_table_file_gives_its_body(inbox):
     assert "Out of office has no table" in warnings(done)
 
 
+def test_part_of_a_body_is_never_read_as_the_whole_table(inbox, monkeypatch):
+    monkeypatch.setattr("files.mime.message.MAX_TEXT_BYTES", 200)
+    inbox.receive(body=nav(*range(100)).decode())
+
+    done = run(from_mail())
+
+    assert done.status == "failed"
+    assert "too long to be read whole" in done.error
+
+
 @pytest.mark.parametrize(
     ("which", "expected"), [("all", ["A", "B", "C"]), ("first", ["A"]), ("latest", ["C"])]
 )
