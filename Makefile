@@ -5,7 +5,7 @@ PEERS ?= .venv-peers
 BIN := $(VENV)/bin
 COMPILE := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 
-.PHONY: soak fuzz demo test lint bench lock
+.PHONY: demo test lint bench soak fuzz lock
 
 demo: $(VENV)/.installed
 	$(BIN)/spark demo
