@@ -128,6 +128,7 @@ class EmailKind(Kind):
     icon = "mail"
     default_sort = "-received"
     arrival, commit_order = "received", "pk"
+    tie_breakers = ("sequence", "pk")
     template = "ingestion/email_table.html"
 
     def filters(self, source: DataObject) -> dict[str, forms.Field]:

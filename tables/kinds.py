@@ -37,6 +37,8 @@ class Kind(ABC):
     # Fields of a record: when it came, and one that only grows and is set under `objects.lock`.
     arrival: str
     commit_order: str
+    # The fields that put those in order which came at the same time.
+    tie_breakers: Sequence[str] = ("pk",)
     # It draws `page`, whose rows come from `for_listing`, as a table.
     template: str
 

@@ -76,7 +76,7 @@ def _read_records(settings: ReadRecordsSettings, step: Step) -> None:
     else:
         records = records.exclude(pk__in=kind.withheld(source))
     # One query settles which records, so a load that lands meanwhile cannot mix two states.
-    order = (kind.arrival, "pk")
+    order = (kind.arrival, *kind.tie_breakers)
     ids = array("q", records.order_by(*order).values_list("pk", flat=True).iterator())
     if len(ids) > LONG_WORK_RECORDS:
         step.make_way()

@@ -37,6 +37,14 @@ def test_days_are_those_of_the_workspace_and_both_ends_count(inbox):
     assert read(run(reading("period: entire_day, day: 2026-03-04"))) == ["4th"]
 
 
+def test_emails_of_one_second_are_read_in_their_order_of_delivery(inbox):
+    for subject in ("first", "second", "third"):
+        inbox.receive(subject, at=MONDAY)
+    save_emails(data_object="Mail")
+
+    assert read(run(reading("period: date_range"))) == ["first", "second", "third"]
+
+
 def test_each_email_is_read_once_even_if_it_is_saved_long_after_it_came(inbox):
     arrive(inbox, "Friday", day=6)
     assert read(run(reading(SINCE), dry_run=True)) == read(run(reading(SINCE))) == ["Friday"]
