@@ -109,9 +109,11 @@ class MailSource(Protocol):
     def pick(self, name: str, subfolders: bool) -> list[MailFolder]:
         """The folder of that name, or the Inbox, and on request those below it."""
         folders = self.folders()
-        top = find_folder(folders, name)
+        if not subfolders:
+            return [find_folder(folders, name)]
+        top = find_folder(folders + _bare_parents(folders), name)
         below = [each for each in folders if each.name.startswith(f"{top.name}/")]
-        return [top, *below] if subfolders else [top]
+        return [top, *below] if top in folders else below
 
     def listing(self, folder: MailFolder, cursor: str) -> Listing:
         """With an empty, expired or doubtful cursor, the whole folder."""
@@ -192,3 +194,11 @@ def find_folder(folders: list[MailFolder], name: str) -> MailFolder:
     if names := [folder.name for folder in folders if folder.name]:
         raise SparkError(f"There is no folder {name!r}. Folders: {listed(names)}.", field="folder")
     raise SparkError("This mailbox has no folders. Leave Folder empty.", field="folder")
+
+
+def _bare_parents(folders: list[MailFolder]) -> list[MailFolder]:
+    """The levels of a path that hold only other folders, and so are not listed themselves."""
+    paths = [folder.name.split("/") for folder in folders]
+    parents = {"/".join(path[:depth]) for path in paths for depth in range(1, len(path))}
+    listed_ones = {folded(folder.name) for folder in folders}
+    return [MailFolder(name, name) for name in sorted(parents) if folded(name) not in listed_ones]

@@ -200,6 +200,12 @@ class FolderedSourceContract(SourceContract):
         with pytest.raises(RunFailed, match=r"no folder 'Funds'.*Fonds/Entwürfe"):
             save_emails(box.name, folder="Funds")
 
+    def test_subfolders_are_read_under_a_parent_that_holds_only_folders(self, box):
+        add(box, "daily", folder="NAV/2026/Daily")
+        add(box, "neighbour", 1, folder="NAV old/Daily")
+
+        assert save_emails(box.name, folder="nav", include_subfolders=True).subjects == ["daily"]
+
     def test_mail_that_is_filed_late_is_found_and_not_doubled(self, box):
         saved, unsaved = add(box, "saved"), add(box, "unsaved", 1)
         add(box, "filed", 2, folder="NAV")
