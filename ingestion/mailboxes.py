@@ -32,10 +32,13 @@ def mailbox_named(name: str, user: User | None, *, for_workflow: bool) -> Mailbo
         return Mailbox.objects.get_or_create(connection=connection, kind=connection.kind)[0]
     known = mail_connections(user) if user and user.token else Connection.objects.all()
     if known.filter(name=name, vault__owner__isnull=False).exists():
+        remedy = (
+            "Personal vaults are closed to workflows: move it, or choose another mailbox."
+            if for_workflow
+            else "Only its owner can use it. A command needs --as with the owner's name."
+        )
         raise SparkError(
-            f"The connection {name!r} is not in a shared vault, and personal vaults are closed "
-            "to workflows and commands. Move it to a shared vault, or choose another mailbox.",
-            field="mailbox",
+            f"The connection {name!r} is not in a shared vault. {remedy}", field="mailbox"
         )
     names = listed([RESERVED_NAME, *usable.values_list("name", flat=True)])
     raise SparkError(f"There is no mailbox named {name!r}. Mailboxes: {names}.", field="mailbox")

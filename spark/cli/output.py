@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from datetime import UTC, datetime
 
 import click
 from django.core.serializers.json import DjangoJSONEncoder
@@ -29,6 +30,10 @@ def note(text: object) -> None:
     click.echo(_inert(text), err=True)
 
 
+def _shown(cell: object) -> object:
+    return f"{cell.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}" if isinstance(cell, datetime) else cell
+
+
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     from rich.console import Console
     from rich.table import Column, Table
@@ -36,7 +41,7 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
 
     table = Table(*(Column(name, overflow="fold") for name in headings), box=None, pad_edge=False)
     for row in rows:
-        table.add_row(*(Text(_inert(cell)) for cell in row))
+        table.add_row(*(Text(_inert(_shown(cell))) for cell in row))
     if table.rows:
         Console(width=None if sys.stdout.isatty() else 1000).print(table)
 

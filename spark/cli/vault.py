@@ -1,3 +1,4 @@
+import json
 from typing import Any
 
 import click
@@ -63,7 +64,8 @@ def filters(name: str, acting: str | None, **options: Any) -> None:
     """Set the default filters, which a step can only narrow. With none given, clear them."""
     found = connections.connection_named(name, acting_user(acting))
     connections.set_filters(found, given(options))
-    say(f"The filters of {name}: {', '.join(found.filters) or 'none'}.")
+    shown = json.dumps(found.filters, ensure_ascii=False)
+    say(f"The filters of {name}: {shown if found.filters else 'none'}")
 
 
 @connection.command()
@@ -72,6 +74,8 @@ def filters(name: str, acting: str | None, **options: Any) -> None:
 @as_option
 def move(name: str, vault: str | None, personal: str | None, acting: str | None) -> None:
     """Move a connection to another vault. What was saved from it stays."""
+    if not (vault or personal):
+        raise click.UsageError("Say where to move it, with --vault or --personal.")
     target = chosen_vault(vault, personal)
     connections.move(connections.connection_named(name, acting_user(acting)), target)
     say(f"{name} is now in {target}.")

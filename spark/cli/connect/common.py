@@ -20,7 +20,7 @@ def vault_options(command: F) -> F:
     command = click.option("--personal", metavar="USER", help="That user's personal vault.")(
         command
     )
-    return click.option("--vault", help="A shared vault. The first one by default.")(command)
+    return click.option("--vault", help="A shared vault, by name.")(command)
 
 
 def chosen_vault(vault: str | None, personal: str | None) -> Vault:
@@ -32,8 +32,11 @@ def chosen_vault(vault: str | None, personal: str | None) -> Vault:
 def draft_from(name: str, kind: str, options: Mapping[str, Any]) -> Connection:
     """`options` are those of `vault_options`, and the connection's settings."""
     config = given(dict(options))
-    vault = chosen_vault(config.pop("vault", None), config.pop("personal", None))
-    return connections.draft(name, kind, vault, config)
+    shared, personal = config.pop("vault", None), config.pop("personal", None)
+    namesake = Connection.objects.visible_to(None).filter(name=name.strip()).first()
+    if namesake and not (shared or personal):
+        return connections.draft(name, kind, namesake.vault, config)
+    return connections.draft(name, kind, chosen_vault(shared, personal), config)
 
 
 def test_and_keep(connection: Connection) -> None:
