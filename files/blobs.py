@@ -5,6 +5,7 @@ import hashlib
 import re
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from http import HTTPStatus
 from tempfile import TemporaryFile
 from typing import IO
 
@@ -15,7 +16,7 @@ from django.db import connection
 from core.errors import PassingError, SparkError
 from core.iterables import batched
 from files.models import Blob, Removal
-from files.spool import Content, chunks_of
+from files.spool import CHUNK, Content, chunks_of
 from files.storage import DurableFolderStorage
 
 REMOVAL_LOCK = 0x5350_4152_4B01  # Any number that no other advisory lock has.
@@ -62,15 +63,13 @@ def store(
     generations = generations or generations_of(contents)
     storage = storages["default"]
     named = {name_of(sha256, generations[sha256]): data for sha256, data in contents.items()}
-    try:
+    with _writing():
         if isinstance(storage, DurableFolderStorage):
             storage.save_durably(named)
         else:
             for name, data in named.items():
                 if not storage.exists(name):
                     _upload(storage, name, data)
-    except Exception as error:  # Each storage back end has errors of its own.
-        raise _explained(error) from error
     rows = [Blob(sha256=sha256, size=len(data)) for sha256, data in contents.items()]
     for row in rows:
         row.stored_as = generations[row.sha256]
@@ -85,6 +84,14 @@ def _upload(storage: Storage, name: str, data: Content) -> None:
         whole.writelines(chunks_of(data))
         whole.seek(0)
         storage.save(name, File(whole, name))
+
+
+@contextmanager
+def _writing() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # Each storage back end has errors of its own.
+        raise _explained(error) from error
 
 
 def _explained(error: Exception) -> SparkError:
@@ -145,6 +152,8 @@ def _reading() -> Iterator[None]:
     except (FileNotFoundError, MemoryError):
         raise
     except Exception as error:  # Each storage back end has errors of its own.
+        if getattr(error, "status_code", 0) == HTTPStatus.NOT_FOUND:  # Azure's.
+            raise FileNotFoundError from error
         raise StorageDown(
             f"The file store cannot be read ({error}). Mend that and run again."
         ) from error
@@ -159,12 +168,40 @@ def stored_names() -> Iterator[tuple[str, int]]:
                     yield found[1], int(found[2] or 0)
 
 
-def delete_before(sha256: str, generation: int, still_named: bool) -> None:
+def is_intact(sha256: str, generation: int) -> bool:
+    """Whether the store has these very bytes under this one of their names."""
+    with suppress(FileNotFoundError), _open(name_of(sha256, generation)) as file:
+        return digest_of(file) == sha256
+    return False
+
+
+def digest_of(stored: IO[bytes], copy_to: IO[bytes] | None = None) -> str:
+    digest = hashlib.sha256()
+    while True:
+        with _reading():  # Not the copy's errors, which are no fault of the store.
+            chunk = stored.read(CHUNK)
+        if not chunk:
+            return digest.hexdigest()
+        digest.update(chunk)
+        if copy_to:
+            copy_to.write(chunk)
+
+
+def put_back(contents: Mapping[str, Content]) -> None:
+    """Under their first names, which are read first, and in place of any altered copy."""
     storage = storages["default"]
-    try:
-        # Someone may have put the only copy back under its first name.
-        if not still_named or storage.exists(name_of(sha256, generation)):
+    for sha256 in contents:
+        with _writing():
+            is_there = storage.exists(name_of(sha256))
+        if is_there and not is_intact(sha256, 0):
+            with _writing():
+                storage.delete(name_of(sha256))
+    store(contents, dict.fromkeys(contents, 0))
+
+
+def delete_before(sha256: str, generation: int, still_named: bool) -> None:
+    # The only good copy may have been put back under its first name.
+    if not still_named or is_intact(sha256, generation):
+        with _writing():
             for dead in range(generation):
-                storage.delete(name_of(sha256, dead))
-    except Exception as error:
-        raise _explained(error) from error
+                storages["default"].delete(name_of(sha256, dead))

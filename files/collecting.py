@@ -12,7 +12,7 @@ To read a snapshot of the database and then copy the bytes that it names:
 
 The pause is a row that a thread renews, so it ends within `PAUSE` if the process is killed. If the
 process is frozen for longer, `open_blob` may raise `BytesMissing`; it never gives other bytes.
-Put bytes back with `blobs.store` after the rows, `Removal` among them, are in the database.
+Bytes from a backup go under their first name, which stays for as long as it is the only good copy.
 """
 
 from collections.abc import Collection, Iterator, Mapping
@@ -94,7 +94,9 @@ def strays() -> Iterator[tuple[str, int]]:
         hashes = [sha256 for sha256, _ in batch]
         named, current = Blob.objects.in_bulk(hashes), blobs.generations_of(hashes)
         for sha256, generation in batch:
-            if sha256 in named and generation >= current[sha256]:
+            if sha256 in named and (
+                generation >= current[sha256] or not blobs.is_intact(sha256, current[sha256])
+            ):
                 continue
             if storage.get_modified_time(blobs.name_of(sha256, generation)) < old:
                 yield sha256, generation

@@ -143,16 +143,30 @@ def test_a_removal_during_a_saves_transaction_leaves_its_bytes():
     assert blobs.read(HASH) == DATA
 
 
-def test_the_only_copy_is_kept_whatever_its_name():
+@pytest.mark.parametrize("later_copy", ["missing", "altered"])
+def test_the_only_good_copy_is_kept_whatever_its_name(later_copy):
     commit(stored(), named=False)
     collecting.remove_unnamed()
-    commit(stored())
+    file = commit(stored())
     storages["default"].delete(blobs.name_of(HASH, 1))
+    if later_copy == "altered":
+        storages["default"].save(blobs.name_of(HASH, 1), ContentFile(b"Other"))
     storages["default"].save(blobs.name_of(HASH), ContentFile(DATA))
 
-    collect()
+    collecting.remove_strays([(HASH, 0)])
 
-    assert blobs.read(HASH) == DATA
+    assert (blobs.read(HASH), list(collecting.strays())) == (DATA, [])
+    file.delete()
+    collecting.remove_unnamed()
+    assert names() == []
+
+
+def test_bytes_that_are_put_back_replace_an_altered_copy():
+    storages["default"].save(blobs.name_of(HASH), ContentFile(b"Other"))
+
+    blobs.put_back({HASH: DATA})
+
+    assert (names(), blobs.read(HASH)) == ([HASH], DATA)
 
 
 def test_a_backup_pauses_removal_until_it_ends_or_its_pause_runs_out():

@@ -1,0 +1,40 @@
+import pytest
+
+from files import blobs
+from files.checking import fault_of
+from files.models import Removal
+from tests.support.web_server import web_server
+
+DATA = b"Fund,NAV"
+HASH = blobs.sha256_of(DATA)
+
+pytestmark = pytest.mark.django_db
+
+
+def test_a_file_that_cannot_be_read_is_a_finding_and_ends_no_check(file_store):
+    (file_store / blobs.name_of(HASH)).mkdir(parents=True)
+
+    assert fault_of(HASH) == "unreadable"
+
+
+def test_a_store_that_cannot_be_read_is_no_fault_of_the_file(file_store):
+    file_store.mkdir(exist_ok=True)
+    (file_store / HASH[:2]).touch()
+
+    with pytest.raises(blobs.StorageDown):
+        fault_of(HASH)
+
+
+def test_on_azure_a_missing_name_is_missing_and_bytes_saved_anew_are_found(settings):
+    with web_server() as server:
+        address = f"BlobEndpoint={server.url}/account;AccountName=account;AccountKey=ZHVtbXk="
+        options = {"connection_string": address, "azure_container": "mail"}
+        azure = {"BACKEND": "storages.backends.azure_storage.AzureStorage", "OPTIONS": options}
+        settings.STORAGES = {**settings.STORAGES, "default": azure}
+        assert fault_of(HASH) == "missing"
+
+        Removal.objects.create(sha256=HASH, generation=1)
+        headers = {"Content-Range": "bytes 0-7/8", "x-ms-blob-type": "BlockBlob"}
+        server.pages[f"/account/mail/{blobs.name_of(HASH, 1)}"] = (206, headers, DATA)
+
+        assert (blobs.read(HASH), fault_of(HASH)) == (DATA, None)
