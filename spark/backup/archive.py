@@ -43,6 +43,8 @@ class Manifest(Versioned):
     tables: dict[str, TableLayout]
     # Nothing but `{}`, sealed, so that a wrong key is told at once.
     key_check: str
+    # Where the key was, if in a file.
+    key_file: Path | None = None
 
 
 class Ending(BaseModel):

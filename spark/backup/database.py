@@ -15,8 +15,6 @@ from spark.backup.rows import holds_words
 # What belongs to running processes and signed-in browsers, and is made anew.
 PASSING_APPS = {"axes", "django_celery_beat", "sessions"}
 PASSING_MODELS = {"core.Heartbeat", "vaults.Pace", "vaults.PendingSignIn", "files.RemovalPause"}
-# It tells which names the old store has used. A restore gives all bytes their first name.
-PASSING_MODELS |= {"files.Removal"}
 
 
 def lasting_models(apps: Apps) -> dict[str, type[Model]]:

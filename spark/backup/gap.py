@@ -27,7 +27,8 @@ MAY_HAVE_RUN = (
 )
 WHY_PAUSED = (
     "It sends, and the backup does not know what was sent after it was made. "
-    "Check what went out since, then activate it."
+    "Check what went out since, then activate it. If it has a step that saves mail, first save "
+    "that mail by hand, or it will send for it again."
 )
 
 

@@ -1,6 +1,7 @@
 """The vault key is never in a backup, so a stolen backup opens no mailbox."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from cryptography.fernet import Fernet, MultiFernet
@@ -10,6 +11,7 @@ from django.utils import timezone
 
 from core.errors import InvalidInput, SparkError
 from core.private_files import write_secret
+from spark.backup.archive import Manifest
 from vaults import encryption
 from vaults.models import Connection, ConnectionState, HoldsSecret
 
@@ -35,6 +37,15 @@ def read_keys(path: Path) -> list[str]:
             "Add the key to that variable, after a space."
         )
     return keys
+
+
+def left_in_place(manifest: Manifest) -> Path | None:
+    """The old home's key file, if this installation needs it and it is still there to be read."""
+    if (path := manifest.key_file) and not encryption.opens(manifest.key_check):
+        with suppress(OSError, InvalidInput):
+            if path.is_file() and encryption.opens(manifest.key_check, read_keys(path)):
+                return path
+    return None
 
 
 def keep(keys: list[str]) -> None:

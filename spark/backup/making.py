@@ -79,6 +79,7 @@ def _write_rows(writer: Writer) -> None:
         migrations=sorted(schema.applied_migrations()),
         tables=tables,
         key_check=encryption.seal({}),
+        key_file=None if settings.VAULT_KEY else settings.VAULT_KEY_FILE,
     )
     writer.add_note(archive.MANIFEST, manifest)
     for table in tables:

@@ -40,15 +40,18 @@ class Restored:
     emails: int
     files_left_out: int
     values_changed: int
+    key_file: str | None
     locked_secrets: int
     halted: Halted
 
 
-def restore(path: Path, key_file: Path | None = None) -> Restored:
+def restore(path: Path, key_file: Path | None = None, *, seek_key: bool = True) -> Restored:
     manifest = archive.read_manifest(path)
     _require_unused()
     ending = archive.check_whole(path)
     migrations = schema.migrations_for(manifest)
+    if seek_key and not key_file:
+        key_file = keys.left_in_place(manifest)
     given_keys = keys.read_keys(key_file) if key_file else []
     if given_keys and not encryption.opens(manifest.key_check, given_keys):
         raise SparkError(
@@ -66,7 +69,10 @@ def restore(path: Path, key_file: Path | None = None) -> Restored:
         audit.record("Restored a backup", f"{path.name}, of {manifest.made_at:%Y-%m-%d %H:%M} UTC")
         locked, emails = keys.mark_locked(), SavedEmail.objects.count()
     database.refresh_statistics()
-    return Restored(manifest.made_at, emails, ending.files_left_out, values_changed, locked, halted)
+    used = str(key_file) if key_file else None
+    return Restored(
+        manifest.made_at, emails, ending.files_left_out, values_changed, used, locked, halted
+    )
 
 
 def _require_unused() -> None:
@@ -102,13 +108,9 @@ def _store_files(path: Path) -> None:
                 digest.update(chunk)
             batch[digest.hexdigest()] = Spooled(spool, start, spool.size)
             if len(batch) >= FILES_AT_ONCE or spool.size >= BYTES_AT_ONCE:
-                _store(batch)
+                blobs.put_back(batch)
                 spool, batch = Spool(), {}
-    _store(batch)
-
-
-def _store(batch: dict[str, Spooled]) -> None:
-    blobs.store(batch, generations=dict.fromkeys(batch, 0))
+    blobs.put_back(batch)
 
 
 def _put_in_exchange(member: Member) -> None:

@@ -48,12 +48,15 @@ def backup(file: Path, as_json: bool) -> None:
 @click.command(cls=HomeCommand)
 @click.argument("file", type=EXISTING)
 @click.option("--vault-key-file", type=EXISTING, help="A copy of the old home's vault-key.")
+@click.option("--without-key", is_flag=True, help="Do not look for it in the old home.")
 @json_option
-def restore(file: Path, vault_key_file: Path | None, as_json: bool) -> None:
+def restore(file: Path, vault_key_file: Path | None, without_key: bool, as_json: bool) -> None:
     """Bring a backup into an unused home. Workflows that send come back paused."""
     from spark.backup import restoring
 
-    restored = restoring.restore(file, vault_key_file)
+    if without_key and vault_key_file:
+        raise click.UsageError("Give --vault-key-file or --without-key, not both.")
+    restored = restoring.restore(file, vault_key_file, seek_key=not without_key)
     if as_json:
         facts = asdict(restored)
         print_json(facts.pop("halted") | facts)
@@ -66,6 +69,8 @@ def restore(file: Path, vault_key_file: Path | None, as_json: bool) -> None:
 def _tell_what_is_left(restored: "Restored") -> None:
     from spark.backup import gap, keys
 
+    if restored.key_file:
+        note(f"The vault key was taken from {restored.key_file}.")
     halted = restored.halted
     for name in halted.paused_workflows:
         note(f"{name} is paused. {gap.WHY_PAUSED}")

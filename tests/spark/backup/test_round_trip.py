@@ -4,8 +4,11 @@ import tarfile
 import pytest
 from django.apps import apps
 
+from files import blobs
 from spark.backup import database
 from tests.spark.backup.sample import ACCOUNT, connect_relay, inside
+from tests.spark.backup.test_refusals import rewritten
+from tests.support.mail import make_email
 from tests.support.processes import HOST
 
 # A restore writes to these.
@@ -21,6 +24,50 @@ def test_a_restore_brings_back_every_row_and_file(old, backup, spark):
         assert after[table] == before[table], table
     assert inside(spark, "describe()") == inside(old, "describe()")
     assert "relay works" in spark("connection", "test", "relay").stdout
+
+
+def test_with_no_option_it_goes_on_where_the_old_home_left_off(
+    spark, new_installation, imap_account
+):
+    imap_account.deliver(make_email(attachments={"nav.csv": b"Fund,NAV"}))
+    spark.connect(imap_account)
+    name, mailbox = spark.json("save-emails", "ops")["data_object"], spark.json("mailbox", "on")
+    spark("backup", "all.tar")
+    new = new_installation()
+
+    said = new("restore", spark.directory / "all.tar").stderr
+
+    assert f"taken from {spark.home / 'vault-key'}" in said
+    assert (new.export(name), new.json("mailbox")) == (spark.export(name), mailbox)
+    again = new.json("save-emails", "ops")
+    assert (again["emails"], again["already_saved"]) == ([], 1)
+
+
+def test_after_a_move_beside_the_same_store_deleting_leaves_no_bytes(old, new_installation):
+    saved_anew = """
+from ingestion.deleting.emails import delete_email
+for subject in ("First", "Second"):
+    receive(subject, {"same.txt": b"same"})
+    save_and_trigger()
+    if subject == "First":
+        delete_email(SavedEmail.objects.get(subject=subject))
+command("backup", "move.tar")
+"""
+    inside(old, saved_anew)
+    store, same = old.home / "files", f"*/{blobs.sha256_of(b'same')}*"
+    assert [path.suffix for path in store.glob(same)] == [".1"]
+    new = new_installation()
+    new.env["SPARK_STORAGE_URL"] = str(store)
+
+    new("restore", old.directory / "move.tar")
+
+    deleting = """
+from ingestion.deleting.emails import delete_email
+command("verify")
+delete_email(SavedEmail.objects.get(subject="Second"))
+"""
+    inside(new, deleting)
+    assert list(store.glob(same)) == []
 
 
 def test_what_was_restored_can_be_backed_up_and_restored_to_sqlite(old, backup, spark, tmp_path):
@@ -58,7 +105,7 @@ def test_a_backup_is_its_owners_alone_and_holds_no_key(old):
 
 
 def test_without_the_key_all_else_comes_back_and_the_key_can_follow(old, backup, spark):
-    said = spark("restore", backup).stderr
+    said = spark("restore", backup, "--without-key").stderr
 
     assert "spark vault add-key" in said
     assert spark.export("Mail") == old.export("Mail")
@@ -72,7 +119,8 @@ def test_without_the_key_all_else_comes_back_and_the_key_can_follow(old, backup,
 
 
 def test_with_the_key_lost_secrets_can_be_given_again(backup, spark, relay, certificates):
-    spark("restore", backup)
+    spark("restore", rewritten(backup, spark.directory / "b.tar", key_file=spark.directory / "no"))
+    assert spark.json("connection", "list")[0]["state"] == "needs_sign_in"
 
     connect_relay(spark, relay, certificates)
 
