@@ -19,6 +19,7 @@ from tables.models import DataObject
 from tables.objects import lock
 
 MOST_DAYS = 36_500
+CONFIRM = "Confirm it to go ahead."
 
 
 class OnHold(SparkError):
@@ -36,6 +37,8 @@ class Expiry:
     count: Callable[[DataObject, datetime], int]
     # It works in short transactions, and yields between them so that it can be stopped.
     delete: Callable[[DataObject, datetime], Iterator[None]]
+    # Of a kind whose old records can still be in use, such as a table's rows: how many are.
+    count_current: Callable[[DataObject, datetime], int] | None = None
 
 
 EXPIRIES: dict[str, Expiry] = {}
@@ -80,6 +83,15 @@ def describe_retention(source: DataObject, days: int | None = None) -> dict[str,
     }
 
 
+def warning_for(source: DataObject, days: int | None) -> str:
+    """What a person may not expect of this setting."""
+    if not (days and (count := EXPIRIES[source.kind].count_current)):
+        return ""
+    current = count(source, _cutoff(days))
+    now = f" That is so of {records_of(source, current)} now." * bool(current)
+    return f"Rows go by the age of their file, even if they are still current.{now}"
+
+
 def records_of(source: DataObject, number: int) -> str:
     return counted(number, KINDS[source.kind].noun)
 
@@ -95,11 +107,9 @@ def set_retention(
         before, private = lock(source), source.vault.is_personal
         changes = (days, hold) != (before.keep_days, before.legal_hold)
         if changes and doomed and not (hold or confirmed):
-            raise Unconfirmed(
-                f"This deletes {records_of(source, doomed)} of {source} for good. "
-                "Confirm it to go ahead.",
-                field="confirm",
-            )
+            loss = f"This deletes {records_of(source, doomed)} of {source} for good."
+            said = filter(None, [loss, warning_for(source, days), CONFIRM])
+            raise Unconfirmed(" ".join(said), field="confirm")
         source.keep_days, source.legal_hold = days, hold
         source.save(update_fields=["keep_days", "legal_hold"])
         if days != before.keep_days:

@@ -1,15 +1,24 @@
 import click
 
 from core.deadline import Deadline
+from core.errors import InvalidInput
 from core.text import counted
 from files import collecting
 from ingestion.deleting.deliveries import given_up
 from ingestion.deleting.tidying import enforce
 from spark.cli.base import HomeGroup, json_option
-from spark.cli.output import print_json, print_table, say
+from spark.cli.output import note, print_json, print_table, say
 from tables.models import DataObject
 from tables.objects import data_object_named
-from tables.retention import describe_retention, keeping, records_of, set_retention
+from tables.retention import (
+    CONFIRM,
+    Unconfirmed,
+    describe_retention,
+    keeping,
+    records_of,
+    set_retention,
+    warning_for,
+)
 
 
 @click.group(cls=HomeGroup)
@@ -53,10 +62,14 @@ def set_(
         raise click.UsageError("Give --days or --for-ever, not both.")
     source = data_object_named(data_object, None, vault)
     days = source.keep_days if days is None and not for_ever else days
-    set_retention(
-        source, days, source.legal_hold if hold is None else hold, None, confirmed=confirm
-    )
+    hold = source.legal_hold if hold is None else hold
+    try:
+        set_retention(source, days, hold, None, confirmed=confirm)
+    except Unconfirmed as refusal:
+        raise InvalidInput(str(refusal).replace(CONFIRM, "Add --confirm to go ahead.")) from None
     say(f"{keeping(source)}{', and is under a legal hold' * source.legal_hold}.")
+    if warning := warning_for(source, days):
+        note(warning)
 
 
 @retention.command()

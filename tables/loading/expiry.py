@@ -8,6 +8,7 @@ from django.db.models import QuerySet, Sum
 
 from core import audit
 from tables.loading.cells import BATCH_ROWS
+from tables.loading.current import rows_of
 from tables.models import DataObject, Load
 from tables.retention import Expiry, expiring, records_of
 from workflows.emptying import StillNeeded, empty_run
@@ -20,6 +21,10 @@ def _past(table: DataObject, cutoff: datetime) -> QuerySet[Load]:
 
 def _count(table: DataObject, cutoff: datetime) -> int:
     return _past(table, cutoff).aggregate(rows=Sum("row_count"))["rows"] or 0
+
+
+def _count_current(table: DataObject, cutoff: datetime) -> int:
+    return rows_of([table]).filter(load__arrived__lt=cutoff).count()
 
 
 def _delete(table: DataObject, cutoff: datetime) -> Iterator[None]:
@@ -62,4 +67,4 @@ def _keeps_a_load(table: DataObject, run: int) -> bool:
     return table.loads.filter(run=run).exclude(state=Load.State.EXPIRED).exists()
 
 
-ROW_EXPIRY = Expiry(_count, _delete)
+ROW_EXPIRY = Expiry(_count, _delete, _count_current)

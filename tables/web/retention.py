@@ -31,6 +31,7 @@ def data_retention(request: HttpRequest, pk: int) -> HttpResponse:
     source = get_object_or_404(DataObject.objects.visible_to(user), pk=pk)
     form = RetentionForm(posted(request), initial=vars(source))
     context = {"source": source, "kind": KINDS[source.kind], "form": form}
+    days = source.keep_days
     if form.is_valid():
         days, hold = form.cleaned_data["keep_days"], form.cleaned_data["legal_hold"]
         # It is this number of days that was confirmed, whatever has been typed since.
@@ -44,4 +45,5 @@ def data_retention(request: HttpRequest, pk: int) -> HttpResponse:
             messages.success(request, "Retention is saved.")
             return redirect("data-retention", pk)
     context["past"] = retention.past_retention(source, source.keep_days)
+    context["warning"] = retention.warning_for(source, days or retention.MOST_DAYS)
     return render(request, "tables/retention.html", context)

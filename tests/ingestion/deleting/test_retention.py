@@ -99,6 +99,19 @@ def test_old_loads_go_and_neither_they_nor_what_they_superseded_come_back(transa
     assert (load(files[1], BY_FUND).status, lines()) == ("succeeded", "B,new")
 
 
+def test_nobody_sets_a_tables_retention_without_hearing_that_current_rows_go(client, root):
+    for rows, days in (("A,1 B,2", 90), ("A,3", 1)):
+        file = arrive(f"Fund,NAV {rows}")
+        File.objects.filter(pk=file.pk).update(created_at=ago(days))
+        load(file, BY_FUND)
+    page, now = reverse("data-retention", args=[table().pk]), "That is so of 1 row now"
+
+    assert "even if they are still current" in client.get(page).text
+    assert now in client.post(page, {"keep_days": 30}).text
+    with pytest.raises(SparkError, match=f"deletes 2 rows.*{now}"):
+        set_retention(table(), 30, False, None)
+
+
 def test_the_page_counts_before_it_saves(mail, client, root):
     page = reverse("data-retention", args=[mail.pk])
 
@@ -144,7 +157,8 @@ def test_the_command_deletes_and_an_import_does_not_bring_it_back(spark, tmp_pat
     spark("import", old)
     name = spark.json("retention", "list")[0]["data_object"]
 
-    assert "deletes 1 email" in spark("retention", "set", name, "--days", "30", ok=(2,)).stderr
+    refusal = spark("retention", "set", name, "--days", "30", ok=(2,)).stderr
+    assert "deletes 1 email" in refusal and "Add --confirm" in refusal
     spark("retention", "set", name, "--days", "30", "--confirm")
     assert "1 email deleted" in spark("retention", "run").stdout
 
