@@ -19,6 +19,8 @@ from workflows.models import Queue
 
 SUPERVISED = "SPARK_SUPERVISED"
 GRACE_SECONDS = shutdown.LIMIT_SECONDS + 1
+# A child that fails by itself while it starts would only fail again. It answers SIGTERM with 0.
+STOPPED_FROM_OUTSIDE = (0, -signal.SIGKILL, -signal.SIGTERM, -signal.SIGHUP)
 
 
 @dataclass
@@ -40,8 +42,19 @@ class _Child:
         )
 
     @property
-    def ended(self) -> bool:
-        return self.process is None or self.process.poll() is not None
+    def status(self) -> int | None:
+        """None while it runs. A signal's is its number, negated."""
+        return self.process.poll() if self.process else None
+
+    @property
+    def ending(self) -> str:
+        status = self.status or 0
+        how = f"signal {-status}" if status < 0 else f"status {status}"
+        return f"`spark {self.arguments[0]}` ended with {how}"
+
+    def start_again(self) -> None:
+        note(f"{self.ending}, and is being started again.")
+        self.start()
 
 
 def supervise(web: socket.socket, smtp: socket.socket, when_up: Callable[[], None]) -> None:
@@ -77,8 +90,10 @@ def _on_stop_signals(handler: signal.Handlers | Callable[..., object]) -> None:
 def _wait_until_up(children: list[_Child]) -> None:
     while not heartbeats.alive().issuperset(roles.NEEDED):
         for child in children:
-            if child.ended:
-                raise SparkError(f"`spark {child.arguments[0]}` did not start; it says why above.")
+            if (status := child.status) in STOPPED_FROM_OUTSIDE:
+                child.start_again()
+            elif status is not None:
+                raise SparkError(f"{child.ending} before it was up. Mend what it says above.")
         time.sleep(0.1)
 
 
@@ -86,9 +101,8 @@ def _keep_running(children: list[_Child]) -> None:
     while True:
         time.sleep(1)
         for child in children:
-            if child.ended:
-                note(f"`spark {child.arguments[0]}` ended, and is being started again.")
-                child.start()
+            if child.status is not None:
+                child.start_again()
 
 
 def _stop(children: list[_Child]) -> None:

@@ -7,9 +7,13 @@ from contextlib import closing
 
 import pytest
 
+from files.uploads import upload
+from outbound.models import SentEmail
 from tests.support.mail import make_email
+from tests.support.mailing import WORKFLOW, addresses, clients_csv
 from tests.support.processes import HOST, free_ports, wait_for
 from tests.support.workflows import apply, logged
+from vaults.models import Vault
 from workflows.engine import stopping
 from workflows.engine.runner import execute, execute_on_worker
 from workflows.engine.step import Step
@@ -66,9 +70,33 @@ def test_the_web_app_answers_the_request_on_its_way(spark):
     assert process.wait(60) == 0
 
 
-@pytest.fixture
-def run(transactional_db, monkeypatch):
+@pytest.fixture(autouse=True)
+def _not_yet_asked(monkeypatch):
     monkeypatch.setattr(stopping, "asked", threading.Event())
+
+
+def test_a_mailing_stops_between_two_messages_and_goes_on_with_the_next(
+    transactional_db, start_smtp
+):
+    server = start_smtp()
+    server.connect("relay")
+    upload("clients.csv", clients_csv(4).encode(), Vault.default())
+    mailing = start_by_hand(apply(WORKFLOW.replace("path:", "file:")), {})
+    server.on_message = lambda _: len(server.received) == 2 and stopping.ask()
+
+    execute(mailing.pk)
+
+    mailing.refresh_from_db()
+    states = list(SentEmail.objects.order_by("pk").values_list("state", flat=True))
+    assert (mailing.status, states) == ("queued", ["sent", "sent", "waiting", "waiting"])
+    stopping.asked.clear()
+    execute(mailing.pk)
+    mailing.refresh_from_db()
+    assert (mailing.status, server.recipients) == ("succeeded", addresses(4))
+
+
+@pytest.fixture
+def run(transactional_db):
     steps = "[{action: log, with: {message: One}}, {action: log, with: {message: Two}}]"
     return start_by_hand(apply(f"name: Two steps\nsteps: {steps}"), {})
 

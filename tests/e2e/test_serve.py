@@ -42,6 +42,30 @@ def test_a_schedule_saves_mail_sent_by_smtp_and_all_stops_together(spark, stop):
     assert "Traceback" not in server.log.read_text()
 
 
+def test_a_child_that_is_killed_as_it_starts_is_started_again_and_one_that_fails_is_not(spark):
+    (spark.directory / "unlucky.py").write_text(
+        "import os, signal, sys\n"
+        "if 'beat' in sys.argv:\n"
+        "    with open('starts', 'a') as starts:\n"
+        "        earlier = starts.tell()\n"
+        "        starts.write('x')\n"
+        "    if earlier < 2:\n"
+        "        os.kill(os.getpid(), [signal.SIGKILL, signal.SIGTERM][earlier])\n"
+        "    sys.exit(3)\n"
+    )
+    spark.env["SPARK_APPS"] = "unlucky"
+    spark.env["PYTHONPATH"] = f"{spark.directory}:{spark.env.get('PYTHONPATH', '')}"
+    port, smtp_port = free_ports(2)
+
+    said = spark("serve", "--port", port, "--smtp-port", smtp_port, ok=(1,)).stderr
+
+    assert said.splitlines() == [
+        "`spark beat` ended with signal 9, and is being started again.",
+        "`spark beat` ended with signal 15, and is being started again.",
+        "Error: `spark beat` ended with status 3 before it was up. Mend what it says above.",
+    ]
+
+
 def test_a_taken_port_is_named(spark):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
