@@ -78,17 +78,19 @@ def _entry(record: logging.LogRecord) -> dict[str, Any]:
         "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
         "level": record.levelname,
         "logger": record.name,
-        "message": _message(record),
+        "message": " ".join(_message(record).split()),
     }
     if run_id := _run.get():
         entry["run"] = run_id
+    if record.name == "celery.app.trace" and record.exc_info:
+        entry |= {"message": "A task failed.", "task": getattr(record, "data", {}).get("name", "")}
     if _package(record) in OWN:
         entry |= getattr(record, "fields", {})
     # Its pattern, since the address itself can hold a token.
     if match := getattr(getattr(record, "request", None), "resolver_match", None):
         entry["route"] = match.route
     if record.exc_info and (error := record.exc_info[1]):
-        entry |= {"error": _kind(error), "traceback": list(_trace(error))}
+        entry |= {"error": kinds_of(error), "traceback": list(_trace(error))}
     return entry
 
 
@@ -109,7 +111,7 @@ def _message(record: logging.LogRecord) -> str:
 
 def _shown(value: object, own: bool) -> object:
     if isinstance(value, BaseException):
-        return _kind(value)
+        return kinds_of(value)
     if isinstance(value, int | float | date) or (own and isinstance(value, str)):
         return value
     if own and hasattr(value, "pk"):
@@ -117,20 +119,32 @@ def _shown(value: object, own: bool) -> object:
     return WITHHELD
 
 
+def kinds_of(error: BaseException) -> str:
+    """It and its causes, without their messages: `StorageDown from OSError (ENOSPC)`."""
+    return " from ".join(dict.fromkeys(map(_kind, _chain(error))))
+
+
 def _kind(error: BaseException) -> str:
     """Its class, with the system's or the database's code for it."""
     code = getattr(error, "sqlstate", None) or getattr(error, "sqlite_errorname", None)
     if isinstance(error, OSError) and isinstance(error.errno, int):
         code = errno.errorcode.get(error.errno)
-    return f"{type(error).__name__} ({code})" if code else type(error).__name__
+    # The database and the broker each have an OperationalError.
+    package, name = type(error).__module__.partition(".")[0], type(error).__name__
+    name = name if package in {*OWN, "builtins"} else f"{package}.{name}"
+    return f"{name} ({code})" if code else name
+
+
+def _chain(last: BaseException) -> list[BaseException]:
+    chain = [last]
+    while (cause := chain[-1].__cause__ or chain[-1].__context__) and cause not in chain:
+        chain.append(cause)
+    return chain
 
 
 def _trace(last: BaseException) -> Iterator[str]:
     """Where each exception of a chain was raised, the first cause first."""
-    chain = [last]
-    while (cause := chain[-1].__cause__ or chain[-1].__context__) and cause not in chain:
-        chain.append(cause)
-    for error in reversed(chain):
+    for error in reversed(_chain(last)):
         for frame, line in traceback.walk_tb(error.__traceback__):
             yield f"{frame.f_code.co_filename}:{line} in {frame.f_code.co_name}"
         yield _kind(error)

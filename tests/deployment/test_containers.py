@@ -121,7 +121,9 @@ def check_logs(containers, failed_runs):
         each["run"] for each in saying("Run ended") if each["status"] == "failed"
     }
     (unexpected,) = saying("unexpected error")
-    assert (unexpected["error"], unexpected["run"] in failed_runs) == ("ValueError", True)
+    assert unexpected["error"] == "ValueError from KeyError"
+    assert unexpected["run"] in failed_runs
+    assert failed_runs == {each["run"] for each in saying("Step failed")}
     assert unexpected["traceback"][-2].endswith("in spill")
     assert '"ERROR"' not in containers.log("web")
 

@@ -1,11 +1,16 @@
 import errno
 import logging
 
+import psycopg
 import pytest
 
 from core.logs import JsonLines, Text, fields, naming_run
+from files.blobs import StorageDown
+from ingestion.deleting import tidying
 from ingestion.models import SavedEmail
+from ingestion.tasks import tidy
 from spark.log_settings import logging_for
+from tests.support.workflows import run
 
 MARK = "zqconfidential"
 
@@ -21,6 +26,7 @@ def line(form, name, message, *args, error=None, **more):
     [
         ("files.x", "Failed: %s", [OSError(errno.ENOSPC, MARK)], "Failed: OSError (ENOSPC)"),
         ("files.x", "%s failed", [SavedEmail(pk=7, subject=MARK)], "SavedEmail 7 failed"),
+        ("files.x", "Down:\n%s", [psycopg.OperationalError(MARK)], "Down: psycopg.Operational"),
         ("files.x", "Wrong %d", [MARK], "is withheld"),
         ("files.x", ValueError(MARK), [], "is withheld"),
         ("celery.trace", "Task %s raised, try %d", [MARK, 2], "Task [withheld] raised, try 2"),
@@ -37,6 +43,35 @@ def test_a_line_says_what_happened_and_quotes_nothing(form, name, message, args,
     assert MARK not in written
     assert shown in written
     assert "KeyError" in written
+
+
+def test_an_error_in_words_of_sparks_own_still_gives_the_systems_cause():
+    error = StorageDown(MARK)
+    error.__cause__ = OSError(errno.EACCES, MARK)
+
+    written = line(Text, "ingestion.x", "Try later: %s", error)
+
+    assert written.endswith("Try later: StorageDown from PermissionError (EACCES)")
+
+
+def test_a_task_that_fails_is_named(caplog, monkeypatch):
+    monkeypatch.setattr(tidying, "tidy", lambda: int(MARK))
+
+    tidy.apply()
+
+    written = Text().format(caplog.records[-1])
+    assert "A task failed. task=ingestion.tidy error=ValueError" in written
+    assert MARK not in written
+
+
+def test_a_step_that_fails_gives_its_action_and_the_kind_of_error(transactional_db, caplog):
+    caplog.set_level("INFO")
+
+    failed = run(f"name: A\nsteps: [{{action: fail, with: {{message: {MARK}}}}}]")
+
+    (record,) = (each for each in caplog.records if each.msg == "Step failed")
+    assert MARK in failed.error
+    assert Text().format(record).endswith("Step failed action=fail error=SparkError")
 
 
 def test_a_line_names_its_run():

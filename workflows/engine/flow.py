@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from core.durations import length_of
 from core.errors import PassingError, SparkError, invalid
+from core.logs import fields, kinds_of
 from core.models import Workspace
 from files.blobs import RemovedMeanwhile, StorageDown
 from workflows.definition import StepDefinition
@@ -94,6 +95,7 @@ class Flow:
         except (OperationalError, InterfaceError):
             raise  # The database is down or full. The lease runs out, and the run is tried again.
         except Exception as error:
+            logger.info("Step failed", extra=fields(action=step.action, error=kinds_of(error)))
             self._retry_later(record, error, self._waits_after(error, step))
             record.status, record.error = Status.FAILED, _explained(error, self.run.pk)
             record.ignored = _ignores(step, record.error)
