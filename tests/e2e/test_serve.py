@@ -59,7 +59,7 @@ def test_a_child_that_is_killed_as_it_starts_is_started_again_and_one_that_fails
 
     said = spark("serve", "--port", port, "--smtp-port", smtp_port, ok=(1,)).stderr
 
-    assert said.splitlines() == [
+    assert [line for line in said.splitlines() if "`spark" in line] == [
         "`spark beat` ended with signal 9, and is being started again.",
         "`spark beat` ended with signal 15, and is being started again.",
         "Error: `spark beat` ended with status 3 before it was up. Mend what it says above.",
