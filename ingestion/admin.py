@@ -1,6 +1,6 @@
 from core.admin import show
 from ingestion import models
-from ingestion.mailbox.inbound.models import InboundEndpoint, InboundReceipt
+from ingestion.models import InboundEndpoint, InboundReceipt
 
 show(models.Mailbox, "name", "kind", exclude=["local_part"], vault_path="connection__vault")
 show(models.Delivery, "id", "received", "mail_from", exclude=["recipient"])

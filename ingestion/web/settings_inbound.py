@@ -12,9 +12,9 @@ from core.web.access import for_admins
 from core.web.site import posted
 from ingestion.mailbox.inbound import endpoints
 from ingestion.mailbox.inbound.base import Service
-from ingestion.mailbox.inbound.models import InboundEndpoint
 from ingestion.mailbox.inbound.proof import PostPassword
 from ingestion.mailbox.inbound.services import SERVICES
+from ingestion.models import InboundEndpoint
 from vaults.web.forms import SettingsAndSecret
 
 

@@ -9,11 +9,10 @@ from core.errors import InvalidInput
 from core.web.access import for_admins, for_editors
 from core.web.site import user_of
 from ingestion.mailbox import address, first_workflow
-from ingestion.mailbox.inbound.models import InboundEndpoint
 from ingestion.mailbox.inbound.services import SERVICES
 from ingestion.mailbox.sample import send_sample
 from ingestion.mailboxes import mail_connections
-from ingestion.models import Mailbox
+from ingestion.models import InboundEndpoint, Mailbox
 from vaults.models import Vault
 from workflows.models import Workflow
 

@@ -5,8 +5,8 @@ import click
 from ingestion.mailbox.address import workspace_mailbox
 from ingestion.mailbox.inbound import endpoints
 from ingestion.mailbox.inbound.base import Service
-from ingestion.mailbox.inbound.models import InboundEndpoint
 from ingestion.mailbox.inbound.services import SERVICES
+from ingestion.models import InboundEndpoint
 from spark.cli.base import HomeGroup, json_option
 from spark.cli.options import given, options_from, read_secret
 from spark.cli.output import note, print_json, print_table, say

@@ -9,8 +9,8 @@ from django.urls import reverse
 from core import audit
 from core.web.site import site_url
 from ingestion.mailbox.inbound.base import Service
-from ingestion.mailbox.inbound.models import InboundEndpoint
 from ingestion.mailbox.inbound.services import SERVICES
+from ingestion.models import InboundEndpoint
 
 
 @transaction.atomic

@@ -15,7 +15,7 @@ from ingestion.mailbox.inbound.base import (
     UnknownRecipient,
     Unproven,
 )
-from ingestion.mailbox.inbound.models import InboundReceipt
+from ingestion.models import InboundReceipt
 
 MAX_RECIPIENTS = 1000
 

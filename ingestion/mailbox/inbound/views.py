@@ -9,9 +9,9 @@ from core.errors import SparkError
 from core.web.access import public
 from ingestion.mailbox.address import workspace_mailbox
 from ingestion.mailbox.inbound.base import FinalRefusal, Refusal, Replayed, Service, Unproven
-from ingestion.mailbox.inbound.models import InboundEndpoint
 from ingestion.mailbox.inbound.receiving import receive
 from ingestion.mailbox.inbound.services import SERVICES
+from ingestion.models import InboundEndpoint
 
 logger = logging.getLogger(__name__)
 

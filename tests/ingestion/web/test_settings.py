@@ -7,8 +7,7 @@ from core.users import first_admin
 from files.accepted import blocked_extensions
 from files.models import File
 from ingestion.mailbox import address
-from ingestion.mailbox.inbound.models import InboundEndpoint
-from ingestion.models import Delivery, SavedEmail
+from ingestion.models import Delivery, InboundEndpoint, SavedEmail
 from tests.support.saving import save_emails
 from vaults.vaults import save_shared_vault
 from workflows.editing import definition_of

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from core.users import first_admin
 from ingestion.mailbox.inbound.bodies import form_in
-from ingestion.mailbox.inbound.models import InboundEndpoint, InboundReceipt
+from ingestion.models import InboundEndpoint, InboundReceipt
 from tests.ingestion.mailbox.inbound import senders
 from tests.ingestion.mailbox.inbound.contract import (
     ODD,

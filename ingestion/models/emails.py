@@ -1,3 +1,5 @@
+"""Saved emails, and what belongs to each."""
+
 from django.db import models
 from django.utils import timezone
 
@@ -6,75 +8,9 @@ from core.models import Event, User
 from core.sorting import Alphabetical
 from core.text import fingerprint
 from files.models import Blob, File
-from ingestion.mailbox.inbound import models as _inbound  # noqa: F401 (they are this app's too)
+from ingestion.models.mailboxes import Mailbox
 from tables.models import DataObject
-from vaults.models import Connection, Vault
 from workflows.models import Run, StepRun, Workflow
-
-
-class Mailbox(models.Model):
-    """Somewhere to read mail from: a connection, the workspace's own Mailbox, or the disk."""
-
-    kind = models.CharField(max_length=30)
-    connection = models.OneToOneField(Connection, models.CASCADE, null=True, blank=True)
-    local_part = models.CharField(
-        max_length=64, blank=True, help_text="Of the address of the workspace's Mailbox."
-    )
-    on = models.BooleanField(default=False)
-
-    class Meta:
-        verbose_name_plural = "mailboxes"
-        constraints = [
-            models.UniqueConstraint(
-                fields=["kind"], condition=models.Q(connection=None), name="one_built_in_mailbox"
-            )
-        ]
-
-    def __str__(self) -> str:
-        return self.name
-
-    @property
-    def name(self) -> str:
-        return self.connection.name if self.connection else self.kind
-
-    @property
-    def connected(self) -> Connection:
-        assert self.connection
-        return self.connection
-
-    @property
-    def vault(self) -> Vault:
-        return self.connection.vault if self.connection else Vault.default()
-
-
-class Delivery(models.Model):
-    """A message that the workspace's Mailbox has accepted."""
-
-    mailbox = models.ForeignKey(Mailbox, models.PROTECT, related_name="deliveries")
-    blob = models.ForeignKey(
-        Blob, models.PROTECT, null=True, related_name="deliveries", help_text="Empty once deleted."
-    )
-    deleted_key = models.CharField(
-        max_length=64, blank=True, default="", help_text="Its email's, once that was deleted."
-    )
-    digest = models.CharField(max_length=64, help_text="The same for a redelivery.")
-    mail_from = models.TextField(blank=True)
-    recipient = models.TextField(blank=True)
-    received = models.DateTimeField(default=timezone.now)
-
-    class Meta:
-        verbose_name_plural = "deliveries"
-        constraints = [models.UniqueConstraint(fields=["mailbox", "digest"], name="delivered_once")]
-        indexes = [
-            models.Index(
-                fields=["deleted_key"],
-                condition=models.Q(blob__isnull=False) & ~models.Q(deleted_key=""),
-                name="deliveries_to_remove",
-            )
-        ]
-
-    def __str__(self) -> str:
-        return f"Delivery {self.pk}"
 
 
 class Automation(models.TextChoices):
@@ -305,91 +241,3 @@ class Lock(models.Model):
 
     def __str__(self) -> str:
         return f"Lock on file {self.file_id}"
-
-
-class Folder(models.Model):
-    """A folder of a mailbox, and how far its listing has come."""
-
-    mailbox = models.ForeignKey(Mailbox, models.CASCADE, related_name="folders")
-    key = models.CharField(max_length=64, help_text="A hash of the account and the folder's id.")
-    name = models.TextField(blank=True)
-    cursor = models.TextField(blank=True)
-
-    class Meta:
-        constraints = [models.UniqueConstraint(fields=["mailbox", "key"], name="folder_key")]
-
-    def __str__(self) -> str:
-        return f"{self.mailbox} {self.name}"
-
-
-class Listed(models.Model):
-    """A message that a folder's listing has shown."""
-
-    folder = models.ForeignKey(Folder, models.CASCADE, related_name="listed", db_index=False)
-    provider_id = models.TextField()
-    received = models.DateTimeField(null=True, blank=True)
-    size = models.BigIntegerField()
-    gone = models.BooleanField(default=False)
-
-    class Meta:
-        verbose_name = "listed message"
-        constraints = [
-            models.UniqueConstraint(fields=["folder", "provider_id"], name="listed_once")
-        ]
-
-    def __str__(self) -> str:
-        return self.provider_id
-
-
-class Ledger(models.Model):
-    """One way of reading a folder: into this data object, with these settings."""
-
-    folder = models.ForeignKey(Folder, models.CASCADE, related_name="ledgers")
-    object = models.ForeignKey(DataObject, models.CASCADE, related_name="ledgers")
-    fingerprint = models.CharField(max_length=64)
-    settings = models.JSONField()
-
-    class Meta:
-        constraints = [
-            models.UniqueConstraint(fields=["folder", "object", "fingerprint"], name="one_ledger")
-        ]
-
-    def __str__(self) -> str:
-        return f"{self.folder} into {self.object}"
-
-
-class Fate(models.TextChoices):
-    SAVED = "saved"
-    LEFT_OUT = "left_out"
-    FAILED = "failed"
-    WAITING = "waiting"
-    DELETED = "deleted"
-
-
-class Outcome(models.Model):
-    """What became of a listed message."""
-
-    ledger = models.ForeignKey(Ledger, models.CASCADE, related_name="outcomes", db_index=False)
-    provider_id = models.TextField()
-    fate = models.CharField(max_length=10, choices=Fate)
-    reason = models.TextField(blank=True, help_text="The filter that left it out, or the fault.")
-    email = models.ForeignKey(
-        SavedEmail, models.CASCADE, null=True, blank=True, related_name="outcomes"
-    )
-    failures = models.PositiveIntegerField(default=0)
-    retry_at = models.DateTimeField(null=True, blank=True)
-    dismissed = models.BooleanField(default=False, help_text="Its failure needs no more attention.")
-
-    class Meta:
-        constraints = [
-            models.UniqueConstraint(fields=["ledger", "provider_id"], name="one_outcome")
-        ]
-        # Only a message that is still owed another try has a time for it.
-        indexes = [
-            models.Index(
-                fields=["id"], condition=models.Q(retry_at__isnull=False), name="owed_outcomes"
-            )
-        ]
-
-    def __str__(self) -> str:
-        return f"{self.provider_id}: {self.fate}"
