@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-from django.db.models import Count, Exists, OuterRef, Q, QuerySet
+from django.db.models import Count, Exists, Max, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from core.iterables import batched
@@ -43,8 +43,6 @@ class FolderLedger:
     def __init__(self, job: Job, source: MailSource, folder: MailFolder) -> None:
         self._job, self._source, self.folder = job, source, folder
         self._row, self._ledger = self._rows()
-        self._listed = Listed.objects.filter(folder=self._row.pk or 0, gone=False)
-        self._outcomes = Outcome.objects.filter(ledger=self._ledger.pk or 0)
         # What the listing changed, kept here because a dry run cannot write it down.
         self._arrived: dict[str, Ref] = {}
         self._gone: set[str] = set()
@@ -55,6 +53,14 @@ class FolderLedger:
     @property
     def pk(self) -> int:
         return self._ledger.pk or 0
+
+    @property
+    def _listed(self) -> QuerySet[Listed]:
+        return Listed.objects.filter(folder=self._row.pk or 0, gone=False)
+
+    @property
+    def _outcomes(self) -> QuerySet[Outcome]:
+        return Outcome.objects.filter(ledger=self.pk)
 
     def _rows(self) -> tuple[Folder, Ledger]:
         job, settings = self._job, self._job.ledger_settings()
@@ -72,10 +78,15 @@ class FolderLedger:
 
     def refresh(self) -> None:
         """Ask the source what is new in the folder."""
+        # What another run writes down after this point may be newer than the listing.
+        last_row = Listed.objects.aggregate(last=Max("pk", default=0))["last"]
         listing = self._source.listing(self.folder, self._row.cursor)
+        if listing.ids_reused:
+            self._forget_outcomes()
         self._gone = listing.removed
         if listing.present is not None:
-            known = set(self._listed.values_list("provider_id", flat=True).iterator())
+            earlier = self._listed.filter(pk__lte=last_row)
+            known = set(earlier.values_list("provider_id", flat=True).iterator())
             if not _explains_all(listing, known):
                 listing = self._source.listing(self.folder, "")  # The cursor skipped something.
             self._gone = known - (listing.present or set())
@@ -86,6 +97,16 @@ class FolderLedger:
             self._arrived = arrived
         else:
             self._write_down(arrived.values(), listing.cursor)
+
+    def _forget_outcomes(self) -> None:
+        """Every message is then read again, and known by its key."""
+        if self._job.step.dry_run:
+            self._row, self._ledger = Folder(), Ledger()
+            return
+        outcomes = Outcome.objects.filter(ledger__folder=self._row)
+        for ids in batched(list(outcomes.values_list("pk", flat=True)), ROWS_A_WRITE):
+            with self._job.step.transaction():
+                Outcome.objects.filter(pk__in=ids).delete()
 
     def _write_down(self, arrived: Iterable[Ref], cursor: str) -> None:
         for refs in batched(arrived, ROWS_A_WRITE):

@@ -61,6 +61,8 @@ class Listing:
     # After a full listing, every id in the folder: the rest are gone.
     present: set[str] | None = None
     removed: set[str] = field(default_factory=set)
+    # Ids that were listed before may now name other messages.
+    ids_reused: bool = False
 
 
 @dataclass(frozen=True)

@@ -77,7 +77,9 @@ class ImapSource(MailSource):
             validity, exists = state[b"UIDVALIDITY"], state[b"EXISTS"]
             known_validity, last, count = map(int, (cursor or "-1 0 0").split())
             uid_next = state.get(b"UIDNEXT")
-            if known_validity != validity or (uid_next and uid_next <= last):
+            # As when the server is restored from a backup.
+            rewound = bool(known_validity == validity and uid_next and uid_next <= last)
+            if known_validity != validity or rewound:
                 last = count = 0
             if last and (uid_next, exists) == (last + 1, count):
                 return Listing([], cursor)
@@ -88,7 +90,7 @@ class ImapSource(MailSource):
         if not whole:
             return Listing(refs, cursor)
         earlier = (f"{validity}:{uid}" for uid in uids if uid <= last)
-        return Listing(refs, cursor, {*earlier, *(ref.id for ref in refs)})
+        return Listing(refs, cursor, {*earlier, *(ref.id for ref in refs)}, ids_reused=rewound)
 
     def _uids(self, last: int, count: int, exists: int) -> tuple[list[int], bool]:
         """The new UIDs if they explain the folder's size; else all, and True."""

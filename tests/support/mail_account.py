@@ -90,8 +90,19 @@ class MailAccount:
         names = [name for name in names if name.partition(":")[0] in present]
         lines = [f"{uid} :{name}\n" for uid, name in enumerate(names[-1:] + names[:-1], 1)]
         uid_list.write_text(f"3 V{validity + 1} N{len(names) + 1}\n" + "".join(lines))
-        for index in box.glob("dovecot.index*"):
-            index.unlink()
+        _drop_indexes(box)
+
+    def restore_to_first(self, count: int) -> None:
+        """Like a backup of the Inbox from when it held so many: later UIDs are given out again."""
+        with self.client() as imap:
+            validity = imap.select_folder("INBOX", readonly=True)[b"UIDVALIDITY"]
+        messages = sorted(self.maildir.glob("*/*.test*"), key=lambda path: path.name)
+        for path in messages[count:]:
+            path.unlink()
+        lines = [f"{uid} :{path.name}\n" for uid, path in enumerate(messages[:count], 1)]
+        uid_list = self.maildir / "dovecot-uidlist"
+        uid_list.write_text(f"3 V{validity} N{count + 1}\n" + "".join(lines))
+        _drop_indexes(self.maildir)
 
     def snapshot(self) -> dict[str, list[StoredMessage]]:
         """Every folder's messages and flags, read without changing them."""
@@ -118,6 +129,11 @@ class MailAccount:
 
     def _hand_over(self, path: Path) -> None:
         os.chown(path, self._owner.pw_uid, -1)
+
+
+def _drop_indexes(box: Path) -> None:
+    for index in box.glob("dovecot.index*"):
+        index.unlink()
 
 
 def _examine_each_folder(imap: IMAPClient) -> Iterator[str]:

@@ -5,9 +5,10 @@ from types import SimpleNamespace
 import pytest
 
 from ingestion.models import Folder, Listed
+from ingestion.sources.imap import ImapSource
 from tests.ingestion.sources.contract import FolderedSourceContract
 from tests.support.processes import free_ports
-from tests.support.saving import Inbox, RunFailed, connect_imap, records, save_emails
+from tests.support.saving import MONDAY, Inbox, RunFailed, connect_imap, records, save_emails
 
 
 class TestContract(FolderedSourceContract):
@@ -50,6 +51,39 @@ def test_a_uidvalidity_reset_neither_doubles_nor_hides_mail(inbox):
     after = save_emails(max_emails=1)
 
     assert (after.subjects, after.already_saved, after.more) == (["Wednesday"], 2, False)
+
+
+def test_a_uid_that_a_restored_server_gives_out_again_hides_no_mail(inbox):
+    for subject in ("kept", "lost", "lost too", "also lost"):
+        inbox.receive(subject)
+    save_emails()
+    inbox.account.restore_to_first(1)
+    inbox.receive("new")
+
+    assert save_emails(dry_run=True).subjects == save_emails().subjects == ["new"]
+    inbox.receive("newer")
+    assert (save_emails().subjects, len(records())) == (["newer"], 6)
+
+
+def test_mail_that_another_run_lists_meanwhile_is_not_taken_for_gone(inbox, monkeypatch):
+    listing, others_cursor = ImapSource.listing, []
+
+    def overtaken(source, folder, cursor):
+        empty = listing(source, folder, cursor)
+        inbox.receive("first ever", at=MONDAY)
+        later = listing(source, folder, cursor)
+        (ref,) = later.refs
+        Folder.objects.get().listed.create(provider_id=ref.id, received=MONDAY, size=ref.size)
+        others_cursor.append(later.cursor)
+        return empty
+
+    save_emails()
+    with monkeypatch.context() as patched:
+        patched.setattr(ImapSource, "listing", overtaken)
+        save_emails(subject_contains="something else")
+    Folder.objects.update(cursor=others_cursor[0])
+
+    assert save_emails().subjects == ["first ever"]
 
 
 def test_an_email_that_is_moved_is_not_saved_twice(inbox):
