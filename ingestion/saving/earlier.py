@@ -11,6 +11,8 @@ from ingestion.saving.plan import email_row
 from ingestion.verifying.holds import falls_short
 from workflows.table import Row, Table
 
+OLDEST_FIRST = ("received", "sequence", "pk")
+
 
 def rows_saved_earlier(table: Table) -> Iterator[Row]:
     """Like the rows of that step's output, oldest first. Any other table has none."""
@@ -25,7 +27,7 @@ def rows_saved_earlier(table: Table) -> Iterator[Row]:
         saved = Attachment.objects.filter(email__in=batch).exclude(file=None)
         for pk, file, name in saved.values_list("email", "file", "name"):
             parts[pk][file] = name
-        for email in SavedEmail.objects.filter(pk__in=batch).defer("body").order_by("received"):
+        for email in SavedEmail.objects.filter(pk__in=batch).defer("body").order_by(*OLDEST_FIRST):
             if email.is_withheld or falls_short(email, covered.get("demand", "")):
                 continue
             files, names = list(parts[email.pk]), list(parts[email.pk].values())
@@ -39,5 +41,5 @@ def _emails_of(ledgers: list[int]) -> QuerySet[SavedEmail]:
         SavedEmail.objects.current()
         .filter(object__in=Ledger.objects.filter(pk__in=ledgers).values("object"))
         .filter(key__in=saved.values("email__key"), digest__in=saved.values("email__digest"))
-        .order_by("received")
+        .order_by(*OLDEST_FIRST)
     )

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from datetime import datetime
 from typing import Any
 
 from django.utils import timezone
@@ -177,7 +178,7 @@ class BatchWriter:
                 key=fingerprint(job.watcher, record.key, record.digest),
                 payload={"workflow": job.watcher, "email": record.pk, "files": self.files_of(plan)},
             )
-            for plan, record in sorted(records.items(), key=lambda item: item[0].received)
+            for plan, record in sorted(records.items(), key=lambda item: _by_delivery(item[0]))
             if job.watcher and not plan.message.waiting
         ]
 
@@ -191,3 +192,7 @@ class BatchWriter:
             "subject": plan.email.envelope.subject,
             "received": plan.received.isoformat(),
         }
+
+
+def _by_delivery(plan: Plan) -> tuple[datetime, int]:
+    return plan.received, plan.message.ref.sequence

@@ -47,7 +47,8 @@ def retry_locked() -> int:
             continue
         version = fingerprint(*(connection.sealed_secret for connection in connections))
         due = current.filter(email__from_address=sender, file__vault=vault).exclude(tried=version)
-        for lock in due.select_related("file", "email").order_by("email__received", "pk"):
+        due = due.order_by("email__received", "email__sequence", "pk")
+        for lock in due.select_related("file", "email"):
             try:
                 if _retry(lock, passwords_for(sender, vault)):
                     opened.add(lock.file_id)
