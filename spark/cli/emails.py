@@ -39,7 +39,8 @@ trigger_option = click.option("--trigger", is_flag=True, help="Let a backfill st
 def mailbox(change: str | None, as_json: bool) -> None:
     """Show the workspace's Mailbox, turn it on or off, or give it a new address."""
     if change == "create-workflow":
-        note(f"The workflow {create_workflow(None).name!r} saves the Mailbox's mail.")
+        name = create_workflow(None).name
+        note(f"To save the Mailbox's mail on a schedule, run `spark workflow activate {name!r}`.")
     elif change:
         {"on": address.turn_on, "off": address.turn_off, "rotate": address.rotate}[change]()
     own = address.workspace_mailbox()
