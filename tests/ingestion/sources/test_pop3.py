@@ -198,7 +198,7 @@ def test_a_capped_run_lets_no_unsaved_mail_be_hidden(box, greets_as_gmail, hidde
 
 
 def test_a_failed_run_lets_nothing_be_hidden_and_the_next_catches_up(box, monkeypatch):
-    def full(contents):
+    def full(contents, generations=None):
         raise blobs.StorageDown("The disk is full.")
 
     add(box, "saved earlier")
