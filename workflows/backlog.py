@@ -5,19 +5,21 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time
 from typing import Any, Literal
+from zoneinfo import ZoneInfo
 
 from django.db import transaction
 from django.utils import timezone
 from pydantic import ValidationError
 
-from core.errors import SparkError
-from core.models import User
+from core.errors import InvalidInput, SparkError
+from core.models import User, Workspace
 from workflows.definition import Definition, StepDefinition, each_step
 from workflows.dry_runs import dry_run_alone
-from workflows.editing import activate, save_workflow
 from workflows.models import Run, Status, Workflow
 from workflows.registry import ACTIONS
 from workflows.validation import from_variables
+
+TODAY, BEGINNING = "today", "beginning"
 
 
 @dataclass(frozen=True)
@@ -35,13 +37,29 @@ class Backlog:
 BACKLOGS: dict[str, Backlog] = {}
 
 
-def first_utc_day(day: date) -> date:
+def _zone() -> ZoneInfo:
+    return ZoneInfo(Workspace.current().time_zone)
+
+
+def _first_utc_day(day: date) -> date:
     """Filters go by UTC, where a day of the workspace may begin on the day before."""
-    return datetime.combine(day, time.min, timezone.get_current_timezone()).astimezone(UTC).date()
+    return datetime.combine(day, time.min, _zone()).astimezone(UTC).date()
 
 
 def today() -> date:
-    return first_utc_day(timezone.localdate())
+    return _first_utc_day(timezone.localdate(timezone=_zone()))
+
+
+def day_named(start: str | None) -> date | None:
+    """The UTC day to start from. None means from the beginning."""
+    if start is None or start == BEGINNING:
+        return None
+    try:
+        return today() if start == TODAY else _first_utc_day(date.fromisoformat(start))
+    except (ValueError, OverflowError):
+        raise InvalidInput(
+            f"The start must be {TODAY}, {BEGINNING} or a day like 2026-03-02.", field="start"
+        ) from None
 
 
 def unbounded_steps(workflow: Workflow, definition: Definition) -> list[StepDefinition]:
@@ -87,10 +105,3 @@ def starting_on(day: date | None, workflow: Workflow, definition: Definition) ->
         if day:
             step.settings[BACKLOGS[step.action].start] = day.isoformat()
     return changed
-
-
-@transaction.atomic
-def save_and_activate(
-    workflow: Workflow, definition: Definition, author: User | None, based_on: int
-) -> None:
-    activate(save_workflow(definition, author, workflow=workflow, based_on=based_on))

@@ -1,6 +1,5 @@
 """Saving, activating, pausing and deleting workflows."""
 
-from collections.abc import Callable
 from datetime import timedelta
 
 from django.db import transaction
@@ -20,8 +19,6 @@ from workflows.validation import Problem, normalised, problems_of, unset_variabl
 RUN_WORKFLOW = "run_workflow"
 # A provider may list mail this long after it arrived.
 LISTING_LAG = timedelta(minutes=5)
-# Other packages add to these. Each gives a sentence, or nothing.
-CAUTIONS: list[Callable[[Definition, User | None], str]] = []
 
 
 class EditConflict(SparkError):
@@ -166,17 +163,6 @@ def _refuse_cycle(definition: Definition) -> None:
 
 def check_runnable(workflow: Workflow) -> None:
     _refuse(workflow.name, problems_of(definition_of(workflow), workflow.version.author))
-
-
-def what_it_lacks(definition: Definition) -> str:
-    """For a workflow that can be active, and yet would never start."""
-    trigger = TRIGGERS[definition.trigger_type]
-    return trigger.lacks(trigger.settings.model_validate(definition.trigger_settings))
-
-
-def cautions(definition: Definition, author: User | None) -> list[str]:
-    """What else whoever activates it should know."""
-    return [text for caution in CAUTIONS if (text := caution(definition, author))]
 
 
 @transaction.atomic

@@ -170,6 +170,11 @@ def steps_of(run: Run) -> list[StepRun]:
     return [step for step in run.steps.all() if step.path.rpartition(".")[2] != TRIGGER_PATH]
 
 
+def result_of(step: StepRun) -> dict[str, Any]:
+    """A nested workflow's definition is kept there, and is not for everyone who sees the run."""
+    return {name: value for name, value in step.result.items() if name != "definition"}
+
+
 def summary_of_run(run: Run) -> dict[str, Any] | None:
     """Of a single step that someone asked for, once it has reported."""
     step = run.steps.first() if run.finished and not run.of_workflow else None
@@ -207,7 +212,6 @@ def _describe_step(step: StepRun) -> dict[str, Any]:
         "done": step.done,
         "total": step.total,
         "rows": len(Table(step)),
-        # A nested workflow's definition is kept there, and is not for everyone who sees the run.
-        "result": {name: value for name, value in step.result.items() if name != "definition"},
+        "result": result_of(step),
         "log": [line.message for line in step.log.all()],
     }

@@ -87,3 +87,18 @@ class RetryNotificationView(ApiView):
         sending.retry(found)
         found.refresh_from_db()
         return Response(NotificationSerializer(found).data)
+
+
+class DismissNotificationView(ApiView):
+    scopes = {"POST": Scope.SEND}
+
+    @extend_schema(
+        summary="Give up on a notification that has not arrived",
+        request=None,
+        responses=NotificationSerializer,
+    )
+    def post(self, request: Request, id: int) -> Response:
+        """It leaves Home, and is not tried again. One that is in no trouble is left as it is."""
+        chosen = Notification.objects.visible_to(self.user).filter(pk=id)
+        sending.dismiss(chosen)
+        return Response(NotificationSerializer(get_object_or_404(chosen)).data)

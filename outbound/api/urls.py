@@ -17,4 +17,9 @@ urlpatterns = [
         notifications.RetryNotificationView.as_view(),
         name="api-notification-retry",
     ),
+    path(
+        "notifications/<id:id>/dismiss/",
+        notifications.DismissNotificationView.as_view(),
+        name="api-notification-dismiss",
+    ),
 ]

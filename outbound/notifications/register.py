@@ -8,7 +8,7 @@ from outbound.notifications.runs import describe_outcome
 from outbound.notifications.webhooks import WEBHOOK, try_webhook
 from tables.loading.loads import LOADED, UNDONE
 from vaults.connectors.base import TESTS, register_connector
-from workflows.editing import CAUTIONS
+from workflows.activation import CAUTIONS
 from workflows.engine.outcomes import EMPTY, FAILED, SUCCEEDED
 
 

@@ -6,7 +6,7 @@ from core.errors import InvalidInput, SparkError
 from spark.cli.base import HomeGroup, json_option
 from spark.cli.output import note, print_json, print_table, say
 from spark.cli.runs import wait_and_print
-from workflows import editing, workflow_files
+from workflows import activation, editing, workflow_files
 from workflows.models import Workflow
 from workflows.starting import start_by_hand
 from workflows.triggers import webhook
@@ -39,13 +39,24 @@ def export(name: str) -> None:
 
 @workflow.command()
 @click.argument("name")
-def activate(name: str) -> None:
+@click.option(
+    "--start",
+    metavar="today|beginning|DAY",
+    help="Where Save Emails starts, on the first activation. By default it takes old mail too.",
+)
+def activate(name: str, start: str | None) -> None:
     """Check a workflow's steps, and let its trigger start it."""
     found = editing.workflow_named(name)
-    editing.activate(found)
-    say(f"{name} is active. {editing.what_it_lacks(editing.definition_of(found))}".strip())
-    for caution in editing.cautions(editing.definition_of(found), found.version.author):
-        note(caution)
+    before = found.version
+    warnings = activation.activate(found, before.author, start)
+    say(f"{found.name} is active.")
+    if found.version != before:
+        note(
+            f"Version {found.version.number} sets received_from. Export it to your file, "
+            "or the next apply will take that out."
+        )
+    for warning in warnings:
+        note(warning)
 
 
 @workflow.command()

@@ -15,7 +15,7 @@ from tests.support.saving import connect_imap, records, save_emails
 from tests.support.workflows import activate, apply, logged, settle
 from vaults.models import Vault
 from vaults.vaults import save_shared_vault
-from workflows import editing
+from workflows import activation, editing
 from workflows.engine.pruning import prune
 from workflows.models import Run, Schedule
 from workflows.runs import see_through
@@ -222,7 +222,7 @@ class TestSchedule:
 
         editing.activate(workflow)
 
-        assert "needs a schedule" in editing.what_it_lacks(editing.definition_of(workflow))
+        assert "needs a schedule" in activation.what_it_lacks(editing.definition_of(workflow))
 
 
 class TestWebhook:

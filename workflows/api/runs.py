@@ -11,6 +11,7 @@ from core.api.views import ApiView, checked
 from core.errors import NotFound
 from core.models import Scope
 from workflows import permissions, runs
+from workflows.access import require_open_run
 from workflows.api.answers import (
     WaitSerializer,
     answer_with_run,
@@ -25,7 +26,6 @@ from workflows.api.serializers import (
 )
 from workflows.models import Run, StepRun
 from workflows.table import Table
-from workflows.web.access import require_open_run
 
 
 class RunFilterSerializer(serializers.Serializer):
@@ -159,3 +159,20 @@ class AgainView(OneRunView):
             permissions.require_to_run(self.user, run.workflow, run.dry_run)
         confirmed = checked(AgainSerializer, request.data)["send_again"]
         return answer_with_run(request, runs.run_again(run, self.user, send_again=confirmed))
+
+
+class DismissedSerializer(serializers.Serializer):
+    dismissed = serializers.IntegerField(help_text="How many emails and files.")
+
+
+class DismissView(OneRunView):
+    scopes = {"POST": Scope.RUN}
+
+    @extend_schema(
+        summary="Take a run's emails and files off the unprocessed list",
+        request=None,
+        responses=DismissedSerializer,
+    )
+    def post(self, request: Request, id: int) -> Response:
+        """Their later steps will not run. What was saved stays saved."""
+        return Response({"dismissed": runs.dismiss(self.run())})

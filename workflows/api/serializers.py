@@ -7,7 +7,7 @@ from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
 from workflows.models import TRIGGER_PATH, Run, StepRun
-from workflows.runs import summary_of_run
+from workflows.runs import result_of, summary_of_run
 from workflows.table import Table
 
 FIRST_STEPS = 100
@@ -38,7 +38,7 @@ class StepSerializer(serializers.ModelSerializer):
 
     def get_result(self, step: StepRun) -> dict[str, Any]:
         """What it reported, without the definition of a workflow that it ran."""
-        return {name: value for name, value in step.result.items() if name != "definition"}
+        return result_of(step)
 
     def get_rows(self, step: StepRun) -> int:
         return len(Table(step))

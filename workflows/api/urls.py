@@ -10,6 +10,7 @@ urlpatterns = [
     path("runs/<id:id>/cancel/", runs.CancelView.as_view(), name="api-run-cancel"),
     path("runs/<id:id>/resume/", runs.ResumeView.as_view(), name="api-run-resume"),
     path("runs/<id:id>/again/", runs.AgainView.as_view(), name="api-run-again"),
+    path("runs/<id:id>/dismiss/", runs.DismissView.as_view(), name="api-run-dismiss"),
     path("workflows/", workflows.WorkflowsView.as_view(), name="api-workflows"),
     path("workflows/<id:id>/", workflows.WorkflowView.as_view(), name="api-workflow"),
     path("workflows/<id:id>/activate/", workflows.ActivateView.as_view(), name="api-activate"),

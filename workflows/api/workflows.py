@@ -12,14 +12,14 @@ from core.api.views import ApiView, checked
 from core.errors import NotFound
 from core.models import Scope
 from core.schema import Schema
-from workflows import editing, permissions
+from workflows import activation, editing, permissions
+from workflows.access import require_open
 from workflows.api.answers import answer_with_run, answers_with_run
 from workflows.api.inputs import validated
 from workflows.definition import Definition
 from workflows.models import Version, Workflow, WorkflowState
 from workflows.starting import start_by_hand
 from workflows.validation import problems_of
-from workflows.web.access import require_open
 
 
 class WorkflowChange(Schema):
@@ -60,6 +60,21 @@ class WorkflowSerializer(ListedWorkflowSerializer):
     def get_problems(self, version: Version) -> list[str]:
         definition = Definition.model_validate(version.definition)
         return [str(problem) for problem in problems_of(definition, self.context["user"])]
+
+
+class ActivatedWorkflowSerializer(WorkflowSerializer):
+    warnings = serializers.SerializerMethodField(help_text="Such as that nobody will be alerted.")
+
+    def get_warnings(self, version: Version) -> list[str]:
+        return self.context["warnings"]
+
+
+class ActivationSerializer(serializers.Serializer):
+    start = serializers.CharField(
+        required=False,
+        help_text="`today`, `beginning` or a day: where Save Emails starts, on the first "
+        "activation. By default it takes old mail too.",
+    )
 
 
 class WorkflowFilterSerializer(serializers.Serializer):
@@ -140,11 +155,16 @@ class WorkflowView(WorkflowApiView):
 class ActivateView(WorkflowApiView):
     scopes = {"POST": Scope.MANAGE}
 
-    @extend_schema(summary="Let its trigger start it", request=None, responses=WorkflowSerializer)
+    @extend_schema(
+        summary="Let its trigger start it",
+        request=ActivationSerializer,
+        responses=ActivatedWorkflowSerializer,
+    )
     @transaction.atomic
     def post(self, request: Request, id: int) -> Response:
-        editing.activate(workflow := self.to_manage())
-        return self.answer(workflow)
+        workflow, start = self.to_manage(), checked(ActivationSerializer, request.data).get("start")
+        context = {"user": self.user, "warnings": activation.activate(workflow, self.user, start)}
+        return Response(ActivatedWorkflowSerializer(workflow.version, context=context).data)
 
 
 class PauseView(WorkflowApiView):

@@ -3,14 +3,14 @@
 from collections.abc import Callable
 
 from core.errors import InvalidInput, SparkError
-from workflows import backlog, editing
+from workflows import activation, backlog, editing
+from workflows.access import require_open
 from workflows.drafts import Draft
 from workflows.models import Run, WorkflowState
 from workflows.registry import trigger_named, workflow_action
 from workflows.starting import start_by_hand
 from workflows.validation import TRIGGER, Problem
 from workflows.web import dry_run_card
-from workflows.web.access import require_open
 from workflows.web.editor import Editor
 from workflows.web.fields import initial_values
 from workflows.web.hooks import extras_of
@@ -132,12 +132,14 @@ def _prepare_activation(editor: Editor, _: str) -> None:
 
 def _activate(editor: Editor, _: str) -> None:
     _refuse(editor, editor.problems(to_activate=True), "It cannot be activated yet.")
-    workflow = editor.workflow
-    definition = backlog.starting_on(editor.start_day(), workflow, editor.draft.definition())
-    backlog.save_and_activate(workflow, definition, editor.user, editor.based_on)
+    workflow, edited = editor.workflow, editor.draft.definition()
+    # The tab has shown the warnings already.
+    activation.activate(
+        workflow, editor.user, editor.start(), edited=edited, based_on=editor.based_on
+    )
     editor.reload()
     editor.select(TRIGGER)
-    editor.news["toast"] = f"{workflow.name} is active. {editing.what_it_lacks(definition)}"
+    editor.news["toast"] = f"{workflow.name} is active. {activation.what_it_lacks(edited)}"
 
 
 def _pause(editor: Editor, _: str) -> None:

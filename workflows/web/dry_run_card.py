@@ -121,7 +121,8 @@ def _started(editor: Editor) -> Run:
             raise SparkError(f"First mend {problem}" if problem.path else problem.message)
     definition = draft.definition()
     if editor.tab == "activate":
-        definition = backlog.starting_on(editor.start_day(), editor.workflow, definition)
+        day = backlog.day_named(editor.start())
+        definition = backlog.starting_on(day, editor.workflow, definition)
     with refusals_beside_variables(editor):
         return dry_runs.dry_run(editor.workflow, definition, editor.given, editor.user)
 

@@ -5,7 +5,6 @@ The page holds all of it and posts it with each command, so the server keeps not
 
 import re
 from dataclasses import dataclass, field
-from datetime import date
 from functools import partial
 from typing import Any, Self
 
@@ -153,19 +152,15 @@ class Editor:
             if name.startswith("given.") and text.strip()
         }
 
-    def start_day(self) -> date | None:
-        """The answer to the question that activation asks. None means from the beginning."""
-        choice = self.posted.get("start", "today")
-        if choice == "all" or self.posted.get("older") == "none":
-            return None
-        try:
-            return (
-                backlog.first_utc_day(date.fromisoformat(self.posted.get("day", "")))
-                if choice == "day"
-                else backlog.today()
-            )
-        except (ValueError, OverflowError):
-            raise InvalidInput("Pick the day to start from.") from None
+    def start(self) -> str:
+        """The answer to the question that activation asks, if it asks."""
+        choice = self.posted.get("start", backlog.TODAY)
+        asked = backlog.unbounded_steps(self.workflow, self.draft.definition())
+        if choice == "all" or self.posted.get("older") == "none" or not asked:
+            return backlog.BEGINNING
+        if choice == "day" and not self.posted.get("day"):
+            raise InvalidInput("Pick the day to start from.")
+        return self.posted["day"] if choice == "day" else backlog.TODAY
 
 
 def tab_of(problem: Problem) -> str:

@@ -15,10 +15,10 @@ from core.web.forms import SchemaForm
 from core.web.paging import Page
 from core.web.site import user_of
 from workflows import editing, schedules
+from workflows.access import require_open
 from workflows.definition import Definition
 from workflows.drafts import Draft
 from workflows.models import Run, Version, Workflow, WorkflowState
-from workflows.web.access import require_open
 from workflows.web.canvas import trigger_card
 from workflows.workflow_files import write_workflow
 

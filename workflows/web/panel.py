@@ -5,13 +5,13 @@ from typing import Any
 from django.template.loader import render_to_string
 from django.utils import timezone
 
-from workflows import backlog, editing
+from workflows import activation, backlog
+from workflows.access import is_closed
 from workflows.definition import BRANCH_LABELS
 from workflows.drafts import HANDLERS
 from workflows.dry_runs import dry_runs_of
 from workflows.validation import TRIGGER, Problem
 from workflows.web import canvas, dry_run_card
-from workflows.web.access import is_closed
 from workflows.web.controls import Control, Group
 from workflows.web.editor import Editor, ids_in, tab_of
 from workflows.web.hooks import Situation, extras_of
@@ -63,7 +63,7 @@ def _panel(editor: Editor, forms: dict[str, Group], problems: list[Problem]) -> 
     elif editor.tab == "activate" and not problems:
         context |= _activation(editor)
     if editor.tab in ("activate", "notifications") and not problems:
-        context["cautions"] = editing.cautions(editor.draft.definition(), editor.user)
+        context["cautions"] = activation.cautions(editor.draft.definition(), editor.user)
     return context
 
 
@@ -108,7 +108,7 @@ def _activation(editor: Editor) -> dict[str, Any]:
     definition = editor.draft.definition()
     looks = editor.news.get("looks", editor.posted.get("looks", ""))
     return {
-        "lacks": editing.what_it_lacks(definition),
+        "lacks": activation.what_it_lacks(definition),
         "asks_start": bool(backlog.unbounded_steps(editor.workflow, definition)),
         "today": timezone.localdate(),
         "looks": looks,

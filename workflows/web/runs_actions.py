@@ -8,7 +8,7 @@ from core.web.access import for_editors
 from core.web.middleware import back
 from core.web.site import user_of
 from workflows import runs
-from workflows.web.access import require_open_run
+from workflows.access import require_open_run
 from workflows.web.runs import number_in, visible_run
 
 

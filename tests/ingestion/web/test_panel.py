@@ -3,6 +3,7 @@
 from datetime import UTC, datetime
 
 import pytest
+import time_machine
 from django.test import Client
 from django.utils import timezone
 
@@ -19,6 +20,7 @@ from workflows.editing import definition_of
 from workflows.models import Workflow
 
 pytestmark = pytest.mark.django_db
+NOON = datetime(2026, 6, 1, 12, tzinfo=UTC)
 
 
 def opened(settings="mailbox: ops", more=""):
@@ -135,6 +137,7 @@ def test_the_card_has_states_for_nothing_a_fault_and_the_minute(inbox, monkeypat
         ({"start": "all"}, {"New", "Old", "Ancient"}),
     ],
 )
+@time_machine.travel(NOON)
 def test_activation_tells_of_older_mail_and_starts_where_asked(inbox, answer, subjects):
     inbox.receive("Old")
     inbox.receive("Ancient", at=timezone.now().replace(year=2020))
@@ -157,13 +160,14 @@ def test_with_no_older_mail_activation_sets_no_start(inbox):
 
 
 @pytest.mark.parametrize(("password", "folder"), [("wrong", "INBOX"), (None, "{{where}}")])
+@time_machine.travel(NOON)
 def test_when_the_mailbox_cannot_be_asked_the_start_is_still_today(inbox, password, folder):
     connect_imap(inbox.account, password=password)
     page = opened(f'mailbox: ops, folder: "{folder}"', "variables: [{name: where, default: A}]")
     page.do("prepare_activation").answered()
     assert "could not tell" in page.text()
     page.do("activate")
-    assert saved_start() == timezone.now().date().isoformat()
+    assert saved_start() == "2026-06-01"
 
 
 def test_activating_again_skips_nothing_that_came_during_the_pause(inbox):

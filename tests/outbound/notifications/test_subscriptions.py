@@ -117,3 +117,18 @@ def test_the_api_subscribes_with_the_send_scope_and_lists_deliveries(ann, late):
     assert api.post(f"notifications/{listed['id']}/retry/").json()["state"] == "waiting"
     assert api.http.delete(f"/api/v1/subscriptions/{made['id']}/").status_code == 204
     assert Notification.objects.get().subscription is None
+
+
+def test_the_api_dismisses_the_one_alert_that_is_named(ann, late):
+    api = api_client("read", "send")
+    api.post("subscriptions/", {"kind": "late"})
+    late("a")
+    late("b")
+    notify()
+    first, second = api.get("notifications/", undelivered=True).json()["results"]
+    url = f"notifications/{first['id']}/dismiss/"
+
+    assert api_client("read").post(url).status_code == 403
+    assert api.post("notifications/999999/dismiss/").status_code == 404
+    assert api.post(url).json()["state"] == "dismissed"
+    assert api.get("notifications/", undelivered=True).json()["results"] == [second]

@@ -11,7 +11,8 @@ from tests.outbound.notifications.conftest import FAILING, run_and_notify, told
 from tests.support.editor import EditorPage
 from tests.support.workflows import activate, apply, run, settle
 from vaults.models import Connection, Vault
-from workflows.editing import cautions, definition_of
+from workflows.activation import cautions
+from workflows.editing import definition_of
 from workflows.engine.pruning import prune
 from workflows.models import Schedule
 from workflows.workflow_files import read_workflows, write_workflow

@@ -49,7 +49,7 @@ def all_but(scope, **limits):
         *[("post", f"save-emails/{each}", "save") for each in ["", "dry-run/"]],
         *[("post", f"save-all-emails/{each}", "save") for each in ["", "dry-run/"]],
         *[("post", f"workflows/1/{each}/", "run") for each in ["run", "dry-run"]],
-        *[("post", f"runs/1/{each}/", "run") for each in ["cancel", "resume", "again"]],
+        *[("post", f"runs/1/{each}/", "run") for each in ["cancel", "resume", "again", "dismiss"]],
         *[("post", f"workflows/{each}", "manage") for each in ["", "1/activate/", "1/pause/"]],
         ("put", "workflows/1/", "manage"),
     ],

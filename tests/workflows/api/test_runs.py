@@ -78,3 +78,12 @@ def test_resume_goes_on_and_again_starts_over(api, mended, how, lines):
 
 def test_a_run_under_way_cannot_be_resumed(api):
     assert api.post(f"runs/{start_by_hand(apply(FAILS), {}).pk}/resume/").status_code == 409
+
+
+def test_what_a_run_left_unprocessed_is_dismissed(api, inbox, mended):
+    inbox.receive()
+    failed = run(FAILS.replace("log, with: {message: first}", "save_emails, with: {mailbox: ops}"))
+
+    answers = [api.post(f"runs/{failed.pk}/dismiss/").json() for _ in range(2)]
+
+    assert answers == [{"dismissed": 1}, {"dismissed": 0}]
