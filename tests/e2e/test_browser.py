@@ -1,7 +1,7 @@
 """An analyst's first minutes, in Chromium, against Dovecot and a running server."""
 
 import re
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from playwright.sync_api import expect
 
@@ -124,7 +124,8 @@ def test_from_signing_in_to_an_opened_attachment(spark, imap_account, page):
     imap_account.create_folder("Funds")
     imap_account.deliver(make_email("NAV of 2020"), datetime(2020, 1, 6, tzinfo=UTC))
     imap_account.deliver(make_email("Lunch"))
-    imap_account.deliver(make_email("NAV <i>today</i>", attachments={"nav.csv": NAV}))
+    soon = datetime.now(UTC) + timedelta(minutes=10)  # So that midnight cannot make it old.
+    imap_account.deliver(make_email("NAV <i>today</i>", attachments={"nav.csv": NAV}), soon)
 
     with spark.serve():
         page.goto(spark("login").stdout.strip())
@@ -147,3 +148,22 @@ def test_from_signing_in_to_an_opened_attachment(spark, imap_account, page):
             page.get_by_role("link", name="Download", exact=True).click()
         assert started.value.path().read_bytes() == NAV
         page.goto("about:blank")  # Or a poll would find the server gone.
+
+
+def test_a_conflict_and_an_undo_are_in_sight_at_the_foot_of_a_long_canvas(spark, page):
+    long = "name: Long\nsteps:\n" + "- {action: log, with: {message: hello}}\n" * 15
+    spark.apply(long)
+
+    with spark.serve() as server:
+        page.goto(spark("login").stdout.strip())
+        page.goto(f"{server.url}/workflows/1/")
+        page.locator("#card-15").click()
+        settled(page)
+        press(page, "Delete")
+        expect(page.get_by_role("button", name="Undo")).to_be_in_viewport()
+
+        spark.apply(f"{long}description: Theirs")
+        click(page, "Save")
+        expect(page.get_by_text("Not saved.")).to_be_in_viewport()
+        click(page, "Save mine over it")
+        expect(page.locator("#saved-state")).to_have_text("Version 3")

@@ -160,6 +160,11 @@ def test_a_viewer_reads_the_settings_and_has_no_controls(client, db):
     assert page.form.xpath("//*[@id='editor']//*[self::input or self::button[@data-do]]") == []
 
 
+def test_a_viewer_sees_what_the_variables_stand_for(client, db):
+    workflow = apply(f"{LOG}\nvariables: [{{name: since, type: date, default: yesterday}}]")
+    assert "sinceyesterday" in EditorPage(sign_in(client, "vic", "viewer"), workflow).text("side")
+
+
 def test_run_asks_for_the_variables_and_saves_first(edit):
     page = edit(f"{LOG}\nvariables: [{{name: n, type: number}}]")
     page.do("prepare_run", {"with.message": "got {{n}}"}).do("run", {"given.n": "seven"})
