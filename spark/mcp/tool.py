@@ -9,7 +9,7 @@ from mcp import types
 from pydantic import Field, ValidationError
 
 from core import tokens
-from core.errors import invalid
+from core.errors import InvalidInput, invalid, listed
 from core.models import Scope, User, Workspace
 from core.schema import Schema
 from spark.mcp.replies import Reply
@@ -57,9 +57,18 @@ class Tool(Generic[A]):
 
     def call(self, given: Mapping[str, Any], caller: Caller) -> Reply:
         tokens.require(caller.user, self.scope)
+        self._refuse_unknown(given)
         zone = Workspace.current().time_zone
         with tokens.acting_through_token(caller.user), timezone.override(zone):
             try:
                 return self.answer(self.arguments.model_validate(given), caller)
             except ValidationError as error:
                 raise invalid(error) from None
+
+    def _refuse_unknown(self, given: Mapping[str, Any]) -> None:
+        fields = self.arguments.model_fields
+        names = [info.alias or name for name, info in fields.items()]
+        if unknown := sorted(given.keys() - {*names, *fields}):
+            raise InvalidInput(
+                f"{self.name} has no argument {unknown[0][:60]!r}. Arguments: {listed(names)}."
+            )

@@ -90,4 +90,7 @@ def test_a_file_that_cannot_be_read_so_is_refused(agent, inbox, name, content, f
 
 
 def test_a_misspelt_argument_is_an_error_and_not_a_wider_save(agent):
-    assert "subjet: There is no such" in agent.refusal("save_emails", mailbox="ops", subjet="NAV")
+    refusal = agent.refusal("save_emails", mailbox="ops", subjet="NAV")
+
+    assert "no argument 'subjet'" in refusal
+    assert " from," in refusal and "subject_contains" in refusal
