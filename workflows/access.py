@@ -33,9 +33,7 @@ def require_open(workflow: Workflow, user: User) -> None:
 
 def require_open_run(run: Run, user: User) -> None:
     """One that stopped before it reached the vault can still be seen from outside."""
-    if run.user != user and _needs_access_of(
-        run.user, Definition.model_validate(run.definition), user
-    ):
+    if run.user != user and _needs_access_of(run.user, run.parsed, user):
         raise NotAllowed(CLOSED.format(f"Run {run.pk}"))
 
 

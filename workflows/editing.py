@@ -33,7 +33,7 @@ def workflow_named(name: str) -> Workflow:
 
 
 def definition_of(workflow: Workflow) -> Definition:
-    return Definition.model_validate(workflow.version.definition)
+    return workflow.version.parsed
 
 
 def latest_versions() -> QuerySet[Version]:
@@ -74,7 +74,7 @@ def save_workflow(
     if latest and latest.definition == definition.as_data():
         return workflow
     if latest:
-        _restart_trigger(workflow, Definition.model_validate(latest.definition), definition)
+        _restart_trigger(workflow, latest.parsed, definition)
     if workflow.name != definition.name:
         _refuse_if_called(workflow, "renamed")
         audit.record("Renamed a workflow", f"{workflow.name} to {definition.name}")
@@ -140,7 +140,7 @@ def _called_by(caller: Definition) -> list[str]:
 def _refuse_if_called(workflow: Workflow, change: str) -> None:
     """Run Workflow finds it by its name."""
     active = latest_versions().filter(workflow__state=WorkflowState.ACTIVE)
-    definitions = (Definition.model_validate(version.definition) for version in active)
+    definitions = (version.parsed for version in active)
     if callers := [each.name for each in definitions if workflow.name in _called_by(each)]:
         raise SparkError(
             f"{workflow.name} cannot be {change} while an active workflow runs it. "

@@ -8,6 +8,7 @@ from django.utils import timezone
 from core.fields import OrderedJSONField
 from core.models import Event, Token, User
 from vaults.models import Vault
+from workflows.definition import Definition
 
 
 class WorkflowState(models.TextChoices):
@@ -56,6 +57,10 @@ class Version(models.Model):
 
     def __str__(self) -> str:
         return f"{self.workflow} v{self.number}"
+
+    @property
+    def parsed(self) -> Definition:
+        return Definition.model_validate(self.definition)
 
 
 class Schedule(models.Model):
@@ -164,6 +169,10 @@ class Run(models.Model):
 
     def __str__(self) -> str:
         return f"{self.name} #{self.pk}"
+
+    @property
+    def parsed(self) -> Definition:
+        return Definition.model_validate(self.definition)
 
     @property
     def of_workflow(self) -> bool:

@@ -76,7 +76,7 @@ def state_of_step(record: StepRun) -> str:
 
 def outline(run: Run, rows: Mapping[str, int]) -> list[Node]:
     """`rows` says which row to show of the loop at each path. The default is one that failed."""
-    nodes = _Walk(run, rows).nodes(Definition.model_validate(run.definition).steps, "")
+    nodes = _Walk(run, rows).nodes(run.parsed.steps, "")
     if handed := run.steps.filter(path=TRIGGER_PATH).first():
         nodes.insert(0, Node(TRIGGER_PATH, label_of(handed), handed.status, handed))
     return nodes

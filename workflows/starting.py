@@ -54,7 +54,7 @@ def start_workflow(
 ) -> Run:
     """It has the access of `user`, who started it by hand, or else that of its last author."""
     version, start = workflow.version, start or Start()
-    definition = unsaved or Definition.model_validate(version.definition)
+    definition = unsaved or version.parsed
     run = Run.objects.create(
         workflow=workflow,
         version=None if unsaved else version,

@@ -15,7 +15,6 @@ from ingestion.saving.intents import SAVES, Intent, active_intents
 from ingestion.saving.rules import Rules
 from ingestion.saving.save import Origin
 from ingestion.sources.workspace import WORKSPACE
-from workflows.definition import Definition
 from workflows.models import DIRECT, UNFINISHED, Run, WorkflowState
 
 
@@ -57,7 +56,7 @@ def remove_deliveries(keys: Collection[str] | None = None) -> set[str]:
 
 def _someone_is_saving() -> bool:
     by_hand = Run.objects.filter(status__in=UNFINISHED, trigger=DIRECT, dry_run=False)
-    steps = (Definition.model_validate(run.definition).steps[0] for run in by_hand)
+    steps = (run.parsed.steps[0] for run in by_hand)
     return any(
         step.action in SAVES and str(step.settings.get("mailbox")).casefold() == WORKSPACE.name
         for step in steps

@@ -46,7 +46,7 @@ def activation_caution(definition: Definition, author: User | None) -> str:
 
 def nobody_alerted(user: User) -> Iterator[Notice]:
     for version in latest_versions().filter(workflow__state=WorkflowState.ACTIVE):
-        why = why_nobody_hears(Definition.model_validate(version.definition), version.author)
+        why = why_nobody_hears(version.parsed, version.author)
         if why not in ("", TURNED_OFF):
             yield Notice(f"Nobody will be alerted if {version.workflow.name} fails", why)
             return

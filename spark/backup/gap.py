@@ -13,7 +13,6 @@ from django.urls import reverse
 from core.models import AuditEntry, Event, User
 from core.notices import Notice
 from ingestion.models import SavedEmail
-from workflows.definition import Definition
 from workflows.models import Run, Workflow, WorkflowState
 from workflows.permissions import sends
 
@@ -70,7 +69,7 @@ def _happened(event: Event) -> datetime:
 
 def hold_run(run: Run) -> str:
     repeats = run.event and may_repeat(run.event)
-    return MAY_HAVE_RUN if repeats and sends([Definition.model_validate(run.definition)]) else ""
+    return MAY_HAVE_RUN if repeats and sends([run.parsed]) else ""
 
 
 def hold_notification(occasion: str) -> str:

@@ -58,7 +58,7 @@ class WorkflowSerializer(ListedWorkflowSerializer):
         return None if permissions.is_limited(self.context["user"]) else version.definition
 
     def get_problems(self, version: Version) -> list[str]:
-        definition = Definition.model_validate(version.definition)
+        definition = version.parsed
         return [str(problem) for problem in problems_of(definition, self.context["user"])]
 
 

@@ -10,7 +10,6 @@ from django.db.models import QuerySet
 
 from core.models import Event
 from vaults.models import Vault
-from workflows.definition import Definition
 from workflows.engine.ending import end
 from workflows.models import Firing, Run, Status, Workflow, WorkflowState
 from workflows.registry import TRIGGERS, Start, Trigger
@@ -49,7 +48,7 @@ def _listeners() -> dict[int, _Listener]:
     found = {}
     for workflow in Workflow.objects.exclude(state=WorkflowState.DRAFT):
         version = workflow.version
-        definition = Definition.model_validate(version.definition)
+        definition = version.parsed
         trigger = TRIGGERS.get(definition.trigger_type)
         if trigger and trigger.event:
             vaults = Vault.objects.visible_to(version.author).shared().values_list("pk", flat=True)
@@ -100,7 +99,7 @@ def fire(workflow: Workflow, event: Event, start: Start) -> Run | None:
 
 
 def _start(workflow: Workflow, event: Event, start: Start) -> Run:
-    trigger = Definition.model_validate(workflow.version.definition).trigger_type
+    trigger = workflow.version.parsed.trigger_type
     run = start_workflow(workflow, trigger=trigger, start=start, event=event)
     if why := " ".join(filter(None, (hold(run) for hold in HOLDS.values()))):
         end(run, Status.CANCELLED, why)

@@ -9,7 +9,6 @@ from django.utils import timezone
 
 from core.logs import fields
 from core.wake import wake_triggers
-from workflows.definition import Definition
 from workflows.engine.outcomes import raise_outcome
 from workflows.models import (
     POLL,
@@ -84,7 +83,7 @@ def _catch_up(run: Run) -> None:
 
 def _left_unprocessed(run: Run) -> Iterator[Row]:
     """What the run was handed or brought in, except what has been through all its steps."""
-    steps = Definition.model_validate(run.definition).steps
+    steps = run.parsed.steps
     last = max((n for n, step in enumerate(steps, 1) if not step.execute_if_error), default=0)
     sources = run.steps.filter(path=TRIGGER_PATH) | _bringing_in(run)
     through: set[tuple[int | None, tuple[int, ...]]] = set()

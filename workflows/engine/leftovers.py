@@ -7,7 +7,6 @@ from dataclasses import replace
 from django.utils import timezone
 
 from core.iterables import batched
-from workflows.definition import Definition
 from workflows.models import Run, Status, StepRun, Unprocessed
 from workflows.registry import ACTIONS
 from workflows.table import Row, Table
@@ -28,7 +27,7 @@ class Leftovers:
 
     def hand_to(self, new: Run) -> None:
         """No save outputs an email twice, so the new run's save starts with those of the old."""
-        places = list(enumerate(Definition.model_validate(new.definition).steps, 1))
+        places = list(enumerate(new.parsed.steps, 1))
         for step in self._run.steps.all():
             place = next((place for place in places if place[1].action == step.action), None)
             if self._left and place and self._is_source(step):

@@ -59,7 +59,7 @@ def execute(run_id: int, watcher: Watcher | None = None) -> None:
 
 def _walk(flow: Flow) -> Ending:
     run = flow.run
-    definition = Definition.model_validate(run.definition)
+    definition = run.parsed
     table = Table(run.steps.filter(path=TRIGGER_PATH).first())
     try:
         _fill_in_defaults(flow, definition)

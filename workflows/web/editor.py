@@ -50,7 +50,7 @@ class Editor:
 
     @classmethod
     def opened(cls, workflow: Workflow, user: User, version: Version, step: str = "") -> Self:
-        draft = Draft.of(Definition.model_validate(version.definition))
+        draft = Draft.of(version.parsed)
         editor = cls(workflow, user, draft, workflow.version.number)
         editor.select(step or "1")
         if user.can_edit and not (step or draft.steps()):
@@ -92,7 +92,7 @@ class Editor:
         """After a save, which may have tidied the settings."""
         self.workflow.refresh_from_db()
         version = self.workflow.version
-        self.draft = Draft.of(Definition.model_validate(version.definition))
+        self.draft = Draft.of(version.parsed)
         self.based_on = version.number
 
     @property

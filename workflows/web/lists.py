@@ -35,7 +35,7 @@ def workflow_list(request: HttpRequest) -> HttpResponse:
     last_runs = Run.objects.filter(pk__in=latest.annotate(last=Max("pk")).values("last"))
     by_workflow = {run.workflow_id: run for run in last_runs}
     rows = [
-        (each, trigger_card(Draft.of(_definition(each)), []), by_workflow.get(each.workflow_id))
+        (each, trigger_card(Draft.of(each.parsed), []), by_workflow.get(each.workflow_id))
         for each in page
     ]
     context = {
@@ -46,10 +46,6 @@ def workflow_list(request: HttpRequest) -> HttpResponse:
         "states": WorkflowState.choices,
     }
     return render(request, "workflows/list.html", context)
-
-
-def _definition(version: Version) -> Definition:
-    return Definition.model_validate(version.definition)
 
 
 @for_editors
@@ -92,7 +88,7 @@ def workflow_versions(request: HttpRequest, pk: int) -> HttpResponse:
 def _changes(old: Version | None, new: Version) -> list[tuple[str, str]]:
     """The lines of its file that changed and those around them, each after `+`, `-` or a space."""
     before, after = (
-        write_workflow(_definition(each)).splitlines() if each else [] for each in (old, new)
+        write_workflow(each.parsed).splitlines() if each else [] for each in (old, new)
     )
     lines = list(unified_diff(before, after, lineterm=""))[3:]
     return [(" ", "...") if line[0] == "@" else (line[0], line[1:]) for line in lines]
