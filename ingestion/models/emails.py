@@ -99,7 +99,6 @@ class SavedEmail(models.Model):
     mailbox = models.ForeignKey(Mailbox, models.SET_NULL, null=True, blank=True)
     run = models.ForeignKey(Run, models.SET_NULL, null=True, blank=True, related_name="emails")
     saved_at = models.DateTimeField(default=timezone.now)
-    # Last, so that SQLite reads the other columns without walking through a long text.
     sequence = models.BigIntegerField(
         db_default=0, help_text="Orders those received in one second, if the mailbox numbers them."
     )

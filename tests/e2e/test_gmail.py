@@ -36,6 +36,6 @@ def test_gmail_is_connected_and_saved_by_overlapping_runs_with_no_secret_in_the_
     assert [run.returncode for run in runs] == [0, 0, 0], saved
     assert len(spark.export("Emails - Gmail (ops@fund.example)")) == 3
     shown = connected + saved + activated.stderr + robot.stdout + robot.stderr
-    assert "DEBUG" in shown and "WARNING google" not in shown
+    assert "Run started" in shown and "WARNING google" not in shown
     hidden = [*google.oauth.secrets, reply["code"], "PRIVATE KEY"]
     assert not [secret for secret in hidden if secret[-20:] in shown]

@@ -4,6 +4,6 @@ from core.search.schema import create_word_table
 
 
 class Migration(migrations.Migration):
-    dependencies = [("ingestion", "0002_lists")]
+    dependencies = [("files", "0001_initial")]
 
-    operations = [create_word_table("ingestion_emailwords")]
+    operations = [create_word_table("files_filewords")]

@@ -4,6 +4,6 @@ from core.search.schema import create_word_table
 
 
 class Migration(migrations.Migration):
-    dependencies = [("files", "0002_lists")]
+    dependencies = [("ingestion", "0001_initial")]
 
-    operations = [create_word_table("files_filewords")]
+    operations = [create_word_table("ingestion_emailwords")]
