@@ -21,6 +21,7 @@ from ingestion.sources.graph import MICROSOFT
 from monitoring.evidence.archive import Archive, Pile, pieces_of
 from monitoring.evidence.rows import FATE_COLUMNS, rows_from
 from monitoring.evidence.scope import Scope, Wanted
+from monitoring.models.reconciliation import may_read_reports
 from tables.models import DataObject
 from tables.rows.kind import TABLE
 from tables.writer import WRITERS, Columns
@@ -66,6 +67,7 @@ class Pack:
                 "made": made.isoformat(timespec="seconds"),
                 "emails": len(self._index),
                 "reports": reports,
+                "reports_closed": not may_read_reports(self.scope.user),
                 "problems": self.problems,
             }
             readme = render_to_string("monitoring/evidence_readme.txt", facts)

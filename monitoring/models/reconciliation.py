@@ -3,7 +3,7 @@ from typing import Any
 from django.db import models
 from django.utils import timezone
 
-from core.models import User
+from core.models import Scope, User
 from ingestion.limits import may_use_own_mailbox
 from ingestion.models import Mailbox
 from vaults.models import Connection, Vault
@@ -21,12 +21,17 @@ class Standing(models.TextChoices):
     UNACCOUNTED = "unaccounted"
 
 
+def may_read_reports(user: User | None) -> bool:
+    """A report shows mail that was never saved, so it takes what a live search takes."""
+    return not user or (user.can_edit and (not user.token or Scope.SAVE in user.token.scopes))
+
+
 class ReconciliationQuerySet(models.QuerySet["Reconciliation"]):
     def visible_to(self, user: User | None) -> "ReconciliationQuerySet":
         """For those who may look into the mailbox, and see every vault that the report tells of."""
         closed = Vault.objects.exclude(pk__in=Vault.objects.visible_to(user))
         reports = self.exclude(vaults__in=closed).exclude(mailbox__connection__vault__in=closed)
-        if user and not user.can_edit:  # A report shows mail that was never saved.
+        if not may_read_reports(user):
             return reports.none()
         if not (user and user.token and user.token.limited):
             return reports

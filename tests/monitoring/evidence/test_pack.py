@@ -14,6 +14,7 @@ from monitoring.models import Reconciliation
 from tables.models import DataObject, Load
 from tests.ingestion.sources.test_disk import import_emails
 from tests.monitoring.evidence.support import Opened, pack
+from tests.support.api_client import api_client
 from tests.support.containers import outlook_message
 from tests.support.mail import make_email
 from tests.support.microsoft.fixtures import microsoft, outlook, stand_in  # noqa: F401
@@ -172,6 +173,17 @@ def test_it_holds_the_reports_of_the_period_and_the_day_after(inbox):
 
     assert [(each["saved"], len(each["messages"])) for each in reports()] == [(10, 1), (11, 1)]
     assert ["messages" in each for each in reports(sender="one.example")] == [False, False]
+
+
+@pytest.mark.parametrize(("scopes", "count"), [(["read"], 0), (["read", "save"], 1)])
+def test_reports_tell_of_unsaved_mail_so_they_take_the_save_scope(inbox, scopes, count):
+    save_emails()
+    report(Mailbox.objects.get(kind="imap"), 0)
+
+    made = Opened(api_client(*scopes).get("evidence-pack/").streaming_content)
+
+    assert len(made.under("reconciliation/")) == count
+    assert (b"closed to viewers" in made.read("README.txt")) == (not count)
 
 
 def test_a_personal_vault_is_only_in_its_owners_pack(inbox):
