@@ -4,6 +4,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from core.api.views import checked
+from core.errors import NotAllowed
 from core.models import Scope
 from tables.api.data_objects import DataView
 from tables.retention import MOST_DAYS, describe_retention, set_retention
@@ -30,6 +31,14 @@ class RetentionChangeSerializer(RetentionSerializer):
 
 class RetentionView(DataView):
     scopes = {"GET": Scope.READ, "PUT": Scope.DELETE}
+
+    def check_permissions(self, request: Request) -> None:
+        super().check_permissions(request)
+        if self.user.token and self.user.token.mailboxes:
+            raise NotAllowed(
+                "Retention covers the mail of every mailbox in a data object. "
+                "Use a token that is not limited to mailboxes."
+            )
 
     @extend_schema(
         summary="Read a data object's retention, or try a setting",

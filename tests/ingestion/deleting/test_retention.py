@@ -16,7 +16,7 @@ from tables.models import DataObject, Load, TableRow
 from tables.retention import past_retention, set_retention
 from tests.support.api_client import api_client
 from tests.support.mail import make_email
-from tests.support.saving import save_emails
+from tests.support.saving import connect_imap, save_emails
 from tests.tables.loading.support import BY_FUND, arrive, lines, load, table
 from workflows.models import Run, TableChunk
 
@@ -133,6 +133,21 @@ def test_the_api_needs_an_admin_the_scope_and_a_confirmation(mail, root):
     assert api_client("manage", user=root).put(url, sure).status_code == 403
     assert api.put(url, change).status_code == 400
     assert api.put(url, sure).json() == change | {"past_retention": 2}
+
+
+def test_a_token_for_one_mailbox_cannot_expire_or_count_the_mail_of_others(inbox, mail, root):
+    connect_imap(inbox.account, "other")
+    inbox.receive("Theirs", at=ago(0))
+    save_emails("other", data_object=mail.name, subject_contains="Theirs")
+    url = f"data-objects/{mail.pk}/retention/"
+    change = {"keep_days": 30, "legal_hold": False, "confirm": True}
+    api = api_client("read", "delete", user=root, mailboxes=["other"])
+
+    assert api.put(url, change).status_code == 403
+    assert api.get(url, keep_days=30).status_code == 403
+    assert DataObject.objects.get().keep_days is None
+    of_whole = api_client("delete", user=root, data_objects=[mail.name])
+    assert of_whole.put(url, change).json()["past_retention"] == 2
 
 
 def test_a_person_deletes_one_email_once_they_confirm(mail, client, editor):
