@@ -8,12 +8,13 @@ from django.utils import timezone
 from core import audit
 from core.durations import length_of
 from core.errors import InvalidInput, NotAllowed, listed
-from core.models import Scope, Token, User
+from core.models import KeptAnswer, Scope, Token, User
 from core.text import fingerprint
 
 USUAL_SCOPES = (Scope.READ, Scope.SAVE, Scope.RUN)
 # Noting every use would make each read a write.
 USE_NOTED_EVERY = timedelta(minutes=1)
+ANSWERS_KEPT = timedelta(hours=24)
 
 
 def create_token(
@@ -62,6 +63,11 @@ def user_of_token(secret: str) -> User | None:
         Token.objects.filter(pk=token.pk).update(last_used_at=now)
     token.user.token = token
     return token.user
+
+
+def forget_old_answers() -> None:
+    """Those kept for an Idempotency-Key. They can quote mail that has since been deleted."""
+    KeptAnswer.objects.filter(created_at__lt=timezone.now() - ANSWERS_KEPT).delete()
 
 
 def require(user: User, scope: Scope) -> None:

@@ -1,22 +1,20 @@
 """A POST that is sent again under its Idempotency-Key gets the first answer, and does nothing."""
 
 import hashlib
-from datetime import timedelta
 from typing import Any
 
 from django.core.files.uploadedfile import UploadedFile
 from django.http import HttpResponse, QueryDict
-from django.utils import timezone
 from rest_framework.request import Request
 
 from core.api.errors import KeyReused
 from core.errors import InvalidInput, SparkError
 from core.models import KeptAnswer, Token
 from core.text import fingerprint
+from core.tokens import forget_old_answers
 
 HEADER = "Idempotency-Key"
 LONGEST_KEY = 255
-KEPT_FOR = timedelta(hours=24)
 
 
 class AlreadyAnswered(Exception):
@@ -31,7 +29,7 @@ def claim(request: Request, token: Token) -> KeptAnswer:
     if not 0 < len(key) <= LONGEST_KEY:
         raise InvalidInput(f"An {HEADER} has 1 to {LONGEST_KEY} characters.", field=HEADER)
     asked = fingerprint(request.path, _content_of(request.data))
-    KeptAnswer.objects.filter(created_at__lt=timezone.now() - KEPT_FOR).delete()
+    forget_old_answers()
     kept, is_first = KeptAnswer.objects.get_or_create(
         token=token, key=fingerprint(key), defaults={"request": asked}
     )

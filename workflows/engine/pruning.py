@@ -5,6 +5,7 @@ from django.utils import timezone
 
 from core.feed import forget_events
 from core.models import Event
+from core.tokens import forget_old_answers
 from workflows.engine.outcomes import OUTCOMES
 from workflows.models import UNFINISHED, Run
 
@@ -25,3 +26,4 @@ def prune() -> None:
         idle.filter(pk__in=ids).delete()
     told = Event.objects.filter(kind__in=OUTCOMES, announced=True)
     forget_events(told.filter(created_at__lt=now - IDLE_RUNS_KEPT))
+    forget_old_answers()

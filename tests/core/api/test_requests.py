@@ -19,6 +19,7 @@ from core.rate_limit import TooManyRequests, count_request
 from files import uploads
 from files.models import File
 from tests.support.api_client import api_client
+from workflows.tasks import prune
 
 pytestmark = pytest.mark.django_db
 
@@ -114,6 +115,16 @@ def test_a_key_is_one_tokens_for_a_day_and_a_refusal_does_not_spend_it(api):
     upload(api)
 
     assert (File.objects.count(), KeptAnswer.objects.count()) == (3, 1)
+
+
+def test_an_answer_goes_after_a_day_even_if_no_other_request_comes(api):
+    upload(api)
+    prune()
+    assert KeptAnswer.objects.update(created_at=datetime.now(UTC) - timedelta(hours=25)) == 1
+
+    prune()
+
+    assert not KeptAnswer.objects.exists()
 
 
 @pytest.mark.django_db(transaction=True)
