@@ -4,7 +4,7 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.urls import reverse
 
-from core import audit
+from core import audit, tokens
 from core.errors import InvalidInput, SparkError, first_fault, listed
 from core.models import Role, User
 from core.web.site import site_url
@@ -63,6 +63,8 @@ def deactivate(user: User) -> None:
     user.set_unusable_password()
     user.is_active, user.sso_identity = False, ""
     user.save(update_fields=["password", "is_active", "sso_identity"])
+    for token in user.tokens.all():
+        tokens.revoke(token)
     audit.record("Deactivated a user", user)
 
 

@@ -16,13 +16,6 @@ from core.web.access import for_viewers
 from core.web.paging import Page
 from core.web.site import posted, user_of
 
-SCOPE_LABELS = {
-    Scope.READ: "Read: saved records, files and runs",
-    Scope.SAVE: "Save: search live mailboxes, and save emails and files",
-    Scope.RUN: "Run: workflows",
-    Scope.SEND: "Send: let the workflows that it runs send things out",
-    Scope.MANAGE: "Manage: create, change and activate workflows",
-}
 LIFETIMES = {"1d": "In a day", "30d": "In 30 days", "90d": "In 90 days", "365d": "In a year"}
 
 
@@ -48,9 +41,11 @@ class TokenForm(forms.Form):
 
     def __init__(self, request: HttpRequest) -> None:
         super().__init__(posted(request), label_suffix="")
-        for scope in SCOPE_LABELS if user_of(request).can_edit else [Scope.READ]:
+        for scope in Scope if user_of(request).can_edit else [Scope.READ]:
             self.fields[scope.value] = forms.BooleanField(
-                label=SCOPE_LABELS[scope], required=False, initial=scope in tokens.USUAL_SCOPES
+                label=f"{scope.label} ({scope.value})",
+                required=False,
+                initial=scope in tokens.USUAL_SCOPES,
             )
         self.order_fields(["name", *Scope.values])
 

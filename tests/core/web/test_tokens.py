@@ -4,8 +4,9 @@ import pytest
 from django.urls import reverse
 from django.utils import timezone
 
-from core.models import Token, User
+from core.models import Scope, Token, User
 from core.tokens import create_token, user_of_token
+from core.users import deactivate, reactivate
 
 LIST, NEW = "/settings/tokens/", "/settings/tokens/new/"
 
@@ -55,3 +56,19 @@ def test_only_its_owner_and_admins_see_and_revoke_a_token(client, db, who, may):
     assert ("Ledger bot" in client.get(LIST).text) == may
     client.post(reverse("token-revoke", args=[token.pk]))
     assert (user_of_token(secret) is None) == may
+
+
+def test_the_page_can_give_every_scope(client, editor):
+    client.post(NEW, {"name": "Bot"} | dict.fromkeys(Scope.values, "on"))
+
+    assert Token.objects.get().scopes == Scope.values
+
+
+def test_a_token_does_not_come_back_with_its_reactivated_user(db):
+    user = User.objects.create_user("vic", role="editor")
+    _, secret = create_token(user, "Bot")
+
+    deactivate(user)
+    reactivate(user)
+
+    assert user_of_token(secret) is None
