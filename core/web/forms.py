@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from datetime import date
 from types import NoneType, UnionType
-from typing import Any, Literal, TypeVar, Union, get_args, get_origin
+from typing import Any, Literal, Union, get_args, get_origin
 
 from django import forms
 from django.forms.boundfield import BoundField
@@ -11,8 +11,6 @@ from pydantic import BaseModel, ValidationError
 from pydantic.fields import FieldInfo
 
 from core.errors import SparkError, problems_in
-
-M = TypeVar("M", bound=BaseModel)
 
 
 def extra_of(field: FieldInfo) -> Mapping[str, Any]:
@@ -64,7 +62,7 @@ class SchemaForm(forms.Form):
         """What was typed, without what is empty or the default, plus the settings not shown."""
         self.is_valid()
         kept = {name: value for name, value in self._values.items() if name not in self._infos}
-        typed = {name: self.cleaned_data.get(name) for name in self._infos}
+        typed = {name: self._typed(name) for name in self._infos}
         return kept | {
             name: value
             for name, value in typed.items()
@@ -103,6 +101,11 @@ class SchemaForm(forms.Form):
             for field in self.advanced_fields()
         )
 
+    def _typed(self, name: str) -> Any:
+        """A list that was not edited stays as it was, since an item may hold a comma."""
+        typed, before = self.cleaned_data.get(name), self._values.get(name)
+        return before if isinstance(before, list) and typed == _as_text(before) else typed
+
     def _is_advanced(self, name: str) -> bool:
         return name in self._infos and bool(extra_of(self._infos[name]).get("advanced"))
 
@@ -122,13 +125,17 @@ def _field_for(name: str, info: FieldInfo, value: Any, secret: bool) -> forms.Fi
         choices = [("", "Choose...")] * (default is None) + choices
         return forms.ChoiceField(choices=choices, initial=value or default, **common)
     if isinstance(value, list):
-        value = ", ".join(map(str, value))
+        value = _as_text(value)
     hint = "YYYY-MM-DD" if kind is date else default or ""
     attrs = {"placeholder": hint, "autocomplete": "new-password" if secret else "off"}
     widget: forms.Widget = forms.PasswordInput(attrs) if secret else forms.TextInput(attrs)
     if extra_of(info).get("multiline"):
         widget = (_UnechoedArea if secret else forms.Textarea)(attrs | {"rows": 3})
     return forms.CharField(initial=value, widget=widget, strip=not secret, **common)
+
+
+def _as_text(items: list[Any]) -> str:
+    return ", ".join(map(str, items))
 
 
 def choice_label(value: object) -> str:
