@@ -25,7 +25,7 @@ def require_new(path: Path) -> None:
 
 
 @contextmanager
-def appearing_whole(path: Path) -> Iterator[IO[bytes]]:
+def appearing_whole(path: Path, *, replace: bool = True) -> Iterator[IO[bytes]]:
     """A file for its owner alone, which gets its name once all of it is on the disk."""
     with tempfile.TemporaryDirectory(prefix=".unfinished-", dir=path.parent) as scratch:
         staged = Path(scratch, "file")
@@ -33,24 +33,19 @@ def appearing_whole(path: Path) -> Iterator[IO[bytes]]:
         with staged.open("wb") as out:
             yield out
         sync(staged)
-        staged.replace(path)
+        if replace:
+            staged.replace(path)
+        else:
+            with suppress(FileExistsError):  # Another process got there first: its file stands.
+                path.hardlink_to(staged)
     sync(path.parent)
 
 
 def write_secret(path: Path, text: str, *, replace: bool) -> None:
     """Write a file that only its owner can read. Nobody ever sees half of it."""
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-        staged = Path(scratch, path.name)
-        staged.touch(mode=0o600)
-        staged.write_text(text + "\n")
-        sync(staged)
-        if replace:
-            staged.replace(path)
-        else:
-            with suppress(FileExistsError):  # Another process got there first: its secret stands.
-                path.hardlink_to(staged)
-    sync(path.parent)
+    with appearing_whole(path, replace=replace) as out:
+        out.write(f"{text}\n".encode())
 
 
 def read_or_make_secret(path: Path, make: Callable[[], str]) -> str:

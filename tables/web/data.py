@@ -14,7 +14,7 @@ from tables.records import count_records
 from tables.web.listing import listing, query_in
 
 
-def _visible(request: HttpRequest, pk: int) -> DataObject:
+def visible_object(request: HttpRequest, pk: int) -> DataObject:
     sources = DataObject.objects.visible_to(user_of(request))
     return get_object_or_404(sources.select_related("vault"), pk=pk)
 
@@ -39,13 +39,13 @@ def data_list(request: HttpRequest) -> HttpResponse:
 @for_viewers
 @require_safe
 def data_detail(request: HttpRequest, pk: int) -> HttpResponse:
-    return render(request, "tables/records.html", listing(request, _visible(request, pk)))
+    return render(request, "tables/records.html", listing(request, visible_object(request, pk)))
 
 
 @for_viewers
 @require_safe
 def data_export(request: HttpRequest, pk: int) -> StreamingHttpResponse:
-    source, form = _visible(request, pk), request.GET.get("format", "csv")
+    source, form = visible_object(request, pk), request.GET.get("format", "csv")
     pieces = export(source, form, query_in(request, source))
     disposition = content_disposition_header(True, safe_name(f"{source.name}.{form}"))
     return StreamingHttpResponse(

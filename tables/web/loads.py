@@ -7,14 +7,15 @@ from core.web.access import for_editors, for_viewers
 from core.web.paging import Page
 from core.web.site import user_of
 from tables.loading.loads import undo
-from tables.models import DataObject, Load
+from tables.models import Load
+from tables.web.data import visible_object
 
 
 @for_viewers
 @require_safe
 def load_list(request: HttpRequest, pk: int) -> HttpResponse:
     user = user_of(request)
-    source = get_object_or_404(DataObject.objects.visible_to(user), pk=pk)
+    source = visible_object(request, pk)
     page: Page[Load] = Page(request, source.loads.visible_to(user).order_by("-rank"))
     context = {"source": source, "page": page, "may_undo": user.can_edit and not source.legal_hold}
     return render(request, "tables/loads.html", context)

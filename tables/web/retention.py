@@ -1,13 +1,13 @@
 from django import forms
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404, redirect, render
+from django.shortcuts import redirect, render
 
 from core.web.access import for_admins
 from core.web.site import posted, user_of
 from tables import retention
 from tables.kinds import KINDS
-from tables.models import DataObject
+from tables.web.data import visible_object
 
 
 class RetentionForm(forms.Form):
@@ -28,7 +28,7 @@ class RetentionForm(forms.Form):
 @for_admins
 def data_retention(request: HttpRequest, pk: int) -> HttpResponse:
     user = user_of(request)
-    source = get_object_or_404(DataObject.objects.visible_to(user), pk=pk)
+    source = visible_object(request, pk)
     form = RetentionForm(posted(request), initial=vars(source))
     context = {"source": source, "kind": KINDS[source.kind], "form": form}
     days = source.keep_days
