@@ -55,6 +55,8 @@ class RoleUserAdmin(UserAdmin):
 
 @admin.register(Workspace)
 class WorkspaceAdmin(ReadOnlyAdmin):
+    readonly_fields = ("allowed_folders",)  # Settings checks them.
+
     def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return True
 

@@ -45,6 +45,11 @@ class User(AbstractUser):
     def can_edit(self) -> bool:
         return self.role in (Role.ADMIN, Role.EDITOR)
 
+    @property
+    def sees_unsaved_mail(self) -> bool:
+        """As a live search, a dry run and a reconciliation show it."""
+        return self.can_edit and (not self.token or Scope.SAVE in self.token.scopes)
+
 
 def validate_time_zone(name: str) -> None:
     if name not in available_timezones():

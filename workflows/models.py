@@ -101,6 +101,9 @@ class RunQuerySet(models.QuerySet["Run"]):
         """A run shows what it read, so it is as closed as every vault that it used."""
         closed = Vault.objects.exclude(pk__in=Vault.objects.visible_to(user))
         visible = self.exclude(vaults__in=closed)
+        if user and not user.sees_unsaved_mail:
+            own = models.Q(token=user.token) if user.token else models.Q(pk=None)
+            visible = visible.filter(models.Q(dry_run=False) | own)
         if user and user.token and user.token.limited:  # Only its own runs kept to its limits.
             return visible.filter(token=user.token)
         return visible

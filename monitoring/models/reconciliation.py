@@ -3,7 +3,7 @@ from typing import Any
 from django.db import models
 from django.utils import timezone
 
-from core.models import Scope, User
+from core.models import User
 from ingestion.limits import may_use_own_mailbox
 from ingestion.models import Mailbox
 from vaults.models import Connection, Vault
@@ -22,8 +22,7 @@ class Standing(models.TextChoices):
 
 
 def may_read_reports(user: User | None) -> bool:
-    """A report shows mail that was never saved, so it takes what a live search takes."""
-    return not user or (user.can_edit and (not user.token or Scope.SAVE in user.token.scopes))
+    return not user or user.sees_unsaved_mail
 
 
 class ReconciliationQuerySet(models.QuerySet["Reconciliation"]):

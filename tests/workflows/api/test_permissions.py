@@ -121,3 +121,16 @@ def test_a_limited_token_reaches_no_run_of_others_and_manages_nothing(inbox, lim
     assert api.put(url, {"version": 1, "definition": {"name": "Mine"}}).status_code == 403
     assert {api.post(f"{url}{verb}/").status_code for verb in ["activate", "pause"]} == {403}
     assert Run.objects.count() == 1
+
+
+def test_anothers_dry_run_is_for_those_who_may_see_unsaved_mail(inbox, django_user_model):
+    inbox.receive("Not saved")
+    saver = api_client(Scope.READ, Scope.SAVE)
+    saver.post("save-emails/dry-run/", {"mailbox": "ops"})
+    settle()
+    url = f"runs/{Run.objects.get(dry_run=True).pk}/"
+    viewer = django_user_model.objects.create_user("vic", role="viewer")
+
+    assert "Not saved" in api_client(Scope.READ, Scope.SAVE).get(f"{url}steps/1/output/").text
+    assert api_client(Scope.READ).get(url).status_code == 404
+    assert not Run.objects.visible_to(viewer)
