@@ -61,8 +61,10 @@ def _stored(ref: Ref, record: SavedEmail, source: MailSource) -> Iterator[RawMes
         yield from source.fetch([ref])
         return
     links = dict(record.attachments.filter(sha256="").values_list("name", "reason"))
-    dated = replace(ref, received=ref.received or record.received)
-    yield RawMessage(dated, raw, record.link, links, record.provisional)
+    # The record's arrival is in its key, even if a restore of the server has changed it since.
+    if not ref.received or ref.received.replace(microsecond=0) != record.received:
+        ref = replace(ref, received=record.received)
+    yield RawMessage(ref, raw, record.link, links, record.provisional)
 
 
 def judge(item: RawMessage | Failure, job: Job, deadline: Deadline) -> Plan | Verdict:

@@ -13,6 +13,7 @@ from core.iterables import batched
 from core.text import fingerprint
 from ingestion.models import Fate, Folder, Ledger, Listed, Outcome, SavedEmail
 from ingestion.saving.job import Job
+from ingestion.saving.reused import changed_among
 from ingestion.sources.base import Listing, MailFolder, MailSource, Ref
 
 ROWS_A_WRITE = 2000
@@ -46,6 +47,7 @@ class FolderLedger:
         # What the listing changed, kept here because a dry run cannot write it down.
         self._arrived: dict[str, Ref] = {}
         self._gone: set[str] = set()
+        self._reused: set[str] = set()
         self._undated: set[str] = set()
         # Those that this run's listing has shown. None if it showed the whole folder.
         self._just_listed: set[str] | None = None
@@ -56,11 +58,12 @@ class FolderLedger:
 
     @property
     def _listed(self) -> QuerySet[Listed]:
-        return Listed.objects.filter(folder=self._row.pk or 0, gone=False)
+        rows = Listed.objects.filter(folder=self._row.pk or 0, gone=False)
+        return rows.exclude(provider_id__in=self._reused)
 
     @property
     def _outcomes(self) -> QuerySet[Outcome]:
-        return Outcome.objects.filter(ledger=self.pk)
+        return Outcome.objects.filter(ledger=self.pk).exclude(provider_id__in=self._reused)
 
     def _rows(self) -> tuple[Folder, Ledger]:
         job, settings = self._job, self._job.ledger_settings()
@@ -81,8 +84,6 @@ class FolderLedger:
         # What another run writes down after this point may be newer than the listing.
         last_row = Listed.objects.aggregate(last=Max("pk", default=0))["last"]
         listing = self._source.listing(self.folder, self._row.cursor)
-        if listing.ids_reused:
-            self._forget_outcomes()
         self._gone = listing.removed
         if listing.present is not None:
             earlier = self._listed.filter(pk__lte=last_row)
@@ -95,24 +96,24 @@ class FolderLedger:
         arrived = {ref.id: ref for ref in listing.refs}
         if self._job.step.dry_run:
             self._arrived = arrived
+            for refs in batched(arrived.values(), ROWS_A_WRITE):
+                self._reused.update(self._strangers_among(refs))
         else:
             self._write_down(arrived.values(), listing.cursor)
 
-    def _forget_outcomes(self) -> None:
-        """Every message is then read again, and known by its key."""
-        if self._job.step.dry_run:
-            self._row, self._ledger = Folder(), Ledger()
-            return
-        outcomes = Outcome.objects.filter(ledger__folder=self._row)
-        for ids in batched(list(outcomes.values_list("pk", flat=True)), ROWS_A_WRITE):
-            with self._job.step.transaction():
-                Outcome.objects.filter(pk__in=ids).delete()
+    def _strangers_among(self, refs: list[Ref]) -> list[str]:
+        changed = changed_among(refs, self._row.pk or 0, self._source)
+        return [ref.id for ref, is_stranger in changed.items() if is_stranger]
 
     def _write_down(self, arrived: Iterable[Ref], cursor: str) -> None:
         for refs in batched(arrived, ROWS_A_WRITE):
+            strangers = self._strangers_among(refs)
             with self._job.step.transaction():
                 self._upsert([ref for ref in refs if ref.received], ["received", "size", "gone"])
                 self._upsert([ref for ref in refs if not ref.received], ["gone"])
+                if strangers:
+                    ledgers = self._row.ledgers.all()
+                    Outcome.objects.filter(ledger__in=ledgers, provider_id__in=strangers).delete()
         with self._job.step.transaction():
             # If another run has moved the cursor, its view of what is gone may be the newer.
             unmoved = Folder.objects.filter(pk=self._row.pk, cursor=self._row.cursor)
@@ -215,8 +216,9 @@ class FolderLedger:
         ledgers = Ledger.objects.filter(
             folder__mailbox=job.mailbox.pk or 0, object=job.target.pk or 0
         )
+        ids = [ref.id for ref in refs if ref.id not in self._reused]
         saved = Outcome.objects.filter(
-            ledger__in=ledgers, provider_id__in=[ref.id for ref in refs], email__waiting=False
+            ledger__in=ledgers, provider_id__in=ids, email__waiting=False
         )
         if self._source.ids_span_folders:
             saved = saved.filter(email__account=job.account)

@@ -61,8 +61,6 @@ class Listing:
     # After a full listing, every id in the folder: the rest are gone.
     present: set[str] | None = None
     removed: set[str] = field(default_factory=set)
-    # Ids that were listed before may now name other messages.
-    ids_reused: bool = False
 
 
 @dataclass(frozen=True)
@@ -105,6 +103,8 @@ class MailSource(Protocol):
     page: int = 200
     # Whether a message has the same id in every folder that shows it.
     ids_span_folders: bool = False
+    # Whether an id can come to name another message. Listings must then give arrival and size.
+    may_reuse_ids: bool = False
 
     def folders(self) -> list[MailFolder]: ...
 

@@ -51,6 +51,8 @@ def folders_of(client: IMAPClient) -> list[MailFolder]:
 class ImapSource(MailSource):
     """Opens folders with EXAMINE and reads with BODY.PEEK, so nothing is marked."""
 
+    may_reuse_ids = True
+
     def __init__(self, login: Login, use: Use, session: ExitStack) -> None:
         self._login, self._server = login, login.server
         self._use, self._deadline = use, use.deadline
@@ -78,7 +80,7 @@ class ImapSource(MailSource):
             known_validity, last, count = map(int, (cursor or "-1 0 0").split())
             uid_next = state.get(b"UIDNEXT")
             # As when the server is restored from a backup.
-            rewound = bool(known_validity == validity and uid_next and uid_next <= last)
+            rewound = uid_next and uid_next <= last
             if known_validity != validity or rewound:
                 last = count = 0
             if last and (uid_next, exists) == (last + 1, count):
@@ -90,7 +92,7 @@ class ImapSource(MailSource):
         if not whole:
             return Listing(refs, cursor)
         earlier = (f"{validity}:{uid}" for uid in uids if uid <= last)
-        return Listing(refs, cursor, {*earlier, *(ref.id for ref in refs)}, ids_reused=rewound)
+        return Listing(refs, cursor, {*earlier, *(ref.id for ref in refs)})
 
     def _uids(self, last: int, count: int, exists: int) -> tuple[list[int], bool]:
         """The new UIDs if they explain the folder's size; else all, and True."""

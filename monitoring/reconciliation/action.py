@@ -52,7 +52,7 @@ def _reconcile(settings: ReconcileSettings, step: Step) -> None:
 
 def _queue(mailbox: Mailbox, survey: Survey) -> None:
     """The workflow does the saving, so that its later steps and events follow as usual."""
-    mailbox.folders.filter(key__in=survey.owed).update(cursor="")
+    mailbox.folders.filter(key__in={*survey.owed, *survey.outdated}).update(cursor="")
     for key, ids in survey.owed.items():
         unfounded = Outcome.objects.filter(
             ledger__folder__in=mailbox.folders.filter(key=key), fate=Fate.SAVED, email=None

@@ -13,6 +13,7 @@ from ingestion.models import DeletedEmail, Fate, Ledger, Mailbox, Outcome, Saved
 from ingestion.saving.fetching import judge
 from ingestion.saving.ledger import Verdict
 from ingestion.saving.plan import key_of
+from ingestion.saving.reused import changed_among
 from ingestion.sources.base import Failure, MailFolder, MailSource, RawMessage, Ref
 from monitoring.reconciliation.readers import Reader
 
@@ -55,6 +56,9 @@ class Evidence:
         self.key = fingerprint(source.identity, folder.id)
         ledgers = Ledger.objects.filter(folder__mailbox=mailbox, folder__key=self.key)
         self._ledgers = ledgers.in_bulk()
+        self._folder_pk = next((each.folder_id for each in self._ledgers.values()), 0)
+        # Whether the ledger has some message with another arrival or size than the mailbox.
+        self.is_outdated = False
         self._records = SavedEmail.objects.filter(object__in=objects).only(*RECORD_FIELDS)
         self._deleted = DeletedEmail.objects.filter(object__in=objects)
         self._keys_met: Counter[str] = Counter()
@@ -75,7 +79,10 @@ class Evidence:
 
     def _from_ledger(self, refs: list[Ref]) -> list[Message]:
         messages = {ref.id: Message(ref) for ref in refs}
-        found = Outcome.objects.filter(ledger__in=self._ledgers, provider_id__in=messages)
+        changed = changed_among(refs, self._folder_pk, self._source)
+        self.is_outdated |= bool(changed)
+        ids = [ref.id for ref in refs if not changed.get(ref)]
+        found = Outcome.objects.filter(ledger__in=self._ledgers, provider_id__in=ids)
         outcomes = list(found.order_by("-pk"))
         records = self._records.in_bulk({each.email_id for each in outcomes if each.email_id})
         for outcome in outcomes:

@@ -38,6 +38,8 @@ class Survey:
         # The provider ids that are owed to a reader, by the folder's key.
         self.owed: dict[str, set[str]] = defaultdict(set)
         self.behind: set[Reader] = set()
+        # The keys of the folders whose ledger only a full listing can put right.
+        self.outdated: set[str] = set()
 
     def _data_objects(self) -> list[int]:
         saved_into = SavedEmail.objects.filter(mailbox=self._mailbox).values("object")
@@ -85,6 +87,8 @@ class Survey:
                 self.owed[evidence.key].add(message.ref.id)
                 if reader.job.watcher or reader.has_passed(message.ref.received):
                     self.behind.add(reader)
+        if evidence.is_outdated:
+            self.outdated.add(evidence.key)
 
     def _look_for_moved(self, folder: MailFolder) -> None:
         active = [each for each in self._readers if each.workflow]

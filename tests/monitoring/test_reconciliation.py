@@ -78,6 +78,32 @@ def test_a_message_that_a_broken_cursor_skipped_is_found_and_repaired(inbox):
     assert inbox.account.snapshot() == before
 
 
+def test_mail_that_used_up_the_uids_of_a_restored_server_is_found_and_repaired(inbox):
+    workflow = activate(YEARLY)
+    for subject in ("NAV 1", "NAV 2", "Other"):
+        inbox.receive(subject)
+    see_through(start_by_hand(workflow, {}))
+    inbox.account.restore_to_first(1)
+    inbox.receive("NAV 3")
+    inbox.receive("NAV 4")
+    see_through(start_by_hand(workflow, {}))
+
+    assert counts(reconcile()) == {"saved": 1, "unaccounted": 2}
+    settle()
+    assert sorted(logged()) == ["0 new", "2 new", "2 new"]
+    assert (counts(reconcile()), SavedEmail.objects.count()) == ({"saved": 3}, 4)
+
+
+def test_reused_uids_are_repaired_for_a_save_by_hand_too(inbox):
+    inbox.receive("Lost")
+    save_emails()
+    inbox.account.restore_to_first(0)
+    inbox.receive("New")
+
+    assert counts(reconcile()) == {"unaccounted": 1}
+    assert save_emails().subjects == ["New"]
+
+
 def test_email_received_runs_once_for_a_skipped_message(inbox):
     inbox.receive("Old")
     activate(WATCHING)

@@ -4,7 +4,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from ingestion.models import Folder, Listed
+from ingestion.deleting.emails import delete_email
+from ingestion.models import Folder, Listed, SavedEmail
 from ingestion.sources.imap import ImapSource
 from tests.ingestion.sources.contract import FolderedSourceContract
 from tests.support.processes import free_ports
@@ -63,6 +64,46 @@ def test_a_uid_that_a_restored_server_gives_out_again_hides_no_mail(inbox):
     assert save_emails(dry_run=True).subjects == save_emails().subjects == ["new"]
     inbox.receive("newer")
     assert (save_emails().subjects, len(records())) == (["newer"], 6)
+
+
+@pytest.mark.parametrize("at", [MONDAY, None], ids=["another size", "another time"])
+def test_a_full_listing_notices_that_a_uid_names_another_message(inbox, at):
+    inbox.receive("kept")
+    inbox.receive("lost", at=MONDAY)
+    save_emails()
+    inbox.account.restore_to_first(1)
+    inbox.receive(subject := "much newer" if at else "next", at=at)
+    Folder.objects.update(cursor="")
+
+    dry, real = save_emails(dry_run=True), save_emails()
+
+    assert (dry.subjects, dry.already_saved) == (real.subjects, real.already_saved)
+    assert (real.subjects, real.already_saved) == ([subject], 1)
+
+
+def test_a_uid_that_was_gone_and_comes_back_hides_no_mail(inbox):
+    inbox.receive("kept")
+    inbox.receive("lost")
+    save_emails()
+    inbox.account.restore_to_first(1)
+    Folder.objects.update(cursor="")
+    save_emails()
+    inbox.receive("new")
+
+    assert save_emails().subjects == ["new"]
+
+
+def test_a_restore_that_changes_arrival_times_doubles_and_revives_nothing(inbox):
+    for subject in ("kept", "deleted", "lost"):
+        inbox.receive(subject)
+    save_emails()
+    delete_email(SavedEmail.objects.get(subject="deleted"))
+    inbox.account.restore_to_first(2)
+    for path in inbox.account.maildir.glob("*/*.test*"):
+        path.touch()
+
+    assert save_emails(dry_run=True).subjects == save_emails().subjects == []
+    assert save_emails(subject_contains="kept").subjects == []
 
 
 def test_mail_that_another_run_lists_meanwhile_is_not_taken_for_gone(inbox, monkeypatch):
