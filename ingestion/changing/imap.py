@@ -5,14 +5,17 @@ from imapclient.imapclient import SEEN, TRASH
 
 from core.errors import PassingError
 from core.iterables import batched
+from files.blobs import sha256_of
+from files.mime import MAX_BYTES
 from ingestion.changing.base import Change, MailChanger, Result, Target
-from ingestion.sources.base import MailFolder
+from ingestion.models import SavedEmail
+from ingestion.sources.base import MailFolder, Ref
 from ingestion.sources.imap import UIDS_A_COMMAND, ImapSource
 from vaults.connectors import imap
 
 REBUILT = (
-    "The server has renumbered its folder since it was saved. Let Save Emails read the folder "
-    "again, then repeat this step."
+    "The server has renumbered its folder since it was saved. Reconcile the mailbox, let Save "
+    "Emails read the folder again, then repeat this step."
 )
 
 
@@ -24,20 +27,31 @@ class ImapChanger(ImapSource, MailChanger):
     ) -> Iterator[Result]:
         for batch in batched(targets, UIDS_A_COMMAND):
             with imap.faults_explained(self._server, self._deadline):
-                results = self._apply_together(change, folder.id, batch)
+                results = self._apply_together(change, folder, batch)
             yield from results
 
-    def _apply_together(self, change: Change, folder: str, targets: list[Target]) -> list[Result]:
-        validity = self._select(folder)
+    def _apply_together(
+        self, change: Change, folder: MailFolder, targets: list[Target]
+    ) -> list[Result]:
+        validity = self._select(folder.id)
         ids = {each.id: tuple(map(int, each.id.split(":"))) for each in targets}
         uids = {id: uid for id, (its_validity, uid) in ids.items() if its_validity == validity}
         there = sorted(self._still_there([*uids.values()]))
-        if there:
-            self._change(change, folder, validity, there)
+        refs = {ref.id: ref for ref in self._refs(folder, validity, there)}
+        for each in targets:
+            if each.id in refs and not self._was_saved_as(each.email, refs[each.id], uids[each.id]):
+                del uids[each.id], refs[each.id]
+        if refs:
+            self._change(change, folder.id, validity, sorted(uids[id] for id in refs))
         return [
-            Result(each, uids.get(each.id) in there, "" if each.id in uids else REBUILT)
-            for each in targets
+            Result(each, each.id in refs, "" if each.id in uids else REBUILT) for each in targets
         ]
+
+    def _was_saved_as(self, email: SavedEmail, ref: Ref, uid: int) -> bool:
+        """A server that is restored from a backup gives UIDs out again, and may redate mail."""
+        if ref.received == email.received:
+            return True
+        return ref.size <= MAX_BYTES and sha256_of(self._whole(uid) or b"") == email.original_id
 
     def _select(self, folder: str) -> int:
         self._examined = None

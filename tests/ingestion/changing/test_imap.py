@@ -1,8 +1,10 @@
 import re
 
 import pytest
+from django.utils import timezone
 
 from tests.ingestion.changing.updating import update, updated
+from tests.support.mail import make_email
 from tests.support.saving import Inbox, connect_imap, save_emails
 
 TRASH = "namespace inbox {\n mailbox Papierkorb {\n auto = create\n special_use = \\Trash\n }\n}"
@@ -89,3 +91,18 @@ def test_an_id_is_never_tried_on_another_account(account, dovecot):
     connect_imap(other.account, allow_changes=True)
     assert "no longer behind this connection" in update(change="delete").error
     assert flags(other.account) == [set(), set()]
+
+
+def test_unsaved_mail_that_a_restored_server_gave_the_same_uid_is_untouched(account):
+    account.restore_to_first(1)
+    account.deliver(make_email("New"), timezone.now())
+    before = account.snapshot()
+    assert "renumbered" in update(change="delete").error
+    assert account.snapshot() == before
+
+
+def test_an_email_whose_arrival_time_a_restore_changed_is_still_found(account):
+    account.restore_to_first(2)
+    for path in account.maildir.glob("*/*.test*"):
+        path.touch()
+    assert updated(change="delete") == 1
