@@ -19,7 +19,7 @@ from ingestion.exploring.opening import open_message
 from ingestion.exploring.searching import LARGEST_PAGE, PAGE, PLACE, search
 from ingestion.models import Mailbox
 from ingestion.saving.filters import MailFilter
-from ingestion.sources.base import SOURCES, Failure
+from ingestion.sources.base import SOURCES
 from workflows.api.inputs import as_parameters, from_query
 
 
@@ -147,10 +147,8 @@ class MessageView(LiveView):
         """Save it to read its attachments."""
         which = checked(WhichMessageSerializer, request.query_params)
         opened = open_message(self.user, mailbox, which["folder"], which["id"])
-        if isinstance(opened.content, Failure):
-            raise SparkError(opened.content.reason)
         try:
-            email = parse(opened.content.raw)
+            email = parse(opened.raw())
         except UnreadableEmail as error:
             raise SparkError(str(error)) from None
         message = {

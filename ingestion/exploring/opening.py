@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from core.errors import NotFound
+from core.errors import NotFound, SparkError
 from core.models import User
 from files.mime import MAX_BYTES, too_large
 from ingestion.exploring.access import explorable, looking_into
@@ -20,6 +20,11 @@ class Opened:
     content: RawMessage | Failure
     outcomes: list[Outcome]
     data_objects: list[str]  # Where its folder's mail has been saved, the latest first.
+
+    def raw(self) -> bytes:
+        if isinstance(self.content, Failure):
+            raise SparkError(self.content.reason)
+        return self.content.raw
 
 
 def open_message(user: User | None, mailbox_name: str, folder_name: str, id: str) -> Opened:

@@ -17,7 +17,7 @@ from ingestion.exploring.opening import NoSuchMessage, Opened, open_message
 from ingestion.models import Fate, Mailbox, Outcome
 from ingestion.saving.save import Origin
 from ingestion.saving.settings import Keeping
-from ingestion.sources.base import SOURCES, Failure
+from ingestion.sources.base import SOURCES
 from ingestion.web.email_view import email_view, html_response
 from ingestion.web.explorer import mailbox_of, where
 from workflows.models import Run
@@ -31,12 +31,6 @@ def _context(request: HttpRequest) -> dict[str, Any]:
 
 def _open(request: HttpRequest, context: dict[str, Any]) -> Opened:
     return open_message(user_of(request), context["mailbox"].name, context["folder"], context["id"])
-
-
-def _raw(opened: Opened) -> bytes:
-    if isinstance(opened.content, Failure):
-        raise SparkError(opened.content.reason)
-    return opened.content.raw
 
 
 def _targets(mailbox: Mailbox, opened: Opened) -> list[str]:
@@ -55,7 +49,7 @@ def message(request: HttpRequest) -> HttpResponse:
         context["targets"] = _targets(mailbox, opened)
         context["passed_by"] = saving.workflows_passed_by().get(mailbox.name)
         context["html_url"] = f"{reverse('explorer-html')}?{context['query']}"
-        view = context["view"] = email_view(_raw(opened))
+        view = context["view"] = email_view(opened.raw())
         context["parts"] = [part for part in view.email.parts if not part.shown_in_text]
     except SparkError as error:
         context["problem"] = error
@@ -65,7 +59,7 @@ def message(request: HttpRequest) -> HttpResponse:
 @for_editors
 def message_html(request: HttpRequest) -> HttpResponse:
     try:
-        return html_response(_raw(_open(request, _context(request))))
+        return html_response(_open(request, _context(request)).raw())
     except NoSuchMessage:
         raise Http404 from None
 

@@ -4,9 +4,9 @@ import ssl
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
-from pydantic import ConfigDict, Field, ValidationInfo, field_validator
+from pydantic import AfterValidator, ConfigDict, Field, ValidationInfo, field_validator
 
 from core.deadline import Deadline
 from core.schema import Schema
@@ -81,6 +81,18 @@ def tls_context(ca_certificate: str) -> ssl.SSLContext:
         raise ConnectionFault(
             "The CA certificate cannot be read. Give it in PEM form.", field="ca_certificate"
         ) from None
+
+
+def _readable(pem: str) -> str:
+    try:
+        if pem:
+            tls_context(pem)
+    except ConnectionFault as fault:
+        raise ValueError(fault) from None
+    return pem
+
+
+CaCertificate = Annotated[str, AfterValidator(_readable)]
 
 
 class Password(Schema):

@@ -1,7 +1,6 @@
 """What an admin and a mailbox's owner fill in."""
 
 import json
-import ssl
 from typing import Annotated, Any, Literal, Self
 
 from cryptography.exceptions import UnsupportedAlgorithm
@@ -12,6 +11,7 @@ from pydantic import AfterValidator, Field, field_validator, model_validator
 from core.schema import ADVANCED, Schema, advanced
 from vaults.connectors import receivers
 from vaults.connectors.base import App, Config
+from vaults.connectors.mail_server import CaCertificate
 
 SCOPE = "https://www.googleapis.com/auth/gmail."
 FULL_SCOPE = "https://mail.google.com/"
@@ -66,7 +66,7 @@ class GoogleApp(Config):
         "smtp.gmail.com", "SMTP host", "Where those send.", pattern=r"^[^\s/]+$", max_length=253
     )
     smtp_port: int = advanced(465, "SMTP port", "Its TLS port.", ge=1, le=65535)
-    ca_certificate: str = Field(
+    ca_certificate: CaCertificate = Field(
         "",
         title="CA certificate",
         description="A private CA to trust, such as a TLS proxy's, as PEM.",
@@ -83,16 +83,6 @@ class GoogleApp(Config):
     header_units: int = _units(20, "Cost of headers", "reading a message's headers")
     list_units: int = _units(5, "Cost of a listing", "a page of messages")
     history_units: int = _units(2, "Cost of history", "a page of changes")
-
-    @field_validator("ca_certificate")
-    @classmethod
-    def _readable(cls, pem: str) -> str:
-        try:
-            if pem:
-                ssl.create_default_context(cadata=pem)
-        except (ssl.SSLError, TypeError):
-            raise ValueError("It cannot be read. Give it in PEM form") from None
-        return pem
 
     def same_account(self, other: Config) -> bool:
         if isinstance(other, GoogleApp) and not other.client_id:

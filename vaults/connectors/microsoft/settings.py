@@ -4,13 +4,12 @@ import re
 from datetime import date
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from core.schema import ADVANCED, Schema, Several
 from vaults.connectors import receivers
 from vaults.connectors.base import App, Config
-from vaults.connectors.mail_server import tls_context
-from vaults.errors import ConnectionFault
+from vaults.connectors.mail_server import CaCertificate
 
 # These stand for whichever tenant the person belongs to.
 ANY_TENANT = ("organizations", "common", "consumers")
@@ -108,22 +107,12 @@ class AppSettings(Config):
         description="Its STARTTLS port.",
         json_schema_extra=ADVANCED,
     )
-    ca_certificate: str = Field(
+    ca_certificate: CaCertificate = Field(
         "",
         title="CA certificate",
         description="A private CA to trust instead of the usual ones, as PEM, for a TLS proxy.",
         json_schema_extra=ADVANCED | {"multiline": True},
     )
-
-    @field_validator("ca_certificate")
-    @classmethod
-    def _readable(cls, pem: str) -> str:
-        try:
-            if pem:
-                tls_context(pem)
-        except ConnectionFault as fault:
-            raise ValueError(fault) from None
-        return pem
 
 
 class AppSecret(Schema):
