@@ -65,3 +65,4 @@ def _migrate() -> None:
     executor = MigrationExecutor(connection)
     if executor.migration_plan(executor.loader.graph.leaf_nodes()):
         call_command("migrate", verbosity=0, skip_checks=True)
+        gc.collect()  # Its many models would otherwise be frozen in memory.

@@ -21,7 +21,7 @@ from ingestion.sources.base import Failure, MailFolder, MailSource, RawMessage, 
 from ingestion.verifying.foreseeing import Foresight
 
 # Three are held at once: one being stored, one being parsed and one being downloaded.
-BYTES_A_BATCH = 6 * 1024 * 1024
+BYTES_A_BATCH = 11 * 1024 * 1024
 SECONDS_A_BATCH = 3
 # When only the whole message can tell whether it counts, fetch this many past the cap at once.
 GUESSES_A_BATCH = 10
@@ -178,8 +178,10 @@ class Reading:
         if self._job.step.dry_run:
             self._count(self._pretend(plans, verdicts))
             return
+        # Staged first, so that the disk has work while the batch before is committed.
+        staged = self._committer.stage(plans, verdicts)
         self._commit_staged()
-        self._staged = self._committer.stage(plans, verdicts)
+        self._staged = staged
         # With no cap to count against, the next batch is read while the disk syncs this one.
         # A huge message is not held meanwhile, as the next may be another.
         if self._job.caps or any(len(plan.message.raw) > BYTES_A_BATCH for plan in plans):
