@@ -14,6 +14,7 @@ from files.formats.numbers import number_in, stored
 
 _EXCEL = "{urn:schemas-microsoft-com:office:spreadsheet}"
 _HIDDEN = re.compile(r"display\s*:\s*none", re.IGNORECASE)
+_NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 _BREAK = "\u2028"
 # With a space for this break, 101 above 250 would read as 101 250.
@@ -138,9 +139,14 @@ def _as_shown(root: Any) -> None:
         if _HIDDEN.search(element.get("style", "")) and not len(element):
             element.clear(keep_tail=True)
     for element in root.xpath("//*[self::sup or parent::sup]"):
-        element.text = (element.text or "").translate(_RAISED)
+        element.text = _settable(element.text).translate(_RAISED)
     for element in root.iter("br", "p", "div", "li", "td"):
-        element.tail = _BREAK + (element.tail or "")
+        element.tail = _BREAK + _settable(element.tail)
+
+
+def _settable(text: str | None) -> str:
+    """lxml reads control characters from HTML, but refuses to be given them."""
+    return _NOT_XML.sub(lambda found: " " if found[0].isspace() else "\ufffd", text or "")
 
 
 def _cell_text(cell: Any) -> str:
