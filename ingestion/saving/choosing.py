@@ -1,9 +1,12 @@
 """Which messages to fetch, decided from the ledger, the caps and headers alone."""
 
+import pickle
+from collections import deque
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from core.iterables import batched
 from files.mime import MAX_BYTES, Envelope
 from ingestion.models import Fate
 from ingestion.saving.job import Job
@@ -60,16 +63,19 @@ class Chooser:
         undated = not all(ref.received for ref in pending)
         # Headers cost such a source a request each, and the cap needs none if all are under it.
         capped = bool(job.caps and (not undated or len(pending) > job.caps.saves))
+        # Pickled, a backlog takes a quarter of the memory while it waits.
+        waiting = deque(map(pickle.dumps, batched(pending, size)))
+        del pending
         carried: list[Ref] = []
-        for start in range(0, len(pending), size):
-            refs, page = pending[start : start + size], Page()
+        while waiting:
+            refs, page = list(pickle.loads(waiting.popleft())), Page()
             lacks_dates = job.filter.has_window and not all(ref.received for ref in refs)
             if capped or job.filter.reads_headers or lacks_dates:
                 refs = self._by_headers(refs, page)
             if capped and undated:
                 # The listing's order is only roughly right, so the oldest meet the next page too.
                 refs = sorted(carried + refs, key=arrival_or_latest, reverse=True)
-                keep = max(0, len(refs) - size // 5) if start + size < len(pending) else len(refs)
+                keep = max(0, len(refs) - size // 5) if waiting else len(refs)
                 refs, carried = refs[:keep], refs[keep:]
             page.to_fetch, page.surely_new = refs, self._surely_new(refs)
             yield page

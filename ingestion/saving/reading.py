@@ -45,13 +45,10 @@ class Reading:
         return self._job.caps.saves - self._tally.saved if self._job.caps else math.inf
 
     def read(self, folders: list[MailFolder]) -> None:
-        pending = self._pending(folders)
-        chooser = Chooser(self._job, self._source, self._ledgers, self._known)
-        allowed = chooser.within_scan_cap(pending)
-        self._total = len(allowed)
+        pages, past_scan_cap = self._choose(folders)
         with closing(self._committer):
             try:
-                for page in chooser.pages(allowed):
+                for page in pages:
                     self._read_page(page)
                     if self._tally.stopped_by:
                         return
@@ -60,8 +57,16 @@ class Reading:
                 raise
             self._commit_staged()
         self._job.step.progress(self._total, self._total)
-        if len(allowed) < len(pending):
-            self._stop(MAX_EXAMINED, pending[len(allowed)])
+        if past_scan_cap:
+            self._stop(MAX_EXAMINED, past_scan_cap)
+
+    def _choose(self, folders: list[MailFolder]) -> tuple[Iterator[Page], Ref | None]:
+        """The pages to read, and the newest message that the scan cap leaves."""
+        pending = self._pending(folders)
+        chooser = Chooser(self._job, self._source, self._ledgers, self._known)
+        allowed = chooser.within_scan_cap(pending)
+        self._total = len(allowed)
+        return chooser.pages(allowed), pending[self._total] if self._total < len(pending) else None
 
     def _stop(self, cap: str, newest_left: Ref) -> None:
         self._tally.stopped_by = cap
