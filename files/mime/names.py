@@ -43,7 +43,7 @@ _EXTENSIONS = {
 _MAGIC = {
     b"%PDF-": "application/pdf",
     b"PK\x03\x04": "application/zip",
-    b"\x89PNG\r\n": "image/png",
+    b"\x89PNG": "image/png",
     b"\xff\xd8\xff": "image/jpeg",
     b"GIF87a": "image/gif",
     b"GIF89a": "image/gif",

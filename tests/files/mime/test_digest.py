@@ -67,3 +67,9 @@ QUOTED = b"Content-Transfer-Encoding: quoted-printable"
 )
 def test_a_copy_with_crlf_has_the_same_digest(raw):
     assert parse(raw).digest == parse(raw.replace(b"\n", b"\r\n")).digest
+
+
+def test_line_ends_do_not_decide_whether_a_part_is_an_image():
+    raw = b"Content-Type: multipart/mixed; boundary=b\n\nNote\n--b\n\n\x89PNG\n\n--b--\n"
+
+    assert parse(raw).digest == parse(raw.replace(b"\n", b"\r\n")).digest
