@@ -13,6 +13,13 @@ REDIS_OPTIONS = {
     "ack_emulation": False,
 }
 
+
+def _every(seconds: int, task: str, queue: str, expires: int = 0) -> dict[str, object]:
+    """By default, a call that is still waiting when the next is due is dropped."""
+    options = {"queue": queue, "expire_seconds": expires or seconds}
+    return {"task": task, "schedule": seconds, "options": options}
+
+
 app = Celery(
     "spark",
     include=[
@@ -37,56 +44,18 @@ app.conf.update(
     result_expires=None,
     beat_schedule={
         # For a password that came while a file was being saved, or a vault that was opened.
-        "Try new passwords on locked files": {
-            "task": "ingestion.retry_locked",
-            "schedule": 60,
-            "options": {"queue": "runs", "expire_seconds": 60},
-        },
-        "Check the senders of new emails": {
-            "task": "ingestion.check_senders",
-            "schedule": 5,
-            "options": {"queue": "runs", "expire_seconds": 5},
-        },
-        "Start the workflows that are due": {
-            "task": "workflows.tick",
-            "schedule": 1,
-            "options": {"queue": CLOCK_QUEUE, "expire_seconds": 30},
-        },
-        "Read the text of new files": {
-            "task": "files.read_documents",
-            "schedule": 5,
-            "options": {"queue": "backfills", "expire_seconds": 5},
-        },
-        "Send the notifications that are due": {
-            "task": "outbound.notify",
-            "schedule": 3,
-            "options": {"queue": "runs", "expire_seconds": 3},
-        },
-        "Prune old notifications": {
-            "task": "outbound.prune_notifications",
-            "schedule": 3600,
-            "options": {"queue": "backfills", "expire_seconds": 3600},
-        },
-        "Check the expected deliveries": {
-            "task": "monitoring.check_expectations",
-            "schedule": 60,
-            "options": {"queue": "runs", "expire_seconds": 60},
-        },
-        "Reconcile the mailboxes that are due": {
-            "task": "monitoring.reconcile",
-            "schedule": 3600,
-            "options": {"queue": "backfills", "expire_seconds": 3600},
-        },
-        "Delete what is past its retention": {
-            "task": "ingestion.enforce_retention",
-            "schedule": 3600,
-            "options": {"queue": "backfills", "expire_seconds": 3600},
-        },
-        "Prune idle runs": {
-            "task": "workflows.prune",
-            "schedule": 3600,
-            "options": {"queue": "backfills", "expire_seconds": 3600},
-        },
+        "Try new passwords on locked files": _every(60, "ingestion.retry_locked", "runs"),
+        "Check the senders of new emails": _every(5, "ingestion.check_senders", "runs"),
+        "Start the workflows that are due": _every(1, "workflows.tick", CLOCK_QUEUE, expires=30),
+        "Read the text of new files": _every(5, "files.read_documents", "backfills"),
+        "Send the notifications that are due": _every(3, "outbound.notify", "runs"),
+        "Prune old notifications": _every(3600, "outbound.prune_notifications", "backfills"),
+        "Check the expected deliveries": _every(60, "monitoring.check_expectations", "runs"),
+        "Reconcile the mailboxes that are due": _every(3600, "monitoring.reconcile", "backfills"),
+        "Delete what is past its retention": _every(
+            3600, "ingestion.enforce_retention", "backfills"
+        ),
+        "Prune idle runs": _every(3600, "workflows.prune", "backfills"),
     },
 )
 if settings.REDIS_URL:
