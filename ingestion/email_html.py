@@ -11,6 +11,7 @@ import nh3
 from lxml import etree
 
 from files.mime import Email, Part
+from files.mime.charsets import NOT_XML
 from files.mime.names import type_by_content
 
 LONGEST_HTML = 3_000_000
@@ -114,4 +115,4 @@ class _Images:
 
 def _settable(text: str) -> str:
     """lxml reads control characters, but refuses to be given them."""
-    return re.sub("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]", " ", text)
+    return NOT_XML.sub(" ", text)

@@ -11,10 +11,10 @@ from core.errors import InvalidInput
 from files.formats.documents import Found, record_of
 from files.formats.grid import MOST_COLUMNS, check_size, clean
 from files.formats.numbers import number_in, stored
+from files.mime.charsets import NOT_XML
 
 _EXCEL = "{urn:schemas-microsoft-com:office:spreadsheet}"
 _HIDDEN = re.compile(r"display\s*:\s*none", re.IGNORECASE)
-_NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 _BREAK = "\u2028"
 # With a space for this break, 101 above 250 would read as 101 250.
@@ -146,7 +146,7 @@ def _as_shown(root: Any) -> None:
 
 def _settable(text: str | None) -> str:
     """lxml reads control characters from HTML, but refuses to be given them."""
-    return _NOT_XML.sub(lambda found: " " if found[0].isspace() else "\ufffd", text or "")
+    return NOT_XML.sub(lambda found: " " if found[0].isspace() else "\ufffd", text or "")
 
 
 def _cell_text(cell: Any) -> str:

@@ -39,6 +39,7 @@ _CANDIDATES = (
 _WESTERN_HEAD_START = 0.1
 _SAMPLE_BYTES = 20_000
 _HIGH_BYTE = re.compile(rb"[\x80-\xff]")
+NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _CONTROL = re.compile("[\x01-\x1f\x7f-\x9f\u2028\u2029]+")
 

@@ -1,10 +1,9 @@
-"""The only reasons for which an email is refused."""
+"""The only reasons for which an email is refused, or its text cut."""
 
 MEGABYTE = 1024 * 1024
 MAX_BYTES = 150 * MEGABYTE
 MAX_LEVELS = 50
 MAX_PARTS = 2000
-# Longer text is cut, not refused.
 MAX_TEXT_BYTES = 20 * MEGABYTE
 TEXT_CUT = "[Only the first 20 MB of text is here. The original has it all.]"
 
