@@ -51,6 +51,7 @@ def keep_file(
             content_type=type_by_name(name) or "application/octet-stream",
             vault=vault,
             event_key=_event_key(vault, key),
+            identity=_event_key(vault, key),
         )
         index_files([file])
         put_labels([file.pk], labels, quiet=True)

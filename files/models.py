@@ -55,6 +55,11 @@ class File(models.Model):
         db_index=True,
         help_text="The key of its File Received event. A copy that is saved anew has the same.",
     )
+    identity = models.CharField(
+        max_length=64,
+        db_index=True,
+        help_text="The same for this file in every copy of its email. Otherwise its `event_key`.",
+    )
     locked = models.BooleanField(default=False, help_text="It waits for a password that fits.")
     problem = models.TextField(blank=True, help_text="Why it could not be opened or unpacked.")
     created_at = models.DateTimeField(default=timezone.now)

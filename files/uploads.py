@@ -39,7 +39,8 @@ def upload(name: str, data: bytes, vault: Vault, labels: Collection[Label] = ())
             name=name,
             content_type=mimetypes.guess_type(name)[0] or "application/octet-stream",
             vault=vault,
-            event_key=uuid.uuid4().hex,
+            event_key=(key := uuid.uuid4().hex),
+            identity=key,
         )
         index_files([file])
         audit.record("Uploaded a file", file, private=vault.is_personal)

@@ -2,20 +2,9 @@ from core.admin import show
 from ingestion import models
 from ingestion.models import InboundEndpoint, InboundReceipt
 
-show(models.Mailbox, "name", "kind", exclude=["local_part"], vault_path="connection__vault")
 show(models.Delivery, "id", "received", "mail_from", exclude=["recipient"])
 show(InboundEndpoint, "service", "last_success_at", "last_error", exclude=["sealed_secret"])
 show(InboundReceipt, "key", "stored", "expires_at")
-show(
-    models.SavedEmail,
-    "subject",
-    "sender",
-    "received",
-    "object",
-    search_fields=["subject", "sender"],
-    vault_path="object__vault",
-)
-show(models.Attachment, "name", "email", "reason", vault_path="email__object__vault")
 show(models.Folder, "mailbox", "name", exclude=["cursor"], vault_path="mailbox__connection__vault")
 show(
     models.Listed,
@@ -36,7 +25,5 @@ show(
     list_filter=["fate"],
     vault_path="ledger__object__vault",
 )
-show(models.EmailWords, "pk", vault_path="email__object__vault")
 show(models.Lock, "file", "email", exclude=["tried"], vault_path="email__object__vault")
 show(models.Deferred, "id", "email", vault_path="email__object__vault")
-show(models.DeletedEmail, "key", "object", vault_path="object__vault")

@@ -16,7 +16,6 @@ class IngestionConfig(AppConfig):
         from ingestion.actions.save_emails import SAVE_ALL_EMAILS, SAVE_CHOSEN_EMAILS, SAVE_EMAILS
         from ingestion.actions.update_emails import UPDATE_EMAILS
         from ingestion.deleting.emails import EMAIL_EXPIRY
-        from ingestion.email_facts import EMAIL_STORE
         from ingestion.email_objects import EMAIL, emails_behind, emails_for_feed
         from ingestion.mailboxes import register_source
         from ingestion.saving.records import EMAIL_SAVED
@@ -31,14 +30,12 @@ class IngestionConfig(AppConfig):
         from ingestion.verifying.deciding import held_notices
         from ingestion.verifying.gates import withheld_files
         from ingestion.web import panel
-        from tables.emails import register_emails
         from tables.kinds import register_kind
         from tables.retention import EXPIRIES
         from workflows.registry import register_action, register_trigger
 
         register_kind(EMAIL)
         EXPIRIES[EMAIL.name] = EMAIL_EXPIRY
-        register_emails(EMAIL_STORE)
         register_origins(emails_behind)
         register_withheld(withheld_files)
         register_news(EMAIL_SAVED, "email", emails_for_feed)

@@ -16,10 +16,9 @@ from files import blobs
 from files.describing import copy_out, describe_file
 from files.models import File
 from files.origins import Origin
-from ingestion.models import Attachment, SavedEmail
 from ingestion.search import COLUMN_VALUES, ORDERS, email_filters, select_emails
+from records.models import Attachment, DataObject, SavedEmail
 from tables.kinds import Kind, Selection
-from tables.models import DataObject
 from workflows.table import Column, Row
 
 COLUMNS: list[Column] = [

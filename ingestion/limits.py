@@ -5,9 +5,10 @@ from django.db.models import Exists, OuterRef, Q
 from core.limits import register_limit
 from core.models import Token, User
 from files.models import File
-from ingestion.models import Attachment, Ledger, Mailbox, SavedEmail
+from ingestion.models import Ledger
 from ingestion.sources.base import SOURCES
-from tables.models import DataObject, Load, TableRow
+from records.models import Attachment, DataObject, Mailbox, SavedEmail
+from tables.models import Load, TableRow
 from vaults.connections import RESERVED_NAME
 from vaults.models import Connection
 

@@ -9,9 +9,9 @@ from core.errors import SparkError, listed
 from core.models import User
 from ingestion.limits import may_use_own_mailbox
 from ingestion.mailbox.address import workspace_mailbox
-from ingestion.models import Mailbox
 from ingestion.saving.filters import MailFilter
 from ingestion.sources.base import SOURCES, MailSource, SourceKind
+from records.models import Mailbox
 from vaults.connections import RESERVED_NAME, state_recorded
 from vaults.connectors.base import FILTERS, TESTS, Use
 from vaults.errors import SignInNeeded

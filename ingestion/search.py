@@ -14,9 +14,8 @@ from django.utils import timezone
 from core.search.index import having_words, write_words
 from core.search.words import LONGEST_SEARCH, LONGEST_TEXT, terms_of, words_of
 from core.sorting import Alphabetical, Orders
-from ingestion.models import Attachment, EmailWords, SavedEmail
+from records.models import Attachment, DataObject, EmailWords, SavedEmail
 from tables.kinds import Selection
-from tables.models import DataObject
 
 ORDERS: Orders = {
     "received": [F("received"), F("pk")],

@@ -1,8 +1,8 @@
 """What expected deliveries and reconciliation reports lose when emails are deleted."""
 
-from ingestion.models import SavedEmail
 from monitoring.models import DueDay, Reconciliation
 from monitoring.reconciliation.accounting import LONGEST_TEXT
+from records.models import SavedEmail
 from workflows.emptying import Transaction
 
 

@@ -11,8 +11,9 @@ from prometheus_client.registry import Collector
 
 from core import heartbeats
 from core.models import Event
-from ingestion.models import Delivery, Outcome, SavedEmail
+from ingestion.models import Delivery, Outcome
 from monitoring.models import Symptom
+from records.models import SavedEmail
 from spark.serving.roles import NEEDED
 from vaults.models import Connection, ConnectionState
 from workflows.models import Queue, Run, Schedule, Status

@@ -8,8 +8,7 @@ from django.db.models import Count, F, Max, Q, Value
 from django.utils import timezone
 
 from core.models import User
-from ingestion.models import SavedEmail
-from tables.models import DataObject
+from records.models import DataObject, SavedEmail
 from workflows.models import DIRECT, Run, Status
 from workflows.runs import unprocessed_for
 from workflows.triggers.webhook import WEBHOOK

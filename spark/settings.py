@@ -73,6 +73,7 @@ INSTALLED_APPS = [
     "core",
     "vaults",
     "files",
+    "records",
     "workflows",
     "tables",
     "ingestion",

@@ -10,8 +10,8 @@ from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db.models import Exists, OuterRef, QuerySet
 
 from core.errors import InvalidInput
+from records.models import DataObject
 from tables.kinds import KINDS
-from tables.models import DataObject
 
 # The first and last days of the calendar do not exist in every time zone.
 _Moment = partial(

@@ -3,8 +3,8 @@ from pathlib import Path
 
 from core import audit
 from core.errors import InvalidInput, listed
+from records.models import DataObject
 from tables.kinds import KINDS
-from tables.models import DataObject
 from tables.records import Query, find_records
 from tables.writer import WRITERS
 

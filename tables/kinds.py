@@ -9,7 +9,7 @@ from django.db.models import QuerySet
 from django.db.models.expressions import Combinable
 
 from core.sorting import Orders
-from tables.models import DataObject
+from records.models import DataObject
 from workflows.table import Column, Row
 
 

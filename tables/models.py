@@ -1,42 +1,9 @@
 from django.db import models
-from django.utils import timezone
 
 from core.limits import within_limits
 from core.models import User
 from files.models import File
-from vaults.models import Vault
-
-
-class DataObjectQuerySet(models.QuerySet["DataObject"]):
-    def visible_to(self, user: User | None) -> "DataObjectQuerySet":
-        return within_limits(self.filter(vault__in=Vault.objects.visible_to(user)), user)
-
-
-class DataObject(models.Model):
-    """A named set of records. The package that registers its kind keeps the records."""
-
-    vault = models.ForeignKey(Vault, models.PROTECT, related_name="data_objects")
-    name = models.CharField(max_length=500)
-    group = models.CharField(max_length=200, blank=True)
-    kind = models.CharField(max_length=20)
-    columns = models.JSONField(default=list)
-    cell_order = models.JSONField(
-        default=list, blank=True, help_text="For a table: which column each cell of a row is in."
-    )
-    created_at = models.DateTimeField(default=timezone.now)
-    keep_days = models.PositiveIntegerField(null=True, blank=True, help_text="Empty is for ever.")
-    legal_hold = models.BooleanField(default=False, help_text="Nothing in it can be deleted.")
-    deletions = models.PositiveBigIntegerField(
-        default=0, help_text="It grows with each, which tells a save when to look for them."
-    )
-
-    objects = DataObjectQuerySet.as_manager()
-
-    class Meta:
-        constraints = [models.UniqueConstraint(fields=["vault", "name"], name="data_object_name")]
-
-    def __str__(self) -> str:
-        return self.name
+from records.models import DataObject, SavedEmail
 
 
 class LoadQuerySet(models.QuerySet["Load"]):
@@ -62,7 +29,9 @@ class Load(models.Model):
     identity = models.CharField(max_length=64, help_text="The same for one file of one email.")
     name = models.TextField()
     file = models.ForeignKey(File, models.SET_NULL, null=True, blank=True, related_name="loads")
-    email = models.BigIntegerField(null=True, blank=True)
+    email = models.ForeignKey(
+        SavedEmail, models.SET_NULL, null=True, blank=True, related_name="loads"
+    )
     arrived = models.DateTimeField()
     rank = models.CharField(max_length=80, help_text="Sorts by arrival. No two are equal.")
     mode = models.CharField(max_length=10)
@@ -95,7 +64,17 @@ class TableRow(models.Model):
     cells = models.TextField(help_text="A JSON list, in the data object's `cell_order`.")
     sheet = models.TextField(blank=True)
     line = models.BigIntegerField(null=True, blank=True)
-    email = models.BigIntegerField(null=True, blank=True)
+    # Unchecked and without an index: either would slow a million-row load and every deletion.
+    email = models.ForeignKey(
+        SavedEmail,
+        models.DO_NOTHING,
+        null=True,
+        blank=True,
+        related_name="+",
+        db_column="email",
+        db_constraint=False,
+        db_index=False,
+    )
     match = models.TextField(blank=True, help_text="Its key or scope.")
     claim = models.CharField(
         max_length=80,

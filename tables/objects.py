@@ -1,7 +1,7 @@
 from core.errors import NotAllowed, SparkError, listed
 from core.models import User
+from records.models import DataObject
 from tables.kinds import Kind
-from tables.models import DataObject
 from vaults.models import Vault
 
 

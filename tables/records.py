@@ -10,8 +10,8 @@ from core.errors import InvalidInput, listed
 from core.limits import within_limits
 from core.models import User
 from core.sorting import in_order
+from records.models import DataObject
 from tables.kinds import KINDS, Kind, Selection, by_kind
-from tables.models import DataObject
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,8 @@ from core.deadline import Deadline
 from core.errors import InvalidInput, NotAllowed, SparkError
 from core.models import User
 from core.text import counted
+from records.models import DataObject
 from tables.kinds import KINDS
-from tables.models import DataObject
 from tables.objects import lock
 
 MOST_DAYS = 36_500

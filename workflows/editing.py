@@ -78,7 +78,7 @@ def save_workflow(
     if workflow.name != definition.name:
         _refuse_if_called(workflow, "renamed")
         audit.record("Renamed a workflow", f"{workflow.name} to {definition.name}")
-    workflow.name = definition.name
+    workflow.name, workflow.trigger_type = definition.name, definition.trigger_type
     workflow.save()
     number = latest.number + 1 if latest else 1
     workflow.versions.create(number=number, definition=definition.as_data(), author=author)

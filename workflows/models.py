@@ -24,6 +24,9 @@ def new_token() -> str:
 class Workflow(models.Model):
     name = models.CharField(max_length=200, unique=True)
     state = models.CharField(max_length=10, choices=WorkflowState, default=WorkflowState.DRAFT)
+    trigger_type = models.CharField(
+        max_length=30, default="manual", help_text="Its latest version's, for queries."
+    )
     activated_at = models.DateTimeField(
         null=True, blank=True, help_text="Its trigger ignores what came before this."
     )

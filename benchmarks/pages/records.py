@@ -14,9 +14,8 @@ from files.labels import create_label, put_labels
 from files.models import File
 from files.search import index_files
 from ingestion.email_objects import EMAIL
-from ingestion.models import Attachment, SavedEmail
 from ingestion.search import index_emails
-from tables.models import DataObject
+from records.models import Attachment, DataObject, SavedEmail
 from tables.objects import data_object_for, stored
 from vaults.models import Vault
 

@@ -10,7 +10,7 @@ from django.test.utils import CaptureQueriesContext
 
 from benchmarks.pages.records import ONLY_IN_OLD_MAIL, VOCABULARY
 from core.models import User
-from tables.models import DataObject
+from records.models import DataObject
 
 ROUNDS = 7
 RARE, COMMON = "REF000123", "confidential"

@@ -57,7 +57,7 @@ def _signed_emails() -> Iterator[SampleEmail]:
 
 
 def _check_results(spark: Installation) -> None:
-    verdicts = spark.sql("select verdict, count(*) from ingestion_savedemail group by verdict")
+    verdicts = spark.sql("select verdict, count(*) from records_savedemail group by verdict")
     require("Verdicts", verdicts, [("verified", COUNT)])
     # Each generated document names its email's reference, which starts with S1.
     without_text = spark.sql(

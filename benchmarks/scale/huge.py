@@ -72,6 +72,6 @@ def _trials(
             columns = f"original_id, substr(body, 1, {len(FIRST_LINE)})"
             require(
                 "The original's hash and the body's start",
-                spark.sql(f"select {columns} from ingestion_savedemail"),
+                spark.sql(f"select {columns} from records_savedemail"),
                 [(hashlib.sha256(email.raw).hexdigest(), FIRST_LINE)],
             )

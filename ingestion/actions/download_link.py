@@ -18,9 +18,9 @@ from files.mime import parse, safe_name
 from files.models import File
 from files.programs import program_kind
 from ingestion.links import Link, links_in
-from ingestion.models import SavedEmail
 from ingestion.saving.downloads import Download
 from ingestion.triggers.file_received import COLUMNS
+from records.models import SavedEmail
 from workflows.engine.step import Step
 from workflows.registry import Action
 from workflows.step_io import WhenEmpty, nothing_turned_up

@@ -4,12 +4,13 @@ from pathlib import Path
 from urllib.parse import unquote_to_bytes
 
 from core.text import counted
-from ingestion.models import Fate, Mailbox, Outcome
+from ingestion.models import Fate, Outcome
 from ingestion.saving.filters import MailFilter
 from ingestion.saving.save import Origin, save
 from ingestion.saving.settings import ImportSettings
 from ingestion.sources.base import SourceKind
 from ingestion.sources.disk import DiskSource
+from records.models import Mailbox
 from workflows.engine.step import Step
 from workflows.registry import Action
 

@@ -16,8 +16,8 @@ from ingestion.changing.base import Change, MailChanger, Result, Target, Verb
 from ingestion.changing.kinds import CHANGERS
 from ingestion.changing.places import Place, places_of, why_unsafe
 from ingestion.mailboxes import mailbox_named, opened
-from ingestion.models import Mailbox, SavedEmail
 from ingestion.sources.base import SOURCES
+from records.models import Mailbox, SavedEmail
 from vaults.connectors.base import Use
 from workflows.engine.step import Step
 from workflows.registry import Action

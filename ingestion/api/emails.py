@@ -14,7 +14,7 @@ from core.web.untrusted import as_download
 from files.api.files import BYTES, FileSerializer
 from files.mime import safe_name
 from ingestion.email_objects import COLUMNS, describe_email, open_original, with_files
-from ingestion.models import SavedEmail
+from records.models import SavedEmail
 
 
 class NotSavedSerializer(serializers.Serializer):

@@ -9,8 +9,8 @@ from rest_framework.response import Response
 from core.api.views import ApiView
 from core.models import Scope
 from ingestion.api.emails import OneEmailView
-from ingestion.models import SavedEmail
 from ingestion.verifying import deciding
+from records.models import SavedEmail
 
 
 class HeldEmailSerializer(serializers.ModelSerializer):

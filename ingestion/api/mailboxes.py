@@ -17,9 +17,9 @@ from files.mime import Part, UnreadableEmail, parse
 from ingestion.exploring.access import folders_of, mailboxes_of
 from ingestion.exploring.opening import open_message
 from ingestion.exploring.searching import LARGEST_PAGE, PAGE, PLACE, search
-from ingestion.models import Mailbox
 from ingestion.saving.filters import MailFilter
 from ingestion.sources.base import SOURCES
+from records.models import Mailbox
 from workflows.api.inputs import as_parameters, from_query
 
 

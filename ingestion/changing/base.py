@@ -3,8 +3,8 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from ingestion.models import Mailbox, SavedEmail
 from ingestion.sources.base import MailFolder, MailSource
+from records.models import Mailbox, SavedEmail
 from vaults.connectors.base import Use
 
 Verb = Literal["mark_as_read", "move", "label", "delete"]

@@ -8,9 +8,9 @@ from core.iterables import batched
 from files.blobs import sha256_of
 from files.mime import MAX_BYTES
 from ingestion.changing.base import Change, MailChanger, Result, Target
-from ingestion.models import SavedEmail
 from ingestion.sources.base import MailFolder, Ref
 from ingestion.sources.imap import UIDS_A_COMMAND, ImapSource
+from records.models import SavedEmail
 from vaults.connectors import imap
 
 REBUILT = (

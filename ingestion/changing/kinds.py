@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing, contextmanager
 from ingestion.changing.base import ChangerKind, MailChanger
 from ingestion.changing.imap import ImapChanger
 from ingestion.changing.pop3 import Pop3Changer
-from ingestion.models import Mailbox
+from records.models import Mailbox
 from vaults.connectors import google, imap, microsoft, pop3
 from vaults.connectors.base import Use
 from vaults.connectors.mail_server import Login

@@ -9,7 +9,8 @@ from django.db.models import Exists, OuterRef
 
 from core.iterables import batched
 from files import blobs
-from ingestion.models import Fate, Listed, Mailbox, Outcome, SavedEmail
+from ingestion.models import Fate, Listed, Outcome
+from records.models import Mailbox, SavedEmail
 
 
 @dataclass(frozen=True)

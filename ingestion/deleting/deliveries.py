@@ -10,11 +10,12 @@ from django.db import transaction
 from django.db.models import QuerySet
 
 from core.errors import SparkError
-from ingestion.models import DeletedEmail, Delivery, Fate, Listed, Mailbox, Outcome, SavedEmail
+from ingestion.models import Delivery, Fate, Listed, Outcome
 from ingestion.saving.intents import SAVES, Intent, active_intents
 from ingestion.saving.rules import Rules
 from ingestion.saving.save import Origin
 from ingestion.sources.workspace import WORKSPACE
+from records.models import DeletedEmail, Mailbox, SavedEmail
 from workflows.models import DIRECT, UNFINISHED, Run, WorkflowState
 
 

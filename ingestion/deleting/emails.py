@@ -17,9 +17,9 @@ from files.collecting import remove_unnamed
 from files.events import FILE_RECEIVED
 from files.models import File
 from ingestion.deleting.deliveries import give_up_deliveries, remove_deliveries
-from ingestion.models import Attachment, DeletedEmail, Fate, Outcome, SavedEmail
+from ingestion.models import Fate, Outcome
 from ingestion.saving.records import EMAIL_SAVED
-from tables.models import DataObject
+from records.models import Attachment, DataObject, DeletedEmail, SavedEmail
 from tables.retention import Expiry, expiring, records_of, refuse_if_held
 from workflows.emptying import Doomed, StillNeeded, Transaction, empty_runs_of
 from workflows.models import Queue

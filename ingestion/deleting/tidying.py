@@ -8,7 +8,7 @@ from core.search.scrubbing import empty_log, scrub_words
 from files.collecting import remove_unnamed
 from files.models import FileWords
 from ingestion.deleting.deliveries import remove_deliveries
-from ingestion.models import DeletedEmail, EmailWords
+from records.models import DeletedEmail, EmailWords
 from tables.retention import apply_retention
 
 

@@ -10,8 +10,8 @@ from core.models import User
 from ingestion.limits import may_use_own_mailbox
 from ingestion.mailbox.address import workspace_mailbox
 from ingestion.mailboxes import mail_connections, opened
-from ingestion.models import Mailbox
 from ingestion.sources.base import SOURCES, MailFolder, MailSource
+from records.models import Mailbox
 from vaults.connectors.base import Use
 from vaults.models import Vault
 

@@ -7,9 +7,9 @@ from django.db.models import Q
 
 from core.models import User
 from core.text import fingerprint
-from ingestion.models import Fate, Ledger, Mailbox, Outcome
+from ingestion.models import Fate, Ledger, Outcome
 from ingestion.sources.base import SOURCES, MailFolder, MailSource
-from tables.models import DataObject
+from records.models import DataObject, Mailbox
 
 # Within one data object, a save outweighs what other settings made of the message.
 WEIGHT: list[str] = [Fate.LEFT_OUT, Fate.FAILED, Fate.WAITING, Fate.DELETED, Fate.SAVED]

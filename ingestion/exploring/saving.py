@@ -15,12 +15,12 @@ from core.models import User
 from files.models import Label
 from ingestion.actions.save_emails import SAVE_CHOSEN_EMAILS, origin_of
 from ingestion.exploring.access import explorable
-from ingestion.models import Fate, Ledger, Listed, Mailbox, Outcome
+from ingestion.models import Fate, Ledger, Listed, Outcome
 from ingestion.saving.filters import MailFilter
 from ingestion.saving.rules import Rules
 from ingestion.saving.settings import MOST_CHOSEN, SaveChosenSettings, Selection
 from ingestion.sources.base import SOURCES
-from tables.models import DataObject
+from records.models import DataObject, Mailbox
 from vaults.models import Connection
 from workflows.definition import each_step
 from workflows.editing import definition_of

@@ -7,7 +7,7 @@ from django.conf import settings
 from django.db.models import QuerySet
 
 from core import audit
-from ingestion.models import Mailbox
+from records.models import Mailbox
 
 
 def workspace_mailbox() -> Mailbox:

@@ -1,26 +1,14 @@
 from ingestion.models.emails import (
-    Attachment,
-    Automation,
     Deferred,
-    DeletedEmail,
-    Demand,
-    EmailWords,
     Lock,
-    SavedEmail,
-    SenderVerdict,
 )
 from ingestion.models.inbound import InboundEndpoint, InboundReceipt
 from ingestion.models.ledger import Fate, Folder, Ledger, Listed, Outcome
-from ingestion.models.mailboxes import Delivery, Mailbox
+from ingestion.models.mailboxes import Delivery
 
 __all__ = [
-    "Attachment",
-    "Automation",
     "Deferred",
-    "DeletedEmail",
     "Delivery",
-    "Demand",
-    "EmailWords",
     "Fate",
     "Folder",
     "InboundEndpoint",
@@ -28,8 +16,5 @@ __all__ = [
     "Ledger",
     "Listed",
     "Lock",
-    "Mailbox",
     "Outcome",
-    "SavedEmail",
-    "SenderVerdict",
 ]

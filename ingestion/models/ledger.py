@@ -2,9 +2,7 @@
 
 from django.db import models
 
-from ingestion.models.emails import SavedEmail
-from ingestion.models.mailboxes import Mailbox
-from tables.models import DataObject
+from records.models import DataObject, Mailbox, SavedEmail
 
 
 class Folder(models.Model):

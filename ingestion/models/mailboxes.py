@@ -1,45 +1,10 @@
-"""Where mail is read from, and what the workspace's Mailbox has accepted."""
+"""What the workspace's Mailbox has accepted."""
 
 from django.db import models
 from django.utils import timezone
 
 from files.models import Blob
-from vaults.models import Connection, Vault
-
-
-class Mailbox(models.Model):
-    """Somewhere to read mail from: a connection, the workspace's own Mailbox, or the disk."""
-
-    kind = models.CharField(max_length=30)
-    connection = models.OneToOneField(Connection, models.CASCADE, null=True, blank=True)
-    local_part = models.CharField(
-        max_length=64, blank=True, help_text="Of the address of the workspace's Mailbox."
-    )
-    on = models.BooleanField(default=False)
-
-    class Meta:
-        verbose_name_plural = "mailboxes"
-        constraints = [
-            models.UniqueConstraint(
-                fields=["kind"], condition=models.Q(connection=None), name="one_built_in_mailbox"
-            )
-        ]
-
-    def __str__(self) -> str:
-        return self.name
-
-    @property
-    def name(self) -> str:
-        return self.connection.name if self.connection else self.kind
-
-    @property
-    def connected(self) -> Connection:
-        assert self.connection
-        return self.connection
-
-    @property
-    def vault(self) -> Vault:
-        return self.connection.vault if self.connection else Vault.default()
+from records.models import Mailbox
 
 
 class Delivery(models.Model):

@@ -12,8 +12,9 @@ from files.events import file_received
 from files.models import File
 from files.search import index_files
 from files.unpack.tree import Found
-from ingestion.models import Attachment, Lock, SavedEmail
+from ingestion.models import Lock
 from ingestion.saving.parts import PlannedPart
+from records.models import Attachment, SavedEmail
 from workflows.models import Queue
 
 RETRY_LOCKED = "ingestion.retry_locked"
@@ -90,6 +91,7 @@ class Attacher:
             content_type=part.content_type,
             vault_id=self._vault_id,
             event_key=key,
+            identity=key,
             locked=part.locked,
             problem=part.problem,
         )

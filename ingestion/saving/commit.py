@@ -10,13 +10,14 @@ from django.db import InterfaceError, OperationalError
 from core.errors import PassingError, SparkError
 from files import blobs
 from files.models import Blob
-from ingestion.models import Fate, SavedEmail
+from ingestion.models import Fate
 from ingestion.saving.deleted import as_deleted, deleted_among
 from ingestion.saving.job import Job
 from ingestion.saving.known import KnownEmails
 from ingestion.saving.ledger import FolderLedger, Verdict
 from ingestion.saving.plan import Plan
 from ingestion.saving.records import BatchWriter
+from records.models import SavedEmail
 from tables.objects import lock
 
 logger = logging.getLogger(__name__)

@@ -5,11 +5,11 @@ from collections.abc import Collection
 
 from django.db.models import Q
 
-from ingestion.models import DeletedEmail, Fate
+from ingestion.models import Fate
 from ingestion.saving.known import KnownEmails
 from ingestion.saving.ledger import Verdict
 from ingestion.saving.plan import Plan
-from tables.models import DataObject
+from records.models import DataObject, DeletedEmail
 
 
 def deleted_among(plans: Collection[Plan], target: DataObject, known: KnownEmails) -> set[Plan]:

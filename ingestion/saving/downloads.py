@@ -12,12 +12,12 @@ from files.mime.names import safe_name, type_by_name
 from files.models import File, Label
 from files.passwords import passwords_for
 from files.unpack.tree import Found, Unpacking
-from ingestion.models import SavedEmail
 from ingestion.saving.attaching import Attacher, Terms
 from ingestion.saving.parts import Sieve
 from ingestion.saving.rules import Rules
 from ingestion.search import index_emails
 from ingestion.verifying.holds import raise_for
+from records.models import SavedEmail
 from tables.objects import lock
 from workflows.engine.step import Step
 

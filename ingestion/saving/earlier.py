@@ -6,9 +6,10 @@ from django.db.models import QuerySet
 
 from core.iterables import batched
 from ingestion.actions.save_emails import SAVE_ALL_EMAILS
-from ingestion.models import Attachment, Fate, Ledger, Outcome, SavedEmail
+from ingestion.models import Fate, Ledger, Outcome
 from ingestion.saving.plan import email_row
 from ingestion.verifying.holds import falls_short
+from records.models import Attachment, SavedEmail
 from workflows.table import Row, Table
 
 OLDEST_FIRST = ("received", "sequence", "pk")

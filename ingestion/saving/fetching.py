@@ -8,11 +8,12 @@ from core.deadline import Deadline, OutOfTime
 from core.errors import PassingError
 from files import blobs
 from files.mime import MAX_BYTES, UnreadableEmail, parse, too_large
-from ingestion.models import Fate, SavedEmail
+from ingestion.models import Fate
 from ingestion.saving.job import Job
 from ingestion.saving.ledger import FolderLedger, Verdict
 from ingestion.saving.plan import Plan, files_in, plan_for
 from ingestion.sources.base import Failure, MailSource, RawMessage, Ref
+from records.models import SavedEmail
 
 logger = logging.getLogger(__name__)
 

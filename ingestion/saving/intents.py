@@ -8,9 +8,9 @@ from pydantic import ValidationError
 
 from core.errors import SparkError
 from ingestion.actions.save_emails import SAVE_ALL_EMAILS, SAVE_EMAILS
-from ingestion.models import Mailbox
 from ingestion.saving.settings import Selection
 from ingestion.triggers.email_received import EMAIL_RECEIVED_TRIGGER
+from records.models import Mailbox
 from workflows.definition import each_step, tidy_name
 from workflows.editing import RUN_WORKFLOW, definition_of
 from workflows.models import StepRun, Workflow, WorkflowState

@@ -3,10 +3,9 @@ from datetime import datetime
 from typing import Any
 
 from files.models import Label
-from ingestion.models import Mailbox
 from ingestion.saving.rules import Rules
 from ingestion.saving.settings import Keeping
-from tables.models import DataObject
+from records.models import DataObject, Mailbox
 from workflows.engine.step import Step
 
 

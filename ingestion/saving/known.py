@@ -3,9 +3,8 @@ from collections.abc import Collection, Iterable
 
 from files import blobs
 from files.mime import UnreadableEmail, parse
-from ingestion.models import SavedEmail
 from ingestion.saving.plan import Plan
-from tables.models import DataObject
+from records.models import DataObject, SavedEmail
 
 
 class KnownEmails:
@@ -27,8 +26,17 @@ class KnownEmails:
         What that finds is remembered, so a transaction need not read the file store.
         """
         by_key = defaultdict(list)
-        columns: tuple[str, ...] = ("key", "digest", "original", "run", "provisional", "waiting")
-        columns += ("object", "verdict", "stamp", "held", "rejected", "released", "demand")
+        columns: tuple[str, ...] = ("key", "digest", "original", "run_id", "provisional", "waiting")
+        columns += (
+            "fingerprint",
+            "object",
+            "verdict",
+            "stamp",
+            "held",
+            "rejected",
+            "released",
+            "demand",
+        )
         for record in self._records.filter(key__in={plan.key for plan in plans}).only(*columns):
             by_key[record.key].append(record)
         found = {}

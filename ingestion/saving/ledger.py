@@ -11,10 +11,11 @@ from django.utils import timezone
 
 from core.iterables import batched
 from core.text import fingerprint
-from ingestion.models import Fate, Folder, Ledger, Listed, Outcome, SavedEmail
+from ingestion.models import Fate, Folder, Ledger, Listed, Outcome
 from ingestion.saving.job import Job
 from ingestion.saving.reused import changed_among
 from ingestion.sources.base import Listing, MailFolder, MailSource, Ref
+from records.models import SavedEmail
 
 ROWS_A_WRITE = 2000
 # The next run tries again, then after these minutes; the last wait repeats.

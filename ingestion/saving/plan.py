@@ -9,10 +9,10 @@ from core.text import fingerprint
 from files.mime import Email, Envelope, safe_name
 from files.passwords import passwords_for
 from files.unpack.tree import Found, Unpacking
-from ingestion.models import SavedEmail
 from ingestion.saving.job import Job
 from ingestion.saving.parts import PlannedPart, Sieve
 from ingestion.sources.base import RawMessage
+from records.models import SavedEmail
 from workflows.table import Column, Row
 
 OUTPUT_COLUMNS: list[Column] = [

@@ -11,7 +11,7 @@ from core.models import Event
 from core.text import fingerprint
 from files.labels import put_labels
 from files.mime.automation import automation_of
-from ingestion.models import Attachment, Deferred, SavedEmail, SenderVerdict
+from ingestion.models import Deferred
 from ingestion.saving.attaching import Attacher, Terms
 from ingestion.saving.job import Job
 from ingestion.saving.plan import Plan
@@ -19,6 +19,7 @@ from ingestion.search import index_emails
 from ingestion.verifying.gates import withhold
 from ingestion.verifying.holds import raise_unless_held
 from ingestion.verifying.stamps import evidence_in, trusted_receiver
+from records.models import Attachment, SavedEmail, SenderVerdict
 
 EMAIL_SAVED = "email.saved"
 EMAIL_RECEIVED = "email.received"
@@ -103,7 +104,7 @@ class BatchWriter:
 
     def _complete(self, old: SavedEmail, new: SavedEmail) -> None:
         new.pk = old.pk
-        learnt = ["digest", "original", "body", "automation", "provisional", "waiting", "run"]
+        learnt = ["digest", "original", "body", "automation", "provisional", "waiting", "run_id"]
         learnt += ["verdict", "verdict_reason", "stamp", "check_at", "check_failures"]
         new.save(update_fields=learnt)
         old.attachments.filter(file=None).delete()
@@ -118,6 +119,7 @@ class BatchWriter:
             object=job.target,
             key=plan.key,
             digest=plan.email.digest,
+            fingerprint=fingerprint(plan.key, plan.email.digest),
             original_id=original,
             provisional=plan.provisional,
             waiting=plan.message.waiting,
@@ -136,7 +138,7 @@ class BatchWriter:
             link=plan.message.link,
             automation=automation_of(plan.message.raw, envelope),
             mailbox=job.mailbox,
-            run=job.step.run,
+            run_id=job.step.run.pk,
             **self._evidence(plan),
         )
 

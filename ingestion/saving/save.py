@@ -11,7 +11,6 @@ from files.accepted import blocked_extensions
 from files.labels import find_labels
 from ingestion.email_objects import EMAIL
 from ingestion.mailboxes import opened
-from ingestion.models import Mailbox
 from ingestion.saving.filters import MailFilter
 from ingestion.saving.job import Caps, Job, Tally
 from ingestion.saving.plan import OUTPUT_COLUMNS
@@ -20,7 +19,7 @@ from ingestion.saving.report import report
 from ingestion.saving.rules import Rules
 from ingestion.saving.settings import Keeping
 from ingestion.sources.base import SourceKind
-from tables.models import DataObject
+from records.models import DataObject, Mailbox
 from tables.objects import data_object_for, stored
 from vaults.connectors.base import Use
 from workflows.engine.step import Step

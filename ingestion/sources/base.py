@@ -9,7 +9,7 @@ from core.errors import SparkError, listed
 from core.text import folded
 from files.blobs import sha256_of
 from files.mime import MAX_BYTES, Envelope, parse_envelope
-from ingestion.models import Mailbox
+from records.models import Mailbox
 from vaults.connectors.base import Use, config_of
 
 SAMPLES_TRIED = 5

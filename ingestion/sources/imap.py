@@ -13,7 +13,6 @@ from core.errors import PassingError
 from core.iterables import batched
 from core.networks import hang_up
 from files.mime import Envelope, parse_envelope
-from ingestion.models import Mailbox
 from ingestion.sources.base import (
     SAMPLES_TRIED,
     Failure,
@@ -27,6 +26,7 @@ from ingestion.sources.base import (
     SourceKind,
 )
 from ingestion.sources.read_ahead import ReadAhead
+from records.models import Mailbox
 from vaults.connectors import imap
 from vaults.connectors.base import Use
 from vaults.connectors.mail_server import Login

@@ -8,7 +8,7 @@ from core.errors import SparkError
 from core.text import fingerprint
 from files.blobs import sha256_of
 from files.mime import MAX_BYTES, Envelope, arrival_time, parse_envelope
-from ingestion.models import Fate, Mailbox, Outcome
+from ingestion.models import Fate, Outcome
 from ingestion.sources.base import (
     SAMPLES_TRIED,
     Failure,
@@ -21,6 +21,7 @@ from ingestion.sources.base import (
     SourceKind,
 )
 from ingestion.sources.disk import UNKNOWN_ARRIVAL
+from records.models import Mailbox
 from vaults.connectors import pop3
 from vaults.connectors.base import Use
 from vaults.connectors.mail_server import Login

@@ -5,7 +5,7 @@ from django.db.models import QuerySet
 
 from files import blobs
 from ingestion.mailbox.address import address_of
-from ingestion.models import Delivery, Mailbox
+from ingestion.models import Delivery
 from ingestion.sources.base import (
     Failure,
     Listing,
@@ -16,6 +16,7 @@ from ingestion.sources.base import (
     Ref,
     SourceKind,
 )
+from records.models import Mailbox
 
 
 class WorkspaceSource(MailSource):

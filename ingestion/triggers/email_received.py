@@ -6,12 +6,12 @@ from core.durations import Duration
 from core.errors import SparkError
 from core.models import Event, User
 from ingestion.actions.save_emails import origin_of
-from ingestion.models import SavedEmail
 from ingestion.saving.plan import OUTPUT_COLUMNS, email_row
 from ingestion.saving.records import EMAIL_RECEIVED
 from ingestion.saving.save import save
 from ingestion.saving.settings import Keeping, Selection
 from ingestion.verifying.gates import may_fire, require_free
+from records.models import SavedEmail
 from vaults.connections import RESERVED_NAME
 from workflows.definition import StepDefinition
 from workflows.engine.step import Step

@@ -11,8 +11,8 @@ from files.labels import labels_named
 from files.models import File
 from files.uploads import file_named
 from ingestion.mailboxes import mailbox_named
-from ingestion.models import SavedEmail
 from ingestion.verifying.gates import SenderSettings, may_fire
+from records.models import SavedEmail
 from workflows.models import Workflow
 from workflows.registry import Start, Trigger
 from workflows.table import Column, Row

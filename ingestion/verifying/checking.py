@@ -9,11 +9,11 @@ from django.utils import timezone
 
 from core.errors import PassingError
 from files import blobs
-from ingestion.models import SavedEmail, SenderVerdict
 from ingestion.verifying.holds import review
 from ingestion.verifying.judging import judge_sender
 from ingestion.verifying.keys import Keys
 from ingestion.verifying.later_steps import run_later_steps
+from records.models import SavedEmail, SenderVerdict
 from tables.objects import lock
 
 logger = logging.getLogger(__name__)

@@ -11,9 +11,9 @@ from core.errors import SparkError
 from core.models import User
 from core.notices import Notice
 from core.text import counted
-from ingestion.models import SavedEmail
 from ingestion.verifying.gates import ever_held_in
 from ingestion.verifying.holds import let_go
+from records.models import SavedEmail
 from tables.objects import lock
 
 

@@ -4,7 +4,6 @@ from collections.abc import Collection
 
 from core.deadline import Deadline
 from core.errors import PassingError
-from ingestion.models import Demand, SavedEmail
 from ingestion.saving.job import Job
 from ingestion.saving.plan import Plan
 from ingestion.verifying.gates import decisions_in
@@ -12,6 +11,7 @@ from ingestion.verifying.holds import falls_short
 from ingestion.verifying.judging import judge_sender
 from ingestion.verifying.keys import Keys
 from ingestion.verifying.stamps import evidence_in, trusted_receiver
+from records.models import Demand, SavedEmail
 
 
 class Foresight:

@@ -8,9 +8,9 @@ from pydantic import Field
 from core.errors import SparkError
 from core.models import Event
 from core.schema import ADVANCED, Schema
-from ingestion.models import Attachment, Deferred, Demand, SavedEmail
+from ingestion.models import Deferred
 from ingestion.verifying.holds import HOLD_FIELDS, falls_short, hold
-from tables.models import DataObject
+from records.models import Attachment, DataObject, Demand, SavedEmail
 from tables.objects import lock
 from workflows.models import Workflow
 

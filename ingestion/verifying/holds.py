@@ -6,8 +6,9 @@ from core.events import raise_events
 from core.models import Event
 from core.text import fingerprint
 from core.wake import wake_triggers
-from ingestion.models import Deferred, Demand, SavedEmail, SenderVerdict
+from ingestion.models import Deferred
 from ingestion.verifying.stamps import says_failed
+from records.models import Demand, SavedEmail, SenderVerdict
 from workflows.models import Firing
 
 EMAIL_HELD = "email.held"

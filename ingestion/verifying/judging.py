@@ -9,9 +9,9 @@ from dkim.util import InvalidTagValueList, parse_tag_value
 
 from core.errors import PassingError
 from files.mime import header_values
-from ingestion.models import SenderVerdict
 from ingestion.verifying.keys import Keys
 from ingestion.verifying.stamps import says_failed, says_passed
+from records.models import SenderVerdict
 
 MOST_SIGNATURES = 5
 # A signature covers the last of each, and a reader is shown the first.

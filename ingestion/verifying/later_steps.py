@@ -10,9 +10,10 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from core.text import counted
-from ingestion.models import Deferred, SavedEmail
+from ingestion.models import Deferred
 from ingestion.saving.job import Tally
 from ingestion.saving.plan import email_row
+from records.models import SavedEmail
 from workflows.models import UNFINISHED, Queue, Run, Status, StepRun, WorkflowState
 from workflows.registry import ACTIONS
 from workflows.starting import wake_worker
@@ -55,7 +56,7 @@ def _go_on_from(save: StepRun, ready: QuerySet[Deferred]) -> None:
         elif step == save:
             _hand_over(save, run, [_row(each) for each in claimed])
     # The guards against mail loops go by a run's emails.
-    SavedEmail.objects.filter(pk__in=[each.email_id for each in claimed]).update(run=run)
+    SavedEmail.objects.filter(pk__in=[each.email_id for each in claimed]).update(run_id=run.pk)
     wake_worker(run)
 
 

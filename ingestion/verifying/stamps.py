@@ -5,7 +5,7 @@ import re
 from django.conf import settings
 
 from files.mime import header_values
-from ingestion.models import Mailbox
+from records.models import Mailbox
 from vaults.connectors.base import config_of
 from vaults.connectors.receivers import MICROSOFT, NO_RECEIVER
 

@@ -5,7 +5,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 from core.web.access import for_editors
 from core.web.site import user_of
 from ingestion.deleting.emails import copies_of, delete_email, files_of
-from ingestion.models import SavedEmail
+from records.models import SavedEmail
 
 
 @for_editors

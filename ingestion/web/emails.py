@@ -14,8 +14,8 @@ from core.web.untrusted import as_download
 from files import blobs
 from files.mime import safe_name
 from ingestion.email_objects import open_original, with_files
-from ingestion.models import SavedEmail
 from ingestion.web.email_view import LONGEST_TEXT, email_view, html_response
+from records.models import SavedEmail
 from tables.web.listing import listing
 from workflows.models import Run
 

@@ -12,9 +12,9 @@ from core.web.forms import SchemaForm
 from core.web.site import user_of
 from ingestion.exploring.access import NoSuchMailbox, explorable, folders_of, mailboxes_of
 from ingestion.exploring.searching import search
-from ingestion.models import Mailbox
 from ingestion.saving.filters import MailFilter
 from ingestion.sources.base import SOURCES
+from records.models import Mailbox
 
 IN_THE_TOOLBAR = "subject_contains"
 # What they mean to a save is not what they mean to a search.

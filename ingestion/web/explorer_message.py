@@ -14,12 +14,13 @@ from core.web.middleware import toast
 from core.web.site import user_of
 from ingestion.exploring import saving
 from ingestion.exploring.opening import NoSuchMessage, Opened, open_message
-from ingestion.models import Fate, Mailbox, Outcome
+from ingestion.models import Fate, Outcome
 from ingestion.saving.save import Origin
 from ingestion.saving.settings import Keeping
 from ingestion.sources.base import SOURCES
 from ingestion.web.email_view import email_view, html_response
 from ingestion.web.explorer import mailbox_of, where
+from records.models import Mailbox
 from workflows.models import Run
 from workflows.web.runs import number_in
 

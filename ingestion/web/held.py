@@ -11,8 +11,8 @@ from core.web.access import for_editors, for_viewers
 from core.web.middleware import back
 from core.web.paging import Page
 from core.web.site import user_of
-from ingestion.models import SavedEmail
 from ingestion.verifying import deciding
+from records.models import SavedEmail
 
 
 @for_viewers

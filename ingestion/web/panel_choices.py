@@ -13,12 +13,11 @@ from files.mime import Envelope
 from ingestion.exploring.access import folders_of
 from ingestion.mailbox.address import address_of, workspace_mailbox
 from ingestion.mailboxes import mailbox_named
-from ingestion.models import SavedEmail
 from ingestion.saving.filters import EnvelopeFilter
 from ingestion.sources.base import SOURCES
 from ingestion.triggers.file_received import FileReceivedSettings
+from records.models import DataObject, SavedEmail
 from tables.kinds import KINDS
-from tables.models import DataObject
 from vaults.connections import RESERVED_NAME
 from vaults.models import Vault
 from workflows.tags import TAG

@@ -12,7 +12,8 @@ from ingestion.mailbox import address, first_workflow
 from ingestion.mailbox.inbound.services import SERVICES
 from ingestion.mailbox.sample import send_sample
 from ingestion.mailboxes import mail_connections
-from ingestion.models import InboundEndpoint, Mailbox
+from ingestion.models import InboundEndpoint
+from records.models import Mailbox
 from vaults.models import Vault
 from workflows.models import Workflow
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from rest_framework import serializers
 
-from ingestion.models import SavedEmail
 from monitoring.expectations.board import Standing
 from monitoring.models import DeliveryState
+from records.models import SavedEmail
 
 
 class DeliveredEmailSerializer(serializers.ModelSerializer):

@@ -16,13 +16,12 @@ from files import blobs
 from files.mime import safe_name
 from files.models import Blob
 from files.unpack.msg import CONVERTED
-from ingestion.models import Attachment, SavedEmail
 from ingestion.sources.graph import MICROSOFT
 from monitoring.evidence.archive import Archive, Pile, pieces_of
 from monitoring.evidence.rows import FATE_COLUMNS, rows_from
 from monitoring.evidence.scope import Scope, Wanted
 from monitoring.models.reconciliation import may_read_reports
-from tables.models import DataObject
+from records.models import Attachment, DataObject, SavedEmail
 from tables.rows.kind import TABLE
 from tables.writer import WRITERS, Columns
 

@@ -8,8 +8,9 @@ from django.db.models import OuterRef, Subquery
 from core.iterables import batched
 from core.limits import within_limits
 from monitoring.evidence.scope import Scope
+from records.models import DataObject
 from tables.loading.current import later_claims, later_replacements
-from tables.models import DataObject, Load, TableRow
+from tables.models import Load, TableRow
 from tables.rows.kind import TABLE
 
 FATE_COLUMNS = ("_status", "_superseded_by", "_superseded_by_file", "_loaded")

@@ -14,9 +14,9 @@ from core.iterables import batched
 from core.models import User, Workspace
 from core.schema import Schema
 from core.senders import Addresses, is_from
-from ingestion.models import SavedEmail
 from ingestion.saving.filters import Day
 from monitoring.models import Reconciliation
+from records.models import SavedEmail
 
 FIRST_DAY, LAST_DAY = date(1900, 1, 1), date(2999, 12, 31)
 

@@ -10,12 +10,12 @@ from django.db.models import Q
 from core.text import folded, matches_wildcards
 from files import blobs
 from files.mime import Envelope, UnreadableEmail, parse
-from ingestion.models import Attachment, Automation, SavedEmail
 from ingestion.saving.rules import Rules
 from ingestion.sources.base import is_outgoing
 from ingestion.verifying.holds import falls_short
 from monitoring.expectations.settings import ExpectationSettings
 from monitoring.models import Expectation
+from records.models import Attachment, Automation, SavedEmail
 from tables.models import Load
 from workflows.models import POLL, Run, SetAside, Status, Unprocessed
 

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from datetime import date, datetime
 
 from core.models import User
-from ingestion.models import SavedEmail
 from monitoring.expectations.judging import Judge
 from monitoring.expectations.timetable import DAY
 from monitoring.models import DeliveryState, DueDay, Expectation
+from records.models import SavedEmail
 
 HISTORY_DAYS = 30
 

@@ -7,7 +7,6 @@ from django.db import transaction
 from django.utils import timezone
 
 from core.errors import SparkError
-from ingestion.models import SavedEmail
 from ingestion.verifying.holds import HOLD_FIELDS, falls_short, hold
 from monitoring.expectations.board import HISTORY_DAYS
 from monitoring.expectations.events import raise_for
@@ -15,6 +14,7 @@ from monitoring.expectations.judging import Judge
 from monitoring.expectations.looking import look_for
 from monitoring.expectations.timetable import DAY, Period
 from monitoring.models import DeliveryState, DueDay, Expectation
+from records.models import SavedEmail
 from tables.objects import lock
 
 logger = logging.getLogger(__name__)

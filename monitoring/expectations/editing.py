@@ -12,11 +12,11 @@ from core import audit
 from core.errors import InvalidInput, NotAllowed, NotFound, invalid
 from core.models import User, Workspace
 from ingestion.mailboxes import mailbox_named
-from ingestion.models import SavedEmail
 from ingestion.sources.base import SOURCES
 from monitoring.expectations.settings import ExpectationSettings
 from monitoring.expectations.timetable import Timetable
 from monitoring.models import DeliveryState, DueDay, Expectation, Holiday
+from records.models import SavedEmail
 from workflows.editing import workflow_named
 
 LONGEST_NOTE = 1000

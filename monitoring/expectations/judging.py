@@ -5,7 +5,6 @@ from datetime import date, datetime
 
 from django.utils import timezone
 
-from ingestion.models import SavedEmail
 from ingestion.saving.filters import MailFilter
 from ingestion.saving.rules import Rules
 from ingestion.verifying.gates import SenderSettings
@@ -14,6 +13,7 @@ from monitoring.expectations.arrivals import Arrival, Flaw
 from monitoring.expectations.timetable import Period, Timetable
 from monitoring.models import DeliveryState as State
 from monitoring.models import DueDay, Expectation
+from records.models import SavedEmail
 
 SETTLED = (State.ARRIVED, State.LATE)
 TELLING = set(MailFilter.model_fields)

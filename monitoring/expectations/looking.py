@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 from ingestion.exploring.access import folders_of
 from ingestion.exploring.searching import Message, search
-from ingestion.models import SavedEmail
 from ingestion.saving.filters import MailFilter
 from ingestion.saving.plan import key_of
 from ingestion.sources.base import is_outgoing
 from monitoring.expectations.arrivals import NO_DELIVERY
 from monitoring.expectations.judging import TELLING, Judge
 from monitoring.expectations.timetable import Period
+from records.models import SavedEmail
 
 
 def look_for(judge: Judge, period: Period, lacking: list[str]) -> str:

@@ -3,8 +3,8 @@ from django.utils import timezone
 
 from core.models import User
 from ingestion.exploring.access import mailboxes_of
-from ingestion.models import Mailbox, SavedEmail
 from monitoring.expectations.settings import ExpectationSettings
+from records.models import Mailbox, SavedEmail
 from workflows.models import Workflow
 
 

@@ -5,7 +5,7 @@ from django.utils import timezone
 
 from core.models import User
 from ingestion.limits import may_use_own_mailbox
-from ingestion.models import Mailbox
+from records.models import Mailbox
 from vaults.models import Connection, Vault
 from workflows.models import Run
 

@@ -10,7 +10,7 @@ from core.iterables import batched
 from core.schema import Schema
 from core.text import counted
 from ingestion.mailboxes import mailbox_named, opened
-from ingestion.models import Fate, Mailbox, Outcome
+from ingestion.models import Fate, Outcome
 from ingestion.saving.ledger import ROWS_A_WRITE
 from ingestion.sources.base import SOURCES
 from monitoring.models import Reconciliation, Standing
@@ -18,6 +18,7 @@ from monitoring.reconciliation.accounting import MOVED
 from monitoring.reconciliation.survey import Survey
 from outbound.notifications.alerts import fault, recovered
 from outbound.notifications.audience import owners
+from records.models import Mailbox
 from vaults.connectors.base import Use
 from workflows.engine.step import Step
 from workflows.models import Queue, Schedule, StepRun

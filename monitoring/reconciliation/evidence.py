@@ -9,13 +9,14 @@ from core.deadline import Deadline
 from core.iterables import batched
 from core.text import fingerprint
 from files.mime import MAX_BYTES, Envelope, UnreadableEmail, parse, parse_envelope, too_large
-from ingestion.models import DeletedEmail, Fate, Ledger, Mailbox, Outcome, SavedEmail
+from ingestion.models import Fate, Ledger, Outcome
 from ingestion.saving.fetching import judge
 from ingestion.saving.ledger import Verdict
 from ingestion.saving.plan import key_of
 from ingestion.saving.reused import changed_among
 from ingestion.sources.base import Failure, MailFolder, MailSource, RawMessage, Ref
 from monitoring.reconciliation.readers import Reader
+from records.models import DeletedEmail, Mailbox, SavedEmail
 
 RECORD_FIELDS = ["object", "key", "digest", "provisional", "waiting", "held", "rejected"]
 # Past this many in a folder, headers are read only where the ledger leaves a doubt.

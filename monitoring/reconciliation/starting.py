@@ -10,10 +10,10 @@ from core import audit
 from core.errors import NotAllowed
 from core.models import User
 from ingestion.exploring.access import explorable, mailboxes_of
-from ingestion.models import Mailbox
 from ingestion.saving.intents import active_intents
 from monitoring.reconciliation.action import FAULT_PREFIX, RECONCILE, ReconcileSettings
 from outbound.models import Fault
+from records.models import Mailbox
 from workflows.models import DIRECT, Run
 from workflows.starting import start_action
 

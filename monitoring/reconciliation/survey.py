@@ -8,14 +8,14 @@ from django.db.models import Q
 from django.utils import timezone
 
 from core.text import fingerprint
-from ingestion.models import Ledger, Mailbox, SavedEmail
+from ingestion.models import Ledger
 from ingestion.saving.choosing import newest_first
 from ingestion.sources.base import SOURCES, MailFolder, MailSource, is_outgoing
 from monitoring.models import Reconciliation, Standing
 from monitoring.reconciliation.accounting import MOVED, Finding, account_for, moved_from
 from monitoring.reconciliation.evidence import Evidence
 from monitoring.reconciliation.readers import Reader, readers_of
-from tables.models import DataObject
+from records.models import DataObject, Mailbox, SavedEmail
 from workflows.engine.step import Step
 
 RECENT = timedelta(days=7)

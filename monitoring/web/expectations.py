@@ -17,11 +17,11 @@ from core.web.forms import SchemaForm
 from core.web.middleware import back
 from core.web.site import posted, user_of
 from ingestion.exploring.access import mailboxes_of
-from ingestion.models import SavedEmail
 from monitoring.expectations import editing
 from monitoring.expectations.settings import ExpectationSettings
 from monitoring.models import Expectation, Holiday
 from monitoring.today import Waiver
+from records.models import SavedEmail
 from workflows.api.inputs import validated
 from workflows.models import Workflow
 

@@ -8,9 +8,9 @@ from itertools import chain
 from core.iterables import batched
 from files import blobs
 from files.models import File
-from ingestion.models import SavedEmail
 from ingestion.saving.earlier import rows_saved_earlier
 from outbound.copying.settings import CopyFilesSettings
+from records.models import SavedEmail
 from workflows.engine.step import Step
 from workflows.table import Row
 

@@ -6,9 +6,9 @@ from functools import cached_property
 from django.db.models import Count, Exists, OuterRef, Q
 from django.db.models.functions import Lower
 
-from ingestion.models import SavedEmail
 from outbound.email.delivery_log import MAY_HAVE_GONE
 from outbound.models import SentEmail
+from records.models import SavedEmail
 from workflows.models import Run
 
 PERIOD = timedelta(hours=24)
@@ -26,7 +26,7 @@ class Caps:
     @cached_property
     def _busy(self) -> dict[str, int]:
         """How many mail-driven runs wrote to each address that may be at a cap."""
-        saved_mail = Exists(SavedEmail.objects.filter(run=OuterRef("pk")))
+        saved_mail = Exists(SavedEmail.objects.filter(run_id=OuterRef("pk")))
         runs = Run.objects.filter(
             Q(trigger__in=["email_received", "file_received"]) | saved_mail,
             created_at__gte=self._since,

@@ -7,8 +7,8 @@ from weakref import WeakKeyDictionary, proxy
 
 from core.iterables import batched
 from ingestion.mailbox.address import address_of
-from ingestion.models import Automation, Mailbox, SavedEmail
 from outbound.email.loop_caps import Caps
+from records.models import Automation, Mailbox, SavedEmail
 from workflows.engine.step import Step
 from workflows.models import TRIGGER_PATH, Run
 from workflows.table import Row, Table
@@ -51,7 +51,8 @@ class _Guard:
         self._step = step
         self._own = {address_of(each).lower() for each in Mailbox.objects.exclude(local_part="")}
         self._trigger = set(_causes(trigger_emails(step.run)).values())
-        self._caps = Caps(step.run) if self._trigger or step.run.emails.exists() else None
+        saved = SavedEmail.objects.filter(run_id=step.run.pk)
+        self._caps = Caps(step.run) if self._trigger or saved.exists() else None
 
     @cached_property
     def _input(self) -> dict[int, _Cause]:

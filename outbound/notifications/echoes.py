@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from django.db.models import Q
 
 from core.models import Event
-from ingestion.models import Automation, SavedEmail
 from outbound.email.loops import ECHOES, trigger_emails
 from outbound.notifications.audience import EMAIL, Recipient
+from records.models import Automation, SavedEmail
 from tables.models import Load
 from workflows.engine.outcomes import FAILED
 from workflows.models import Run
@@ -39,4 +39,4 @@ def _mail_behind(event: Event) -> Q:
     if facts.get("load"):
         return Q(pk__in=Load.objects.filter(pk=facts["load"]).values("email"))
     run = Run.objects.filter(pk=facts.get("run", 0)).first()
-    return Q(pk__in=trigger_emails(run)) | Q(run=run) if run else Q(pk__in=[])
+    return Q(pk__in=trigger_emails(run)) | Q(run_id=run.pk) if run else Q(pk__in=[])

@@ -4,8 +4,8 @@ from django.urls import reverse
 
 from core.models import Event
 from files.models import File
-from ingestion.models import SavedEmail
 from outbound.notifications.alerts import Alert
+from records.models import SavedEmail
 from tables.loading.loads import LOADED, describe_load
 from tables.models import Load
 

@@ -12,7 +12,7 @@ from django.urls import reverse
 
 from core.models import AuditEntry, Event, User
 from core.notices import Notice
-from ingestion.models import SavedEmail
+from records.models import SavedEmail
 from workflows.models import Run, Workflow, WorkflowState
 from workflows.permissions import sends
 
@@ -62,7 +62,7 @@ def _happened(event: Event) -> datetime:
     if run := Run.objects.filter(pk=event.payload.get("run") or 0).first():
         if run.event and run.event.pk < event.pk:
             return _happened(run.event)
-        emails, otherwise = emails | Q(run=run), run.created_at
+        emails, otherwise = emails | Q(run_id=run.pk), run.created_at
     latest = SavedEmail.objects.filter(emails).aggregate(latest=Max("received"))["latest"]
     return latest or otherwise
 

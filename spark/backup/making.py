@@ -18,7 +18,7 @@ from core.private_files import appearing_whole, require_new
 from files.checking import fault_of
 from files.collecting import removal_paused
 from files.models import Blob
-from ingestion.models import SavedEmail
+from records.models import SavedEmail
 from spark.backup import archive, database, rows, schema
 from spark.backup.archive import Manifest, TableLayout, Writer
 from vaults import encryption

@@ -17,7 +17,7 @@ from core.errors import SparkError
 from core.private_files import appearing_whole
 from files import blobs
 from files.spool import Spool, Spooled
-from ingestion.models import SavedEmail
+from records.models import SavedEmail
 from spark.backup import archive, database, keys, schema
 from spark.backup.archive import Manifest, Member, Unusable
 from spark.backup.halting import Halted, halt_sending
@@ -29,7 +29,7 @@ FILES_AT_ONCE, BYTES_AT_ONCE = 200, 32 << 20
 MADE_BY_ITSELF = {
     *("auth.Permission", "contenttypes.ContentType", "core.AuditEntry", "core.Workspace"),
     *("monitoring.HealthCheck", "monitoring.Symptom", "outbound.Fault", "outbound.Notification"),
-    "ingestion.Mailbox",
+    "records.Mailbox",
 }
 ONE_MADE_BY_ITSELF = {"core.User", "vaults.Vault"}
 

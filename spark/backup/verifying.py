@@ -7,7 +7,8 @@ from django.db.models import Q
 
 from files.checking import check_all
 from files.models import File
-from ingestion.models import Attachment, Delivery, SavedEmail
+from ingestion.models import Delivery
+from records.models import Attachment, SavedEmail
 
 # A logo may be in every email.
 MOST_NAMED = 100

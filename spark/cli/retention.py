@@ -6,9 +6,9 @@ from core.text import counted
 from files import collecting
 from ingestion.deleting.deliveries import given_up
 from ingestion.deleting.tidying import enforce
+from records.models import DataObject
 from spark.cli.base import HomeGroup, json_option
 from spark.cli.output import note, print_json, print_table, say
-from tables.models import DataObject
 from tables.objects import data_object_named
 from tables.retention import (
     CONFIRM,

@@ -13,8 +13,8 @@ from core.users import first_admin, sign_in_link
 from files.labels import create_label
 from ingestion.email_objects import describe_email, with_files
 from ingestion.mailbox import address
-from ingestion.models import SavedEmail
 from monitoring.today import gravest_first
+from records.models import SavedEmail
 from spark.cli.output import note, print_table, say
 from spark.cli.today import print_standings
 from spark.demo.expectations import expect_deliveries, office_time

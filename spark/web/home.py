@@ -9,8 +9,8 @@ from core.notices import notices_for
 from core.web.access import for_viewers, public
 from core.web.site import user_of
 from ingestion.exploring.access import mailboxes_of
-from ingestion.models import Mailbox, SavedEmail
 from ingestion.sources.base import SOURCES
+from records.models import Mailbox, SavedEmail
 from spark import overview
 from spark.serving.roles import NEEDED
 from spark.web.home_chart import chart_of

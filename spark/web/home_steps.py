@@ -10,7 +10,7 @@ from core.web.access import for_editors
 from core.web.site import user_of
 from ingestion.mailbox.first_workflow import create_workflow
 from ingestion.mailboxes import mailbox_named
-from ingestion.models import Mailbox
+from records.models import Mailbox
 from workflows.models import Workflow, WorkflowState
 from workflows.starting import start_by_hand
 

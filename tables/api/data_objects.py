@@ -13,9 +13,9 @@ from core.api.pagination import PlaceSerializer
 from core.api.views import ApiView, checked
 from core.errors import InvalidInput
 from core.search.words import LONGEST_SEARCH
+from records.models import DataObject
 from tables.columns import column_filters, filter_columns
 from tables.kinds import KINDS
-from tables.models import DataObject
 from tables.records import Query, find_records
 
 

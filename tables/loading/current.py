@@ -5,7 +5,8 @@ from typing import Any
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
-from tables.models import DataObject, Load, TableRow
+from records.models import DataObject
+from tables.models import Load, TableRow
 
 
 def later_claims(match: Any, rank: Any) -> QuerySet[TableRow]:

@@ -7,9 +7,10 @@ from datetime import datetime
 from django.db.models import QuerySet, Sum
 
 from core import audit
+from records.models import DataObject
 from tables.loading.cells import BATCH_ROWS
 from tables.loading.current import rows_of
-from tables.models import DataObject, Load
+from tables.models import Load
 from tables.retention import Expiry, expiring, records_of
 from workflows.emptying import StillNeeded, empty_run
 from workflows.models import Unprocessed

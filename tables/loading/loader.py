@@ -9,10 +9,11 @@ from django.db.models import Q
 
 from core.errors import SparkError, listed
 from core.text import header_key
+from records.models import DataObject
 from tables.loading.cells import BATCH_ROWS, BadFile, Encoder, Matcher, Stored
 from tables.loading.loads import publish
 from tables.loading.modes import ModeSettings, Part
-from tables.models import DataObject, Load, TableRow
+from tables.models import Load, TableRow
 from tables.objects import lock, stored
 from workflows.engine.step import Step
 from workflows.models import Status
@@ -110,7 +111,7 @@ class Loader:
                 identity=_identity(part),
                 name=part.name,
                 file_id=part.file,
-                email=part.email,
+                email_id=part.email,
                 arrived=part.arrived,
                 mode=self.mode,
                 replaces_all=self.mode == "replace" and not self.matching,

@@ -11,7 +11,8 @@ from core.errors import SparkError
 from core.events import raise_events
 from core.models import Event, User
 from core.text import header_key
-from tables.models import DataObject, Load
+from records.models import DataObject
+from tables.models import Load
 from tables.retention import refuse_if_held
 
 LOADED, UNDONE = "rows.loaded", "rows.undone"
@@ -67,7 +68,7 @@ def describe_load(load: Load) -> dict[str, Any]:
         "rows": load.row_count,
         "name": load.name,
         "file": load.file_id,
-        "email": load.email,
+        "email": load.email_id,
         "run": load.run_id,
         "arrived": load.arrived.isoformat().replace("+00:00", "Z"),
     }

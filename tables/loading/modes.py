@@ -13,7 +13,7 @@ from core.iterables import batched
 from core.schema import Schema, Several
 from core.text import header_key
 from files.models import File
-from tables.emails import facts_of
+from records.emails import facts_of
 from workflows.engine.step import Step
 from workflows.table import CHUNK_ROWS, Row
 
@@ -136,6 +136,8 @@ def _trace(parts: list[Part]) -> None:
     emails = facts_of([part.email for part in parts if part.email])
     for part in parts:
         if file := files.get(part.file):
-            part.arrived, part.identity = file.created_at, f"file {file.event_key or file.pk}"
+            part.arrived, part.identity = file.created_at, f"file {file.identity or file.pk}"
         if part.email in emails:
             part.arrived, part.sequence = emails[part.email].received, emails[part.email].sequence
+        else:
+            part.email = None  # Rows of a table outlive their email.

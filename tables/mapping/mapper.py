@@ -9,7 +9,7 @@ from typing import Any
 from core.errors import InvalidInput, listed
 from core.iterables import batched
 from core.text import header_key
-from tables.emails import EmailFacts, facts_of
+from records.emails import EmailFacts, facts_of
 from tables.mapping.cells import is_empty, loaded, retyped, stored
 from tables.mapping.expressions import Expression
 from tables.mapping.settings import Mapped, MapSettings

@@ -16,7 +16,7 @@ from files.locks import readable_bytes
 from files.mime import TEXT_CUT
 from files.models import File
 from files.search import type_of
-from tables.emails import email_of, facts_of, html_of, plain_text_of
+from records.emails import email_of, facts_of, html_of, plain_text_of
 from workflows.engine.step import Step
 from workflows.table import Row, Source
 

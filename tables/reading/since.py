@@ -8,8 +8,8 @@ from django.db.models import Max, Q, QuerySet
 from django.utils import timezone
 
 from core.errors import SparkError
+from records.models import DataObject
 from tables.kinds import KINDS
-from tables.models import DataObject
 from tables.objects import lock
 from workflows.engine.step import Step
 from workflows.models import UNFINISHED, Status, StepRun

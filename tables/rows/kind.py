@@ -14,9 +14,10 @@ from core.errors import InvalidInput
 from core.search.words import LONGEST_SEARCH
 from core.sorting import Alphabetical, Orders
 from files.describing import copy_out
+from records.models import DataObject
 from tables.kinds import Kind, Selection
 from tables.loading.current import rows_of
-from tables.models import DataObject, Load, TableRow
+from tables.models import Load, TableRow
 from tables.rows.values import Cell, cells_in, places_in, values_of
 from workflows.table import Row, Source
 
@@ -96,7 +97,7 @@ def _lineage(row: TableRow, load: Load) -> dict[str, Any]:
         "_sheet": row.sheet,
         "_row": row.line,
         "_file_id": load.file_id,
-        "_email": row.email,
+        "_email": row.email_id,
         "_arrived": load.arrived.isoformat().replace("+00:00", "Z"),
         "_load": load.pk,
     }

@@ -7,7 +7,8 @@ from django.db import models
 from django.db.models import Func
 
 from core.text import header_key
-from tables.models import DataObject, TableRow
+from records.models import DataObject
+from tables.models import TableRow
 
 
 class Cell(Func):

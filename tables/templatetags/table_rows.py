@@ -3,7 +3,7 @@ from typing import Any
 
 from django import template
 
-from tables.emails import facts_of
+from records.emails import facts_of
 from tables.models import TableRow
 from tables.rows.differences import difference_of
 from tables.rows.values import places_in, values_of
@@ -14,8 +14,8 @@ register = template.Library()
 
 @register.simple_tag
 def shown_rows(rows: Iterable[TableRow], superseded: bool = False) -> list[dict[str, Any]]:
-    emails = facts_of([row.email for row in rows if row.email])
-    return [_shown(row, superseded) | {"email": emails.get(row.email or 0)} for row in rows]
+    emails = facts_of([row.email_id for row in rows if row.email_id])
+    return [_shown(row, superseded) | {"email": emails.get(row.email_id or 0)} for row in rows]
 
 
 def _shown(row: TableRow, superseded: bool) -> dict[str, Any]:

@@ -7,9 +7,9 @@ from core.text import counted
 from core.web.access import for_viewers
 from core.web.site import user_of
 from files.mime import safe_name
+from records.models import DataObject
 from tables.export import export
 from tables.kinds import KINDS
-from tables.models import DataObject
 from tables.records import count_records
 from tables.web.listing import listing, query_in
 

@@ -5,8 +5,8 @@ from typing import Any
 from django.http import HttpRequest
 
 from core.web.paging import Page
+from records.models import DataObject
 from tables.kinds import KINDS
-from tables.models import DataObject
 from tables.records import Query, filter_form, find_records
 
 

@@ -7,8 +7,8 @@ import pytest
 from core.logs import JsonLines, Text, fields, naming_run
 from files.blobs import StorageDown
 from ingestion.deleting import tidying
-from ingestion.models import SavedEmail
 from ingestion.tasks import tidy
+from records.models import SavedEmail
 from spark.log_settings import logging_for
 from tests.support.workflows import run
 

@@ -11,7 +11,7 @@ from workflows.starting import start_by_hand
 
 pytestmark = pytest.mark.django_db
 # Those that grow with the mail.
-LARGE = ["ingestion_savedemail", "ingestion_delivery", "ingestion_outcome", "core_event"]
+LARGE = ["records_savedemail", "ingestion_delivery", "ingestion_outcome", "core_event"]
 LARGE += ["workflows_run"]
 
 

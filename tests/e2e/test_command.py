@@ -82,7 +82,7 @@ def test_kill_9_in_mid_run_then_a_rerun(spark, imap_account, start_proxy):
     killed = spark.start(*command)
     assert proxy.stalled.wait(60)
     # The download is ahead of the commits.
-    spark.wait_for(lambda: spark.sql("SELECT id FROM ingestion_savedemail"))
+    spark.wait_for(lambda: spark.sql("SELECT id FROM records_savedemail"))
     killed.send_signal(signal.SIGKILL)
     killed.wait()
     proxy.resume()

@@ -8,7 +8,7 @@ from core.errors import SparkError
 from core.http import MB
 from files import blobs
 from files.models import File
-from ingestion.models import SavedEmail
+from records.models import SavedEmail
 from tests.support.processes import HOST
 from tests.support.saving import records, save_emails
 from tests.support.web_server import allow_addresses, web_server

@@ -6,9 +6,8 @@ from core.errors import InvalidInput
 from core.search import index
 from files.models import Blob
 from ingestion.email_objects import EMAIL
-from ingestion.models import EmailWords, SavedEmail
 from ingestion.search import index_emails
-from tables.models import DataObject
+from records.models import DataObject, EmailWords, SavedEmail
 from tables.objects import data_object_for, stored
 from tables.records import Query, find_records
 from tests.support.saving import MONDAY, save_emails

@@ -7,11 +7,12 @@ from django.utils import timezone
 
 from core.models import User
 from core.notices import notices_for
-from ingestion.models import Folder, Ledger, SavedEmail
+from ingestion.models import Folder, Ledger
 from monitoring.models import Reconciliation, Standing
 from monitoring.reconciliation.starting import reconciling_runs, start_due, start_reconciling
 from monitoring.reconciliation.tasks import reconcile_daily
 from outbound.models import Fault, Notification
+from records.models import SavedEmail
 from tests.support.api_client import api_client
 from tests.support.mail import make_email
 from tests.support.saving import MONDAY, connect_imap, fails_to_save, save_emails

@@ -37,7 +37,7 @@ def _parsed(value: Any) -> Any:
 
 
 def records(spark: Installation, letters: list[Letter]) -> Check:
-    found = (subject for (subject,) in spark.sql("select subject from ingestion_savedemail"))
+    found = (subject for (subject,) in spark.sql("select subject from records_savedemail"))
     return _compare("Each email has one record", (each.subject for each in letters), found)
 
 
@@ -45,7 +45,7 @@ def originals(spark: Installation, letters: list[Letter]) -> Check:
     sent = {each.subject: each.raw for each in letters}
     intact = {
         subject
-        for subject, sha256 in spark.sql("select subject, original_id from ingestion_savedemail")
+        for subject, sha256 in spark.sql("select subject, original_id from records_savedemail")
         if _without_stamp(_stored(spark, sha256)) == sent.get(subject)
     }
     return _compare("Each original is intact", sent.keys(), intact)
@@ -58,8 +58,8 @@ def _without_stamp(raw: bytes) -> bytes:
 def files(spark: Installation, letters: list[Letter]) -> Check:
     rows = spark.sql(
         "select e.subject, f.name, f.blob_id from files_file f"
-        " left join ingestion_attachment a on a.file_id = f.id"
-        " left join ingestion_savedemail e on e.id = a.email_id where f.name not like '%.json'"
+        " left join records_attachment a on a.file_id = f.id"
+        " left join records_savedemail e on e.id = a.email_id where f.name not like '%.json'"
     )
     return _compare(
         "Each file is there once, and intact",

@@ -56,7 +56,7 @@ class Soak:
         site = self._site
         if site.post.on_the_way:
             return False
-        unsaved = len(site.post.acknowledged) - site.count("ingestion_savedemail")
+        unsaved = len(site.post.acknowledged) - site.count("records_savedemail")
         return unsaved + site.count("workflows_run where status = 'queued'") < MOST_BEHIND
 
     def report(self) -> bool:
@@ -109,7 +109,7 @@ def wait_until_settled(site: Site, seconds: float = FOREVER) -> None:
     def settled() -> bool:
         return (
             not site.post.on_the_way
-            and site.count("ingestion_savedemail") >= len(site.post.acknowledged)
+            and site.count("records_savedemail") >= len(site.post.acknowledged)
             and not site.count("core_event where pending")
             and not site.count(f"{TRIGGERED} and status in ('queued', 'running')")
             and site.is_well()

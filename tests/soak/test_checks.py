@@ -18,9 +18,9 @@ TAMPERING = [
      f"update workflows_run set status = 'failed' where id = {ONE_RUN.format('On mail')}"),
     (checks.written_files, "missing", "delete from files_file where name = '6.csv.json'"),
     (checks.nothing_for_a_person, "not active", "update workflows_workflow set state = 'paused'"),
-    (checks.records, "missing", "delete from ingestion_savedemail where subject = 'Letter 4'"),
+    (checks.records, "missing", "delete from records_savedemail where subject = 'Letter 4'"),
     (checks.records, "extra",
-     "update ingestion_savedemail set subject = 'Letter 2' where subject = 'Letter 3'"),
+     "update records_savedemail set subject = 'Letter 2' where subject = 'Letter 3'"),
 ]  # fmt: skip
 
 

@@ -16,7 +16,6 @@ from schemathesis.specs.openapi.checks import (
 from core.models import Scope, User
 from core.tokens import create_token
 from ingestion.exploring.searching import search
-from ingestion.models import SavedEmail
 from monitoring.expectations.editing import save_expectation
 from monitoring.expectations.settings import ExpectationSettings
 from monitoring.models import Reconciliation
@@ -25,6 +24,7 @@ from outbound.email.delivery import deliver_alone
 from outbound.models import Notification, SentEmail
 from outbound.notifications.alerts import fault
 from outbound.notifications.subscriptions import subscribe
+from records.models import SavedEmail
 from tables.models import Load
 from tests.outbound.email.delivery.conftest import A, prepared
 from tests.support.saving import save_emails

@@ -9,7 +9,7 @@ from core import heartbeats, notices
 from core.models import User, Workspace
 from ingestion.mailbox.address import address_of, turn_on, workspace_mailbox
 from ingestion.mailbox.delivery import deliver
-from ingestion.models import SavedEmail
+from records.models import SavedEmail
 from spark.serving.roles import NEEDED
 from tests.support.mail import make_email
 from tests.support.saving import RunFailed, connect_imap, fails_to_save, save_emails

@@ -10,8 +10,7 @@ from core.models import Scope, User
 from core.web.access import PUBLIC, rule_of
 from files.labels import create_label
 from files.models import File
-from ingestion.models import Mailbox, SavedEmail
-from tables.models import DataObject
+from records.models import DataObject, Mailbox, SavedEmail
 from tests.support.api_client import api_client
 from tests.support.saving import connect_imap, save_emails
 from tests.support.workflows import activate, settle

@@ -5,8 +5,8 @@ from unittest.mock import patch
 
 from ingestion.actions.save_emails import SAVE_ALL_EMAILS, SAVE_EMAILS
 from ingestion.email_objects import describe_email
-from ingestion.models import SavedEmail
 from ingestion.saving.report import summary_of
+from records.models import SavedEmail
 from tests.support.mail import make_email
 from vaults.models import Connection, Vault
 from workflows.runs import run_action

@@ -8,7 +8,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from core.models import AuditEntry, User, Workspace
-from tables.models import DataObject
+from records.models import DataObject
 from tests.support.saving import MONDAY, save_emails
 from vaults.models import Vault
 

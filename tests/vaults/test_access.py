@@ -2,8 +2,7 @@ import pytest
 
 from core.models import Event, User
 from files.models import File
-from ingestion.models import SavedEmail
-from tables.models import DataObject
+from records.models import DataObject, SavedEmail
 from tests.support.saving import RunFailed, save_emails
 from tests.support.workflows import apply
 from vaults import connections

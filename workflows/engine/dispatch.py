@@ -3,13 +3,15 @@
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 from django.db import InterfaceError, OperationalError, transaction
 from django.db.models import QuerySet
 
-from core.models import Event
+from core.models import Event, User
 from vaults.models import Vault
+from workflows.editing import latest_versions
 from workflows.engine.ending import end
 from workflows.models import Firing, Run, Status, Workflow, WorkflowState
 from workflows.registry import TRIGGERS, Start, Trigger
@@ -44,18 +46,24 @@ class _Listener:
         return start if start and start.vault in (None, *self.vaults) else None
 
 
-def _listeners() -> dict[int, _Listener]:
-    found = {}
-    for workflow in Workflow.objects.exclude(state=WorkflowState.DRAFT):
-        version = workflow.version
-        definition = version.parsed
-        trigger = TRIGGERS.get(definition.trigger_type)
-        if trigger and trigger.event:
-            vaults = Vault.objects.visible_to(version.author).shared().values_list("pk", flat=True)
-            found[workflow.pk] = _Listener(
-                workflow, trigger, definition.trigger_settings, set(vaults)
-            )
-    return found
+def _listeners(kinds: set[str]) -> dict[int, _Listener]:
+    """The workflows whose trigger listens for one of these kinds of event."""
+    types = [name for name, trigger in TRIGGERS.items() if trigger.event in kinds]
+    versions = latest_versions().filter(workflow__trigger_type__in=types)
+    vaults_of = cache(_shared_vaults)
+    return {
+        version.workflow_id: _Listener(
+            version.workflow,
+            TRIGGERS[version.workflow.trigger_type],
+            version.parsed.trigger_settings,
+            vaults_of(version.author),
+        )
+        for version in versions.exclude(workflow__state=WorkflowState.DRAFT).order_by("workflow")
+    }
+
+
+def _shared_vaults(author: User | None) -> set[int]:
+    return set(Vault.objects.visible_to(author).shared().values_list("pk", flat=True))
 
 
 def dispatch() -> None:
@@ -72,7 +80,7 @@ def _offer(pending: QuerySet[Event]) -> int:
     events = list(
         pending.select_for_update(skip_locked=True, no_key=True).order_by("pk")[:EVENTS_AT_ONCE]
     )
-    listeners = _listeners().values()
+    listeners = _listeners({event.kind for event in events}).values()
     for event in events:
         for listener in listeners:
             if start := _matched(listener, event):
@@ -109,7 +117,8 @@ def _start(workflow: Workflow, event: Event, start: Start) -> Run:
 @transaction.atomic
 def _release(waiting: QuerySet[Firing]) -> int:
     locked = waiting.select_for_update(skip_locked=True, of=["self"]).select_related("event")
-    firings, listeners = list(locked.order_by("pk")[:EVENTS_AT_ONCE]), _listeners()
+    firings = list(locked.order_by("pk")[:EVENTS_AT_ONCE])
+    listeners = _listeners({each.event.kind for each in firings})
     for firing in firings:
         firing.event.offered = False  # To this workflow, it is new.
         listener = listeners.get(firing.workflow_id)

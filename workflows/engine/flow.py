@@ -3,6 +3,7 @@
 import logging
 from dataclasses import replace
 from datetime import datetime, timedelta
+from typing import NoReturn
 from zoneinfo import ZoneInfo
 
 from django.db import InterfaceError, OperationalError
@@ -48,7 +49,10 @@ class Flow:
         with self.lease.transaction():
             self.run.queue = queue
             self.run.save(update_fields=["queue"])
-            self.lease.release_until(timezone.now())
+        self.put_off(timezone.now())
+
+    def put_off(self, until: datetime) -> NoReturn:
+        self.lease.release_until(until)
         raise RetryLater
 
     def run_steps(

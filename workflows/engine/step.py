@@ -2,7 +2,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from core.deadline import Deadline
 from core.errors import SparkError
@@ -161,6 +161,10 @@ class Step:
         """Call it before long work: the step starts over on the queue for long runs."""
         if self.run.queue == Queue.RUNS:
             self._flow.move_to(Queue.BACKFILLS)
+
+    def put_off(self, until: datetime) -> NoReturn:
+        """Give the worker's slot back. The step starts over then, and no retry is used up."""
+        self._flow.put_off(until)
 
     def progress(self, done: int, total: int) -> None:
         self._update(done=done, total=total)

@@ -15,7 +15,7 @@ def read_documents() -> None:
 
 def check_senders() -> None:
     from ingestion import tasks
-    from ingestion.models import SavedEmail
+    from records.models import SavedEmail
 
     with measured():
         while SavedEmail.objects.filter(check_at__isnull=False, check_failures=0).exists():

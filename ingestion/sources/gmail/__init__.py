@@ -1,9 +1,9 @@
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
-from ingestion.models import Mailbox
 from ingestion.sources.base import MailSource, SourceKind
 from ingestion.sources.imap import imap_source
+from records.models import Mailbox
 from vaults.connectors.base import Use
 from vaults.connectors.google import imap_login
 

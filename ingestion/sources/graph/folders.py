@@ -6,9 +6,10 @@ from itertools import pairwise
 from typing import Any
 
 from core.text import folded
-from ingestion.models import Folder, Mailbox
+from ingestion.models import Folder
 from ingestion.sources.base import MailFolder, find_folder
 from ingestion.sources.graph.cursor import Cursor
+from records.models import Mailbox
 from vaults.connectors.microsoft.graph import Call, Graph, path_of
 
 FIELDS = "id,displayName,parentFolderId,childFolderCount,totalItemCount,unreadItemCount"

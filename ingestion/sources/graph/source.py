@@ -4,7 +4,6 @@ from datetime import UTC, datetime, timedelta
 
 from core.iterables import batched
 from files.mime import MAX_BYTES, Envelope, UnreadableEmail, too_large
-from ingestion.models import Mailbox
 from ingestion.sources.base import (
     SAMPLES_TRIED,
     Failure,
@@ -21,6 +20,7 @@ from ingestion.sources.graph.folders import GraphFolder, Tree
 from ingestion.sources.graph.listing import UNLISTABLE, Lister, Row, arrival_of
 from ingestion.sources.graph.properties import HEADER_FIELDS, envelope_of
 from ingestion.sources.graph.rebuilding import rebuild
+from records.models import Mailbox
 from vaults.connectors.microsoft.graph import Call, Graph, path_of
 from vaults.connectors.microsoft.graph_errors import BadLink, GraphError
 from vaults.connectors.microsoft.transport import BUSY, NO_ANSWER, Reply

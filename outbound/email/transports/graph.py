@@ -5,13 +5,13 @@ from email.parser import BytesHeaderParser
 from functools import cache, partial
 
 from core.errors import SparkError
-from ingestion.models import Mailbox
 from ingestion.sources.graph.folders import Tree
 from outbound.email.transports.base import Handover, Outgoing
 from outbound.email.transports.graph_draft import Draft
 from outbound.email.transports.graph_requests import Declined, Requests
 from outbound.email.transports.providers import GRAPH_BYTES_A_REQUEST, too_large_for_graph
 from outbound.email.transports.whole_message import addressed, for_everyone
+from records.models import Mailbox
 from vaults.connectors.base import Use
 from vaults.connectors.microsoft.graph import Call, Graph
 from vaults.connectors.microsoft.transport import Reply

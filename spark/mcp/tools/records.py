@@ -8,7 +8,7 @@ from core.errors import InvalidInput, NotFound
 from core.schema import Schema
 from core.search.words import LONGEST_SEARCH
 from ingestion.email_objects import describe_email, with_files
-from ingestion.models import SavedEmail
+from records.models import SavedEmail
 from spark.mcp.replies import ROOM, Reply, page_of, part_of, shortened
 from spark.mcp.tool import Caller, Id, Limit, Offset, Tool
 from tables.kinds import KINDS, Kind

@@ -10,8 +10,7 @@ from files.uploads import upload
 from ingestion.exploring.access import mailboxes_of
 from ingestion.mailbox.address import workspace_mailbox
 from ingestion.mailboxes import mailbox_named
-from ingestion.models import Mailbox, SavedEmail
-from tables.models import DataObject
+from records.models import DataObject, Mailbox, SavedEmail
 from tables.records import search_records
 from tests.support.api_client import api_client
 from tests.support.saving import Inbox, connect_imap, save_emails

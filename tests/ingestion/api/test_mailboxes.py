@@ -4,7 +4,7 @@ import pytest
 from django.core.serializers.json import DjangoJSONEncoder
 
 from core.models import User
-from ingestion.models import SavedEmail
+from records.models import SavedEmail
 from tests.support.api_client import api_client
 from tests.support.saving import connect_imap, save_emails
 from tests.support.workflows import settle

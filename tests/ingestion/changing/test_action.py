@@ -2,7 +2,7 @@ import pytest
 
 from core.errors import SparkError
 from ingestion.actions import update_emails
-from ingestion.models import SavedEmail
+from records.models import SavedEmail
 from tests.ingestion.changing.updating import update
 from tests.support.saving import connect_imap, save_emails
 from tests.support.workflows import run

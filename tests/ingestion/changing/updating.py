@@ -1,4 +1,4 @@
-from ingestion.models import SavedEmail
+from records.models import SavedEmail
 from tests.support.workflows import apply
 from workflows.runs import see_through
 from workflows.starting import start_by_hand

@@ -19,11 +19,12 @@ from ingestion.deleting.emails import delete_email
 from ingestion.deleting.tidying import tidy
 from ingestion.mailbox.address import turn_on
 from ingestion.mailbox.delivery import deliver
-from ingestion.models import Delivery, EmailWords, Folder, SavedEmail
+from ingestion.models import Delivery, Folder
 from ingestion.saving.commit import Committer
 from monitoring.models import Reconciliation
 from monitoring.reconciliation.starting import start_reconciling
 from outbound.models import KeptMessage, SentEmail
+from records.models import EmailWords, SavedEmail
 from tests.support.mail import make_email
 from tests.support.saving import MONDAY, save_emails, summary
 from tests.support.workflows import activate, run, settle
@@ -192,7 +193,7 @@ def test_the_check_costs_a_batch_one_query_and_none_before_the_first_deletion(in
             inbox.receive(f"NAV {number}")
         with CaptureQueriesContext(connection) as queries:
             assert save_emails().saved == 3
-        return sum("ingestion_deletedemail" in query["sql"] for query in queries)
+        return sum("records_deletedemail" in query["sql"] for query in queries)
 
     assert asked() == 0
     delete("NAV 0")

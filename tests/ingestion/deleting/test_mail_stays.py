@@ -7,9 +7,9 @@ from core.models import Scope, User
 from files import blobs
 from files.models import File
 from ingestion.deleting.tidying import tidy
-from ingestion.models import SavedEmail
 from monitoring.expectations.editing import save_expectation
 from monitoring.expectations.settings import ExpectationSettings
+from records.models import SavedEmail
 from tests.support.api_client import api_client
 from tests.support.mail import make_email
 from tests.support.saving import connect_imap, save_emails
@@ -67,9 +67,7 @@ def test_by_the_command(spark, imap_account):
     spark("connection", "remove", "ops")
     spark("retention", "run")
 
-    assert [tuple(row) for row in spark.sql("SELECT subject FROM ingestion_savedemail")] == [
-        ("NAV",)
-    ]
+    assert [tuple(row) for row in spark.sql("SELECT subject FROM records_savedemail")] == [("NAV",)]
 
 
 def test_the_confirmation_names_the_expectations_that_go_with_a_connection(made, client):

@@ -9,10 +9,10 @@ from core.errors import SparkError
 from core.models import AuditEntry, User
 from files.models import File
 from ingestion.deleting import emails
-from ingestion.models import SavedEmail
 from ingestion.tasks import enforce_retention
+from records.models import DataObject, SavedEmail
 from tables.loading.loads import undo
-from tables.models import DataObject, Load, TableRow
+from tables.models import Load, TableRow
 from tables.retention import past_retention, set_retention
 from tests.support.api_client import api_client
 from tests.support.mail import make_email
@@ -57,7 +57,8 @@ def test_it_is_off_until_set_and_then_deletes_only_what_is_older(mail):
 
 
 def test_an_email_that_a_run_needs_holds_up_no_other(mail):
-    Run.objects.filter(emails__subject="100 days").update(status="running")
+    saved_it = SavedEmail.objects.get(subject="100 days").run_id
+    Run.objects.filter(pk=saved_it).update(status="running")
     set_retention(mail, 30, False, None, confirmed=True)
 
     enforce_retention()

@@ -6,7 +6,8 @@ from files.labels import create_label
 from files.models import File
 from ingestion.exploring.saving import failures_for, retry, save_chosen, workflows_passed_by
 from ingestion.exploring.searching import search
-from ingestion.models import Ledger, SavedEmail
+from ingestion.models import Ledger
+from records.models import SavedEmail
 from tests.support.saving import connect_imap, fails_to_save, save_emails
 from tests.support.workflows import activate, logged, settle
 from vaults.vaults import personal_vault
@@ -53,7 +54,7 @@ def test_a_personal_save_is_closed_even_before_it_starts(inbox):
 
     assert not Run.objects.visible_to(None).exists()
     assert "mine" not in AuditEntry.objects.latest("pk").target
-    assert see_through(run).emails.get().object.vault.owner == ann
+    assert SavedEmail.objects.get(run_id=see_through(run).pk).object.vault.owner == ann
 
 
 @pytest.mark.parametrize("default_filters", [{}, {"from": ["fabrikam.example"]}])

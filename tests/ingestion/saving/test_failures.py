@@ -5,7 +5,8 @@ import pytest
 from django.db import DataError
 from django.utils import timezone
 
-from ingestion.models import Outcome, SavedEmail
+from ingestion.models import Outcome
+from records.models import SavedEmail
 from tests.support.saving import RunFailed, records, save_emails
 
 TOO_MANY_PARTS = (

@@ -6,8 +6,8 @@ from core.models import Event, Workspace
 from files import blobs
 from files.labels import create_label
 from files.models import File
-from ingestion.models import Outcome, SavedEmail
-from tables.models import DataObject
+from ingestion.models import Outcome
+from records.models import DataObject, SavedEmail
 from tests.support.mail import make_email
 from tests.support.saving import MONDAY, RunFailed, records, save_emails
 from vaults.models import Vault

@@ -10,8 +10,8 @@ from files.labels import create_label
 from files.locks import FileLocked, readable_bytes
 from files.models import File
 from ingestion.actions.import_emails import IMPORT_EMAILS
-from ingestion.models import SavedEmail
 from ingestion.saving.unlocking import retry_locked
+from records.models import SavedEmail
 from tests.support.containers import (
     WORKBOOK,
     add_password,

@@ -6,7 +6,7 @@ import pytest
 
 from ingestion.actions.import_emails import IMPORT_EMAILS
 from ingestion.email_objects import EMAIL
-from tables.models import DataObject
+from records.models import DataObject
 from tests.support.mail import make_email
 from tests.support.saving import records, summary
 from workflows.runs import run_action

@@ -5,8 +5,8 @@ import pytest
 
 from core.deadline import Deadline, OutOfTime
 from files import blobs
-from ingestion.models import SavedEmail
 from ingestion.sources.pop3 import Pop3Source
+from records.models import SavedEmail
 from tests.ingestion.sources.contract import SourceContract, add
 from tests.support.mail import make_email
 from tests.support.saving import MONDAY, RunFailed, records, save_emails

@@ -1,6 +1,6 @@
-from ingestion.models import SavedEmail
 from ingestion.verifying.checking import check_senders
 from ingestion.verifying.deciding import reject, release
+from records.models import SavedEmail
 from tests.support.mail import make_email
 from tests.support.saving import connect_imap, save_emails
 from tests.support.signing import save_and_hold, signed

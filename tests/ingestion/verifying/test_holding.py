@@ -6,12 +6,12 @@ from core.errors import SparkError
 from core.models import Event, User
 from files.labels import create_label, label_files
 from files.models import File
-from ingestion.models import SavedEmail
 from ingestion.verifying.checking import check_senders
 from ingestion.verifying.deciding import reject, release
 from ingestion.verifying.holds import hold
 from outbound.models import Notification
 from outbound.notifications.announcing import announce
+from records.models import SavedEmail
 from tests.ingestion.verifying.support import FILES, on_file, work
 from tests.support.api_client import api_client
 from tests.support.mail import make_email

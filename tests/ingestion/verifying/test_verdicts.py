@@ -1,11 +1,11 @@
 import pytest
 from django.utils import timezone
 
-from ingestion.models import SavedEmail
 from ingestion.verifying.checking import check_senders
 from ingestion.verifying.judging import judge_sender
 from ingestion.verifying.keys import Keys
 from ingestion.verifying.stamps import evidence_in
+from records.models import SavedEmail
 from tests.support.mail import make_email
 from tests.support.saving import records, save_emails
 from tests.support.signing import signed

@@ -4,7 +4,7 @@ import pytest
 
 from benchmarks.sample_files import logo
 from core.models import AuditEntry
-from ingestion.models import SavedEmail
+from records.models import SavedEmail
 from tests.support.mail import make_email
 from tests.support.saving import save_emails
 

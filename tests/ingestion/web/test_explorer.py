@@ -4,7 +4,8 @@ from django.utils.http import urlencode
 
 from core.models import User
 from ingestion.exploring.searching import search
-from ingestion.models import Ledger, SavedEmail
+from ingestion.models import Ledger
+from records.models import SavedEmail
 from tests.support.saving import connect_imap, fails_to_save, save_emails
 from tests.support.workflows import settle
 from vaults.vaults import personal_vault

@@ -10,8 +10,8 @@ from django.utils import timezone
 from core.models import User, Workspace
 from files.uploads import upload
 from ingestion.mailbox import address
-from ingestion.models import SavedEmail
 from ingestion.saving import save
+from records.models import SavedEmail
 from tests.support.editor import EditorPage, sign_in, words
 from tests.support.saving import connect_imap, save_emails
 from tests.support.workflows import apply, settle

@@ -7,7 +7,8 @@ from core.users import first_admin
 from files.accepted import blocked_extensions
 from files.models import File
 from ingestion.mailbox import address
-from ingestion.models import Delivery, InboundEndpoint, SavedEmail
+from ingestion.models import Delivery, InboundEndpoint
+from records.models import SavedEmail
 from tests.support.saving import save_emails
 from vaults.vaults import save_shared_vault
 from workflows.editing import definition_of

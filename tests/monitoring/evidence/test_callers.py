@@ -5,7 +5,7 @@ from click.testing import CliRunner
 
 from core.errors import InvalidInput, SparkError
 from core.models import AuditEntry, Scope, User
-from ingestion.models import SavedEmail
+from records.models import SavedEmail
 from spark.cli.evidence import evidence
 from tests.monitoring.evidence.support import Opened
 from tests.support.api_client import api_client

@@ -7,11 +7,11 @@ import pytest
 
 from core.models import User, Workspace
 from files.models import File
-from ingestion.models import Mailbox, SavedEmail
 from monitoring.evidence.pack import Pack
 from monitoring.evidence.scope import Wanted
 from monitoring.models import Reconciliation
-from tables.models import DataObject, Load
+from records.models import DataObject, Mailbox, SavedEmail
+from tables.models import Load
 from tests.ingestion.sources.test_disk import import_emails
 from tests.monitoring.evidence.support import Opened, pack
 from tests.support.api_client import api_client

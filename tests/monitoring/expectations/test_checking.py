@@ -6,7 +6,6 @@ import time_machine
 from core.errors import InvalidInput, NotAllowed
 from core.models import Event, User
 from files.models import File
-from ingestion.models import SavedEmail
 from ingestion.verifying.checking import check_senders
 from ingestion.verifying.deciding import reject, release
 from monitoring.expectations.board import board
@@ -16,6 +15,7 @@ from monitoring.expectations.settings import ExpectationSettings
 from monitoring.expectations.tasks import check_expectations
 from monitoring.models import Expectation
 from outbound.models import Notification
+from records.models import SavedEmail
 from tests.support.containers import zipped
 from tests.support.saving import connect_imap, save_emails
 from tests.support.workflows import activate, logged, run, settle

@@ -2,8 +2,8 @@ import pytest
 from django.urls import reverse
 
 from core.models import User
-from ingestion.models import Demand, SavedEmail
 from monitoring.models import DueDay, Expectation, Holiday
+from records.models import Demand, SavedEmail
 from tests.monitoring.today.support import states_on
 from vaults.vaults import personal_vault
 

@@ -3,10 +3,10 @@
 import pytest
 
 from ingestion.mailbox.address import address_of, turn_on, workspace_mailbox
-from ingestion.models import SavedEmail
 from outbound.email import loop_caps
 from outbound.models import Notification
 from outbound.notifications.announcing import announce
+from records.models import SavedEmail
 from tests.support.mail import make_email
 from tests.support.saving import save_emails
 from tests.support.smtp_server import smtp_server, start_smtp  # noqa: F401

@@ -8,10 +8,10 @@ from pydantic import ValidationError
 from core.errors import SparkError
 from core.models import User, Workspace
 from ingestion.mailbox.address import address_of
-from ingestion.models import Mailbox
 from outbound.email.connections import set_default_sender, set_sending
 from outbound.email.settings import SendEmailSettings
 from outbound.email.transports.base import TRANSPORTS
+from records.models import Mailbox
 from tests.outbound.email.sending import attached, log_of, send, stored
 from tests.support.workflows import logged
 from workflows.runs import resume, see_through

@@ -7,6 +7,7 @@ from core.errors import SparkError
 from core.models import Event, User
 from core.notices import notices_for
 from outbound.notifications.tasks import notify
+from records.models import SavedEmail
 from tests.outbound.notifications.conftest import FAILING, run_and_notify, told
 from tests.support.editor import EditorPage
 from tests.support.workflows import activate, apply, run, settle
@@ -82,7 +83,7 @@ def test_a_run_that_saves_only_its_own_notification_sends_no_other(relay, inbox)
     run_and_notify(workflow)
     inbox.account.deliver(relay.received[0].raw)
     run_and_notify(workflow)
-    assert workflow.runs.latest("pk").emails.count() == 1
+    assert SavedEmail.objects.filter(run_id=workflow.runs.latest("pk").pk).count() == 1
     assert len(relay.received) == 1
 
 

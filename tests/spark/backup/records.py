@@ -17,7 +17,6 @@ from files.labels import create_label
 from files.models import File, FileWords
 from ingestion.mailbox import address
 from ingestion.mailbox.delivery import deliver
-from ingestion.models import EmailWords, SavedEmail
 from monitoring.expectations.checking import check
 from monitoring.expectations.editing import save_expectation
 from monitoring.expectations.settings import ExpectationSettings
@@ -25,6 +24,7 @@ from monitoring.health.ping import set_ping_address
 from monitoring.models import Expectation, Holiday
 from outbound.models import Copy, KeptMessage, SentEmail
 from outbound.notifications.announcing import announce
+from records.models import EmailWords, SavedEmail
 from spark.backup.database import lasting_models
 from spark.cli import cli
 from tests.support.mail import make_email

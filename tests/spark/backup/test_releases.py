@@ -10,6 +10,13 @@ from tests.spark.backup.store_release import STORED, count_rows
 from tests.support.installation import Installation
 
 releases = pytest.mark.parametrize("release", sorted(STORED.iterdir()), ids=lambda path: path.name)
+RENAMED = {
+    old: f"records_{old.partition('_')[2]}"
+    for old in (
+        *("tables_dataobject", "ingestion_mailbox", "ingestion_savedemail"),
+        *("ingestion_attachment", "ingestion_emailwords"),
+    )
+}
 
 
 def like(found, stored):
@@ -22,7 +29,8 @@ def like(found, stored):
 
 
 def holds(release):
-    return json.loads((release / "holds.json").read_text())
+    stored = json.loads((release / "holds.json").read_text())
+    return stored | {"counts": {RENAMED.get(k, k): n for k, n in stored["counts"].items()}}
 
 
 @releases

@@ -4,8 +4,8 @@ import pytest
 from django.db.models import F
 
 from core.models import AuditEntry, Workspace
+from records.models import DataObject
 from tables.kinds import KINDS, Kind
-from tables.models import DataObject
 from tests.support.api_client import api_client
 from tests.support.saving import MONDAY, records, save_emails
 from vaults.models import Vault

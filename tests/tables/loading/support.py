@@ -3,8 +3,8 @@ from datetime import timedelta
 
 from files.models import File
 from files.uploads import upload
+from records.models import DataObject
 from tables.export import export
-from tables.models import DataObject
 from tables.records import Query
 from tests.support import workflows
 from tests.support.saving import MONDAY

@@ -6,8 +6,9 @@ from threading import Barrier
 import pytest
 from django.db import connection
 
+from records.models import DataObject
 from tables.loading import loader
-from tables.models import DataObject, Load, TableRow
+from tables.models import Load, TableRow
 from tests.support.workflows import apply
 from tests.tables.loading.support import BY_FUND, arrive, exported, lines, told
 from workflows.engine.runner import execute

@@ -4,10 +4,10 @@ from itertools import permutations
 import pytest
 
 from core.errors import SparkError
-from ingestion.models import SavedEmail
+from records.models import DataObject, SavedEmail
 from tables.loading import cells, loader
 from tables.loading.loads import undo
-from tables.models import DataObject, Load, TableRow
+from tables.models import Load, TableRow
 from tests.support import workflows
 from tests.support.saving import MONDAY
 from tests.tables.loading.support import (

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from core.models import Scope
-from ingestion.models import SavedEmail
+from records.models import SavedEmail
 from tests.support.api_client import api_client
 from tests.support.saving import connect_imap
 from tests.support.workflows import apply, run, settle

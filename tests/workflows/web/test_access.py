@@ -5,7 +5,7 @@ from django.test import Client
 
 from core.models import Scope, User
 from files.uploads import upload
-from ingestion.models import SavedEmail
+from records.models import SavedEmail
 from tests.support.api_client import api_client
 from tests.support.editor import EditorPage, sign_in
 from tests.support.saving import connect_imap

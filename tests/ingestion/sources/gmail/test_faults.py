@@ -4,8 +4,8 @@ import pytest
 from django.utils import timezone
 
 from core.deadline import Deadline
-from ingestion.models import SavedEmail
 from ingestion.saving import save
+from records.models import SavedEmail
 from tests.support.google.connecting import activate, connect, fill
 from tests.support.google.replies import HangUp, Refusal, Reply
 from tests.support.saving import RunFailed, save_emails

@@ -2,7 +2,7 @@ from datetime import timedelta
 
 import pytest
 
-from ingestion.models import SavedEmail
+from records.models import SavedEmail
 from tests.ingestion.sources.contract import add
 from tests.support.microsoft.wire import Response, error
 from tests.support.saving import MONDAY, RunFailed, records, save_emails

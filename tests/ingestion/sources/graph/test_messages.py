@@ -7,7 +7,7 @@ from django.utils import timezone
 from core.models import Event
 from files.models import File
 from ingestion.sources.graph import rebuilding, source
-from tables.models import DataObject
+from records.models import DataObject
 from tests.ingestion.sources.contract import PNG, add
 from tests.support.mail import make_email
 from tests.support.microsoft.wire import Response, error
