@@ -3,12 +3,10 @@ import uuid
 from collections.abc import Collection
 
 from django.db import transaction
-from django.db.models import Q
 
 from core import audit
-from core.errors import InvalidInput, SparkError
+from core.errors import InvalidInput
 from core.events import raise_events
-from core.models import User
 from files import blobs
 from files.accepted import blocked_extensions
 from files.events import file_received
@@ -17,7 +15,6 @@ from files.mime import MAX_BYTES, safe_name
 from files.models import File, Label
 from files.programs import program_kind
 from files.search import index_files
-from files.usable import shared_files, usable_files
 from vaults.models import Vault
 
 
@@ -48,17 +45,3 @@ def upload(name: str, data: bytes, vault: Vault, labels: Collection[Label] = ())
         if not vault.is_personal:
             raise_events([file_received(file, {}, {}, quiet=False)])
     return file
-
-
-def file_named(given: str, user: User | None) -> File:
-    """By its id, or else the latest of that name, among those that workflows can use."""
-    is_id = given.isascii() and given.isdigit() and len(given) < 18
-    named = Q(pk=given) if is_id else Q(name=given)
-    if file := usable_files(user).filter(named).order_by("pk").last():
-        return file
-    if shared_files(user).filter(named).exists():
-        raise SparkError(
-            f"The file {given!r} came with an email that is held or was rejected. "
-            "Release the email on the Held page, or choose another file."
-        )
-    raise SparkError(f"There is no file {given!r} in a shared vault. Give a file's id or name.")

@@ -9,7 +9,6 @@ class IngestionConfig(AppConfig):
         from core.feed import register_news
         from core.notices import register_notices
         from files.origins import register_origins
-        from files.usable import register_withheld
         from ingestion import limits
         from ingestion.actions.download_link import DOWNLOAD_LINK
         from ingestion.actions.import_emails import IMPORT_EMAILS
@@ -28,7 +27,6 @@ class IngestionConfig(AppConfig):
         from ingestion.triggers.email_received import EMAIL_RECEIVED_TRIGGER, WATCH_MAILBOX
         from ingestion.triggers.file_received import FILE_RECEIVED_TRIGGER
         from ingestion.verifying.deciding import held_notices
-        from ingestion.verifying.gates import withheld_files
         from ingestion.web import panel
         from tables.kinds import register_kind
         from tables.retention import EXPIRIES
@@ -37,7 +35,6 @@ class IngestionConfig(AppConfig):
         register_kind(EMAIL)
         EXPIRIES[EMAIL.name] = EMAIL_EXPIRY
         register_origins(emails_behind)
-        register_withheld(withheld_files)
         register_news(EMAIL_SAVED, "email", emails_for_feed)
         limits.register()
         register_notices(held_notices)

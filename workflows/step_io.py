@@ -9,7 +9,7 @@ from core.errors import SparkError, listed
 from core.models import User
 from core.schema import ADVANCED
 from files.models import File
-from files.uploads import file_named
+from records.finding import file_named
 from vaults.models import Connection, Vault
 from workflows.engine.step import Step
 from workflows.variables import FileValue

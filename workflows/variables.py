@@ -12,7 +12,7 @@ from core.errors import InvalidInput, SparkError, listed
 from core.models import User
 from core.schema import Schema
 from files.models import File
-from files.uploads import file_named
+from records.finding import file_named
 
 NUMBER = re.compile(r"[+-]?\d{1,60}(\.\d{1,60})?", re.ASCII)
 RELATIVE_DATES = ("today", "yesterday", "previous business day", "last successful run")

@@ -9,9 +9,9 @@ from core.text import folded, has_extension, matches_wildcards
 from files.events import FILE_RECEIVED
 from files.labels import labels_named
 from files.models import File
-from files.uploads import file_named
 from ingestion.mailboxes import mailbox_named
 from ingestion.verifying.gates import SenderSettings, may_fire
+from records.finding import file_named
 from records.models import SavedEmail
 from workflows.models import Workflow
 from workflows.registry import Start, Trigger

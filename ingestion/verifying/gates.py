@@ -10,7 +10,7 @@ from core.models import Event
 from core.schema import ADVANCED, Schema
 from ingestion.models import Deferred
 from ingestion.verifying.holds import HOLD_FIELDS, falls_short, hold
-from records.models import Attachment, DataObject, Demand, SavedEmail
+from records.models import DataObject, Demand, SavedEmail
 from tables.objects import lock
 from workflows.models import Workflow
 
@@ -90,8 +90,3 @@ def require_free(email: SavedEmail) -> None:
         raise SparkError("That email is held. Release it on the Held page first.", field="email")
     if email.rejected:
         raise SparkError("That email was rejected. Choose another.", field="email")
-
-
-def withheld_files() -> QuerySet:
-    parts = Attachment.objects.filter(email__in=SavedEmail.objects.withheld()).exclude(file=None)
-    return parts.values("file")

@@ -13,9 +13,9 @@ from files import blobs
 from files.labels import labels_named
 from files.locks import sender_of
 from files.models import File
-from files.usable import usable_files
 from outbound.email.message import Attachment
 from outbound.email.settings import AttachmentSource
+from records.finding import usable_files
 from tables.writer import table_bytes
 from workflows.engine.step import Step
 from workflows.step_io import named_file

@@ -14,7 +14,7 @@ from files.apart import apart
 from files.formats.options import ReadOptions
 from files.locks import readable_bytes
 from files.models import File
-from files.uploads import file_named
+from records.finding import file_named
 from tables.actions.map_columns import MAP_COLUMNS
 from tables.actions.write_file import COLUMNS, WRITE_FILE
 from tables.mapping.cells import text_of

@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from core.models import Workspace
 from files.models import File, Label
-from files.usable import usable_files
+from records.finding import usable_files
 from vaults.connectors.base import CONNECTORS, config_of
 from vaults.models import Connection
 from workflows.actions.logic import FILTER_ROWS, FOR_EACH, IF, LOG

@@ -8,12 +8,11 @@ from django.utils import timezone
 
 from core.errors import SparkError
 from files.models import File
-from files.uploads import file_named
-from files.usable import usable_files
 from ingestion.saving.downloads import Download
 from ingestion.saving.unlocking import retry_locked
 from ingestion.verifying.deciding import reject, release
 from ingestion.verifying.holds import hold
+from records.finding import file_named, usable_files
 from records.models import SavedEmail
 from tests.ingestion.verifying.support import FILES, on_file, work
 from tests.support.containers import add_password, zipped
