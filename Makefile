@@ -11,7 +11,7 @@ demo: $(VENV)/.installed
 	$(BIN)/spark demo
 
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest -n 2 $(ARGS)
+	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
 
 # mypy and Django load the settings, which must not touch the developer's own installation.
 lint: $(VENV)/.installed-dev

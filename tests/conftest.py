@@ -18,6 +18,7 @@ from tests.support.processes import MissingProgram
 from tests.support.proxy import Proxy
 from tests.support.session import STACK
 from tests.support.smtp_server import smtp_server, start_smtp  # noqa: F401
+from tests.support.warm import WarmParents
 
 pytest.register_assert_rewrite("tests.ingestion.sources.contract")
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -98,6 +99,13 @@ def start_proxy():
     """`start_proxy(imap_account.imap_port, drop_after=5000)` gives a running Proxy."""
     with ExitStack() as stack:
         yield lambda port, **options: stack.enter_context(Proxy(port, **options))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _warm_parents():
+    with WarmParents() as parents, pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Installation, "popen", parents.popen)
+        yield
 
 
 @contextmanager

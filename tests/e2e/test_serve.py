@@ -11,6 +11,12 @@ from tests.support.mail import make_email
 from tests.support.processes import free_ports
 
 
+@pytest.fixture
+def spark(spark):
+    spark.popen = subprocess.Popen  # These are about which process starts and ends which.
+    return spark
+
+
 def children_of(process):
     listing = subprocess.run(["pgrep", "-P", str(process.pid)], capture_output=True, text=True)
     return [int(pid) for pid in listing.stdout.split()]

@@ -43,6 +43,8 @@ class Installation:
     """A context manager that ends every process it started. Change `env` to change settings."""
 
     wait_for = staticmethod(wait_for)
+    # Under pytest it forks from a warm parent. Set it back for a new Python at each command.
+    popen = subprocess.Popen
 
     def __init__(self, directory: Path, **settings: str) -> None:
         self.directory = directory  # Commands run here.
@@ -73,7 +75,7 @@ class Installation:
     def start(self, *args: object, **popen_options: Any) -> subprocess.Popen[str]:
         """Start a command in a process group of its own. Read its output with `communicate()`."""
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        process = subprocess.Popen(
+        process = self.popen(
             spark_command(*args),
             env=self.env,
             cwd=self.directory,
@@ -117,6 +119,7 @@ class Installation:
             ready=lambda: is_healthy(port),
             log=log,
             stop_signal=signal.SIGTERM,
+            popen=self.popen,
             env=self.env,
             cwd=self.directory,
         ) as process:

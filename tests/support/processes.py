@@ -64,11 +64,12 @@ def running_server(
     log: Path,
     stop_signal: int = signal.SIGTERM,
     grace: float = 10,
+    popen: Callable[..., subprocess.Popen] = subprocess.Popen,
     **popen_options: Any,
 ) -> Iterator[subprocess.Popen]:
     """Run a server in a process group of its own, from when `ready()` is true."""
     with log.open("ab") as output:
-        process = subprocess.Popen(
+        process = popen(
             command,
             stdin=subprocess.DEVNULL,
             stdout=output,
