@@ -75,6 +75,8 @@ class Trigger(Generic[S]):
     timings: Callable[[S], list[Timing]] = lambda settings: []
     poll: Callable[[S], StepDefinition] | None = None
     topic: Callable[[S], str] = lambda settings: ""
+    # Given a topic and the ids of its workflows that are due, those to poll now. The rest stay due.
+    screen: Callable[[str, list[int]], list[int]] = lambda topic, due: due
     # Of its settings, those that decide what it fires for.
     reach: Callable[[S], object] = lambda settings: None
     # What an active workflow with these settings still lacks, if anything.
