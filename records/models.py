@@ -20,6 +20,14 @@ class Mailbox(models.Model):
         max_length=64, blank=True, help_text="Of the address of the workspace's Mailbox."
     )
     on = models.BooleanField(default=False)
+    own_object = models.ForeignKey(
+        "DataObject",
+        models.SET_NULL,
+        null=True,
+        blank=True,
+        related_name="+",
+        help_text="Where its mail goes unless a step names another data object.",
+    )
 
     class Meta:
         verbose_name_plural = "mailboxes"
@@ -121,11 +129,22 @@ def _of_current(name: str, *keys: str | models.Func) -> models.Index:
 
 
 class SavedEmail(models.Model):
+    """An email in a data object, however many copies of it came. See `records.identity`."""
+
     object = models.ForeignKey(DataObject, models.PROTECT, related_name="emails", db_index=False)
     key = models.CharField(max_length=64, help_text="A hash of Message-ID, sender and arrival.")
     digest = models.CharField(max_length=64, help_text="A hash of the content.")
     fingerprint = models.CharField(
         max_length=64, db_index=True, help_text="The same for every copy. It never changes."
+    )
+    header_key = models.CharField(
+        max_length=64,
+        blank=True,
+        default="",
+        help_text="Finds the records that may be copies of a message.",
+    )
+    is_double = models.BooleanField(
+        default=False, help_text="Release 0.1 saved it beside another record of its email."
     )
     original = models.ForeignKey(Blob, models.PROTECT, related_name="emails")
     archived_at = models.DateTimeField(null=True, blank=True)
@@ -138,6 +157,7 @@ class SavedEmail(models.Model):
     to = models.TextField(blank=True)
     cc = models.TextField(blank=True)
     received = models.DateTimeField()
+    dated = models.DateTimeField(null=True, blank=True, help_text="By its Date header.")
     message_id = models.TextField("message ID", blank=True)
     connector = models.CharField(max_length=30)
     account = models.TextField(blank=True)
@@ -179,8 +199,8 @@ class SavedEmail(models.Model):
     class Meta:
         constraints = [
             models.UniqueConstraint(
-                fields=["object", "key", "digest"],
-                condition=models.Q(archived_at=None),
+                fields=["object", "fingerprint"],
+                condition=models.Q(archived_at=None, is_double=False),
                 name="saved_once",
             )
         ]
@@ -191,7 +211,9 @@ class SavedEmail(models.Model):
             _of_current("emails_by_sender", "object", Alphabetical("sender")),
             models.Index("received", "id", "object", "archived_at", name="all_emails_by_arrival"),
             models.Index("object", "saved_at", name="emails_by_saving"),
-            models.Index(fields=["key"], condition=_EVER_HELD, name="emails_ever_held"),
+            models.Index(fields=["key"], name="emails_by_key"),
+            models.Index(fields=["header_key"], name="emails_by_header_key"),
+            models.Index(fields=["fingerprint"], condition=_EVER_HELD, name="emails_ever_held"),
             models.Index(
                 fields=["check_at"], condition=models.Q(check_at__isnull=False), name="checks_due"
             ),
@@ -214,6 +236,11 @@ class SavedEmail(models.Model):
     def is_withheld(self) -> bool:
         return self.held or self.rejected
 
+    def other_copies(self) -> SavedEmailQuerySet:
+        """Its other records, in any vault. Oldest first."""
+        copies = SavedEmail.objects.filter(fingerprint=self.fingerprint).exclude(pk=self.pk)
+        return copies.defer("body").order_by("pk")
+
 
 class DeletedEmail(models.Model):
     """The hashes that keep a deleted email from being saved into its data object again."""
@@ -222,13 +249,16 @@ class DeletedEmail(models.Model):
     key = models.CharField(max_length=64)
     digest = models.CharField(max_length=64)
     original = models.CharField(max_length=64, help_text="A hash of its bytes, which are gone.")
+    fingerprint = models.CharField(max_length=64, blank=True, default="")
     provisional = models.BooleanField(default=False)
+    withheld = models.BooleanField(default=False, help_text="It may have been forged.")
     scrubbed = models.BooleanField(default=False, help_text="No index has a trace of its words.")
 
     class Meta:
         indexes = [
             models.Index(fields=["object", "key"], name="deleted_by_key"),
             models.Index(fields=["object", "original"], name="deleted_by_bytes"),
+            models.Index(fields=["object", "fingerprint"], name="deleted_by_fingerprint"),
             models.Index(fields=["id"], condition=models.Q(scrubbed=False), name="to_scrub"),
         ]
 

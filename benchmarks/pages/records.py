@@ -61,6 +61,7 @@ def _email(
         object=target,
         key=f"{number:064x}",
         digest=f"{number:064x}",
+        fingerprint=f"{number:064x}",
         original_id=original,
         archived_at=received if number % 100 == 99 else None,
         subject=f"{rng.choice(REPORTS + NOTES)} - {rng.choice(FUNDS)} [REF{number:06d}]",

@@ -12,6 +12,7 @@ from files.mime.words import header_text
 
 _BRACKETED = re.compile(rb"<[^<>]++>")
 _LONGEST_DATE = 200
+_FIELDS = ("subject", "from", "to", "cc", "message-id", "date", "resent-date")
 
 
 def parse_envelope(raw: bytes) -> Envelope:
@@ -21,7 +22,7 @@ def parse_envelope(raw: bytes) -> Envelope:
 
 
 def read_envelope(raw: bytes, start: int, end: int) -> Envelope:
-    found = values_between(raw, start, end, ("subject", "from", "to", "cc", "message-id"))
+    found = values_between(raw, start, end, _FIELDS)
     sender = _sender(_first(found["from"]))
     return Envelope(
         subject=header_text(_first(found["subject"])),
@@ -30,6 +31,8 @@ def read_envelope(raw: bytes, start: int, end: int) -> Envelope:
         to=_recipients(found["to"]),
         cc=_recipients(found["cc"]),
         message_id=identifier(_first(found["message-id"])),
+        date=_date_text(_first(found["date"])),
+        resent_date=_date_text(_first(found["resent-date"])),
     )
 
 
@@ -61,6 +64,14 @@ def _sender(value: bytes) -> Address:
 
 def _recipients(values: list[bytes]) -> str:
     return ", ".join(map(str, read_addresses(b", ".join(values))))
+
+
+def _date_text(value: bytes) -> str:
+    """Servers rewrite a date in their own time zone."""
+    if not value:
+        return ""
+    moment = _date(value)
+    return moment.isoformat() if moment else header_text(value[:_LONGEST_DATE])
 
 
 def _date(value: bytes) -> datetime | None:

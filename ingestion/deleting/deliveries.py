@@ -10,7 +10,7 @@ from django.db import transaction
 from django.db.models import QuerySet
 
 from core.errors import SparkError
-from ingestion.models import Delivery, Fate, Listed, Outcome
+from ingestion.models import Delivery, Fate, Ledger, Listed, Outcome
 from ingestion.saving.intents import SAVES, Intent, active_intents
 from ingestion.saving.rules import Rules
 from ingestion.saving.save import Origin
@@ -28,6 +28,9 @@ def give_up_deliveries(emails: Collection[SavedEmail]) -> None:
             received__gte=email.received,
             received__lt=email.received + timedelta(seconds=1),
         ).update(deleted_key=email.key)
+    copies = Outcome.objects.filter(email__in=emails, ledger__folder__mailbox__kind=WORKSPACE.name)
+    for id, key in copies.values_list("provider_id", "email__key"):
+        Delivery.objects.filter(pk=id, deleted_key="").update(deleted_key=key)
 
 
 def given_up() -> QuerySet[Delivery]:
@@ -65,7 +68,11 @@ def _someone_is_saving() -> bool:
 
 
 def _is_shared(delivery: Delivery) -> bool:
-    return SavedEmail.objects.filter(original=delivery.blob_id, key=delivery.deleted_key).exists()
+    if SavedEmail.objects.filter(original=delivery.blob_id, key=delivery.deleted_key).exists():
+        return True
+    ledgers = Ledger.objects.filter(folder__mailbox=delivery.mailbox_id)
+    its = Outcome.objects.filter(ledger__in=ledgers, provider_id=str(delivery.pk))
+    return its.exclude(email=None).exists()
 
 
 class _Reader:

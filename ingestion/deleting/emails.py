@@ -5,7 +5,7 @@ from contextlib import contextmanager, suppress
 from datetime import datetime
 
 from django.db import transaction
-from django.db.models import F, QuerySet
+from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from django.dispatch import Signal
 
 from core import audit
@@ -32,19 +32,13 @@ _QUOTED_IN_EVENTS = {"name", "from", "from_address", "subject"}
 
 
 def copies_of(source: DataObject, emails: Collection[SavedEmail]) -> QuerySet[SavedEmail]:
-    """These, with the records that are the same email saved earlier or anew."""
-    marks = {(each.key, mark) for each in emails for mark in (each.digest, each.original_id)}
-    # Apart, so that each can use its index.
-    current = source.emails.filter(archived_at=None, key__in={each.key for each in emails})
-    arrivals = {each.received for each in emails}
-    archived = source.emails.filter(archived_at__isnull=False, received__in=arrivals)
-    ids = [
-        pk
-        for rows in (current, archived)
-        for pk, key, digest, original in rows.values_list("pk", "key", "digest", "original")
-        if (key, digest) in marks or (key, original) in marks
-    ]
-    return SavedEmail.objects.filter(pk__in=ids).defer("body").order_by("pk")
+    """These, with the other records of the same emails. A forgery takes no genuine one with it."""
+    sound = Q(fingerprint__in={each.fingerprint for each in emails if not each.is_withheld})
+    same = sound | Q(held=True) | Q(rejected=True) | Q(original__in={e.original_id for e in emails})
+    # Not `source.emails`, for which SQLite would walk through the whole data object.
+    in_source = DataObject.objects.filter(pk=OuterRef("object")).filter(pk=source.pk)
+    alike = SavedEmail.objects.filter(fingerprint__in={each.fingerprint for each in emails})
+    return alike.filter(same, Exists(in_source)).defer("body").order_by("pk")
 
 
 def files_of(emails: Collection[SavedEmail]) -> QuerySet[File]:
@@ -59,18 +53,18 @@ def delete_email(email: SavedEmail) -> None:
             refuse_if_held(email.object)
             yield
 
-    _delete(email.object, [email], unless_held)
+    _delete(email.object, copies_of(email.object, [email]), unless_held)
     wake(TIDY_TASK, Queue.BACKFILLS)
 
 
-def _delete(source: DataObject, chosen: list[SavedEmail], guarded: Transaction) -> None:
-    if not (emails := list(copies_of(source, chosen))):
+def _delete(source: DataObject, doomed: QuerySet[SavedEmail], guarded: Transaction) -> None:
+    if not (emails := list(doomed.all())):
         return
     # First and in steps, as outputs can be long. If this is cut short, the emails are still there.
     empty_runs_of(_doomed(emails), guarded)
     before_deleting.send(SavedEmail, emails=emails, transaction=guarded)
     with guarded():
-        if not (emails := list(copies_of(source, chosen))):
+        if not (emails := list(doomed.all())):
             return
         empty_runs_of(_doomed(emails), guarded)  # Any that has begun meanwhile.
         freed = _remove(source, emails)
@@ -87,8 +81,8 @@ def _remove(source: DataObject, emails: list[SavedEmail]) -> set[str]:
     """Gives the hashes of the bytes that they named."""
     ids = [each.pk for each in emails]
     files = list(files_of(emails).values_list("pk", "blob", "event_key"))
-    _remember(source, emails)
     give_up_deliveries(emails)
+    _remember(source, emails)
     _empty_events(EMAIL_SAVED, [str(pk) for pk in ids], ids)
     Attachment.objects.filter(email__in=ids).delete()
     # The latest first, as a file is made after its container.
@@ -110,7 +104,9 @@ def _remember(source: DataObject, emails: list[SavedEmail]) -> None:
             key=each.key,
             digest=each.digest,
             original=each.original_id,
+            fingerprint=each.fingerprint,
             provisional=each.provisional,
+            withheld=each.is_withheld,
         )
         for each in emails
     )
@@ -139,15 +135,19 @@ def _count(source: DataObject, cutoff: datetime) -> int:
 
 
 def _expire(source: DataObject, cutoff: datetime) -> Iterator[None]:
+    def expire(emails: list[SavedEmail]) -> None:
+        old = copies_of(source, emails).filter(received__lt=cutoff)
+        _delete(source, old, lambda: expiring(source))
+
     for rows in _past(source, cutoff):
         left = rows
         while batch := list(left[:EMAILS_A_TRANSACTION]):
             try:
-                _delete(source, batch, lambda: expiring(source))
+                expire(batch)
             except StillNeeded:  # That one waits for the next hour, and the rest go.
                 for email in batch:
                     with suppress(StillNeeded):
-                        _delete(source, [email], lambda: expiring(source))
+                        expire([email])
             at, last = batch[-1].received, batch[-1].pk
             left = rows.filter(received__gte=at).exclude(received=at, pk__lte=last)
             yield

@@ -74,6 +74,7 @@ class Outcome(models.Model):
     email = models.ForeignKey(
         SavedEmail, models.CASCADE, null=True, blank=True, related_name="outcomes"
     )
+    is_copy = models.BooleanField(default=False, help_text="Another message made its record.")
     failures = models.PositiveIntegerField(default=0)
     retry_at = models.DateTimeField(null=True, blank=True)
     dismissed = models.BooleanField(default=False, help_text="Its failure needs no more attention.")

@@ -1,9 +1,9 @@
 """Writes the files of emails, with their rows and locks. It runs inside a transaction."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from core.models import Event
 from core.text import fingerprint
@@ -14,6 +14,7 @@ from files.search import index_files
 from files.unpack.tree import Found
 from ingestion.models import Lock
 from ingestion.saving.parts import PlannedPart
+from records.identity import Counterparts, PartOfCopy
 from records.models import Attachment, SavedEmail
 from workflows.models import Queue
 
@@ -30,13 +31,28 @@ class Terms:
     quiet: bool
 
 
+class Keys(NamedTuple):
+    identity: str
+    event_key: str
+
+
 class Attacher:
-    def __init__(self, vault_id: int) -> None:
-        self._vault_id = vault_id
+    def __init__(self) -> None:
         self.new_rows: list[Attachment] = []
         self.new_files: list[tuple[File, Found, Terms]] = []
         self._filled_rows: list[Attachment] = []
         self._locks: list[Lock] = []
+        # By fingerprint, the parts of the emails' other records, oldest first.
+        self._copies: dict[str, dict[SavedEmail, list[PartOfCopy]]] = defaultdict(dict)
+
+    def learn_from(self, copies: Iterable[SavedEmail]) -> None:
+        """Files that are attached after this adopt the identities that they have in these."""
+        by_id = {copy.pk: copy for copy in copies}
+        columns = "inside__identity", "name", "sha256", "file__identity", "file__event_key"
+        rows = Attachment.objects.filter(email__in=by_id).order_by("email", "pk")
+        for pk, *values in rows.values_list("email", *columns):
+            parts = self._copies[by_id[pk].fingerprint].setdefault(by_id[pk], [])
+            parts.append(PartOfCopy(*(value or "" for value in values)))
 
     def attach(
         self,
@@ -44,20 +60,20 @@ class Attacher:
         parts: Iterable[PlannedPart],
         rows: Sequence[Attachment],
         terms: Terms,
-        identity: Sequence[object] = (),
         root: File | None = None,
+        keys: Keys | None = None,
     ) -> list[Attachment]:
         """Add what the email's `rows` lack, and give the rows of the parts that are saved.
 
-        The outermost parts lie in `root`, or else in the email that `identity` tells apart.
+        The outermost parts lie in `root`, if there is one. A download brings its own `keys`.
         """
         unclaimed = _Unclaimed(rows)
+        places = _Places(record, self._copies.get(record.fingerprint, {}))
         files: dict[Found | None, File | None] = {None: root}
-        copies: Counter[tuple[Found | None, str]] = Counter()
         wanted = []
         for planned in parts:
             part, parent = planned.part, files[planned.inside]
-            copies[planned.inside, part.sha256] += 1
+            its_keys = keys if keys and not parent else places.keys_of(part, parent)
             row = unclaimed.claim(part, parent)
             if row is None:
                 row = Attachment(
@@ -69,9 +85,7 @@ class Attacher:
             if planned.reason:
                 continue
             if row.file is None:
-                place = [parent.event_key] if parent else identity
-                key = fingerprint(*place, part.sha256, copies[planned.inside, part.sha256])
-                row.file, row.reason = self._file(part, parent, key), ""
+                row.file, row.reason = self._file(record, part, parent, its_keys), ""
                 self.new_files.append((row.file, part, terms))
                 if row.pk:
                     self._filled_rows.append(row)
@@ -84,14 +98,14 @@ class Attacher:
             wanted.append(row)
         return wanted
 
-    def _file(self, part: Found, parent: File | None, key: str) -> File:
+    def _file(self, record: SavedEmail, part: Found, parent: File | None, keys: Keys) -> File:
         file = File(
             blob_id=part.sha256,
             name=part.name,
             content_type=part.content_type,
-            vault_id=self._vault_id,
-            event_key=key,
-            identity=key,
+            vault_id=record.object.vault_id,
+            event_key=keys.event_key,
+            identity=keys.identity,
             locked=part.locked,
             problem=part.problem,
         )
@@ -124,6 +138,41 @@ class Attacher:
 def _lock(file: File, record: SavedEmail, part: Found, terms: Terms) -> Lock:
     key = fingerprint(repr(terms.filters))
     return Lock(file=file, email=record, level=part.level, key=key, terms=vars(terms))
+
+
+class _Places:
+    """Gives the parts of one email their keys. It must be asked of each, saved or not, in order."""
+
+    def __init__(self, record: SavedEmail, copies: Mapping[SavedEmail, list[PartOfCopy]]) -> None:
+        self._record = record
+        self._copies = {copy: Counterparts(parts) for copy, parts in copies.items()}
+        self._adoptable = {part.identity for parts in copies.values() for part in parts}
+        self._namesakes: Counter[tuple[str, str]] = Counter()
+
+    def keys_of(self, part: Found, parent: File | None) -> Keys:
+        record, inside = self._record, parent.identity if parent else ""
+        self._namesakes[inside, part.name] += 1
+        saved = {
+            copy: found
+            for copy, parts in self._copies.items()
+            if (found := parts.claim(inside, part.name, part.sha256)) and found.identity
+        }
+        if saved:
+            identity = next(iter(saved.values())).identity
+        else:
+            place = inside or record.fingerprint, part.name, self._namesakes[inside, part.name]
+            identity = fingerprint(*place)
+            if identity in self._adoptable:  # An earlier parser gave that name to another part.
+                identity = fingerprint(*place, part.sha256)
+        earlier = (found.event_key for copy, found in saved.items() if self._is_saved_anew(copy))
+        own = fingerprint(record.object_id, record.original_id, identity)
+        return Keys(identity, next(earlier, own))
+
+    def _is_saved_anew(self, copy: SavedEmail) -> bool:
+        """Then its files are no news. Those of a sound copy that replaces a withheld one are."""
+        record = self._record
+        doubted = copy.is_withheld and copy.original_id != record.original_id
+        return copy.object_id == record.object_id and not doubted
 
 
 class _Unclaimed:

@@ -12,7 +12,6 @@ from ingestion.models import Fate
 from ingestion.saving.job import Job
 from ingestion.saving.known import KnownEmails
 from ingestion.saving.ledger import FolderLedger, Verdict
-from ingestion.saving.plan import key_of
 from ingestion.saving.rules import ALL_TIME
 from ingestion.sources.base import Failure, MailSource, Ref
 
@@ -102,14 +101,7 @@ class Chooser:
         return chosen
 
     def _surely_new(self, refs: list[Ref]) -> set[Ref]:
-        keys = {
-            ref: key_of(self._envelopes.pop(ref), ref.arrival)
-            for ref in refs
-            if ref in self._envelopes
-        }
+        envelopes = {ref: self._envelopes.pop(ref) for ref in refs if ref in self._envelopes}
         if self._job.filter.reads_content or not self._job.caps:
             return set()
-        skips = self._job.keeping.skip_already_saved
-        taken = self._known.keys_among(keys.values()) if skips else set()
-        first_with = {key: ref for ref, key in reversed(keys.items()) if key not in taken}
-        return {ref for ref in first_with.values() if ref.size <= MAX_BYTES}
+        return {ref for ref in self._known.surely_new(envelopes) if ref.size <= MAX_BYTES}

@@ -11,7 +11,6 @@ from core.errors import PassingError, SparkError
 from files import blobs
 from files.models import Blob
 from ingestion.models import Fate
-from ingestion.saving.deleted import as_deleted, deleted_among
 from ingestion.saving.job import Job
 from ingestion.saving.known import KnownEmails
 from ingestion.saving.ledger import FolderLedger, Verdict
@@ -30,16 +29,9 @@ class Committed:
     held: int = 0
 
 
-def is_new(plan: Plan, record: SavedEmail | None, job: Job) -> bool:
-    """Whether an email that matches this record, if any, counts as a save."""
-    if record is None or plan.completes(record):
-        return True
-    return not job.keeping.skip_already_saved and record.run_id != job.step.run.pk
-
-
-def verdict_on(plan: Plan, email_id: int | None = None) -> Verdict:
+def verdict_on(plan: Plan, email_id: int | None = None, is_copy: bool = False) -> Verdict:
     fate = Fate.WAITING if plan.message.waiting else Fate.SAVED
-    return Verdict(plan.message.ref, fate, email_id=email_id, recorded=True)
+    return Verdict(plan.message.ref, fate, email_id=email_id, recorded=True, is_copy=is_copy)
 
 
 @dataclass(frozen=True)
@@ -48,9 +40,12 @@ class Staged:
 
     plans: list[Plan]
     verdicts: list[Verdict]  # For the batch's other messages.
-    firsts: dict[tuple[str, str], Plan]  # A folder can hold one email twice.
-    originals: dict[Plan, str]  # The hash of each new email's.
+    needs: dict[Plan, bool]  # The copies whose files are stored, and whether their originals are.
     stored: Future[list[Blob]]
+
+
+class _Outdated(Exception):
+    """Another save or a deletion has changed what a staged batch needs."""
 
 
 class Committer:
@@ -62,23 +57,28 @@ class Committer:
         self._storer.shutdown()
 
     def stage(self, plans: list[Plan], verdicts: list[Verdict]) -> Staged:
-        firsts: dict[tuple[str, str], Plan] = {}
-        for plan in plans:
-            firsts.setdefault(plan.identity, plan)
-        known = self._known.find(firsts.values(), reread=True)
-        new = [plan for plan in firsts.values() if is_new(plan, known.get(plan), self._job)]
-        originals = {plan: plan.original for plan in new}
-        contents = {part.sha256: part.content for plan in firsts.values() for part in plan.wanted}
-        contents |= {sha256: plan.message.raw for plan, sha256 in originals.items()}
+        """The plans have been through `KnownEmails.look_up`."""
+        needs = self._needs(plans)
+        contents = {part.sha256: part.content for plan in needs for part in plan.wanted}
+        contents |= {plan.original: plan.message.raw for plan, whole in needs.items() if whole}
         storing = self._storer.submit(blobs.store, contents, blobs.generations_of(contents))
-        return Staged(plans, verdicts, firsts, originals, storing)
+        return Staged(plans, verdicts, needs, storing)
+
+    def _needs(self, plans: list[Plan]) -> dict[Plan, bool]:
+        known = self._known
+        best = known.best_copies(plans).values()
+        return {plan: known.is_new(plan) or known.checks.vouches(plan) for plan in best}
+
+    def _stage_again(self, plans: list[Plan], verdicts: list[Verdict]) -> Staged:
+        plans, others = self._known.look_up(plans)
+        return self.stage(plans, verdicts + others)
 
     def commit(self, batch: Staged) -> Committed:
         """One email never sinks the rest."""
         try:
             return self._together(batch)
-        except blobs.RemovedMeanwhile:
-            return self.commit(self.stage(batch.plans, batch.verdicts))
+        except (blobs.RemovedMeanwhile, _Outdated):
+            return self.commit(self._stage_again(batch.plans, batch.verdicts))
         except (PassingError, OperationalError, InterfaceError):
             raise
         except Exception as error:
@@ -89,56 +89,56 @@ class Committer:
                 return self._together(self.stage([], [*batch.verdicts, failed]))
         total = self._together(self.stage([], batch.verdicts))
         for plan in batch.plans:
-            alone = self.commit(self.stage([plan], []))
+            alone = self.commit(self._stage_again([plan], []))
             total.new += alone.new
             total.held += alone.held
             total.verdicts += alone.verdicts
         return total
 
     def _together(self, batch: Staged) -> Committed:
-        job = self._job
+        job, known = self._job, self._known
         stored = batch.stored.result()
         writer = BatchWriter(job, {id: book.folder.name for id, book in self._ledgers.items()})
         with job.step.transaction():
-            locked = lock(job.target)
+            locked = [lock(each) for each in sorted(job.homes, key=lambda each: each.pk)]
+            # Also if the batch is outdated: it is how removal finds the bytes of a deleted email.
             blobs.register(stored)
-            if locked.deletions != job.target.deletions:
-                batch = _without(deleted_among(batch.plans, locked, self._known), batch)
-            # Asked again under the lock: another run may have saved some of them meanwhile.
-            known = self._known.find(batch.firsts.values(), reread=False)
-            new = {
-                plan: sha256
-                for plan, sha256 in batch.originals.items()
-                if is_new(plan, known.get(plan), job)
-            }
-            made = writer.write(new, known)
-            ids = {plan.identity: record.pk for plan, record in (known | made).items()}
-            verdicts = batch.verdicts + [
-                verdict_on(plan, ids[plan.identity]) for plan in batch.plans
-            ]
-            self._record(verdicts)
-            job.step.output.append(
-                plan.output_row(record.pk, writer.files_of(plan))
-                for plan, record in made.items()
-                if not record.is_withheld
-            )
+            if known.look_again(batch.plans, locked):
+                needs = self._needs(batch.plans)
+                if all(batch.needs.get(plan) in (True, whole) for plan, whole in needs.items()):
+                    return self._write(batch, needs, writer)
+        raise _Outdated
+
+    def _write(self, batch: Staged, needs: dict[Plan, bool], writer: BatchWriter) -> Committed:
+        new = [plan for plan in needs if self._known.is_new(plan)]
+        for plan, whole in needs.items():
+            if whole and plan not in new:
+                writer.vouch_for(plan)
+        known = {plan: plan.record for plan in needs if plan.record}
+        made = writer.write(new, known)
+        chosen = {plan.fingerprint: (plan, record) for plan, record in (known | made).items()}
+        verdicts = list(batch.verdicts)
+        for plan in batch.plans:
+            best, record = chosen[plan.fingerprint]
+            is_copy = plan.message.ref.id != best.message.ref.id and plan.key == best.key
+            is_copy = is_copy or self._is_copy(plan, record)
+            verdicts.append(verdict_on(plan, record.pk, is_copy))
+        self._record(verdicts)
+        self._job.step.output.append(
+            plan.output_row(record.pk, writer.files_of(plan))
+            for plan, record in made.items()
+            if not record.is_withheld
+        )
         return Committed(len(made), verdicts, sum(record.held for record in made.values()))
+
+    def _is_copy(self, plan: Plan, record: SavedEmail) -> bool:
+        if plan.key != record.key or record.mailbox_id not in (None, self._job.mailbox.pk):
+            return True
+        return plan.original != record.original_id and not (plan.provisional or record.provisional)
 
     def _record(self, verdicts: list[Verdict]) -> None:
         for folder in {verdict.ref.folder for verdict in verdicts}:
             self._ledgers[folder].record([each for each in verdicts if each.ref.folder == folder])
-
-
-def _without(deleted: set[Plan], batch: Staged) -> Staged:
-    """Their bytes are registered all the same, which is how removal finds them."""
-    gone = {plan.identity for plan in deleted}
-    return Staged(
-        [plan for plan in batch.plans if plan.identity not in gone],
-        batch.verdicts + as_deleted([plan for plan in batch.plans if plan.identity in gone]),
-        {identity: plan for identity, plan in batch.firsts.items() if identity not in gone},
-        {plan: sha256 for plan, sha256 in batch.originals.items() if plan.identity not in gone},
-        batch.stored,
-    )
 
 
 def _why_not_stored(error: Exception) -> str:

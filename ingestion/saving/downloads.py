@@ -4,6 +4,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from functools import partial
 
+from django.db.models import QuerySet
+
 from core.text import fingerprint
 from files import blobs
 from files.accepted import blocked_extensions
@@ -12,7 +14,7 @@ from files.mime.names import safe_name, type_by_name
 from files.models import File, Label
 from files.passwords import passwords_for
 from files.unpack.tree import Found, Unpacking
-from ingestion.saving.attaching import Attacher, Terms
+from ingestion.saving.attaching import Attacher, Keys, Terms
 from ingestion.saving.parts import Sieve
 from ingestion.saving.rules import Rules
 from ingestion.search import index_emails
@@ -29,12 +31,22 @@ class Download:
 
     @property
     def _key(self) -> str:
-        email = self.email
-        return fingerprint("link", email.object_id, email.key, email.digest, self.address)
+        return self._key_in(self.email)
+
+    def _key_in(self, record: SavedEmail) -> str:
+        return fingerprint("link", record.object_id, record.key, record.digest, self.address)
+
+    def _of_any_copy(self) -> QuerySet[File]:
+        keys = [self._key, *map(self._key_in, self.email.other_copies())]
+        return File.objects.filter(event_key__in=keys).order_by("pk")
 
     def fetched_before(self) -> File | None:
-        """Also if that was before the email was saved anew."""
-        return File.objects.filter(event_key=self._key).first()
+        """For any record of the email in its vault, since a link may work only once."""
+        return self._of_any_copy().filter(vault=self.email.object.vault_id).first()
+
+    def _keys(self) -> Keys:
+        earlier = self._of_any_copy().values_list("identity", flat=True).first()
+        return Keys(earlier or fingerprint("link", self.email.fingerprint, self.address), self._key)
 
     def files(self) -> list[File]:
         """The download and then what it holds, or nothing if the email does not have it yet."""
@@ -61,9 +73,9 @@ class Download:
             if self.files():  # Another run was quicker.
                 return
             blobs.register(stored)
-            attacher, terms = Attacher(vault.pk), Terms([], self._origin(), step.cause, quiet=False)
-            rows = attacher.attach(email, parts, [], terms, [self._key])
-            attacher.new_files[0][0].event_key = self._key  # So that its link alone finds it.
+            attacher, terms = Attacher(), Terms([], self._origin(), step.cause, quiet=False)
+            attacher.learn_from(email.other_copies())
+            rows = attacher.attach(email, parts, [], terms, keys=self._keys())
             attacher.write()
             index_emails([email.pk])
             put_labels([row.file_id for row in rows if row.file_id], labels, quiet=True)

@@ -36,11 +36,11 @@ def rows_saved_earlier(table: Table) -> Iterator[Row]:
 
 
 def _emails_of(ledgers: list[int]) -> QuerySet[SavedEmail]:
-    """By key and digest: a ledger may still name a record that has since been saved anew."""
+    """By fingerprint: a ledger may still name a record that has since been saved anew."""
     saved = Outcome.objects.filter(ledger__in=ledgers, fate=Fate.SAVED)
     return (
         SavedEmail.objects.current()
-        .filter(object__in=Ledger.objects.filter(pk__in=ledgers).values("object"))
-        .filter(key__in=saved.values("email__key"), digest__in=saved.values("email__digest"))
+        .filter(object__in=Ledger.objects.filter(pk__in=ledgers).values("object"), is_double=False)
+        .filter(fingerprint__in=saved.values("email__fingerprint"))
         .order_by(*OLDEST_FIRST)
     )

@@ -62,8 +62,8 @@ def _stored(ref: Ref, record: SavedEmail, source: MailSource) -> Iterator[RawMes
         yield from source.fetch([ref])
         return
     links = dict(record.attachments.filter(sha256="").values_list("name", "reason"))
-    # The record's arrival is in its key, even if a restore of the server has changed it since.
-    if not ref.received or ref.received.replace(microsecond=0) != record.received:
+    # Some records are known only by their arrival, which a restore of the server may have changed.
+    if not ref.received or record.provisional or not (record.message_id or record.dated):
         ref = replace(ref, received=record.received)
     yield RawMessage(ref, raw, record.link, links, record.provisional)
 

@@ -5,7 +5,7 @@ from typing import Any
 from files.models import Label
 from ingestion.saving.rules import Rules
 from ingestion.saving.settings import Keeping
-from records.models import DataObject, Mailbox
+from records.models import DataObject, Mailbox, SavedEmail
 from workflows.engine.step import Step
 
 
@@ -34,6 +34,16 @@ class Job:
     watcher: int | None = None
     # If set, only the messages with these provider ids are read, whatever the ledger says of them.
     chosen: frozenset[str] | None = None
+    # Where this mail went before its connection moved to another vault. It stays there.
+    former: tuple[DataObject, ...] = ()
+
+    @property
+    def homes(self) -> tuple[DataObject, ...]:
+        """An email that has a record in one of these is already saved."""
+        return (self.target, *self.former) if self.keeping.skip_already_saved else (self.target,)
+
+    def home_of(self, record: SavedEmail) -> DataObject:
+        return next(each for each in self.homes if each.pk == record.object_id)
 
     @property
     def demand(self) -> str:

@@ -1,66 +1,188 @@
-from collections import defaultdict
-from collections.abc import Collection, Iterable
+"""Tells which emails have been saved before, and whether a copy of one counts as a save."""
 
-from files import blobs
-from files.mime import UnreadableEmail, parse
-from ingestion.saving.plan import Plan
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from datetime import datetime
+
+from django.db.models import Q
+
+from core.deadline import Deadline
+from files.mime import Envelope
+from ingestion.models import Fate
+from ingestion.saving.deleted import find_marks
+from ingestion.saving.job import Job
+from ingestion.saving.ledger import Verdict
+from ingestion.saving.plan import Plan, key_of
+from ingestion.sources.base import Ref
+from ingestion.verifying.copies import CopyChecks
+from ingestion.verifying.holds import HOLD_FIELDS
+from records.identity import MOST_WITH_A_HEADER_KEY, fingerprint_of, header_key_of, parse_original
 from records.models import DataObject, SavedEmail
+
+COLUMNS = (
+    *("key", "digest", "fingerprint", "header_key", "original", "received", "sequence"),
+    *("object", "mailbox", "archived_at", "is_double", "run_id", "provisional", "waiting"),
+    *("from_address", "verdict", "stamp", *HOLD_FIELDS),
+)
+
+
+class Candidates:
+    """The records, in any data object, that may be copies of some messages. Oldest first."""
+
+    def __init__(self, plans: Collection[Plan]) -> None:
+        alike = Q(fingerprint__in={plan.own_fingerprint for plan in plans})
+        alike |= Q(key__in={plan.key for plan in plans})
+        alike |= Q(header_key__in={plan.header_key for plan in plans})
+        alike |= Q(original__in={plan.original for plan in plans if plan.is_stamped})
+        records = list(SavedEmail.objects.filter(alike).only(*COLUMNS)) if plans else []
+        self._by_hash: dict[str, list[SavedEmail]] = defaultdict(list)
+        for record in sorted(records, key=lambda each: each.pk):
+            for name in (record.fingerprint, record.key, record.header_key, record.original_id):
+                self._by_hash[name].append(record)
+
+    def having(self, *hashes: str) -> list[SavedEmail]:
+        return list(dict.fromkeys(each for name in hashes for each in self._by_hash.get(name, ())))
 
 
 class KnownEmails:
-    """Tells which emails a data object already holds."""
+    def __init__(self, job: Job, deadline: Deadline) -> None:
+        self._job, self._homes = job, [each.pk for each in job.homes]
+        self._homes_as_read = list(job.homes)
+        self.checks = CopyChecks(job, deadline)
+        # By record and original, its fingerprint by today's parser. Empty if it cannot be read.
+        self._today: dict[tuple[int, str], str] = {}
+        # The fingerprint and header key of each email that a dry run would have saved by now.
+        self.pretended: dict[str, str] = {}
 
-    def __init__(self, target: DataObject) -> None:
-        self._records = SavedEmail.objects.current().filter(object=target.pk or 0)
-        self._digests_today: dict[str, str] = {}
-        # The key and digest of each email that a dry run would have saved by now.
-        self.pretended: set[tuple[str, str]] = set()
+    def surely_new(self, envelopes: Mapping[Ref, Envelope]) -> set[Ref]:
+        """Those whose headers are like neither a saved email's nor an earlier one's."""
+        hashes = {
+            ref: {key_of(envelope, ref.arrival), header_key_of(envelope, ref.arrival)}
+            for ref, envelope in envelopes.items()
+        }
+        taken, new = set(self.pretended.values()), set()
+        if self._job.keeping.skip_already_saved:
+            wanted = set().union(*hashes.values())
+            alike = SavedEmail.objects.filter(Q(key__in=wanted) | Q(header_key__in=wanted))
+            for source, *stored in alike.values_list("object", "key", "header_key"):
+                taken.update(stored if source in self._homes else ())
+        for ref, its in hashes.items():
+            if taken.isdisjoint(its):
+                new.add(ref)
+            taken |= its
+        return new
 
-    def keys_among(self, keys: Iterable[str]) -> set[str]:
-        stored = self._records.filter(key__in=set(keys)).values_list("key", flat=True)
-        return {*stored, *(key for key, _ in self.pretended)}
+    def look_up(self, plans: list[Plan]) -> tuple[list[Plan], list[Verdict]]:
+        """Identify them. Gives those that may be saved, and the verdicts on the others.
 
-    def find(self, plans: Collection[Plan], *, reread: bool) -> dict[Plan, SavedEmail]:
-        """With `reread`, also a record whose digest came from an earlier parser.
-
-        What that finds is remembered, so a transaction need not read the file store.
+        It reads the file store and DNS, and remembers what it found for `look_again`.
         """
-        by_key = defaultdict(list)
-        columns: tuple[str, ...] = ("key", "digest", "original", "run_id", "provisional", "waiting")
-        columns += (
-            "fingerprint",
-            "object",
-            "verdict",
-            "stamp",
-            "held",
-            "rejected",
-            "released",
-            "demand",
-        )
-        for record in self._records.filter(key__in={plan.key for plan in plans}).only(*columns):
-            by_key[record.key].append(record)
-        found = {}
+        self._identify(plans, reread=True)
+        find_marks(plans, self._homes_as_read)
         for plan in plans:
-            if match := self._match(plan, by_key[plan.key], reread):
-                found[plan] = match
-                by_key[plan.key].remove(match)
-        return found
+            plan.deletions_seen = sum(each.deletions for each in self._homes_as_read)
+        failed = self.checks.check(plans)
+        verdicts = [Verdict(plan.message.ref, Fate.FAILED, why) for plan, why in failed.items()]
+        plans = [plan for plan in plans if plan not in failed]
+        gone = {plan for plan in plans if self.checks.stays_deleted(plan)}
+        verdicts += [Verdict(plan.message.ref, Fate.DELETED) for plan in plans if plan in gone]
+        return [plan for plan in plans if plan not in gone], verdicts
 
-    def _match(self, plan: Plan, records: list[SavedEmail], reread: bool) -> SavedEmail | None:
-        digest = plan.email.digest
-        if same := next((record for record in records if record.digest == digest), None):
-            return same
-        for record in records:
-            if reread and record.original_id not in self._digests_today:
-                self._digests_today[record.original_id] = _digest_again(record)
-            if self._digests_today.get(record.original_id) == digest:
-                return record
-        # Without a digest to go by, the key alone decides.
-        return next((each for each in records if each.provisional or plan.provisional), None)
+    def look_again(self, plans: list[Plan], locked: list[DataObject]) -> bool:
+        """Under the lock, as another run may have saved some. False if they need `look_up`."""
+        self._homes_as_read, deletions = locked, sum(each.deletions for each in locked)
+        if any(plan.deletions_seen != deletions for plan in plans):
+            return False
+        self._identify(plans, reread=False)
+        return not self.checks.owed(plans)
+
+    def _identify(self, plans: Collection[Plan], *, reread: bool) -> None:
+        """Give each plan its fingerprint, its stored copies and its record."""
+        candidates = Candidates(plans)
+        sure = {plan: self._same_as(plan, candidates, reread) for plan in plans}
+        claimed = {record.fingerprint for same in sure.values() for record in same}
+        guessed: dict[str, list[SavedEmail]] = {}
+        for plan, same in sure.items():
+            if not self._own_among(same):
+                if plan.own_fingerprint not in guessed:
+                    guessed[plan.own_fingerprint] = _same_by_key(plan, candidates, claimed)
+                same = [*same, *guessed[plan.own_fingerprint]]
+            plan.record = self._own_among(same)
+            first = plan.record or next(iter(same), None)
+            plan.fingerprint = first.fingerprint if first else plan.own_fingerprint
+            plan.copies = candidates.having(plan.fingerprint)
+        self._ration_header_keys(plans, candidates)
+
+    def _own_among(self, records: list[SavedEmail]) -> SavedEmail | None:
+        own = [each for each in records if each.object_id in self._homes and not each.archived_at]
+        return min(
+            own, key=lambda each: (self._homes.index(each.object_id), each.is_double), default=None
+        )
+
+    def _same_as(self, plan: Plan, candidates: Candidates, reread: bool) -> list[SavedEmail]:
+        same = candidates.having(plan.own_fingerprint)
+        same += [
+            each
+            for each in candidates.having(plan.original)
+            if plan.is_stamped or each.key == plan.key
+        ]
+        if not same:  # Before it is called new: an earlier parser may have read it otherwise.
+            alike = candidates.having(plan.key, plan.header_key)
+            same = [each for each in alike if self._reads_as(each, plan, reread)]
+        return candidates.having(*(each.fingerprint for each in same))
+
+    def _reads_as(self, record: SavedEmail, plan: Plan, reread: bool) -> bool:
+        stored = record.pk, record.original_id
+        if reread and stored not in self._today:
+            self._today[stored] = _fingerprint_today(record.original_id, record.received)
+        if self._today.get(stored) == "":
+            return (record.key, record.digest) == (plan.key, plan.email.digest)
+        return self._today.get(stored) == plan.own_fingerprint
+
+    def _ration_header_keys(self, plans: Iterable[Plan], candidates: Candidates) -> None:
+        met: Counter[str] = Counter()
+        for plan in plans:
+            met[plan.header_key] += 1
+            here = sum(
+                each.object_id in self._homes and not each.archived_at
+                for each in candidates.having(plan.header_key)
+            )
+            plan.keeps_header_key = here + met[plan.header_key] <= MOST_WITH_A_HEADER_KEY
+
+    def best_copies(self, plans: Iterable[Plan]) -> dict[str, Plan]:
+        """By fingerprint, the copy to save: the most trusted, then the whole, then the first."""
+        copies = defaultdict(list)
+        for plan in plans:
+            copies[plan.fingerprint].append(plan)
+        return {
+            name: min(some, key=self._merit) if len(some) > 1 else some[0]
+            for name, some in copies.items()
+        }
+
+    def _merit(self, plan: Plan) -> tuple[int, bool, datetime, int]:
+        trust = self.checks.trust_in(plan)
+        return -trust, plan.provisional, plan.received, plan.message.ref.sequence
+
+    def is_new(self, plan: Plan) -> bool:
+        """Whether it counts as a save."""
+        record, job = plan.record, self._job
+        if record is None or plan.completes(record):
+            return True
+        if record.is_withheld and self.checks.vouches(plan):
+            return True
+        again = not job.keeping.skip_already_saved and record.run_id != job.step.run.pk
+        return again and not self.checks.is_less_trusted(plan)
 
 
-def _digest_again(record: SavedEmail) -> str:
-    try:
-        return parse(blobs.read(record.original_id)).digest
-    except (blobs.BytesMissing, UnreadableEmail):
-        return record.digest
+def _same_by_key(plan: Plan, candidates: Candidates, claimed: set[str]) -> list[SavedEmail]:
+    """Without content to go by, the key alone decides, for one message each."""
+    for record in candidates.having(plan.key):
+        if (record.provisional or plan.provisional) and record.fingerprint not in claimed:
+            claimed.add(record.fingerprint)
+            return candidates.having(record.fingerprint)
+    return []
+
+
+def _fingerprint_today(original: str, received: datetime) -> str:
+    email = parse_original(original)
+    return fingerprint_of(email, received) if email else ""

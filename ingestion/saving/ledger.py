@@ -32,6 +32,7 @@ class Verdict:
     reason: str = ""
     email_id: int | None = None
     recorded: bool = False  # It has a record, or would have one after a real run.
+    is_copy: bool = False  # That record was made from another message.
 
 
 def _explains_all(listing: Listing, known: set[str]) -> bool:
@@ -214,12 +215,11 @@ class FolderLedger:
     def saved_copies(self, refs: Iterable[Ref]) -> dict[str, SavedEmail]:
         """The records that other settings or labels made of these messages, if they are whole."""
         job = self._job
-        ledgers = Ledger.objects.filter(
-            folder__mailbox=job.mailbox.pk or 0, object=job.target.pk or 0
-        )
+        homes = [each.pk or 0 for each in job.homes]
+        ledgers = Ledger.objects.filter(folder__mailbox=job.mailbox.pk or 0, object__in=homes)
         ids = [ref.id for ref in refs if ref.id not in self._reused]
         saved = Outcome.objects.filter(
-            ledger__in=ledgers, provider_id__in=ids, email__waiting=False
+            ledger__in=ledgers, provider_id__in=ids, email__waiting=False, is_copy=False
         )
         if self._source.ids_span_folders:
             saved = saved.filter(email__account=job.account)
@@ -238,7 +238,7 @@ class FolderLedger:
             [self._outcome(verdict, earlier.get(verdict.ref.id, 0)) for verdict in verdicts],
             update_conflicts=True,
             unique_fields=["ledger", "provider_id"],
-            update_fields=["fate", "reason", "email", "failures", "retry_at"],
+            update_fields=["fate", "reason", "email", "is_copy", "failures", "retry_at"],
         )
 
     def _outcome(self, verdict: Verdict, failures: int) -> Outcome:
@@ -248,6 +248,7 @@ class FolderLedger:
             fate=verdict.fate,
             reason=verdict.reason,
             email_id=verdict.email_id,
+            is_copy=verdict.is_copy,
         )
         if waits := RETRY_WAITS.get(verdict.fate):
             outcome.failures = failures + 1

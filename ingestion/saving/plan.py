@@ -1,8 +1,8 @@
 """What saving an email would mean. Nothing here writes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
-from functools import partial
+from functools import cached_property, partial
 
 from core.deadline import Deadline
 from core.text import fingerprint
@@ -12,7 +12,8 @@ from files.unpack.tree import Found, Unpacking
 from ingestion.saving.job import Job
 from ingestion.saving.parts import PlannedPart, Sieve
 from ingestion.sources.base import RawMessage
-from records.models import SavedEmail
+from records.identity import fingerprint_of, header_key_of
+from records.models import DeletedEmail, SavedEmail
 from workflows.table import Column, Row
 
 OUTPUT_COLUMNS: list[Column] = [
@@ -28,20 +29,40 @@ def key_of(envelope: Envelope, received: datetime) -> str:
     return fingerprint(envelope.message_id, envelope.from_address, int(received.timestamp()))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Plan:
     message: RawMessage
     email: Email
     key: str
     parts: list[PlannedPart]
+    # `KnownEmails.look_up` gives these, in dry runs too: the fingerprint that it has or would get,
+    fingerprint: str = ""
+    # its current record in the job's data object, or where that mail went before a move,
+    record: SavedEmail | None = None
+    # and its records in any vault. Those are there to adopt tokens from, and never to be shown.
+    copies: list[SavedEmail] = field(default_factory=list)
+    marks: list[DeletedEmail] = field(default_factory=list)  # What deletions of it left.
+    deletions_seen: int = 0
+    keeps_header_key: bool = True
+    # The verdict on its sender and the reason, if `CopyChecks` needed them before the save.
+    checked: tuple[str, str] | None = None
 
     @property
     def received(self) -> datetime:
         return self.message.ref.arrival.replace(microsecond=0)
 
+    @cached_property
+    def own_fingerprint(self) -> str:
+        """What it gets if no copy of it is stored."""
+        return fingerprint_of(self.email, self.received)
+
+    @cached_property
+    def header_key(self) -> str:
+        return header_key_of(self.email.envelope, self.received)
+
     @property
-    def identity(self) -> tuple[str, str]:
-        return self.key, self.email.digest
+    def is_stamped(self) -> bool:
+        return self.email.envelope.is_stamped
 
     @property
     def original(self) -> str:

@@ -10,8 +10,7 @@ from datetime import datetime
 from core.deadline import Deadline
 from ingestion.models import Fate
 from ingestion.saving.choosing import Chooser, Page, newest_first
-from ingestion.saving.commit import Committed, Committer, Staged, is_new, verdict_on
-from ingestion.saving.deleted import as_deleted, deleted_among
+from ingestion.saving.commit import Committed, Committer, Staged, verdict_on
 from ingestion.saving.fetching import fetch, judge
 from ingestion.saving.job import Job, Tally
 from ingestion.saving.known import KnownEmails
@@ -32,7 +31,7 @@ MAX_EMAILS, MAX_EXAMINED = "max_emails", "max_examined"
 class Reading:
     def __init__(self, job: Job, source: MailSource, deadline: Deadline, tally: Tally) -> None:
         self._job, self._source, self._deadline, self._tally = job, source, deadline, tally
-        self._known = KnownEmails(job.target)
+        self._known = KnownEmails(job, deadline)
         self._ledgers: dict[str, FolderLedger] = {}
         self._committer = Committer(job, self._ledgers, self._known)
         self._foresight = Foresight(job, deadline)
@@ -146,10 +145,9 @@ class Reading:
     def _settle_judged(self, judged: list[Plan | Verdict]) -> None:
         plans = [item for item in judged if isinstance(item, Plan)]
         verdicts = [item for item in judged if isinstance(item, Verdict)]
-        deleted = deleted_among(plans, self._job.target, self._known)
-        verdicts += as_deleted(deleted)
-        plans = self._within_save_cap([plan for plan in plans if plan not in deleted])
-        self._settle(plans, verdicts)
+        plans, others = self._known.look_up(plans)
+        plans = self._within_save_cap(plans)
+        self._settle(plans, verdicts + others)
         for plan in plans:
             self._note_unopened(plan)
 
@@ -167,17 +165,17 @@ class Reading:
         new = self._new_among(plans)
         if len(new) <= self._room:
             return plans
-        first_left = new[int(self._room)]
-        self._stop(MAX_EMAILS, first_left.message.ref)
-        return plans[: plans.index(first_left)]
+        order = [plan.fingerprint for plan in plans]
+        end = order.index(new[int(self._room)].fingerprint)
+        self._stop(MAX_EMAILS, plans[end].message.ref)
+        # A copy beyond the cap may be the better one, and costs no save.
+        taken = set(order[:end])
+        return [plan for plan in plans if plan.fingerprint in taken]
 
     def _new_among(self, plans: list[Plan]) -> list[Plan]:
-        firsts: dict[tuple[str, str], Plan] = {}
-        for plan in plans:
-            if plan.identity not in self._known.pretended:
-                firsts.setdefault(plan.identity, plan)
-        known = self._known.find(firsts.values(), reread=True)
-        return [plan for plan in firsts.values() if is_new(plan, known.get(plan), self._job)]
+        known = self._known
+        best = known.best_copies(plan for plan in plans if plan.fingerprint not in known.pretended)
+        return [plan for plan in best.values() if known.is_new(plan)]
 
     def _settle(self, plans: list[Plan], verdicts: list[Verdict]) -> None:
         if self._job.step.dry_run:
@@ -199,7 +197,7 @@ class Reading:
 
     def _pretend(self, plans: list[Plan], verdicts: list[Verdict]) -> Committed:
         new = self._new_among(plans)
-        self._known.pretended.update(plan.identity for plan in new)
+        self._known.pretended.update({plan.fingerprint: plan.header_key for plan in new})
         step, withheld = self._job.step, self._foresight.withheld(new)
         with step.transaction():
             step.output.append(plan.output_row() for plan in new if plan not in withheld)

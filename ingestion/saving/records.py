@@ -1,7 +1,7 @@
 """Writes a batch of emails: records, files, labels and events. It runs inside a transaction."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import datetime
 from typing import Any
 
@@ -24,35 +24,45 @@ from records.models import Attachment, SavedEmail, SenderVerdict
 EMAIL_SAVED = "email.saved"
 EMAIL_RECEIVED = "email.received"
 NO_EVIDENCE = "It has no signature, and no result from a trusted receiver."
+OF_ITS_ORIGINAL = (
+    *("digest", "original", "body", "automation"),
+    *("verdict", "verdict_reason", "stamp", "check_at", "check_failures"),
+)
 
 
 class BatchWriter:
     def __init__(self, job: Job, folder_names: Mapping[str, str]) -> None:
         self._job, self._folder_names = job, folder_names
-        self._attacher = Attacher(job.target.vault_id)
+        self._attacher = Attacher()
         self._file_filters = job.filter.on_files()
         self._wanted: dict[Plan, list[Attachment]] = {}
         self._receiver = trusted_receiver(job.mailbox)
+        # Sound copies that workflows were waiting for. Not even a backfill is quiet on them.
+        self._awaited: set[Plan] = set()
 
     def write(
-        self, originals: Mapping[Plan, str], known: Mapping[Plan, SavedEmail]
+        self, new: Collection[Plan], known: Mapping[Plan, SavedEmail]
     ) -> dict[Plan, SavedEmail]:
-        """Save each email that has an original here, and give the known ones what they lack."""
-        made = {plan: self._record(plan, original) for plan, original in originals.items()}
+        """Save the new emails, and give the known ones what they lack."""
+        made = {plan: self._record(plan) for plan in new}
         for plan in made.keys() & known.keys():
             if plan.completes(known[plan]):
                 self._complete(known[plan], made[plan])
             else:
-                self._archive(known[plan])
-        kept = [record.pk for record in {**known, **made}.values() if record.pk]
+                self._replace(plan, known[plan], made[plan])
+        records = {**known, **made}
+        kept = [record.pk for record in records.values() if record.pk]
         SavedEmail.objects.bulk_create(record for record in made.values() if not record.pk)
         rows = defaultdict(list)
         for row in Attachment.objects.filter(email__in=kept).select_related("file"):
             rows[row.email_id].append(row)
-        for plan, record in {**known, **made}.items():
+        attacher = self._attacher
+        attacher.learn_from(
+            copy for plan in records for copy in plan.copies if plan.parts and copy != records[plan]
+        )
+        for plan, record in records.items():
             if plan in made or record.waiting or not plan.message.waiting:
                 self._attach(plan, record, rows[record.pk])
-        attacher = self._attacher
         attacher.write()
         index_emails(
             {each.pk for each in made.values()} | {row.email_id for row in attacher.new_rows}
@@ -63,11 +73,18 @@ class BatchWriter:
         )
         if made or attacher.new_files:
             job.step.did_work()
-        withheld = withhold(self._in_play(made, known), job.target, job.demand, job.quiet)
+        withheld = self._withhold(self._in_play(made, known))
         self._defer_output(made)
         if not job.target.vault.is_personal:
-            raise_unless_held(self._events(made) + self._for_watcher({**known, **made}), withheld)
+            raise_unless_held(self._events(made) + self._for_watcher(records), withheld)
         return made
+
+    def _withhold(self, records: list[SavedEmail]) -> list[SavedEmail]:
+        job, withheld = self._job, []
+        for home in job.homes:
+            here = [each for each in records if each.object_id == home.pk]
+            withheld += withhold(here, home, job.demand, job.quiet)
+        return withheld
 
     def _in_play(
         self, made: Mapping[Plan, SavedEmail], known: Mapping[Plan, SavedEmail]
@@ -93,34 +110,49 @@ class BatchWriter:
                 if record.held
             )
 
-    def _archive(self, record: SavedEmail) -> None:
-        SavedEmail.objects.filter(pk=record.pk).update(archived_at=timezone.now())
-        if record.held:  # This step goes on with the new record only.
+    def _replace(self, plan: Plan, old: SavedEmail, new: SavedEmail) -> None:
+        SavedEmail.objects.filter(pk=old.pk).update(archived_at=timezone.now())
+        new.is_double = old.is_double and old.object_id == new.object_id
+        if old.is_withheld and new.verdict == SenderVerdict.VERIFIED:
+            if old.deferred.all().delete()[0]:
+                self._awaited.add(plan)
+        else:  # Saved anew, perhaps from a copy that came later.
+            new.key, new.received, new.sequence = old.key, old.received, old.sequence
+        if old.held:  # This step goes on with the new record only.
             step = self._job.step
             same = {"step__run__workflow": step.run.workflow_id, "step__path": step.record.path}
-            record.deferred.filter(**same).delete()
+            old.deferred.filter(**same).delete()
         # Other steps look at it again, and give the new record their labels and files.
-        record.outcomes.all().delete()
+        old.outcomes.all().delete()
 
     def _complete(self, old: SavedEmail, new: SavedEmail) -> None:
-        new.pk = old.pk
-        learnt = ["digest", "original", "body", "automation", "provisional", "waiting", "run_id"]
-        learnt += ["verdict", "verdict_reason", "stamp", "check_at", "check_failures"]
-        new.save(update_fields=learnt)
+        new.pk, new.object = old.pk, self._job.home_of(old)
+        learnt = ["header_key", "dated", "provisional", "waiting", "run_id"]
+        new.save(update_fields=[*OF_ITS_ORIGINAL, *learnt])
         old.attachments.filter(file=None).delete()
         old.outcomes.all().delete()
+
+    def vouch_for(self, plan: Plan) -> None:
+        """Its record has gone on unverified. From now on, this copy stands behind it."""
+        record, better = plan.record, self._record(plan)
+        assert record
+        better.pk = record.pk
+        better.save(update_fields=[*OF_ITS_ORIGINAL, "sender"])
+        record.refresh_from_db(fields=["original", "verdict", "stamp"])
+        index_emails([record.pk])
 
     def files_of(self, plan: Plan) -> list[int]:
         return [row.file_id for row in self._wanted.get(plan, []) if row.file_id]
 
-    def _record(self, plan: Plan, original: str) -> SavedEmail:
+    def _record(self, plan: Plan) -> SavedEmail:
         job, envelope = self._job, plan.email.envelope
         return SavedEmail(
             object=job.target,
             key=plan.key,
             digest=plan.email.digest,
-            fingerprint=fingerprint(plan.key, plan.email.digest),
-            original_id=original,
+            fingerprint=plan.fingerprint,
+            header_key=plan.header_key if plan.keeps_header_key else "",
+            original_id=plan.original,
             provisional=plan.provisional,
             waiting=plan.message.waiting,
             subject=envelope.subject,
@@ -129,6 +161,7 @@ class BatchWriter:
             to=envelope.to,
             cc=envelope.cc,
             received=plan.received,
+            dated=envelope.dated,
             sequence=plan.message.ref.sequence,
             body=plan.email.text,
             message_id=envelope.message_id,
@@ -144,6 +177,8 @@ class BatchWriter:
 
     def _evidence(self, plan: Plan) -> dict[str, Any]:
         signed, stamp = evidence_in(plan.message.raw, self._receiver)
+        if (signed or stamp) and plan.checked and plan.checked[0]:
+            return {"stamp": stamp, "verdict": plan.checked[0], "verdict_reason": plan.checked[1]}
         if signed or stamp:
             return {"stamp": stamp, "check_at": timezone.now()}
         return {"verdict": SenderVerdict.UNKNOWN, "verdict_reason": NO_EVIDENCE}
@@ -151,20 +186,24 @@ class BatchWriter:
     def _attach(self, plan: Plan, record: SavedEmail, rows: list[Attachment]) -> None:
         job = self._job
         if plan.parts:
-            terms = Terms(self._file_filters, self._origin(plan, record), job.step.cause, job.quiet)
-            identity = job.mailbox.pk, job.target.name, record.key, record.digest
-            self._wanted[plan] = self._attacher.attach(record, plan.parts, rows, terms, identity)
+            record.object = job.home_of(record)
+            origin, quiet = self._origin(plan, record), self._is_quiet(plan)
+            terms = Terms(self._file_filters, origin, job.step.cause, quiet)
+            self._wanted[plan] = self._attacher.attach(record, plan.parts, rows, terms)
+
+    def _is_quiet(self, plan: Plan) -> bool:
+        return self._job.quiet and plan not in self._awaited
 
     def _events(self, made: Mapping[Plan, SavedEmail]) -> list[Event]:
-        job, cause = self._job, self._job.step.cause
+        cause = self._job.step.cause
         emails = [
             Event(
                 kind=EMAIL_SAVED,
                 key=str(record.pk),
-                payload={"vault": job.target.vault_id, **self._origin(plan, record)},
+                payload={"vault": record.object.vault_id, **self._origin(plan, record)},
                 cause=cause,
-                quiet=job.quiet,
-                pending=not job.quiet,
+                quiet=self._is_quiet(plan),
+                pending=not self._is_quiet(plan),
             )
             for plan, record in made.items()
             if not record.waiting
@@ -187,12 +226,12 @@ class BatchWriter:
     def _origin(self, plan: Plan, record: SavedEmail) -> dict[str, object]:
         return {
             "email": record.pk,
-            "data_object": self._job.target.pk,
+            "data_object": record.object_id,
             "mailbox": self._job.mailbox.name,
             "from": plan.email.envelope.sender,
             "from_address": plan.email.envelope.from_address,
             "subject": plan.email.envelope.subject,
-            "received": plan.received.isoformat(),
+            "received": record.received.isoformat(),
         }
 
 

@@ -11,6 +11,7 @@ from files.accepted import blocked_extensions
 from files.labels import find_labels
 from ingestion.email_objects import EMAIL
 from ingestion.mailboxes import opened
+from ingestion.models import Ledger
 from ingestion.saving.filters import MailFilter
 from ingestion.saving.job import Caps, Job, Tally
 from ingestion.saving.plan import OUTPUT_COLUMNS
@@ -22,6 +23,7 @@ from ingestion.sources.base import SourceKind
 from records.models import DataObject, Mailbox
 from tables.objects import data_object_for, stored
 from vaults.connectors.base import Use
+from vaults.models import Vault
 from workflows.engine.step import Step
 from workflows.models import Workflow
 
@@ -38,11 +40,28 @@ class Origin:
     folder: str = ""
     subfolders: bool = False
 
+    @property
+    def own_name(self) -> str:
+        """Of the mailbox's own data object. It stays when the login changes."""
+        if own := self.mailbox.own_object:
+            return own.name
+        account = self.kind.account(self.mailbox)
+        return self.kind.own_object.format(connector=self.kind.connector, account=account)
+
     def target(self, keeping: Keeping, user: User | None) -> DataObject:
-        own = self.kind.own_object.format(
-            connector=self.kind.connector, account=self.kind.account(self.mailbox)
+        return data_object_for(
+            keeping.data_object or self.own_name, EMAIL, self.mailbox.vault, user
         )
-        return data_object_for(keeping.data_object or own, EMAIL, self.mailbox.vault, user)
+
+    def former(self, target: DataObject, *users: User | None) -> tuple[DataObject, ...]:
+        """The target's namesakes that the mailbox filled from other vaults, if all may see them."""
+        filled = Ledger.objects.filter(folder__mailbox=self.mailbox.pk or 0).values("object")
+        found = DataObject.objects.filter(name=target.name, pk__in=filled).exclude(pk=target.pk)
+        for user in users:
+            found = found.filter(vault__in=Vault.objects.visible_to(user))
+        if not target.vault.is_personal:  # No workflow can have what is in a personal vault.
+            found = found.filter(vault__owner=None)
+        return tuple(found.select_related("vault").order_by("pk"))
 
 
 def save(
@@ -60,12 +79,13 @@ def save(
     labels, unknown = find_labels(keeping.labels)
     for name in unknown:
         step.warn(f"{name!r} is not a label of this workspace, so it was left off.")
+    target = origin.target(keeping, step.run.user)
     job = Job(
         step=step,
         mailbox=origin.mailbox,
         connector=origin.kind.connector,
         account=origin.kind.account(origin.mailbox),
-        target=origin.target(keeping, step.run.user),
+        target=target,
         filter=Rules.of(
             mail_filter, origin.mailbox.connection, watching.activated_at if watching else None
         ),
@@ -76,6 +96,7 @@ def save(
         quiet=quiet,
         watcher=watching.pk if watching else None,
         chosen=chosen,
+        former=origin.former(target, step.run.user, *step.scope.authors),
     )
     with step.transaction():
         step.output.declare(OUTPUT_COLUMNS)
@@ -95,12 +116,19 @@ def _read(job: Job, origin: Origin) -> Tally:
             if not step.dry_run:
                 with step.transaction():
                     job = replace(job, target=stored(job.target))
+                    _remember_own(origin, job.target)
             Reading(job, source, deadline, tally).read(folders)
     except OutOfTime:
         if deadline is step.deadline:
             raise
         tally.timed_out = True
     return tally
+
+
+def _remember_own(origin: Origin, target: DataObject) -> None:
+    mailbox = origin.mailbox
+    if mailbox.own_object_id != target.pk and target.name == origin.own_name:
+        Mailbox.objects.filter(pk=mailbox.pk).update(own_object=target)
 
 
 @contextmanager

@@ -42,7 +42,7 @@ def reject(email: SavedEmail) -> None:
 
 def _held_copies(email: SavedEmail) -> list[SavedEmail]:
     """One decision serves for every record of the email in its vault."""
-    copies = ever_held_in(email.object.vault_id, [email.key]).filter(digest=email.digest, held=True)
+    copies = ever_held_in(email.object.vault_id, [email.fingerprint]).filter(held=True)
     for copy in copies.select_related("object").order_by("object"):
         lock(copy.object)
     if email not in (found := list(copies.order_by("-pk"))):

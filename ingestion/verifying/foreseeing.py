@@ -6,7 +6,7 @@ from core.deadline import Deadline
 from core.errors import PassingError
 from ingestion.saving.job import Job
 from ingestion.saving.plan import Plan
-from ingestion.verifying.gates import decisions_in
+from ingestion.verifying.gates import decisions_in, demand_on, escapes
 from ingestion.verifying.holds import falls_short
 from ingestion.verifying.judging import judge_sender
 from ingestion.verifying.keys import Keys
@@ -20,15 +20,19 @@ class Foresight:
 
     def withheld(self, plans: Collection[Plan]) -> dict[Plan, SavedEmail]:
         """Those that later steps would not get, each with the record that it would have."""
-        decided = decisions_in(self._job.target.vault_id, {plan.key for plan in plans})
-        emails = {plan: self._record(plan, decided.get(plan.identity)) for plan in plans}
+        decided = decisions_in(self._job.target.vault_id, {plan.fingerprint for plan in plans})
+        emails = {plan: self._record(plan, decided.get(plan.fingerprint)) for plan in plans}
         return {plan: email for plan, email in emails.items() if email.is_withheld}
 
     def _record(self, plan: Plan, copy: SavedEmail | None) -> SavedEmail:
+        email = SavedEmail(
+            original_id=plan.original, verdict=plan.checked[0] if plan.checked else ""
+        )
+        if copy and copy.is_withheld and escapes(email, copy):
+            return email
         if copy and not copy.held:
             return copy
-        demands = {self._job.demand, copy.demand if copy else ""}
-        email = SavedEmail()
+        demands = {self._job.demand, demand_on(email, copy) if copy else ""}
         if not any(demands):
             return email
         raw, address = plan.message.raw, plan.email.envelope.from_address

@@ -10,7 +10,7 @@ from core.models import Event
 from core.schema import ADVANCED, Schema
 from ingestion.models import Deferred
 from ingestion.verifying.holds import HOLD_FIELDS, falls_short, hold
-from records.models import DataObject, Demand, SavedEmail
+from records.models import DataObject, Demand, SavedEmail, SenderVerdict
 from tables.objects import lock
 from workflows.models import Workflow
 
@@ -35,26 +35,27 @@ class SenderSettings(Schema):
         return Demand.NOT_FAILED if filters_on_sender and self.hold_failed_senders else ""
 
 
-def ever_held_in(vault_id: int, keys: Collection[str]) -> QuerySet[SavedEmail]:
+def ever_held_in(vault_id: int, fingerprints: Collection[str]) -> QuerySet[SavedEmail]:
     """Oldest record first."""
     # Not a join, for which SQLite would walk through every email of the vault.
     in_vault = DataObject.objects.filter(pk=OuterRef("object"), vault=vault_id)
-    return SavedEmail.objects.ever_held().filter(Exists(in_vault), key__in=keys).order_by("pk")
+    held = SavedEmail.objects.ever_held().filter(Exists(in_vault), fingerprint__in=fingerprints)
+    return held.order_by("pk")
 
 
-def decisions_in(vault_id: int, keys: Collection[str]) -> dict[tuple[str, str], SavedEmail]:
-    """By key and digest, the latest record of each email that is held, rejected or released."""
-    copies = ever_held_in(vault_id, keys).only("key", "digest", *HOLD_FIELDS)
-    return {(each.key, each.digest): each for each in copies if each.is_withheld or each.released}
+def decisions_in(vault_id: int, fingerprints: Collection[str]) -> dict[str, SavedEmail]:
+    """By fingerprint, the latest record of each email that is held, rejected or released."""
+    copies = ever_held_in(vault_id, fingerprints).only("fingerprint", "original", *HOLD_FIELDS)
+    return {each.fingerprint: each for each in copies if each.is_withheld or each.released}
 
 
 def withhold(
     emails: Collection[SavedEmail], target: DataObject, demand: str, quiet: bool
 ) -> list[SavedEmail]:
     """Of those that a save has in hand, the ones that are held or rejected after this."""
-    decided = decisions_in(target.vault_id, {email.key for email in emails})
+    decided = decisions_in(target.vault_id, {email.fingerprint for email in emails})
     for email in emails:
-        if copy := decided.get((email.key, email.digest)):
+        if copy := decided.get(email.fingerprint):
             _inherit(email, copy, quiet)
         hold(email, demand, quiet)
     return [email for email in emails if email.is_withheld]
@@ -64,11 +65,25 @@ def _inherit(email: SavedEmail, copy: SavedEmail, quiet: bool) -> None:
     """Saving an email anew, or into another data object, is no way round its hold."""
     if email.pk == copy.pk:
         email.refresh_from_db(fields=HOLD_FIELDS)
+    elif copy.is_withheld and escapes(email, copy):
+        return
     elif copy.held:
-        hold(email, copy.demand, quiet)
+        hold(email, demand_on(email, copy), quiet)
     elif not email.held:
         email.rejected, email.released, email.demand = copy.rejected, copy.released, copy.demand
         email.save(update_fields=HOLD_FIELDS)
+
+
+def escapes(email: SavedEmail, copy: SavedEmail) -> bool:
+    """A withheld copy may be a forgery, which stops neither a verified nor an earlier message."""
+    came_first = bool(email.pk and email.pk < copy.pk)
+    differs = email.original_id != copy.original_id
+    return differs and (came_first or email.verdict == SenderVerdict.VERIFIED)
+
+
+def demand_on(email: SavedEmail, held: SavedEmail) -> str:
+    """Another forgery may come by a way that leaves no sign, so only proof will do."""
+    return held.demand if email.original_id == held.original_id else Demand.VERIFIED
 
 
 def may_fire(email: SavedEmail, demand: str, event: Event, workflow: Workflow) -> bool:

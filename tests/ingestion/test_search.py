@@ -24,6 +24,7 @@ def keep(body, subject="Kept"):
     email = SavedEmail.objects.create(
         object=stored(data_object_for("Mail", EMAIL, Vault.default())),
         key=SavedEmail.objects.count(),
+        fingerprint=SavedEmail.objects.count(),
         original=Blob.objects.get_or_create(sha256="0", size=0)[0],
         received=MONDAY,
         subject=subject,

@@ -17,7 +17,7 @@ from vaults.connectors.google.client import GmailClient, Json
 from vaults.connectors.google.faults import NotFound
 from vaults.connectors.google.transport import USUAL_BYTES, TooLarge
 
-HEADERS = ["Subject", "From", "To", "Cc", "Message-ID"]
+HEADERS = ["Subject", "From", "To", "Cc", "Message-ID", "Date", "Resent-Date"]
 BYTES_A_BATCH = 8 * MEGABYTE
 LARGEST_REPLY = MAX_BYTES * 4 // 3 + MEGABYTE
 EPOCH = datetime.fromtimestamp(0, UTC)

@@ -1,6 +1,6 @@
 """What Graph's JSON says about a message, in the terms of its MIME."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from email.header import Header
 from email.utils import quote
 
@@ -8,7 +8,7 @@ from files.mime import Envelope, parse_envelope
 from ingestion.sources.graph.listing import Row
 
 HEADER_FIELDS = "subject,from,toRecipients,ccRecipients,internetMessageId,internetMessageHeaders"
-ENVELOPE_HEADERS = ("subject", "from", "to", "cc", "message-id")
+ENVELOPE_HEADERS = ("subject", "from", "to", "cc", "message-id", "date", "resent-date")
 
 
 def envelope_of(row: Row) -> Envelope | None:
@@ -16,8 +16,9 @@ def envelope_of(row: Row) -> Envelope | None:
     people = [row.get("from"), *(row.get("toRecipients") or [])]
     if not all("@" in _address(each) and _address(each)[0] != "/" for each in people):
         return None  # There is no sender, or only a name from the directory.
-    stored = parse_envelope(_header(_from_properties(row)))
     sent = asdict(parse_envelope(_header(_as_sent(row))))
+    stored = parse_envelope(_header(_from_properties(row)))
+    stored = replace(stored, date=sent["date"], resent_date=sent["resent_date"])
     agree = all(value in ("", getattr(stored, name)) for name, value in sent.items())
     return stored if agree else None
 

@@ -91,4 +91,5 @@ def test_no_query_of_a_save_walks_through_the_saved_emails(proxy):
         steps = [row[3] for sql in reads for row in cursor.execute(f"EXPLAIN QUERY PLAN {sql}")]
     on_emails = [step for step in steps if "records_savedemail" in step]
     assert on_emails
-    assert [step for step in on_emails if "key=?" not in step and "rowid=?" not in step] == []
+    narrow = ("key=?", "rowid=?", "fingerprint=?", "original_id=?")
+    assert [step for step in on_emails if not any(each in step for each in narrow)] == []
