@@ -27,3 +27,7 @@ show(
 )
 show(models.Lock, "file", "email", exclude=["tried"], vault_path="email__object__vault")
 show(models.Deferred, "id", "email", vault_path="email__object__vault")
+show(models.MailboxCheck, "mailbox", exclude=["cursors"], vault_path="mailbox__connection__vault")
+show(models.Watch, "workflow", "mailbox", "up_to_date", vault_path="mailbox__connection__vault")
+show(models.Turn, "connection", "step", "asked_at", vault_path="connection__vault")
+show(models.Outage, "connection", "failures", exclude=["login"], vault_path="connection__vault")

@@ -26,6 +26,8 @@ class IngestionConfig(AppConfig):
         from ingestion.sources.workspace import WORKSPACE
         from ingestion.triggers.email_received import EMAIL_RECEIVED_TRIGGER, WATCH_MAILBOX
         from ingestion.triggers.file_received import FILE_RECEIVED_TRIGGER
+        from ingestion.triggers.mailbox_check import CHECK_MAILBOX
+        from ingestion.turns import taking_turns
         from ingestion.verifying.deciding import held_notices
         from ingestion.web import panel
         from tables.kinds import register_kind
@@ -41,16 +43,12 @@ class IngestionConfig(AppConfig):
         post_save.connect(retry_soon, sender="vaults.Connection")
         for source in (WORKSPACE, IMAP, POP3, GMAIL, GMAIL_IMAP, MICROSOFT, MICROSOFT_IMAP):
             register_source(source)
-        for action in (
-            SAVE_EMAILS,
-            SAVE_ALL_EMAILS,
-            SAVE_CHOSEN_EMAILS,
-            IMPORT_EMAILS,
-            WATCH_MAILBOX,
-        ):
+        for reader in (SAVE_EMAILS, SAVE_ALL_EMAILS, WATCH_MAILBOX):
+            register_action(taking_turns(reader))
+        for action in (SAVE_CHOSEN_EMAILS, IMPORT_EMAILS, CHECK_MAILBOX):
             register_action(action)
         register_trigger(FILE_RECEIVED_TRIGGER)
         register_trigger(EMAIL_RECEIVED_TRIGGER)
         panel.register()
         register_action(DOWNLOAD_LINK)
-        register_action(UPDATE_EMAILS)
+        register_action(taking_turns(UPDATE_EMAILS))

@@ -1,7 +1,7 @@
 """Finding a mailbox by name, and trying one out."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 
 from django.db.models import QuerySet
 
@@ -9,6 +9,7 @@ from core.errors import SparkError, listed
 from core.models import User
 from ingestion.limits import may_use_own_mailbox
 from ingestion.mailbox.address import workspace_mailbox
+from ingestion.outages import end_outage, outage_recorded
 from ingestion.saving.filters import MailFilter
 from ingestion.sources.base import SOURCES, MailSource, SourceKind
 from records.models import Mailbox
@@ -71,11 +72,16 @@ def opened(
     mailbox: Mailbox, kind: SourceKind, use: Use, *, note_state: bool = True
 ) -> Iterator[MailSource]:
     connection = mailbox.connection
-    with state_recorded(connection) if connection and note_state else nullcontext():
+    with ExitStack() as records:
+        if connection and note_state:
+            records.enter_context(state_recorded(connection))
+            records.enter_context(outage_recorded(connection))
         if connection and not connection.sealed_secret:
             raise SignInNeeded(f"The connection {connection.name!r} needs signing in again.")
         with kind.open(mailbox, use) as source:
             yield source
+    if connection:
+        end_outage(connection)
 
 
 def _try_out(connection: Connection) -> list[str]:

@@ -7,6 +7,7 @@ class MonitoringConfig(AppConfig):
     def ready(self) -> None:
         from core.notices import register_notices
         from ingestion.deleting.emails import before_deleting
+        from ingestion.turns import taking_turns
         from monitoring.emptying import forget_emails
         from monitoring.expectations.events import register_deliveries
         from monitoring.health.register import register_health
@@ -18,4 +19,4 @@ class MonitoringConfig(AppConfig):
         register_health()
         register_deliveries()
         register_notices(delivery_notices)
-        register_action(RECONCILE)
+        register_action(taking_turns(RECONCILE))

@@ -1,3 +1,4 @@
+from ingestion.models.checks import MailboxCheck, Outage, Turn, Watch
 from ingestion.models.emails import (
     Deferred,
     Lock,
@@ -16,5 +17,9 @@ __all__ = [
     "Ledger",
     "Listed",
     "Lock",
+    "MailboxCheck",
+    "Outage",
     "Outcome",
+    "Turn",
+    "Watch",
 ]

@@ -10,6 +10,8 @@ from ingestion.saving.plan import OUTPUT_COLUMNS, email_row
 from ingestion.saving.records import EMAIL_RECEIVED
 from ingestion.saving.save import save
 from ingestion.saving.settings import Keeping, Selection
+from ingestion.triggers.mailbox_check import EMAIL_RECEIVED_TYPE, screen
+from ingestion.triggers.watches import polling
 from ingestion.verifying.gates import may_fire, require_free
 from records.models import SavedEmail
 from vaults.connections import RESERVED_NAME
@@ -43,7 +45,9 @@ class EmailReceivedSettings(Selection):
 def _watch(settings: EmailReceivedSettings, step: Step) -> None:
     workflow = step.run.workflow
     if workflow and workflow.activated_at:
-        save(step, origin_of(settings, step.run.user), settings, settings, watching=workflow)
+        origin = origin_of(settings, step.run.user)
+        with polling(workflow, settings, origin.mailbox, step):
+            save(step, origin, settings, settings, watching=workflow)
 
 
 def _poll(settings: EmailReceivedSettings) -> StepDefinition:
@@ -83,7 +87,7 @@ def _start(email: SavedEmail, only: list[int] | None) -> Start:
 
 
 def _topic(settings: EmailReceivedSettings) -> str:
-    return RESERVED_NAME if settings.mailbox.casefold() == RESERVED_NAME else ""
+    return RESERVED_NAME if settings.mailbox.casefold() == RESERVED_NAME else settings.mailbox
 
 
 WATCH_MAILBOX = Action(
@@ -97,7 +101,7 @@ WATCH_MAILBOX = Action(
     in_workflows=False,
 )
 EMAIL_RECEIVED_TRIGGER = Trigger(
-    name="email_received",
+    name=EMAIL_RECEIVED_TYPE,
     label="Email Received",
     description="Saves each matching email that arrives, and starts one run for it.",
     settings=EmailReceivedSettings,
@@ -110,5 +114,6 @@ EMAIL_RECEIVED_TRIGGER = Trigger(
     timings=lambda settings: [Timing(every=settings.every)],
     poll=_poll,
     topic=_topic,
+    screen=screen,
     reach=lambda settings: settings.model_dump(exclude={"every", *Keeping.model_fields}),
 )

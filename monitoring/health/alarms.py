@@ -14,12 +14,14 @@ from django.utils import timezone
 from core import heartbeats
 from core.models import Workspace
 from core.wake import CLOCK_QUEUE
+from ingestion.models import Outage
+from ingestion.outages import is_current
 from monitoring.models import Symptom
 from vaults.connectors.base import CONNECTORS
 from vaults.models import Connection, ConnectionState, ConnectorApp
 from workflows.models import Queue, Workflow, WorkflowState
 
-KINDS = ["worker", "scheduler", "schedule", "sign_in", "secret", "disk"]
+KINDS = ["worker", "scheduler", "schedule", "sign_in", "mailbox", "secret", "disk"]
 OVERDUE_AFTER = timedelta(minutes=15)
 SECRET_WARNING = timedelta(days=30)
 # A disk is nearly full only when both are passed: a tenth of a large one is plenty.
@@ -52,7 +54,8 @@ def all_alarms() -> list[Alarm]:
     stopped = list(_stopped_services())
     # A stopped service makes every schedule overdue, and one alarm says enough.
     overdue = [each for each in _overdue_schedules() if not stopped or each.key in announced]
-    return [*stopped, *overdue, *_signed_out(announced), *_expiring_secrets(), *_full_disks()]
+    connections = [*_signed_out(announced), *_silent_mailboxes()]
+    return [*stopped, *overdue, *connections, *_expiring_secrets(), *_full_disks()]
 
 
 def _stopped_services() -> Iterator[Alarm]:
@@ -94,6 +97,19 @@ def _signed_out(announced: Collection[str]) -> Iterator[Alarm]:
         # To fail in another way is not to recover.
         if each.state == ConnectionState.NEEDS_SIGN_IN or alarm.key in announced:
             yield alarm
+
+
+def _silent_mailboxes() -> Iterator[Alarm]:
+    outages = Outage.objects.filter(refused=False).select_related("connection__vault__owner")
+    for each in filter(is_current, outages.order_by("connection__name")):
+        yield Alarm(
+            "mailbox",
+            f"{each.connection.name} does not answer",
+            f"{each.error} Its mail waits, and SPARK tries it less often until it answers.",
+            each.connection_id,
+            reverse("connection-detail", args=[each.connection_id]),
+            connection=each.connection,
+        )
 
 
 def _expiring_secrets() -> Iterator[Alarm]:

@@ -15,6 +15,7 @@ from workflows.models import Workflow
 def alarms_for(user: User | None) -> list[Alarm]:
     visible = {
         "sign_in": Connection.objects.visible_to(user),
+        "mailbox": Connection.objects.visible_to(user),
         "schedule": within_limits(Workflow.objects.all(), user),
     }
     return [

@@ -13,6 +13,7 @@ from ingestion.mailboxes import mailbox_named, opened
 from ingestion.models import Fate, Outcome
 from ingestion.saving.ledger import ROWS_A_WRITE
 from ingestion.sources.base import SOURCES
+from ingestion.triggers.watches import needs_poll
 from monitoring.models import Reconciliation, Standing
 from monitoring.reconciliation.accounting import MOVED
 from monitoring.reconciliation.survey import Survey
@@ -62,6 +63,7 @@ def _queue(mailbox: Mailbox, survey: Survey) -> None:
             unfounded.filter(provider_id__in=some).delete()
     now = timezone.now()
     for workflow in {reader.workflow for reader in survey.behind}:
+        needs_poll(mailbox.watches.filter(workflow=workflow))
         if first := Schedule.objects.filter(workflow=workflow).order_by("due_at").first():
             Schedule.objects.filter(pk=first.pk, due_at__gt=now).update(due_at=now)
 

@@ -1,16 +1,23 @@
 """Starts what is due."""
 
+from collections import defaultdict
+from datetime import datetime
+
 from django.db import transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from core.wake import wake_triggers
-from workflows.definition import Definition
+from workflows.definition import Definition, StepDefinition
 from workflows.editing import definition_of
 from workflows.engine.ending import SCHEDULE
 from workflows.models import POLL, UNFINISHED, Queue, Run, Schedule, Workflow
 from workflows.registry import TRIGGERS
 from workflows.starting import start_workflow, wake_worker
 from workflows.timing import Timing
+
+# Of one topic. The others stay due, so that they queue ahead of nobody else's run.
+POLLS_AT_ONCE = 3
 
 
 def start_due() -> None:
@@ -19,11 +26,28 @@ def start_due() -> None:
     busy = Run.objects.filter(trigger__in=[SCHEDULE, POLL], status__in=UNFINISHED)
     # A busy one stays due, and starts when that run has ended.
     ready = due.exclude(workflow__in=busy.exclude(workflow=None).values("workflow"))
-    for pk in set(ready.values_list("workflow", flat=True)):
+    for pk in _admitted(ready):
         with transaction.atomic():
-            workflow = Workflow.objects.select_for_update(no_key=True).get(pk=pk)
-            if schedules := list(ready.filter(workflow=workflow).select_for_update()):
+            workflow = Workflow.objects.select_for_update(no_key=True).filter(pk=pk).first()
+            if workflow and (schedules := list(ready.filter(workflow=pk).select_for_update())):
                 _start(workflow, schedules)
+
+
+def _admitted(ready: QuerySet[Schedule]) -> list[int]:
+    """The workflows to start now. Those that have waited longest come first."""
+    groups = defaultdict(list)
+    rows = ready.order_by("due_at", "workflow__polled_at", "pk")
+    for pk, trigger, topic in rows.values_list("workflow", "workflow__trigger_type", "topic"):
+        groups[trigger, topic].append(pk)
+    admitted = []
+    for (trigger, topic), due in groups.items():
+        if topic:
+            polls = Run.objects.filter(
+                trigger=POLL, status__in=UNFINISHED, workflow__schedules__topic=topic
+            )
+            due = TRIGGERS[trigger].screen(topic, due)[: max(0, POLLS_AT_ONCE - polls.count())]
+        admitted += due
+    return list(dict.fromkeys(admitted))
 
 
 def _start(workflow: Workflow, schedules: list[Schedule]) -> None:
@@ -38,15 +62,46 @@ def _start(workflow: Workflow, schedules: list[Schedule]) -> None:
         start_workflow(workflow, trigger=SCHEDULE, zone=timing.time_zone, schedules=written)
         return
     step = trigger.poll(trigger.settings.model_validate(definition.trigger_settings))
+    start_poll(f"{trigger.label} of {workflow.name}"[:200], step, workflow)
+
+
+def start_poll(name: str, step: StepDefinition, workflow: Workflow | None = None) -> Run:
+    """With no workflow, it looks on behalf of several."""
     run = Run.objects.create(
         workflow=workflow,
-        name=f"{trigger.label} of {workflow.name}"[:200],
-        definition=Definition(name=workflow.name, steps=[step]).as_data(),
+        name=name,
+        definition=Definition(name=workflow.name if workflow else name, steps=[step]).as_data(),
         trigger=POLL,
-        user=workflow.version.author,
+        user=workflow.version.author if workflow else None,
         queue=Queue.RUNS,
     )
     wake_worker(run)
+    return run
+
+
+def count_as_polled(schedules: list[Schedule], at: datetime) -> None:
+    """A look that began then, after these rows were read, found nothing for their workflows.
+
+    Call it in a transaction. It waits for no lock: a row that it passes over just stays due.
+    """
+    workflows = Workflow.objects.filter(pk__in=[each.workflow_id for each in schedules])
+    workflows.filter(pk__in=_free(workflows)).update(polled_at=at)
+    alike = defaultdict(list)
+    for each in schedules:
+        alike[tuple(sorted(each.timing.items()))].append(each)
+    for timing, rows in alike.items():
+        if (first := min(each.due_at for each in rows)) > at:
+            continue
+        # Those not yet due fall into step, so that one look serves them all from now on.
+        due_at = Timing.model_validate(dict(timing)).next_after(timezone.now(), first)
+        unchanged = Schedule.objects.filter(
+            pk__in=[each.pk for each in rows], due_at__in={each.due_at for each in rows}
+        )
+        Schedule.objects.filter(pk__in=_free(unchanged)).update(due_at=due_at)
+
+
+def _free(rows: QuerySet[Workflow] | QuerySet[Schedule]) -> list[int]:
+    return list(rows.select_for_update(skip_locked=True, no_key=True).values_list("pk", flat=True))
 
 
 def make_due(topic: str) -> None:

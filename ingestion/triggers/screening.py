@@ -1,0 +1,153 @@
+"""Reads a mailbox's new mail once, and judges it in memory for many workflows. Nothing here writes.
+
+It may wrongly say that a workflow needs a poll, and never that it does not.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from core.deadline import Deadline
+from core.errors import SparkError
+from core.text import fingerprint
+from files.mime import MAX_BYTES, Email, Envelope, UnreadableEmail, parse
+from files.unpack.tree import Found, Unpacking
+from ingestion.models import Ledger, Watch
+from ingestion.saving.rules import Rules
+from ingestion.saving.settings import Selection
+from ingestion.sources.base import Head, MailFolder, MailSource, RawMessage, Ref
+
+
+@dataclass(eq=False)
+class Watcher:
+    """An Email Received workflow that was up to date when the check began."""
+
+    watch: Watch
+    settings: Selection
+    rules: Rules
+    needs_poll: bool = False
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    ref: Ref
+    ledger: Ledger
+    setting: str
+
+
+@dataclass
+class Findings:
+    cursors: dict[str, str] = field(default_factory=dict)
+    # Whether a cursor has moved past any mail.
+    new_mail: bool = False
+    left_out: list[LeftOut] = field(default_factory=list)
+
+
+class _Whole:
+    """A message, opened with no password: those belong to the vaults that it is saved into."""
+
+    def __init__(self, message: RawMessage, blocked: Collection[str], deadline: Deadline) -> None:
+        self.email: Email = parse(message.raw)
+        self._blocked, self._deadline = blocked, deadline
+
+    @cached_property
+    def _packed(self) -> list[Found]:
+        return [Found.of(part) for part in self.email.parts]
+
+    @cached_property
+    def _unpacked(self) -> list[Found]:
+        files = [Found.of(part) for part in self.email.parts]
+        Unpacking(list, self._blocked, self._deadline).open_all(files)
+        return files
+
+    def leaves_out(self, watcher: Watcher) -> str | None:
+        rules = watcher.rules
+        if (setting := rules.judge_envelope(self.email.envelope)) or not rules.reads_content:
+            return setting
+        files = self._unpacked if watcher.settings.unpack else self._packed
+        if any(each.is_shut for file in files for each in (file, *file.within())):
+            return None
+        return rules.judge_content(self.email, (), files)
+
+
+class Screen:
+    def __init__(self, source: MailSource, blocked: Collection[str], deadline: Deadline) -> None:
+        self._source, self._blocked, self._deadline = source, blocked, deadline
+        self._found = Findings()
+
+    def look(self, watchers: list[Watcher], cursors: Mapping[str, str]) -> Findings:
+        """Marks the watchers that need a poll."""
+        for folder, its_watchers in self._by_folder(watchers).items():
+            key = fingerprint(self._source.identity, folder.id)
+            listing = self._source.listing(folder, cursors.get(key, ""))
+            self._found.cursors[key] = listing.cursor
+            self._found.new_mail |= bool(listing.refs)
+            # As after a lost cursor. Their ledgers know which of these they have dealt with.
+            if listing.refs and (key not in cursors or len(listing.refs) > self._source.page):
+                for watcher in its_watchers:
+                    watcher.needs_poll = True
+            elif listing.refs:
+                self._judge(listing.refs, _with_ledgers(its_watchers, key))
+        return self._found
+
+    def _by_folder(self, watchers: list[Watcher]) -> dict[MailFolder, list[Watcher]]:
+        by_place, by_folder = defaultdict(list), defaultdict(list)
+        for each in watchers:
+            by_place[each.settings.folder, each.settings.include_subfolders].append(each)
+        for place, there in by_place.items():
+            try:
+                for folder in self._source.pick(*place):
+                    by_folder[folder] += there
+            except SparkError as error:
+                if error.field != "folder":
+                    raise
+                for watcher in there:  # Its poll will say that the folder is gone.
+                    watcher.needs_poll = True
+        return by_folder
+
+    def _judge(self, refs: list[Ref], ledgers: dict[Watcher, Ledger]) -> None:
+        heads = {head.ref: head for head in self._source.heads(refs) if isinstance(head, Head)}
+        for listed in refs:
+            self._deadline.check()
+            head = heads.get(listed, Head(listed, None))
+            for watcher, ref, setting in self._verdicts(head.ref, head.envelope, ledgers):
+                if setting:
+                    self._found.left_out.append(LeftOut(ref, ledgers[watcher], setting))
+                else:
+                    watcher.needs_poll = True
+
+    def _verdicts(
+        self, ref: Ref, envelope: Envelope | None, watchers: Collection[Watcher]
+    ) -> Iterator[tuple[Watcher, Ref, str | None]]:
+        """With the setting that leaves it out, if one surely does."""
+        undecided = []
+        for watcher in (each for each in watchers if each.rules.covers(ref.received)):
+            setting = watcher.rules.judge_envelope(envelope) if envelope else None
+            if setting or (envelope and not watcher.rules.reads_content):
+                yield watcher, ref, setting
+            else:
+                undecided.append(watcher)
+        ref, whole = self._whole(ref) if undecided else (ref, None)
+        for watcher in (each for each in undecided if each.rules.covers(ref.received)):
+            yield watcher, ref, whole.leaves_out(watcher) if whole else None
+
+    def _whole(self, ref: Ref) -> tuple[Ref, _Whole | None]:
+        """None unless all of it can be had and read."""
+        item = next(self._source.fetch([ref]), None) if ref.size <= MAX_BYTES else None
+        if not isinstance(item, RawMessage) or item.waiting or item.provisional or item.not_saved:
+            return ref, None
+        try:
+            return item.ref, _Whole(item, self._blocked, self._deadline)
+        except UnreadableEmail:
+            return ref, None
+
+
+def _with_ledgers(watchers: list[Watcher], key: str) -> dict[Watcher, Ledger]:
+    """Those whose last poll read this folder. The others need one that does."""
+    owners = {pk: each for each in watchers for pk in each.watch.ledgers}
+    ledgers = Ledger.objects.filter(pk__in=owners, folder__key=key).only("folder")
+    found = {owners[ledger.pk]: ledger for ledger in ledgers}
+    for watcher in watchers:
+        watcher.needs_poll |= watcher not in found
+    return found
