@@ -10,8 +10,9 @@ COMPILE := uv pip compile --quiet --universal --python-version 3.11 --no-header 
 demo: $(VENV)/.installed
 	$(BIN)/spark demo
 
+# Three workers for two cores, as some tests mostly wait.
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
+	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
 
 # mypy and Django load the settings, which must not touch the developer's own installation.
 lint: $(VENV)/.installed-dev

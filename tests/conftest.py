@@ -1,5 +1,6 @@
 """The fixtures that every test can use. docs/development.md lists them."""
 
+import gc
 import os
 import shutil
 from contextlib import ExitStack, contextmanager, nullcontext
@@ -40,6 +41,10 @@ def pytest_runtest_makereport():
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_make_collect_report():
     return _fail_a_skip_in_ci((yield))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # What is imported stays, so the collector need not walk it again and again.
 
 
 @pytest.fixture(autouse=True)

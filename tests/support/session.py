@@ -1,7 +1,9 @@
 """What a test process sets up before Django reads its settings, and removes when it exits."""
 
 import atexit
+import gc
 import os
+import sys
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -30,6 +32,9 @@ def isolate_environment() -> None:
     os.environ["SPARK_DNS"] = NO_DNS
     os.environ.update(STACK.environment if STACK else {})
 
+
+sys.dont_write_bytecode = False  # Or each worker of each run would compile every test again.
+gc.set_threshold(20_000)  # As SPARK sets it for itself.
 
 _cleanup = ExitStack()
 HOME = Path(_cleanup.enter_context(TemporaryDirectory("-spark-home")))

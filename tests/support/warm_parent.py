@@ -1,5 +1,6 @@
 """A process that loads SPARK once, and forks a `spark` command for each request on its socket."""
 
+import atexit
 import fcntl
 import gc
 import json
@@ -9,6 +10,7 @@ import select
 import socket
 import subprocess
 import sys
+import threading
 from contextlib import suppress
 from importlib import import_module, reload
 
@@ -33,6 +35,7 @@ def load() -> None:
 
     from spark.cli import cli
 
+    gc.set_threshold(20_000)  # As SPARK sets it, but in time for loading and migrating.
     cli.list_commands(click.Context(cli))
     for name in LIBRARIES:
         import_module(name)
@@ -119,6 +122,18 @@ def fork_the_roles_too(address: str) -> None:
     subprocess.Popen = Popen
 
 
+def exit_quickly(status: int) -> None:
+    """As Python exits, but without freeing each object, which takes longer than most commands."""
+    from django.db import connections
+
+    threading._shutdown()
+    atexit._run_exitfuncs()
+    connections.close_all()
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(status)
+
+
 def main(address: str) -> None:
     load()
     request = fork_the_command(fork_for_each_caller(address))
@@ -128,7 +143,12 @@ def main(address: str) -> None:
     read_the_settings_again()
     fork_the_roles_too(address)
     sys.argv[1:] = request["arguments"]
-    runpy.run_module("spark", run_name="__main__", alter_sys=True)
+    try:
+        runpy.run_module("spark", run_name="__main__", alter_sys=True)
+    except SystemExit as ending:
+        if isinstance(ending.code, int):
+            exit_quickly(ending.code)
+        raise
 
 
 if __name__ == "__main__":
