@@ -4,15 +4,19 @@ VENV ?= .venv
 PEERS ?= .venv-peers
 BIN := $(VENV)/bin
 COMPILE := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
+# Three workers for two cores, as some tests mostly wait.
+PYTEST := $(BIN)/pytest -n 3 --dist worksteal
 
-.PHONY: demo test lint bench soak fuzz lock
+.PHONY: demo test test-slow lint bench soak fuzz lock
 
 demo: $(VENV)/.installed
 	$(BIN)/spark demo
 
-# Three workers for two cores, as some tests mostly wait.
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
+	$(PYTEST) -m "not slow" $(ARGS)
+
+test-slow: $(VENV)/.installed-dev
+	$(PYTEST) -m slow $(ARGS)
 
 # mypy and Django load the settings, which must not touch the developer's own installation.
 lint: $(VENV)/.installed-dev

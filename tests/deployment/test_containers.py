@@ -128,6 +128,7 @@ def check_logs(containers, failed_runs):
     assert '"ERROR"' not in containers.log("web")
 
 
+@pytest.mark.slow
 def test_the_roles_save_mail_behind_tls_log_none_of_it_and_stop(containers, s3, tmp_path):
     bring_up(containers)
     check_tls(containers)

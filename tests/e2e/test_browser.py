@@ -3,6 +3,7 @@
 import re
 from datetime import UTC, datetime, timedelta
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.mail import make_email
@@ -120,6 +121,7 @@ def activate(page):
     expect(page.get_by_role("button", name="Pause")).to_be_visible()
 
 
+@pytest.mark.slow
 def test_from_signing_in_to_an_opened_attachment(spark, imap_account, page):
     imap_account.create_folder("Funds")
     imap_account.deliver(make_email("NAV of 2020"), datetime(2020, 1, 6, tzinfo=UTC))
@@ -150,6 +152,7 @@ def test_from_signing_in_to_an_opened_attachment(spark, imap_account, page):
         page.goto("about:blank")  # Or a poll would find the server gone.
 
 
+@pytest.mark.slow
 def test_a_conflict_and_an_undo_are_in_sight_at_the_foot_of_a_long_canvas(spark, page):
     long = "name: Long\nsteps:\n" + "- {action: log, with: {message: hello}}\n" * 15
     spark.apply(long)

@@ -3,6 +3,7 @@
 from functools import partial
 from html import escape
 
+import pytest
 import requests
 from playwright.sync_api import expect
 
@@ -48,6 +49,7 @@ def connect(page, server, kind, consent_page, redirect_uri, method, fields_for):
     expect(page.get_by_role("heading", name="Connected")).to_be_visible()
 
 
+@pytest.mark.slow
 def test_microsoft_and_google_are_activated_and_connected(spark, page, certificates):
     with (
         Microsoft(certificates.server) as microsoft,
@@ -78,6 +80,7 @@ def test_microsoft_and_google_are_activated_and_connected(spark, page, certifica
     assert states == {"gmail": "working", "microsoft": "working"}
 
 
+@pytest.mark.slow
 def test_single_sign_on_lets_in_only_those_who_are_linked_or_verified(spark, page, certificates):
     def sign_in_as(**person):
         provider.person = person

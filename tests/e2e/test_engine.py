@@ -83,6 +83,7 @@ steps: [{action: log, with: {message: "{{subject}}"}}]
     assert statuses(spark, "On mail") == ["succeeded"]
 
 
+@pytest.mark.slow
 def test_200_files_give_200_runs_through_kills_a_freeze_and_an_emptied_broker(spark):
     spark.apply(ON_FILE.replace("NAP", "0.25"))
     spark("workflow", "activate", "On file")

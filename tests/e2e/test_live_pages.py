@@ -1,3 +1,4 @@
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.mail import make_email
@@ -11,6 +12,7 @@ steps:
 """
 
 
+@pytest.mark.slow
 def test_a_message_is_saved_from_the_explorer_and_a_run_is_watched(spark, page, imap_account):
     imap_account.deliver(make_email("NAV Monday", html="<b>Final</b>"))
     spark.env["SPARK_APPS"] = "tests.support.plugin"

@@ -28,6 +28,7 @@ def is_running(pid):
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.slow
 def test_a_schedule_saves_mail_sent_by_smtp_and_all_stops_together(spark, stop):
     address = spark.json("mailbox", "on")["address"]
     spark.apply(
@@ -48,6 +49,7 @@ def test_a_schedule_saves_mail_sent_by_smtp_and_all_stops_together(spark, stop):
     assert "Traceback" not in server.log.read_text()
 
 
+@pytest.mark.slow
 def test_a_child_that_is_killed_as_it_starts_is_started_again_and_one_that_fails_is_not(spark):
     (spark.directory / "unlucky.py").write_text(
         "import os, signal, sys\n"
@@ -80,6 +82,7 @@ def test_a_taken_port_is_named(spark):
     assert f"Port {port} on 127.0.0.1 is taken" in result.stderr
 
 
+@pytest.mark.slow
 def test_the_demo_saves_its_mail_and_prints_a_link_that_signs_in(unused_spark):
     port, smtp_port = free_ports(2)
     demo = unused_spark.start("demo", "--port", port, "--smtp-port", smtp_port, "--home", "demo")

@@ -2,6 +2,8 @@
 
 import hashlib
 
+import pytest
+
 from tests.soak import checks
 from tests.soak.letters import write_letters
 from tests.soak.site import running_site
@@ -24,6 +26,7 @@ TAMPERING = [
 ]  # fmt: skip
 
 
+@pytest.mark.slow
 def test_each_check_can_fail(tmp_path, dovecot):
     letters = write_letters(14, seed=1)
     with running_site(tmp_path, scaled=False) as site:

@@ -77,6 +77,7 @@ def release_notes_app(spark, field, migrations):
 
 
 @pytest.mark.parametrize("squashed", [False, True])
+@pytest.mark.slow
 def test_a_backup_is_loaded_as_it_was_and_then_migrated(spark, new_installation, squashed):
     first = {"0001_first": f"operations = {FIRST}"}
     second = {"0002_second": f"dependencies = [('notes', '0001_first')]; operations = {SECOND}"}
