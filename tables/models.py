@@ -34,6 +34,10 @@ class Load(models.Model):
     )
     arrived = models.DateTimeField()
     rank = models.CharField(max_length=80, help_text="Sorts by arrival. No two are equal.")
+    claim = models.CharField(
+        max_length=80,
+        help_text="It supersedes the ranks below this, which those of its own email are not.",
+    )
     mode = models.CharField(max_length=10)
     replaces_all = models.BooleanField(default=False)
     matched_on = models.JSONField(default=list, help_text="The columns in its rows' `match`.")

@@ -9,7 +9,7 @@ from core.errors import SparkError, listed
 from core.models import User
 from core.schema import ADVANCED
 from files.models import File
-from records.finding import file_named
+from records.finding import file_named, later_namesake
 from vaults.models import Connection, Vault
 from workflows.engine.step import Step
 from workflows.variables import FileValue
@@ -33,6 +33,11 @@ def nothing_turned_up(step: Step, when_empty: str, message: str) -> None:
 def named_file(step: Step, given: str) -> File:
     file = file_named(given, step.run.user)
     step.uses(file.vault)
+    if given == file.name and later_namesake(file, step.run.user):
+        step.warn(
+            f"A later file named {file.name} was emailed by someone else, and was not used. "
+            "A name means the upload, or else the files of whoever first sent it."
+        )
     return file
 
 

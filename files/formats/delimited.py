@@ -11,6 +11,7 @@ from typing import Any
 from core.errors import InvalidInput
 from files.formats.grid import BATCH_ROWS, MOST_COLUMNS, Batch, Sheet, Source, check_size
 from files.formats.options import SEPARATORS
+from files.formats.prose import is_spaced
 
 Chunks = Callable[[], Iterator[str]]  # A file's text from the top, in whole lines.
 
@@ -31,7 +32,8 @@ def delimited(chunks: Chunks, head: str, separator: str) -> Source:
         first = next(texts, "")[declared.end() if declared else 0 :]
         return _batches(chain([first], texts), separator)
 
-    return Source([Sheet("", batches)], [f"Separator: {name}."], comma_separated=separator == ",")
+    notes = [f"Separator: {name}."]
+    return Source([Sheet("", batches)], notes, separator == ",", is_spaced(head[:2000]))
 
 
 def _reader(texts: Iterable[str], separator: str) -> Any:

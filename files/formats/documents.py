@@ -6,7 +6,15 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from core.errors import InvalidInput
-from files.formats.grid import Source, check_size, clean, held_sheet, left_out, sheets_named
+from files.formats.grid import (
+    NotATable,
+    Source,
+    check_size,
+    clean,
+    held_sheet,
+    left_out,
+    sheets_named,
+)
 from files.formats.numbers import stored
 
 _SPACE = re.compile(r"\s*")
@@ -17,6 +25,7 @@ class Found(NamedTuple):
 
     items: list[Any]
     is_records: bool
+    has_header: bool = False  # The document marks one.
 
     @property
     def size(self) -> int:
@@ -29,7 +38,7 @@ class _Number(str):
 
 def chosen_from(found: dict[str, Found], wanted: str) -> Source:
     if not found:
-        raise InvalidInput("There is no table in it. Check that this is the right file or email.")
+        raise NotATable("There is no table in it. Check that this is the right file or email.")
     names = sheets_named(wanted, found) if wanted else [max(found, key=lambda n: found[n].size)]
     source = Source([], [] if wanted else left_out(names[0], found))
     for name in names:

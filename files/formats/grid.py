@@ -16,6 +16,10 @@ MOST_COLUMNS = 2000
 MOST_CELLS = 10_000_000
 
 
+class NotATable(InvalidInput):
+    """It is something else, and not a table with a fault."""
+
+
 class Batch(NamedTuple):
     lines: Sequence[int]
     rows: list[list[str]]
@@ -46,6 +50,7 @@ class Source:
     sheets: list[Sheet]
     notes: list[str]
     comma_separated: bool = False
+    may_be_prose: bool = False
 
 
 def held_sheet(name: str, rows: list[list[str]], keys: Sequence[str] | None) -> Sheet:

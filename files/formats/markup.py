@@ -15,6 +15,7 @@ from files.mime.charsets import NOT_XML
 
 _EXCEL = "{urn:schemas-microsoft-com:office:spreadsheet}"
 _HIDDEN = re.compile(r"display\s*:\s*none", re.IGNORECASE)
+_HAS_HEADER = "boolean(thead | (tr | tbody/tr)[count(th) > 1])"
 _RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 _BREAK = "\u2028"
 # With a space for this break, 101 above 250 would read as 101 250.
@@ -130,7 +131,11 @@ def html_tables(text: str) -> dict[str, Found]:
     etree.strip_elements(root, "script", "style", with_tail=False)
     _as_shown(root)
     tables = [table for table in root.iter("table") if not _is_frame(table)]
-    return _held((f"Table {n}", _html_rows(table)) for n, table in enumerate(tables, 1))
+    found = _held((f"Table {n}", _html_rows(table)) for n, table in enumerate(tables, 1))
+    return {
+        name: rows._replace(has_header=table.xpath(_HAS_HEADER))
+        for (name, rows), table in zip(found.items(), tables, strict=True)
+    }
 
 
 def _as_shown(root: Any) -> None:

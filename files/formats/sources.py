@@ -11,7 +11,7 @@ from core.errors import InvalidInput
 from core.text import has_extension
 from files.formats import documents, markup
 from files.formats.delimited import delimited
-from files.formats.grid import Source, clean
+from files.formats.grid import NotATable, Source, clean
 from files.formats.options import ReadOptions
 from files.formats.workbooks import workbook
 from files.mime.charsets import guess_codec
@@ -27,6 +27,13 @@ _JSON = re.compile(r'\s*(\{\s*["}]|\[\s*[\[{\]"])')
 _HTML = re.compile(r"<(!doctype html|html|body|table[^<>]*>\s*<(tr|thead|tbody|col|caption))", re.I)
 _TAG = re.compile(r"\s*<[?!a-z_][^,;>]*[>\s]", re.IGNORECASE)
 _BINARY = re.compile("[\x01-\x08\x0e-\x19]")
+ENCRYPTED = "encrypted"
+# OpenPGP as text, OpenSSL, age, and the packet that holds a binary OpenPGP message's key.
+_ENCRYPTED = re.compile(
+    rb"\s*-----BEGIN (PGP MESSAGE|AGE ENCRYPTED)|Salted__|age-encryption\.org/"
+    rb"|([\x84\x8c\xc1\xc3].|[\x85\xc1]..)[\x03-\x06]",
+    re.DOTALL,
+)
 
 
 def open_source(file: IO[bytes], name: str, options: ReadOptions, deadline: Deadline) -> Source:
@@ -36,11 +43,14 @@ def open_source(file: IO[bytes], name: str, options: ReadOptions, deadline: Dead
         return workbook(_whole(file, LARGEST_WORKBOOK_MB), options.sheet, deadline)
     encoding = options.encoding or _encoding(file, start, deadline)
     head = start.decode(encoding, "replace").removeprefix("\ufeff")
-    kind = type_by_content(start)
-    if kind == "application/pdf" or len(_BINARY.findall(head[:1000])) > 10:
-        raise InvalidInput(
-            "The file is not a table. Give a CSV, Excel, ODS, JSON, XML or HTML file."
-        )
+    if kind := other_kind(start) or ("not a table" if _is_binary(head) else ""):
+        if kind == ENCRYPTED:
+            raise InvalidInput(
+                "The file is encrypted. Ask its sender for a plain file, or for a ZIP or workbook "
+                "with a password."
+            )
+        what = kind if kind == "not a table" else f"{kind}, not a table"
+        raise NotATable(f"The file is {what}. Give a CSV, Excel, ODS, JSON, XML or HTML file.")
     is_html = has_extension(name, ["html", "htm"])
     if is_html or (_TAG.match(head) and _HTML.search(head)):
         found = markup.html_tables(_text(file, encoding))
@@ -56,6 +66,18 @@ def open_source(file: IO[bytes], name: str, options: ReadOptions, deadline: Dead
     source = documents.chosen_from(found, options.sheet)
     source.notes.insert(0, f"Encoding: {encoding}.")
     return source
+
+
+def other_kind(start: bytes) -> str:
+    """What a file is, if its first bytes show it to be no table."""
+    kind = type_by_content(start)
+    if kind == "application/pdf" or kind.startswith("image/"):
+        return "a PDF" if kind == "application/pdf" else "a picture"
+    return ENCRYPTED if _ENCRYPTED.match(start) else ""
+
+
+def _is_binary(head: str) -> bool:
+    return len(_BINARY.findall(head[:1000])) > 10
 
 
 def _has_braces(head: str) -> bool:

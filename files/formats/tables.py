@@ -1,20 +1,27 @@
 """Read a table from a file: once to learn its columns, and again to give its rows."""
 
 from collections.abc import Iterator
-from itertools import repeat
+from itertools import islice, repeat
 from typing import IO, Any
 
 from core.deadline import Deadline
-from core.errors import InvalidInput
 from core.text import folded, has_extension
 from files.formats.columns import ColumnStudy, settle
-from files.formats.grid import Sheet, Source, check_size
+from files.formats.grid import NotATable, Sheet, Source, check_size
 from files.formats.layout import Layout
 from files.formats.numbers import STORED
 from files.formats.options import ReadOptions
+from files.formats.prose import is_note
 from files.formats.sources import open_source
 
-__all__ = ["ReadOptions", "Reading", "cells_as_they_stand", "is_table", "read_table"]
+__all__ = [
+    "ReadOptions",
+    "Reading",
+    "cells_as_they_stand",
+    "column_names",
+    "is_table",
+    "read_table",
+]
 
 _WORKBOOKS = ["xlsx", "xlsm", "xlsb", "xls", "ods"]
 _TEXTS = ["csv", "tsv", "tab", "psv", "json", "jsonl", "ndjson", "xml", "html", "htm"]
@@ -41,12 +48,12 @@ class Reading:
     """Whatever is wrong with the file is raised on making this, before any row is given."""
 
     def __init__(self, source: Source, options: ReadOptions, deadline: Deadline) -> None:
-        self._options, self._deadline = options, deadline
+        self._options = options
         self._studies: dict[str, ColumnStudy] = {}
-        layouts = [self._study(sheet) for sheet in source.sheets]
+        layouts = _layouts(source, options, deadline)
+        for layout in layouts:
+            self._study(layout)
         self._layouts = [layout for layout in layouts if layout.names]
-        if not self._layouts and not any(sheet.keys == [] for sheet in source.sheets):
-            raise InvalidInput("The file is empty. Ask its sender for it again.")
         named = {folded(name) for layout in layouts for name in layout.given_names}
         self._studies = {
             key: study for key, study in self._studies.items() if study.filled or key in named
@@ -60,15 +67,13 @@ class Reading:
         more = len(notes) - MOST_NOTES
         self.notes = notes[:MOST_NOTES] + ([f"And {more} more like these."] if more > 0 else [])
 
-    def _study(self, sheet: Sheet) -> Layout:
-        layout = Layout(sheet, self._options, self._deadline)
+    def _study(self, layout: Layout) -> None:
         for lines, columns in layout.batches():
             for name, cells in zip(layout.names, columns, strict=True):
-                self._study_of(name).see(cells, lines, sheet)
+                self._study_of(name).see(cells, lines, layout.sheet)
         for name in layout.names:
             self._study_of(name)
         check_size(len(self._studies))
-        return layout
 
     def _study_of(self, name: str) -> ColumnStudy:
         if folded(name) not in self._studies:
@@ -87,6 +92,26 @@ class Reading:
                 ]
                 rows = map(list, zip(*values, strict=True))
                 yield from zip(repeat(layout.sheet.name), lines, rows)
+
+
+def _layouts(source: Source, options: ReadOptions, deadline: Deadline) -> list[Layout]:
+    if source.may_be_prose and not (options.header_row or options.headers or options.separator):
+        _refuse_prose(source.sheets[0])
+    layouts = [Layout(sheet, options, deadline) for sheet in source.sheets]
+    if not any(layout.names or layout.sheet.keys == [] for layout in layouts):
+        raise NotATable("The file is empty. Ask its sender for it again.")
+    return layouts
+
+
+def _refuse_prose(sheet: Sheet) -> None:
+    if is_note([row for batch in islice(sheet.batches(), 1) for row in batch.rows]):
+        raise NotATable("The file is a note, not a table. If it is a table, set Header row.")
+
+
+def column_names(file: IO[bytes], name: str, options: ReadOptions, deadline: Deadline) -> list[str]:
+    """Without going through the rows, which may have faults of their own."""
+    layouts = _layouts(open_source(file, name, options, deadline), options, deadline)
+    return [name for layout in layouts for name in layout.names]
 
 
 def read_table(

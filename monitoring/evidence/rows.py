@@ -34,7 +34,7 @@ def _fates(scope: Scope, table: DataObject, ids: list[int]) -> dict[int, dict[st
     found = TableRow.objects.filter(pk__in=ids).values_list(
         "pk",
         "load__loaded_at",
-        Subquery(claims.values("claim")[:1]),
+        Subquery(claims.values("load__rank")[:1]),
         Subquery(wholes.values("rank")[:1]),
     )
     later = {pk: (loaded, min(filter(None, ranks), default="")) for pk, loaded, *ranks in found}

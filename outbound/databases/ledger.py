@@ -1,16 +1,25 @@
 """What has been loaded, kept in the target database so that it commits with the rows."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from datetime import UTC, datetime
+from typing import Any, NamedTuple
 
 import sqlalchemy as sql
 
 from core.text import fingerprint
-from tables.loading.modes import Part
+from tables.loading.modes import EMAIL_DIGITS, Part
 
 
 def _id(*values: object) -> str:
     return fingerprint(*values)[:32]
+
+
+class Claimed(NamedTuple):
+    """Keys or scopes that were claimed before."""
+
+    lost: set[str]  # By a later arrival.
+    met: set[str]  # By this load.
+    shared: set[str]  # By another file of its email.
 
 
 class Ledger:
@@ -67,20 +76,63 @@ class Ledger:
             self._link.execute(own.delete().where(own.c.table_name == self._table))
 
     def has_part(self) -> bool:
-        return bool(self._link.scalar(self._loads.select().where(self._loads.c.id == self._load)))
+        # After a restore, an email's number may be that of another, so the arrival must fit too.
+        former = {_id(self._table, each): at for each, at in self._part.former_identities.items()}
+        starts = former | {self._load: ""}
+        found = self._link.execute(self._loads.select().where(self._loads.c.id.in_(starts)))
+        return any(each.arrival.startswith(starts[each.id]) for each in found.all())
+
+    def recall(self, *about: object) -> Any:
+        """The entry that `note` made, if any."""
+        entry = self._claims.select().where(self._claims.c.id == _id(self._table, "note", *about))
+        return self._link.execute(entry).first()
+
+    def note(self, *about: object, value: str = "") -> None:
+        id = _id(self._table, "note", *about)
+        self._link.execute(self._claims.delete().where(self._claims.c.id == id))
+        self._link.execute(self._claims.insert(), self._entry(id) | {"met_by": value or self._load})
+
+    def name_of(self, load: str) -> str:
+        named = sql.select(self._loads.c.name).where(self._loads.c.id == load)
+        return self._link.scalar(named) or "another file"
+
+    def join_email(self) -> None:
+        """Another of its files may have come with a copy of the email, at another time."""
+        if self._part.email and (first := self.recall("email", self._part.fingerprint)):
+            self._arrival = first.arrival[:EMAIL_DIGITS] + self._arrival[EMAIL_DIGITS:]
+
+    def _is_of_its_email(self, arrival: str) -> bool:
+        return bool(self._part.email) and arrival[:EMAIL_DIGITS] == self._arrival[:EMAIL_DIGITS]
+
+    def _is_later(self, arrival: str) -> bool:
+        return arrival > self._arrival and not self._is_of_its_email(arrival)
+
+    def has_later(self) -> bool:
+        own = self._loads.c
+        last = self._link.scalar(
+            sql.select(sql.func.max(own.arrival)).where(own.table_name == self._table)
+        )
+        return self._is_later(last or "")
+
+    def lost(self, ids: Collection[str]) -> set[str]:
+        """Of these keys or scopes, those that a later arrival has."""
+        return {each.id for each in self._known(ids) if self._is_later(each.arrival)}
+
+    def _known(self, ids: Collection[str]) -> Sequence[Any]:
+        return self._link.execute(self._claims.select().where(self._claims.c.id.in_(ids))).all()
 
     def record(self, rows: int) -> None:
         entry = {"name": self._part.name[:255], "row_count": rows, "loaded_at": datetime.now(UTC)}
         self._link.execute(self._loads.insert(), self._entry(self._load) | entry)
+        if self._part.email:
+            self.note("email", self._part.fingerprint)
 
     def claim_id(self, matching: dict[str, str | None]) -> str:
         return _id(self._table, matching)
 
-    def claim(self, ids: Collection[str]) -> tuple[set[str], set[str]]:
-        """Of these keys or scopes: those a later arrival has, and those this load met before."""
-        claims = self._claims
-        known = self._link.execute(claims.select().where(claims.c.id.in_(ids))).all()
-        lost = {each.id for each in known if each.arrival > self._arrival}
+    def claim(self, ids: Collection[str]) -> Claimed:
+        claims, known = self._claims, self._known(ids)
+        lost = {each.id for each in known if self._is_later(each.arrival)}
         if won := {each.id for each in known} - lost:
             self._update(won, arrival=self._arrival, met_by=self._load)
         if lost:
@@ -88,7 +140,9 @@ class Ledger:
         if new := set(ids) - won - lost:
             entries = [self._entry(each) | {"met_by": self._load} for each in new]
             self._link.execute(claims.insert(), entries)
-        return lost, {each.id for each in known if each.met_by == self._load}
+        met = {each.id for each in known if each.met_by == self._load}
+        shared = {each.id for each in known if self._is_of_its_email(each.arrival)}
+        return Claimed(lost, met, shared - met)
 
     def _entry(self, id: str) -> dict[str, object]:
         return {"id": id, "table_name": self._table, "arrival": self._arrival}

@@ -8,14 +8,20 @@ import sqlalchemy as sql
 
 from core.errors import SparkError
 from core.iterables import batched
+from core.text import header_key
 from outbound.databases.ledger import Ledger
 from outbound.databases.target import Target, Values, new_table
-from tables.loading.modes import Part, place_of
+from records.models import Attachment
+from tables.loading.fit import keep_types, require_columns
+from tables.loading.modes import Part, Places, place_of
+from tables.loading.siblings import Repeat, clash, content_of, near_repeat, stem_of
 from workflows.table import Row
 
 if TYPE_CHECKING:
     from outbound.databases.write import WriteSettings
 
+# In place of the type of a column that files no longer have, or have always left empty.
+GONE, UNTYPED = "gone", "untyped"
 BATCH_ROWS = 900  # Some databases take no more than 1,000 values in a list.
 
 
@@ -44,6 +50,11 @@ class Load:
         self._ledger.hold_turn()
         if self._ledger.has_part():
             return None
+        self._ledger.join_email()
+        self._require_fit(types := self._known_types(table))
+        for about in self._require_new():
+            self._ledger.note(*about)
+        self._note_columns(types)
         target = self._target(table)
         written = sum(self._write_batch(target, batch) for batch in self._batches(target))
         self._ledger.record(written)
@@ -52,22 +63,80 @@ class Load:
 
     def rehearse(self) -> int | None:
         """Like `write`, but it only checks that the columns and values fit."""
-        target = self._target(self._table())
-        if self._exists and self._ledger.exists() and self._ledger.has_part():
+        table = self._table()
+        if self._exists and self._ledger.exists():
+            if self._ledger.has_part():
+                return None
+            self._require_fit(self._known_types(table))
+            self._require_new()
+        return sum(map(len, self._batches(self._target(table))))
+
+    def places_in_force(self) -> Places:
+        """Of a file that has been written."""
+        self._ledger.join_email()
+        if not self._ledger.has_later():
             return None
-        return sum(map(len, self._batches(target)))
+        target, places, start = self._target(self._table()), set(), 0
+        for batch in self._batches(target):
+            ids = [self._ledger.claim_id(target.matching_of(values)) for _, values in batch]
+            lost = self._ledger.lost(set(ids))
+            places |= {place for place, id in enumerate(ids, start) if id not in lost}
+            start += len(ids)
+        return places
+
+    def _known_types(self, table: sql.Table) -> dict[str, str]:
+        """As earlier files had them: a table may have columns that none fills, or only text."""
+        notes = {c.name: self._ledger.recall("column", header_key(c.name)) for c in table.c}
+        return {name: note.met_by for name, note in notes.items() if note and note.met_by != GONE}
+
+    def _require_fit(self, types: dict[str, str]) -> None:
+        if self.settings.when_layout_changes == "accept":
+            return
+        known = [{"name": name, "type": type} for name, type in types.items()]
+        if known and self.settings.mode != "upsert":  # That leaves a row's other columns alone.
+            require_columns(self.part, self.settings.table, [known])
+        keep_types(self.part, known)
+
+    def _note_columns(self, types: dict[str, str]) -> None:
+        known = {header_key(name): type for name, type in types.items()}
+        accepts = self.settings.when_layout_changes == "accept"
+        now = dict.fromkeys(known, GONE) if accepts else {}
+        for column in self.part.columns:
+            name, key = column["name"], header_key(column["name"])
+            is_filled = any(row.values.get(name) is not None for row in self.part)
+            # Codes that have been text stay so, though one file's may all be digits.
+            is_new = is_filled and known.get(key) != "text"
+            now[key] = column["type"] if is_new else known.get(key, UNTYPED)
+        for key, type in now.items():
+            if type != known.get(key):
+                self._ledger.note("column", key, value=type)
+
+    def _require_new(self) -> list[tuple[object, ...]]:
+        """Refuses the same report in another format. Gives what to know this one by."""
+        part = self.part
+        if not part.email or Attachment.objects.filter(email=part.email).count() < 2:
+            return []
+        content = content_of(row.values for row in part)
+        whole = (part.fingerprint, content.whole)
+        words = (part.fingerprint, stem_of(part.name), content.words)
+        if same := self._ledger.recall(*whole):
+            raise Repeat(self._ledger.name_of(same.met_by))
+        near = self.settings.mode != "upsert" and self._ledger.recall(*words)
+        if near and (name := self._ledger.name_of(near.met_by)) != part.name:
+            raise near_repeat(name)
+        return [whole, words]
 
     def _table(self) -> sql.Table:
         name, link = self.settings.table, self.link
         self._exists = sql.inspect(link).has_table(name, self._schema)
         if not self._exists:
-            return new_table(link, name, self._schema, self.part.step.input.columns, self._matching)
+            return new_table(link, name, self._schema, self.part.columns, self._matching)
         return sql.Table(
             name, sql.MetaData(), schema=self._schema, autoload_with=link, resolve_fks=False
         )
 
     def _target(self, table: sql.Table) -> Target:
-        return Target(self.link, table, self.part.step.input.columns, self._matching)
+        return Target(self.link, table, self.part.columns, self._matching)
 
     def _batches(self, target: Target) -> Iterator[list[tuple[Row, Values]]]:
         return batched(((row, target.values_of(row)) for row in self.part), BATCH_ROWS)
@@ -78,23 +147,27 @@ class Load:
             target.insert(rows)
             return len(rows)
         ids = [self._ledger.claim_id(target.matching_of(values)) for values in rows]
-        lost, met = self._ledger.claim(set(ids))
+        lost, met, shared = self._ledger.claim(set(ids))
         winning = [values for id, values in zip(ids, rows, strict=True) if id not in lost]
         if self.settings.mode == "upsert":
-            self._require_keys([row for row, _ in batch], ids, met)
+            self._require_keys([row for row, _ in batch], ids, met, shared)
             target.upsert(winning)
         else:
             for id, values in dict(zip(ids, rows, strict=True)).items():
-                if id not in lost and id not in met:
+                if id not in lost and id not in met and id not in shared:
                     target.delete_scope(values)
             target.insert(winning)
         return len(winning)
 
-    def _require_keys(self, rows: list[Row], ids: list[str], met: set[str]) -> None:
+    def _require_keys(
+        self, rows: list[Row], ids: list[str], met: set[str], shared: set[str]
+    ) -> None:
         for row, id in zip(rows, ids, strict=True):
             key = [row.values.get(name) for name in self._matching]
             if None in key:
                 raise SparkError(f"In {place_of(row)}, the key is empty. Fill it in.")
+            if id in shared:
+                raise clash(self._matching, row.values, place_of(row), "another file")
             if id in met:
                 raise SparkError(
                     f"In {place_of(row)}, the key {', '.join(map(str, key))[:200]} is repeated. "

@@ -7,7 +7,8 @@ from core.errors import PassingError, SparkError
 from core.schema import ADVANCED
 from core.text import counted
 from tables.actions.query_database import OnDatabase
-from tables.loading.modes import ModeSettings, Part, output_only, parts_of
+from tables.loading.modes import ModeSettings, Part, Places, parts_of, pass_on
+from tables.loading.siblings import Repeat
 from vaults.connections import state_recorded
 from vaults.errors import ConnectionFault
 from vaults.models import Connection
@@ -59,6 +60,8 @@ def _write_to_database(settings: WriteSettings, step: Step) -> None:
             try:
                 _tell(step, part, settings.table, _load(connection, settings, part))
                 loaded.append(part)
+            except Repeat as repeat:
+                step.log(f"Skipped {part.name}: {repeat}")
             except (ConnectionFault, PassingError, OutOfTime):
                 raise
             except SparkError as error:
@@ -66,10 +69,20 @@ def _write_to_database(settings: WriteSettings, step: Step) -> None:
                 if len(parts) == 1:
                     raise SparkError(reason) from None
                 step.set_aside(part.first, reason)
-    if len(loaded) == len(parts):
-        step.pass_on(step.input)
-    else:
-        output_only(loaded, step)
+        kept = _in_force(connection, settings, loaded)
+    pass_on(kept, step)
+
+
+def _in_force(
+    connection: Connection, settings: WriteSettings, parts: list[Part]
+) -> list[tuple[Part, Places]]:
+    from outbound.databases.loading import Load
+    from vaults.connectors.database_session import session
+
+    if not parts or settings.mode == "append" or parts[0].step.dry_run:
+        return [(part, None) for part in parts]
+    with session(connection, parts[0].step.deadline, writes=False) as link:
+        return [(part, Load(link, settings, part).places_in_force()) for part in parts]
 
 
 def _load(connection: Connection, settings: WriteSettings, part: Part) -> int | None:

@@ -4,15 +4,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from django.db.models import QuerySet
-
 from core.errors import SparkError, listed
 from core.server_folders import allowed_path
 from core.text import has_extension, matches_wildcards
 from files import blobs
 from files.labels import labels_named
-from files.locks import sender_of
-from files.models import File
 from outbound.email.message import Attachment
 from outbound.email.settings import AttachmentSource
 from records.finding import usable_files
@@ -97,29 +93,11 @@ def _name_of(source: AttachmentSource, tags: Tags) -> str:
 
 
 def _file(step: Step, name: str) -> list[Found]:
-    file = named_file(step, name)
-    if name != str(file.pk):
-        _require_usual_sender(step, file)
-    return [Found("file", str(file.pk))]
-
-
-def _require_usual_sender(step: Step, latest: File) -> None:
-    """Or whoever emails in a file of the same name would have it sent to every recipient."""
-    sender = sender_of(latest)
-    if sender and sender != sender_of(_usable_files(step).filter(name=latest.name)[0]):
-        raise SparkError(
-            f"The latest file named {latest.name!r} was emailed by {sender}, and the first of that "
-            "name was not. Give the id of the one to attach.",
-            field=FIELD,
-        )
-
-
-def _usable_files(step: Step) -> QuerySet[File]:
-    return usable_files(step.run.user).order_by("pk")
+    return [Found("file", str(named_file(step, name).pk))]
 
 
 def _label(step: Step, name: str) -> list[Found]:
-    labelled = _usable_files(step).filter(labels__in=labels_named([name]))
+    labelled = usable_files(step.run.user).filter(labels__in=labels_named([name])).order_by("pk")
     ids = labelled.values_list("pk", flat=True)
     return _within_limit(name, [Found("file", str(pk)) for pk in ids[: MOST_IN_FOLDER + 1]])
 

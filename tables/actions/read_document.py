@@ -21,10 +21,14 @@ class ReadDocumentSettings(FileChoice):
     when_empty: WhenEmpty = "carry_on"
 
 
+def _alike(sample: File, other: File) -> bool:
+    return document_type(sample) == document_type(other)
+
+
 def _documents(settings: ReadDocumentSettings, step: Step) -> dict[File, int | None]:
     """With the email of each."""
     documents = {}
-    for arrival in chosen_arrivals(settings, step):
+    for arrival in chosen_arrivals(settings, step, _alike):
         for file in matching(arrival.files, settings.attachment or ["*"]):
             if document_type(file):
                 documents[file] = arrival.email

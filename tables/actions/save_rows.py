@@ -1,16 +1,19 @@
 """Save Rows."""
 
-import re
 from collections import Counter
+from contextlib import suppress
+from typing import Any
 
 from pydantic import Field
 
 from core.errors import SparkError, listed
 from core.text import counted, header_key
+from records.models import DataObject
 from tables.loading.cells import BadFile
-from tables.loading.current import rows_of
+from tables.loading.fit import ISO_DATE, OtherColumns, keep_types, require_columns
 from tables.loading.loader import Loader
-from tables.loading.modes import ModeSettings, Part, output_only, parts_of, place_of
+from tables.loading.modes import ModeSettings, Part, Places, parts_of, pass_on, place_of
+from tables.loading.siblings import Repeat
 from tables.models import Load
 from tables.objects import data_object_for
 from tables.rows.kind import TABLE
@@ -19,7 +22,6 @@ from workflows.registry import Action
 from workflows.step_io import WhenEmpty, nothing_turned_up, output_vault
 
 LONG_WORK_ROWS = 100_000
-_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d(T.+)?")
 
 
 class SaveRowsSettings(ModeSettings):
@@ -45,18 +47,39 @@ def _save_rows(settings: SaveRowsSettings, step: Step) -> None:
     _check_names(step.input.names)
     loader = Loader(step, table, settings)
     loader.prepare()
-    _report_columns(loader, step)
-    parts, loaded = parts_of(step), []
-    for part in parts:
+    known, layouts = loader.table.columns, _layouts_of(loader.table)
+    loads: dict[Part, Load | None] = {}
+    for part in parts_of(step):
         try:
-            if _save(loader, part, step):
-                loaded.append(part)
+            if earlier := loader.earlier(part):
+                _retype_as_loaded(part, earlier)
+            elif settings.when_layout_changes == "attention":
+                require_columns(part, table.name, layouts)
+                keep_types(part, known)
+            loads |= _save(loader, part, earlier)
+        except Repeat as repeat:
+            step.log(f"Skipped {part.name}: {repeat}")
         except BadFile as fault:
-            step.set_aside(part.first, f"{part.name}: {fault}")
-    if len(loaded) == len(parts):
-        step.pass_on(step.input)
-    else:
-        output_only(loaded, step)
+            if isinstance(fault, OtherColumns) and loader.siblings(part):
+                step.warn(
+                    f"Passed over {part.name}: it is another report, and its email has loaded."
+                )
+            else:
+                step.set_aside(part.first, f"{part.name}: {fault}")
+    if loads:
+        _report_columns(known, table.name, step)
+    pass_on([(part, _in_force(loader, part, load)) for part, load in loads.items()], step)
+
+
+def _layouts_of(table: DataObject) -> list[list[Any]]:
+    """After a change of layout that was accepted, the table still has the old columns too."""
+    last = Load.objects.in_force().filter(object=table.pk).order_by("loaded_at").last()
+    return [last.columns, table.columns] if last else []
+
+
+def _retype_as_loaded(part: Part, load: Load) -> None:
+    with suppress(BadFile):
+        keep_types(part, load.columns)
 
 
 def _check_names(names: list[str]) -> None:
@@ -70,44 +93,48 @@ def _check_names(names: list[str]) -> None:
         )
 
 
-def _report_columns(loader: Loader, step: Step) -> None:
-    known = {header_key(column["name"]): column["name"] for column in loader.table.columns}
+def _report_columns(columns: list[Any], table: str, step: Step) -> None:
+    known = {header_key(column["name"]): column["name"] for column in columns}
     given = {header_key(name): name for name in step.input.names}
     if known and (new := given.keys() - known.keys()):
-        step.warn(f"New to {loader.table.name!r}: {listed(given[name] for name in new)}.")
+        step.warn(f"New to {table!r}: {listed(given[name] for name in new)}.")
     if missing := known.keys() - given.keys():
         step.warn(f"Not in these rows, so left empty: {listed(known[name] for name in missing)}.")
 
 
-def _save(loader: Loader, part: Part, step: Step) -> bool:
-    """Whether this step loads the file."""
-    load = loader.earlier(part)
+def _save(loader: Loader, part: Part, load: Load | None) -> dict[Part, Load | None]:
+    """The part with its load, if this step loads it. A dry run makes no load."""
+    step = part.step
     what = f"{counted(len(part), 'row')} of {part.name} into {loader.table.name!r} ({loader.mode})"
     if not load:
         _require_dates(loader, part)
     if not load and step.dry_run:
         loader.rehearse(part)
         step.log(f"Would load {what}.")
-        return True
+        return {part: None}
     load = load or loader.load(part)
     if not loader.is_own(load):
         _report_skipped(loader, part, load, step)
-        return False
+        return {}
     step.log(f"Loaded {what}, as load {load.pk}.")
-    if load.object.loads.in_force().filter(rank__gt=load.rank).exclude(mode="append").exists():
-        late = load.row_count - rows_of([load.object]).filter(load=load).count()
-        if late:
-            step.warn(f"What arrived after {part.name} supersedes {counted(late, 'row')} of it.")
-    return True
+    return {part: load}
+
+
+def _in_force(loader: Loader, part: Part, load: Load | None) -> Places:
+    places = loader.places_in_force(load) if load else loader.places_foreseen(part)
+    if places is not None:
+        late = counted(len(part) - len(places), "row")
+        part.step.warn(f"What arrived after {part.name} supersedes {late} of it.")
+    return places
 
 
 def _require_dates(loader: Loader, part: Part) -> None:
     """One stray cell leaves a column of dates as text. 31/01/2026 would then supersede nothing."""
     dated = {header_key(c["name"]) for c in loader.table.columns if c["type"].startswith("date")}
-    texts = {column["name"] for column in part.step.input.columns if column["type"] == "text"}
+    texts = {column["name"] for column in part.columns if column["type"] == "text"}
     for name in loader.matching:
         for row in part if name in texts and header_key(name) in dated else ():
-            if (cell := row.values.get(name)) and not _ISO_DATE.fullmatch(str(cell)):
+            if (cell := row.values.get(name)) and not ISO_DATE.fullmatch(str(cell)):
                 raise BadFile(
                     f"{loader.table.name!r} matches rows on the dates in {name}, and this file has "
                     f"text there, such as {str(cell)[:60]!r} in {place_of(row)}. "
@@ -117,7 +144,7 @@ def _require_dates(loader: Loader, part: Part) -> None:
 
 def _report_skipped(loader: Loader, part: Part, load: Load, step: Step) -> None:
     skipped = f"Skipped {part.name}: it was loaded before, as load {load.pk}."
-    if loader.rehearse(part, check=False) == load.digest:
+    if loader.digest(part) == load.digest:
         step.log(skipped)
     else:
         step.warn(f"{skipped} These rows differ from those. To load them, undo that load first.")

@@ -67,7 +67,7 @@ class Encoder:
     """For one pass through one file. Afterwards it knows the file's `columns` and `digest`."""
 
     def __init__(self, part: Part, columns: Sequence[Column], order: Sequence[str]) -> None:
-        self._part, self._columns = part, columns
+        self._part, self.given_columns = part, columns
         spelt = {header_key(column["name"]): column["name"] for column in columns}
         self._names = [spelt.get(name, "") for name in order[: 1 + max(map(order.index, spelt))]]
         self._empty = {order.index(name): written for name, written in spelt.items()}
@@ -82,7 +82,7 @@ class Encoder:
         empty = self._empty.values()
         return [
             {"name": each["name"], "type": None if each["name"] in empty else each["type"]}
-            for each in self._columns
+            for each in self.given_columns
         ]
 
     def batches(

@@ -14,7 +14,7 @@ def later_claims(match: Any, rank: Any) -> QuerySet[TableRow]:
 
 
 def later_replacements(table: Any, rank: Any) -> QuerySet[Load]:
-    return Load.objects.in_force().filter(object=table, replaces_all=True, rank__gt=rank)
+    return Load.objects.in_force().filter(object=table, replaces_all=True, claim__gt=rank)
 
 
 def rows_of(tables: Sequence[DataObject], superseded: bool = False) -> QuerySet[TableRow]:

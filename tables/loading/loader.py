@@ -11,8 +11,10 @@ from core.errors import SparkError, listed
 from core.text import header_key
 from records.models import DataObject
 from tables.loading.cells import BATCH_ROWS, BadFile, Encoder, Matcher, Stored
+from tables.loading.current import later_replacements, rows_of
 from tables.loading.loads import publish
-from tables.loading.modes import ModeSettings, Part
+from tables.loading.modes import EMAIL_DIGITS, ModeSettings, Part, Places
+from tables.loading.siblings import Repeat, Sibling, require_new
 from tables.models import Load, TableRow
 from tables.objects import lock, stored
 from workflows.engine.step import Step
@@ -24,6 +26,9 @@ class Loader:
         self.step, self.table, self.mode = step, table, settings.mode
         self.matching = settings.matching_columns(step.input.names)
         self._own_rule = sorted(map(header_key, self.matching))
+        self._key = self.matching if self.mode == "upsert" else []
+        self._rehearsed: dict[Part, tuple[str, str]] = {}
+        self._compared_with: list[Load] = []
         self._rule()
 
     def prepare(self) -> None:
@@ -44,37 +49,97 @@ class Loader:
     def earlier(self, part: Part) -> Load | None:
         """This file's load, if in force or expired, or an earlier attempt at this step made it."""
         own = Q(run=self.step.run, step=self.step.record.path, state=Load.State.UNDONE)
-        loads = Load.objects.filter(object=self.table.pk, identity=_identity(part))
+        identities = map(_hashed, [part.identity, *part.former_identities])
+        loads = Load.objects.filter(object=self.table.pk, identity__in=list(identities))
         return loads.filter(Q(state__in=[Load.State.LOADED, Load.State.EXPIRED]) | own).first()
 
     def is_own(self, load: Load) -> bool:
         return (load.run_id, load.step) == (self.step.run.pk, self.step.record.path)
 
-    def rehearse(self, part: Part, *, check: bool = True) -> str:
-        """Go through the file without writing, and give its digest."""
+    def siblings(self, part: Part) -> list[Load]:
+        """The loads in force of its email's other files."""
+        if not part.fingerprint:
+            return []
+        loads = Load.objects.in_force().filter(email__fingerprint=part.fingerprint)
+        others = loads.filter(object=self.table.pk).exclude(identity=_hashed(part.identity))
+        return list(others.order_by("pk"))
+
+    def digest(self, part: Part) -> str:
         encoder = self._encoder(part)
-        for _ in self._batches(encoder, self._own_rule, "0") if check else encoder.batches():
+        for _ in encoder.batches():
             pass
         return encoder.digest
 
+    def rehearse(self, part: Part) -> None:
+        """Go through the file as `load` would, without writing."""
+        same_email = [each for each in self._rehearsed if part.email and each.email == part.email]
+        self._require_new(part, same_email)
+        for _ in self._batches(self._encoder(part), self._own_rule, "0"):
+            pass
+        self._rehearsed[part] = self._standing(part)
+
+    def places_in_force(self, load: Load) -> Places:
+        loads = Load.objects.in_force().filter(object=self.table)
+        later = loads.filter(claim__gt=load.rank).exclude(mode="append")
+        if loads.filter(pk=load.pk).exists() and not later.exists():
+            return None
+        places = set(rows_of([self.table]).filter(load=load).values_list("place", flat=True))
+        return None if len(places) == load.row_count else places
+
+    def places_foreseen(self, part: Part) -> Places:
+        """What `places_in_force` would give, had the rehearsed files been loaded."""
+        rank, others = self._rehearsed[part][1], self._rehearsed.items()
+        later = [each for each, (claim, _) in others if claim > rank and self.mode != "append"]
+        if later_replacements(self.table.pk, rank).exists() or (later and not self.matching):
+            return set()
+        if not (rule := self._rule()):
+            return None
+        taken = {row.match for each in later for rows in self._matched(each, rule) for row in rows}
+        places = set()
+        for rows in self._matched(part, rule):
+            claims = TableRow.objects.filter(
+                match__in={row.match for row in rows}, claim__gt=rank, load__state=Load.State.LOADED
+            )
+            taken.update(claims.values_list("match", flat=True))
+            places |= {row.place for row in rows if row.match not in taken}
+        return None if len(places) == len(part) else places
+
+    def _matched(self, part: Part, rule: list[str]) -> Iterator[list[Stored]]:
+        matcher = Matcher(self.table.pk, self.table.cell_order, rule, part.columns)
+        return self._encoder(part).batches(matcher)
+
     def load(self, part: Part) -> Load:
         """Gives another run's load if that one published the same file first."""
+        self._require_new(part)
         load, encoder = self._begin(part), self._encoder(part)
         try:
-            for batch in self._batches(encoder, load.matched_on, load.rank):
+            for batch in self._batches(encoder, load.matched_on, load.claim):
                 with self.step.transaction():
                     _insert(load, batch)
                     self.step.progress(batch[-1].place + 1, len(part))
-        except BadFile:
+            load.columns, load.digest = encoder.columns, encoder.digest
+            published = self._publish_when_ready(load, part)
+        except (BadFile, Repeat):
             self._discard(load)
             raise
-        load.columns, load.digest = encoder.columns, encoder.digest
+        if published != load:
+            self._discard(load)
+        return published
+
+    def _require_new(self, part: Part, parts: Sequence[Part] = ()) -> None:
+        self._compared_with = loads = self.siblings(part)
+        if loads and not self.step.dry_run:
+            self.table.refresh_from_db(fields=["cell_order"])
+        siblings = [Sibling.of_load(load, self.table.cell_order) for load in loads]
+        require_new(part, [*siblings, *map(Sibling.of_part, parts)], self._key)
+
+    def _publish_when_ready(self, load: Load, part: Part) -> Load:
         while not (published := self._publish(load, part)):
+            if self.siblings(part) != self._compared_with:
+                self._require_new(part)
             rule = self._rule()
             for other in self._not_matched_on(rule, load):
                 self._match_anew(other, rule)
-        if published != load:
-            self._discard(load)
         return published
 
     def _add_cells(self) -> None:
@@ -97,18 +162,26 @@ class Loader:
         return self._own_rule or rule
 
     def _encoder(self, part: Part) -> Encoder:
-        return Encoder(part, self.step.input.columns, self.table.cell_order)
+        return Encoder(part, part.columns, self.table.cell_order)
 
     def _batches(self, encoder: Encoder, rule: list[str], rank: str) -> Iterator[list[Stored]]:
-        order, columns = self.table.cell_order, self.step.input.columns
+        order, columns = self.table.cell_order, encoder.given_columns
         matcher = Matcher(self.table.pk, order, rule, columns) if rule else None
-        key = self.matching if self.mode == "upsert" else []
-        return encoder.batches(matcher, rank if self.matching else None, key)
+        return encoder.batches(matcher, rank if self.matching else None, self._key)
+
+    def _standing(self, part: Part) -> tuple[str, str]:
+        """Its claim, and how its rank starts. An email's files all rank above their one claim."""
+        if not part.email:
+            return part.rank, part.rank
+        # Another of its files may have come with a copy of the email, at another time.
+        claim = next((load.rank for load in self.siblings(part)), part.rank)[:EMAIL_DIGITS]
+        # The 9 puts it above its email's loads from earlier versions, whose claim is their rank.
+        return claim, f"{claim}9{part.file or 0:011}"
 
     def _begin(self, part: Part) -> Load:
         with self.step.transaction():
             load = self.table.loads.create(
-                identity=_identity(part),
+                identity=_hashed(part.identity),
                 name=part.name,
                 file_id=part.file,
                 email_id=part.email,
@@ -121,17 +194,23 @@ class Loader:
                 step=self.step.record.path,
             )
             self.table.refresh_from_db(fields=["cell_order"])
-            load.rank = f"{part.rank}{load.pk:012}"
-            load.save(update_fields=["rank"])
+            claim, rank = self._standing(part)
+            load.rank = f"{rank}{load.pk:012}"
+            load.claim = claim if part.email else load.rank
+            load.save(update_fields=["rank", "claim"])
         return load
 
     def _publish(self, load: Load, part: Part) -> Load | None:
-        """None while some rows, loaded before the table had a key or scope, lack their match."""
+        """None if another file of its email has loaded meanwhile, or some rows lack their match.
+
+        Those were loaded before the table had a key or scope.
+        """
         with self.step.transaction():
             lock(self.table)
             if earlier := self.earlier(part):
                 return earlier
-            if self._not_matched_on(self._rule(), load):
+            overtaken = self.siblings(part) != self._compared_with
+            if overtaken or self._not_matched_on(self._rule(), load):
                 return None
             publish(load)
             self.step.did_work()
@@ -170,8 +249,8 @@ class Loader:
             load.delete()
 
 
-def _identity(part: Part) -> str:
-    return hashlib.sha256(part.identity.encode()).hexdigest()
+def _hashed(identity: str) -> str:
+    return hashlib.sha256(identity.encode()).hexdigest()
 
 
 def _insert(load: Load, batch: Sequence[Stored]) -> None:

@@ -53,10 +53,13 @@ def _columns_of(table: DataObject) -> list[dict[str, str]]:
         for column in columns:
             name = names.setdefault(header_key(column["name"]), column["name"])
             types.setdefault(name, set()).update({column["type"]} - {None})
-    return [
-        {"name": name, "type": kinds.pop() if len(kinds) == 1 else "text"}
-        for name, kinds in types.items()
-    ]
+    return [{"name": name, "type": _one_type(kinds)} for name, kinds in types.items()]
+
+
+def _one_type(types: set[str]) -> str:
+    if types == {"date", "datetime"}:
+        return "datetime"
+    return types.pop() if len(types) == 1 else "text"
 
 
 def describe_load(load: Load) -> dict[str, Any]:

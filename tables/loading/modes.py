@@ -1,7 +1,7 @@
 """What Save Rows and Write to Database share: the modes, and their input file by file."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from itertools import pairwise
 from typing import Any, Literal, Self
@@ -10,14 +10,18 @@ from pydantic import Field, model_validator
 
 from core.errors import SparkError, listed
 from core.iterables import batched
-from core.schema import Schema, Several
+from core.schema import Schema, Several, advanced
 from core.text import header_key
+from files.formats.values import is_missing
 from files.models import File
 from records.emails import facts_of
+from records.models import SavedEmail
 from workflows.engine.step import Step
-from workflows.table import CHUNK_ROWS, Row
+from workflows.table import CHUNK_ROWS, Column, Row
 
 Mode = Literal["append", "upsert", "replace"]
+Places = Collection[int] | None  # Of some of a part's rows. None is all of them.
+EMAIL_DIGITS = 44  # The start of a rank, which the files of one email share.
 _Origin = tuple[int | None, int | None, str]  # The file, the email and the name.
 _COLUMNS: dict[str, Any] = {"picker": "column"}
 
@@ -39,6 +43,12 @@ class ModeSettings(Schema):
         title="Scope",
         description="For replace: columns such as Fund and Date. With none, a file replaces all.",
         json_schema_extra=_COLUMNS,
+    )
+
+    when_layout_changes: Literal["attention", "accept"] = advanced(
+        "attention",
+        "When the layout changes",
+        "For a file that lacks most of the table's columns, or has text among numbers or dates.",
     )
 
     @model_validator(mode="after")
@@ -72,7 +82,7 @@ def place_of(row: Row) -> str:
     return (f"sheet {row.source.sheet}, " if row.source.sheet else "") + f"row {row.source.line}"
 
 
-@dataclass
+@dataclass(eq=False)
 class Part:
     """The rows of one file, email body or query. They load wholly or not at all."""
 
@@ -84,14 +94,20 @@ class Part:
     arrived: datetime
     # The same whenever this file of this email is read. With neither, only within this step.
     identity: str
+    columns: list[Column]
     sequence: int = 0
+    fingerprint: str = ""  # Of its email.
+    # What earlier versions knew it by, each with how the rank of such a load starts.
+    former_identities: dict[str, str] = field(default_factory=dict)
+    # Columns of text that take the table's type, in which n/a is then empty.
+    typed_later: set[str] = field(default_factory=set)
     spans: list[range] = field(default_factory=list)
 
     @property
     def rank(self) -> str:
         """Digits that sort by arrival. The greater one wins."""
-        moment = f"{self.arrived.astimezone(UTC):%Y%m%d%H%M%S%f}".zfill(20)
-        return f"{moment}{self.sequence:012}{self.email or 0:012}{self.file or 0:012}"
+        email = f"{_moment(self.arrived)}{self.sequence:012}{self.email or 0:012}"
+        return f"{email}{self.file or 0:012}"
 
     def __len__(self) -> int:
         return sum(map(len, self.spans))
@@ -100,7 +116,15 @@ class Part:
         for span in self.spans:
             for rows in self.step.input.chunks(span):
                 self.step.deadline.check()
-                yield from rows
+                yield from map(self._without_blanks, rows) if self.typed_later else rows
+
+    def _without_blanks(self, row: Row) -> Row:
+        blank = (name for name in self.typed_later if is_missing(str(row.values.get(name))))
+        return replace(row, values=row.values | dict.fromkeys(blank))
+
+
+def _moment(time: datetime) -> str:
+    return f"{time.astimezone(UTC):%Y%m%d%H%M%S%f}".zfill(20)
 
 
 def parts_of(step: Step) -> list[Part]:
@@ -115,7 +139,9 @@ def parts_of(step: Step) -> list[Part]:
         if origin not in parts:
             file, email, name = origin
             once = f"email {email}" if email else f"run {step.run.pk} {step.record.path} {name}"
-            parts[origin] = Part(step, row, name, file, email, step.run.created_at, once)
+            parts[origin] = Part(
+                step, row, name, file, email, step.run.created_at, once, step.input.columns
+            )
     for (start, origin), (stop, _) in pairwise([*changes, (len(step.input), (None, None, ""))]):
         parts[origin].spans.append(range(start, stop))
     for batch in batched(parts.values(), 500):
@@ -123,10 +149,22 @@ def parts_of(step: Step) -> list[Part]:
     return sorted(parts.values(), key=lambda part: part.rank)
 
 
-def output_only(parts: list[Part], step: Step) -> None:
+def pass_on(kept: Sequence[tuple[Part, Places]], step: Step) -> None:
+    """Outputs these rows of these parts."""
+    whole = [part for part, places in kept if places is None and part.columns == step.input.columns]
+    if sum(map(len, whole)) == len(step.input):
+        step.pass_on(step.input)
+        return
+    chosen = (
+        row
+        for part, places in kept
+        for place, row in enumerate(part)
+        if places is None or place in places
+    )
+    alike = kept and all(part.columns == kept[0][0].columns for part, _ in kept)
     with step.transaction():
-        step.output.declare(step.input.columns)
-    for rows in batched((row for part in parts for row in part), CHUNK_ROWS * 10):
+        step.output.declare(kept[0][0].columns if alike else step.input.columns)
+    for rows in batched(chosen, CHUNK_ROWS * 10):
         with step.transaction():
             step.output.append(rows)
 
@@ -137,7 +175,18 @@ def _trace(parts: list[Part]) -> None:
     for part in parts:
         if file := files.get(part.file):
             part.arrived, part.identity = file.created_at, f"file {file.identity or file.pk}"
-        if part.email in emails:
-            part.arrived, part.sequence = emails[part.email].received, emails[part.email].sequence
+        if email := emails.get(part.email or 0):
+            part.arrived, part.sequence = email.received, email.sequence
+            part.fingerprint = email.fingerprint
         else:
             part.email = None  # Rows of a table outlive their email.
+        if email and file:
+            keys = File.objects.filter(identity=file.identity).values_list("event_key", flat=True)
+            part.former_identities = {f"file {key}": "" for key in keys if file.identity}
+        elif email:
+            part.identity = f"body {email.fingerprint}"
+            copies = SavedEmail.objects.filter(fingerprint=email.fingerprint)
+            part.former_identities = {
+                f"email {pk}": _moment(received)
+                for pk, received in copies.values_list("pk", "received")
+            }

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from core.errors import listed
 from core.text import header_key
 from workflows.table import Column
 
@@ -26,20 +25,17 @@ class SharedColumns:
         ]
         return names if len(set(names)) == len(names) else own
 
-    def difference(self, names: Sequence[str]) -> str:
-        """From the files so far, in words."""
-        lacking, new = self._columns.keys() - set(names), set(names) - self._columns.keys()
-        parts = [f"lacks {listed(lacking)}"] * bool(lacking) + [f"adds {listed(new)}"] * bool(new)
-        return " and ".join(parts) if self._columns else ""
-
     def add(self, names: Sequence[str], columns: Sequence[Column], empty: set[str]) -> list[str]:
         """Gives those that have become text. A column with no values says nothing of its type."""
         changed = []
         for name, column in zip(names, columns, strict=True):
             if name not in self._filled:
                 self._columns[name] = {"name": name, "type": column["type"]}
-            elif name not in empty and column["type"] != self._columns[name]["type"]:
-                self._columns[name] = {"name": name, "type": "text", "mixed": True}
-                changed.append(name)
+            elif name not in empty and column["type"] != (known := self._columns[name]["type"]):
+                if {known, column["type"]} == {"date", "datetime"}:
+                    self._columns[name] = {"name": name, "type": "datetime"}
+                else:
+                    self._columns[name] = {"name": name, "type": "text", "mixed": True}
+                    changed.append(name)
         self._filled |= set(names) - empty
         return changed

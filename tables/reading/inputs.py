@@ -1,26 +1,27 @@
 """What a reading step is to read: files, the files inside them, or an email's body."""
 
 import io
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from datetime import datetime
-from itertools import groupby
 from pathlib import Path
 from typing import IO
 
-from core.errors import InvalidInput, SparkError
-from core.text import matches_wildcards
+from core.deadline import Deadline
+from core.errors import SparkError
+from core.text import has_extension, matches_wildcards
 from files import blobs
-from files.formats.tables import cells_as_they_stand, is_table
-from files.locks import readable_bytes
-from files.mime import TEXT_CUT
+from files.formats.sources import ENCRYPTED, other_kind
+from files.formats.tables import ReadOptions, is_table
+from files.locks import FileLocked, readable_bytes
 from files.models import File
 from files.search import type_of
-from records.emails import email_of, facts_of, html_of, plain_text_of
+from records.emails import email_of, facts_of
 from workflows.engine.step import Step
 from workflows.table import Row, Source
 
 HEAD_BYTES = 8192
+_ENCRYPTED_TYPES = ["pgp", "gpg", "p7m", "enc", "aes", "age", "rpmsg"]
 _MAY_BE_ENCRYPTED = b"\xd0\xcf\x11\xe0"  # A protected workbook is wrapped in an OLE file.
 
 
@@ -32,7 +33,10 @@ class Input:
     open: Callable[[], IO[bytes]]
     file: int | None = None
     email: int | None = None
-    in_place_of: str = ""  # What its email lacks, if no file had the name that the step gives.
+    sheet: str = ""  # Of an email's HTML tables, the one that holds data.
+
+    def options(self, given: ReadOptions) -> ReadOptions:
+        return given.model_copy(update={"sheet": self.sheet}) if self.sheet else given
 
     @property
     def as_row(self) -> Row:
@@ -102,51 +106,31 @@ def server_file(path: Path) -> Input:
     raise SparkError(f"There is no file at {path}. Check the path.", field="path")
 
 
-def tables_by_email(
-    step: Step, found: list[Arrival], names: list[str], stand_ins: bool
-) -> Iterator[list[Input]]:
-    """What to read of each email, or of each upload, that has something."""
-    for _, same in groupby(found, lambda arrival: arrival.email or -arrival.files[0].pk):
-        inputs = {
-            each.file: each for arrival in same for each in _tables(step, arrival, names, stand_ins)
-        }
-        if inputs:
-            yield list(inputs.values())
+def files_of_email(email: int) -> list[File]:
+    files = File.objects.filter(attachment__email=email, contents=None)
+    return list(files.select_related("blob", "vault").order_by("pk"))
 
 
-def _tables(step: Step, arrival: Arrival, names: list[str], stand_ins: bool) -> list[Input]:
-    lack = f"{arrival.title} has no " + (f"file named {' or '.join(names)}" if names else "table")
-    inputs = _named(step, arrival, names) if names else _likeliest(step, arrival)
-    if not inputs and names and stand_ins and arrival.is_whole_email:
-        inputs = [replace(each, in_place_of=lack) for each in _likeliest(step, arrival)]
-    if not inputs:
-        step.warn(f"{lack}, so nothing was read from it.")
-    return inputs
+def may_be_table(file: File) -> bool:
+    return is_shut(file) or is_table(file.name, _head(file))
 
 
-def _named(step: Step, arrival: Arrival, names: list[str]) -> list[Input]:
-    """The table may be in a container that did not open, so that is chosen too, and fails."""
-    files = matching(arrival.files, names) or filter(_is_shut, arrival.files)
-    return [_stored(step, file, arrival.email) for file in files]
-
-
-def _likeliest(step: Step, arrival: Arrival) -> list[Input]:
-    files = arrival.files
-    tables = [file for file in files if _is_shut(file) or is_table(file.name, _head(file))]
-    if not (arrival.is_whole_email and arrival.email):
-        chosen = tables or (files if len(files) == 1 else [])
-        return [_stored(step, file, arrival.email) for file in chosen]
-    if not tables:
-        return _body(step, arrival.email, arrival.title)
-    largest = max(tables, key=lambda file: file.blob.size)
-    if len(tables) > 1:
-        step.log(f"{largest.name} is the largest of {len(tables)} files in {arrival.title}.")
-    return [_stored(step, largest, arrival.email)]
-
-
-def _is_shut(file: File) -> bool:
+def is_shut(file: File) -> bool:
     kind = type_of(file.name)
     return kind == "archive" or (kind == "other" and bool(file.problem))
+
+
+def is_encrypted(file: File) -> bool:
+    """In a way that no password of SPARK's can open."""
+    return has_extension(file.name, _ENCRYPTED_TYPES) or other_kind(_head(file)) == ENCRYPTED
+
+
+def what_it_is(file: File) -> str:
+    """If it is plainly no table."""
+    if is_encrypted(file):
+        return ENCRYPTED
+    kind = {"image": "a picture", "pdf": "a PDF"}.get(type_of(file.name)) or other_kind(_head(file))
+    return f"{kind}, and {ENCRYPTED}" if kind and file.locked else kind
 
 
 def _head(file: File) -> bytes:
@@ -154,40 +138,17 @@ def _head(file: File) -> bytes:
         return content.read(HEAD_BYTES)
 
 
-def _stored(step: Step, file: File, email: int | None) -> Input:
+def stored_input(file: File, email: int | None, deadline: Deadline) -> Input:
     def opened() -> IO[bytes]:
-        if _is_shut(file):
+        if is_shut(file):
             why = file.problem or "Upload the file inside it, or save its email with Unpack on."
-            raise SparkError(f"It was not unpacked. {why}")
-        if type_of(file.name) in ("image", "pdf"):
-            raise SparkError("A picture or PDF cannot be read as a table. Choose another file.")
-        if _head(file).startswith(_MAY_BE_ENCRYPTED):
-            return io.BytesIO(readable_bytes(file, step.deadline))
-        return blobs.open_blob(file.blob_id)
+            is_sealed = file.locked or is_encrypted(file)
+            raise SparkError(f"It was not unpacked{', as it is encrypted' * is_sealed}. {why}")
+        if not _head(file).startswith(_MAY_BE_ENCRYPTED):
+            return blobs.open_blob(file.blob_id)
+        try:
+            return io.BytesIO(readable_bytes(file, deadline))
+        except FileLocked as error:
+            raise SparkError(f"It is encrypted. {error}") from None
 
     return Input(file.name, file.name, file.blob.size, opened, file.pk, email)
-
-
-def _body(step: Step, email: int, subject: str) -> list[Input]:
-    html, plain = html_of(email), plain_text_of(email)
-    name, text = ("body.html", html) if "<table" in html.lower() else ("body", plain)
-    # With the mark, the reader ignores any other encoding that the page declares.
-    data = text.encode("utf-8-sig")
-    if not is_table(name, data[:HEAD_BYTES]) or (name == "body.html" and _is_layout(data, step)):
-        return []
-    if plain.endswith(TEXT_CUT):
-        raise InvalidInput(
-            f"The body of {subject} is too long to be read whole. Ask the sender to attach it."
-        )
-    return [Input(f"The body of {subject}", name, len(data), lambda: io.BytesIO(data), None, email)]
-
-
-def _is_layout(page: bytes, step: Step) -> bool:
-    """A signature or a letter is laid out as a table with one cell of text in each row."""
-    if b"</th>" in page.lower():
-        return False
-    try:
-        rows = cells_as_they_stand(io.BytesIO(page), "body.html", step.deadline)
-        return all(sum(map(bool, row)) < 2 for row in rows)
-    except InvalidInput:
-        return False  # Reading it reports the fault.

@@ -44,7 +44,7 @@ class NumberCell(Cell):
 class MomentCell(Cell):
     output_field = models.DateTimeField()
     sqlite = "datetime({})"
-    postgresql = "CASE WHEN {0} ~ '^[0-9-]{{10}}[T ][0-9:.+Z-]+$' THEN {0}::timestamptz END"
+    postgresql = "CASE WHEN {0} ~ '^[0-9-]{{10}}([T ][0-9:.+Z-]+)?$' THEN {0}::timestamptz END"
 
 
 def places_in(table: DataObject) -> dict[str, int]:

@@ -6,11 +6,14 @@ from unittest.mock import patch
 import pytest
 
 from core.errors import PassingError
+from core.text import fingerprint
 from files.models import File
 from files.uploads import upload
 from outbound.databases import loading, write
+from records.models import SavedEmail
 from tests.support.saving import MONDAY
 from tests.support.workflows import run
+from tests.tables.mail import csv, output, set_aside, xlsx
 from vaults.models import Vault
 from workflows.models import LogLine
 
@@ -161,3 +164,58 @@ def test_one_bad_file_of_several_is_set_aside(inbox, sqlite):
     assert sqlite(NAV) == [("B", "3.5")]
     assert written.row_count == 1
     assert "bad.csv" in written.set_aside.get().reason
+
+
+def write_mail(skip=True, **settings):
+    steps = [
+        {"action": "save_emails", "with": {"mailbox": "ops", "skip_emails_already_saved": skip}},
+        {"action": "read_table", "with": {"attachment": settings.pop("attachment", "")}},
+        {"action": "write_to_database", "with": {"connection": "books", "table": "nav"} | settings},
+    ]
+    return run(json.dumps({"name": "Load", "steps": steps}))
+
+
+@pytest.mark.parametrize("mode", [REPLACE, UPSERT, {"mode": "replace"}, {"mode": "append"}])
+def test_an_emails_files_add_up_in_any_order_and_each_report_is_written_once(books, inbox, mode):
+    files = {name: csv(f"Fund,Date,NAV {name[0]},2026-03-02,1.5") for name in ("A.csv", "B.csv")}
+    again = xlsx(["Fund", "Date", "NAV"], ["A", "2026-03-02", 1.5])
+    inbox.receive(attachments=files | {"A.xlsx": again})
+
+    for name in ("B.csv", "A.csv", "A.xlsx"):
+        assert write_mail(False, attachment=name, **mode).error == ""
+
+    assert books(NAV) == [("A", "1.5"), ("B", "1.5")]
+
+
+def test_keys_that_clash_between_an_emails_files_fail_the_second(books, inbox):
+    inbox.receive(attachments={"a.csv": csv("Fund,NAV A,1"), "b.csv": csv("Fund,NAV A,2")})
+
+    assert (set_aside(write_mail(**UPSERT)), books(NAV)) == (["b.csv"], [("A", "1")])
+
+
+def test_a_file_that_does_not_belong_replaces_nothing_until_it_is_accepted(books):
+    load(arrives("A,2026-03-02,1.5"), mode="replace")
+    names = arrives("B", header="Fund", minute=2)
+
+    assert "'TBC'" in load(arrives("B,2026-03-02,TBC", minute=1), mode="replace").error
+    assert "lacks Date, NAV" in load(names, mode="replace").error
+    assert books(NAV) == [("A", "1.5")]
+    load(names, mode="replace", when_layout_changes="accept")
+    load(arrives("C", header="Fund", minute=3), mode="replace")
+    assert books(NAV) == [("C", None)]
+
+
+def test_superseded_rows_are_not_passed_on(books):
+    late = arrives("A,2026-03-02,1", "B,2026-03-02,1")
+    load(arrives("A,2026-03-02,2", minute=1), **UPSERT)
+
+    assert output(load(late, **UPSERT), "write_to_database") == "B,2026-03-02,1"
+
+
+def test_a_body_that_was_written_under_its_emails_number_is_not_written_again(sqlite, inbox):
+    inbox.receive(body="Fund,NAV\nA,1")
+    write_mail(mode="append")
+    former = fingerprint("nav", f"email {SavedEmail.objects.get().pk}")[:32]
+    sqlite(f"UPDATE spark_loads SET id = '{former}'")
+
+    assert (write_mail(False, mode="append").error, sqlite(NAV)) == ("", [("A", "1")])

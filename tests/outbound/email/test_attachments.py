@@ -92,9 +92,11 @@ def test_an_emailed_file_cannot_take_the_place_of_another_of_its_name(smtp_serve
     ours = stored("terms.pdf", b"%PDF-1.4 ours")
     inbox.receive(attachments={"terms.pdf": b"%PDF-1.4 signed by a client"})
     save_emails()
-    assert "was emailed by nav@fabrikam.example" in attach("file", "terms.pdf").error
+    attach("file", "terms.pdf")
     attach("file", str(ours.pk))
-    assert [attached(each) for each in smtp_server.messages] == [{"terms.pdf": b"%PDF-1.4 ours"}]
+    assert [attached(each) for each in smtp_server.messages] == [
+        {"terms.pdf": b"%PDF-1.4 ours"}
+    ] * 2
 
 
 def test_a_name_follows_the_latest_file_of_its_usual_sender_only(smtp_server, inbox):
@@ -104,5 +106,5 @@ def test_a_name_follows_the_latest_file_of_its_usual_sender_only(smtp_server, in
     attach("file", "nav.csv")
     inbox.receive(sender="other@client.example", attachments={"nav.csv": b"Theirs"})
     save_emails()
-    assert "was emailed by other@client.example" in attach("file", "nav.csv").error
-    assert [attached(each) for each in smtp_server.messages] == [{"nav.csv": b"Tuesday"}]
+    attach("file", "nav.csv")
+    assert [attached(each) for each in smtp_server.messages] == [{"nav.csv": b"Tuesday"}] * 2

@@ -201,7 +201,8 @@ def test_the_mode_must_be_chosen_and_its_columns_fit_it(how, message):
 def test_dates_that_a_stray_cell_left_as_text_do_not_double_their_scope():
     load(arrive("Fund,Date,NAV A,31/01/2026,1"), BY_FUND_AND_DATE)
 
-    run = load(arrive("Fund,Date,NAV A,31/01/2026,2 B,TBC,3", 1), BY_FUND_AND_DATE)
+    stray = arrive("Fund,Date,NAV A,31/01/2026,2 B,TBC,3", 1)
+    run = load(stray, f"{BY_FUND_AND_DATE}, when_layout_changes: accept")
 
     assert (run.status, lines()) == ("failed", "A,2026-01-31,1")
     assert "has text there, such as '31/01/2026' in row 2" in told(run)

@@ -62,12 +62,12 @@ def test_each_row_leads_back_to_its_line_file_and_email(inbox):
 @pytest.mark.parametrize(
     ("given", "expected", "warning"),
     [
-        ("", ["Big", "Bigger"], ""),
+        ("", ["Small", "Big", "Bigger"], ""),
         ("attachment: SMALL*", ["Small"], ""),
         (
-            "attachment: other.csv",
-            ["Big", "Bigger"],
-            "NAV has no file named other.csv. big.csv was read in its place.",
+            "attachment: other.csv, when_no_name_matches: largest",
+            ["Small", "Big", "Bigger"],
+            "NAV has no file named other.csv. small.csv and big.csv were read in its place.",
         ),
         (
             "attachment: other.csv, when_no_name_matches: pass_over",
@@ -76,7 +76,9 @@ def test_each_row_leads_back_to_its_line_file_and_email(inbox):
         ),
     ],
 )
-def test_an_email_gives_the_named_attachment_or_else_its_largest(inbox, given, expected, warning):
+def test_an_email_gives_the_named_attachment_or_else_those_like_its_largest(
+    inbox, given, expected, warning
+):
     files = {"small.csv": nav("Small"), "big.csv": nav("Big", "Bigger"), "a.pdf": b"%PDF-" * 99}
     inbox.receive("NAV", attachments=files)
 
@@ -89,16 +91,17 @@ def test_another_report_is_not_read_in_place_of_the_named_one(inbox):
     fees = {"fees.csv": b"Fund,Fee\nWrong,1\n"}
     inbox.receive(attachments=fees)
     inbox.receive(attachments={"nav.csv": nav("Named")})
-    beside_a_named_file = run(from_mail("attachment: nav.csv"))
+    settings = "attachment: nav.csv, when_no_name_matches: largest"
+    beside_a_named_file = run(from_mail(settings))
     inbox.receive(attachments=fees)
     inbox.receive(body=nav("In", "Body").decode())
 
-    later = run(from_mail("attachment: nav.csv"))
+    later = run(from_mail(settings))
 
     assert (funds(beside_a_named_file), funds(later)) == (["Named"], ["In", "Body"])
     for done in (beside_a_named_file, later):
-        assert done.status == "succeeded"
-        assert "fees.csv has other columns, so it was passed over" in warnings(done)
+        assert (done.status, done.partial) == ("failed", True)
+        assert "fees.csv has other columns" in done.error
 
 
 def test_another_report_does_not_hide_the_latest_named_one(inbox):
@@ -114,8 +117,8 @@ def test_a_signature_is_not_the_table_of_its_email(inbox):
 
     done = run(from_mail())
 
-    assert (len(table_of(done)), done.status) == (0, "succeeded")
-    assert "Late has no table" in warnings(done)
+    assert (len(table_of(done)), done.status) == (0, "failed")
+    assert "Late has no table" in done.error
 
 
 def test_an_email_with_no_table_file_gives_its_body(inbox):
@@ -203,7 +206,7 @@ def test_files_with_other_columns_are_set_aside_unless_combined(inbox):
     )
 
     assert funds(done) == ["A", "B"]
-    assert "c.csv: Beside the files before it, it lacks NAV and adds Price" in done.error
+    assert "c.csv: Beside the other files, it lacks NAV and adds Price" in done.error
     assert (funds(combined), table_of(combined).names) == (
         ["A", "B", "C"],
         ["Fund", "NAV", "Price"],
@@ -224,7 +227,7 @@ def test_a_triggers_file_never_stands_for_its_emails_body(inbox):
     started = Run.objects.filter(name="On file").order_by("pk")
     assert [(each.status, funds(each)) for each in started] == [
         ("succeeded", ["A"]),
-        ("failed", []),
+        ("succeeded", []),
     ]
 
 

@@ -1,0 +1,90 @@
+"""Whether a file belongs in a table: by its columns, and by what they hold."""
+
+import re
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
+
+from core.errors import listed
+from core.text import header_key
+from files.formats.columns import type_of
+from files.formats.values import is_missing
+from tables.loading.cells import BadFile
+from tables.loading.modes import Part, place_of
+from workflows.table import Column, Row
+
+ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d(T.+)?")
+_PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d+)?")
+_POINT_OR_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
+ACCEPT = "If the layout has really changed, set When the layout changes to accept, and Retry."
+
+
+class OtherColumns(BadFile):
+    """It is another report."""
+
+
+def is_unlike(given: Collection[str], known: Collection[str]) -> bool:
+    """It lacks most of the known columns, or has others in place of half of them."""
+    shared = len(set(given) & set(known))
+    return 2 * shared < len(known) or (2 * shared == len(known) and len(given) > shared > 0)
+
+
+def family(type: str) -> str:
+    return "date" if type == "datetime" else type
+
+
+def stray_cell(rows: Iterable[Row], name: str, type: str) -> str:
+    """Names the first cell that is no number, or no date. An identifier such as 007 is a number."""
+    for row in rows:
+        cell = str(row.values.get(name) or "")
+        if type_of(cell) not in ("", family(type)) and not (type == "number" and cell.isdigit()):
+            return _named(row, name, type)
+    return ""
+
+
+def _named(row: Row, name: str, type: str) -> str:
+    cell = str(row.values[name])[:60]
+    return f"{name} holds {family(type)}s, and this file has {cell!r} there, in {place_of(row)}."
+
+
+def require_columns(part: Part, table: str, layouts: Sequence[Sequence[Any]]) -> None:
+    """It must be like one of `layouts`, if there is any."""
+    given = set(map(header_key, part.first.values))
+    known = [{header_key(each["name"]): each["name"] for each in columns} for columns in layouts]
+    if known and all(is_unlike(given, each) for each in known):
+        lacking = listed(name for key, name in known[0].items() if key not in given)
+        raise OtherColumns(f"It does not belong in {table!r}, as it lacks {lacking}. {ACCEPT}")
+
+
+def keep_types(part: Part, known: Sequence[Any]) -> None:
+    """Gives the part's columns the table's types, or refuses a file that would make them text."""
+    types = {header_key(each["name"]): each["type"] for each in known}
+    part.columns = [
+        _typed(part, column, types.get(header_key(column["name"])) or "text")
+        for column in part.columns
+    ]
+
+
+def _typed(part: Part, column: Column, type: str) -> Column:
+    name = column["name"]
+    if family(type) not in ("number", "date") or family(column["type"]) == family(type):
+        return column
+    unread = (row for row in part if not _is_read(row.values.get(name), column, type))
+    if (first := next(unread, None)) is None:
+        part.typed_later.add(name)
+        return {"name": name, "type": type}  # type: ignore[typeddict-item]
+    if type == "number" and all(str(row.values[name]).isdigit() for row in (first, *unread)):
+        return column  # They were identifiers all along.
+    problem = stray_cell(part, name, type) or _named(first, name, type)
+    raise BadFile(
+        f"{problem} Correct the file, or give the column its type in Map Columns. {ACCEPT}"
+    )
+
+
+def _is_read(cell: Any, column: Column, type: str) -> bool:
+    """Whether it is empty, or written as a table holds a value of this type."""
+    if cell is None or is_missing(text := str(cell)):
+        return True
+    if type != "number":
+        return bool(ISO_DATE.fullmatch(text))
+    is_certain = column.get("mixed") or not _POINT_OR_THOUSANDS.fullmatch(text)
+    return bool(is_certain and _PLAIN_NUMBER.fullmatch(text))

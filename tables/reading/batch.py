@@ -1,0 +1,174 @@
+"""Reads several files into one table, without those that do not go with the rest."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import takewhile
+from pathlib import PurePath
+
+from core.deadline import OutOfTime
+from core.errors import PassingError, SparkError, listed
+from core.text import counted, header_key
+from files.formats.tables import ReadOptions, read_table
+from tables.loading.fit import family, stray_cell
+from tables.loading.siblings import Content, content_of
+from tables.reading.columns import SharedColumns
+from tables.reading.inputs import Input
+from tables.reading.layouts import Layout, layout_of, prevailing, prevailing_type
+from tables.reading.rows import output_rows
+from workflows.engine.step import Step
+from workflows.table import Column, Row, Table
+
+COMBINE = "If its layout has really changed, set the step to combine columns, and Retry."
+
+
+@dataclass(eq=False)
+class Read:
+    """A file whose rows are in the step's output."""
+
+    source: Input
+    output: Table
+    span: range
+    columns: list[Column]
+    empty: set[str]
+    notes: list[str]
+
+    def __iter__(self) -> Iterator[Row]:
+        return (row for rows in self.output.chunks(self.span) for row in rows)
+
+    @cached_property
+    def layout(self) -> Layout:
+        return layout_of(self.columns)
+
+    @cached_property
+    def content(self) -> Content:
+        return content_of(row.values for row in self)
+
+    def repeats(self, other: "Read") -> bool:
+        """Files that differ only in name may be told apart by it later, so both are kept."""
+        one, two = PurePath(self.source.name), PurePath(other.source.name)
+        could = (one == two or one.suffix != two.suffix) and len(self.span) == len(other.span)
+        return could and self.content == other.content
+
+
+class Batch:
+    def __init__(self, step: Step, options: ReadOptions) -> None:
+        self._step, self._options = step, options
+        self._shared = SharedColumns()
+        self.reads: list[Read] = []
+
+    def read(self, inputs: Sequence[Input]) -> None:
+        step = self._step
+        for done, each in enumerate(inputs, 1):
+            before = len(step.output)
+            try:
+                self._add(self._read(each))
+            except (OutOfTime, PassingError):
+                raise
+            except SparkError as error:
+                step.take_back(before)
+                step.set_aside(each.as_row, f"{each.title}: {error}")
+            step.progress(done, len(inputs))
+
+    def _read(self, source: Input) -> Read:
+        step, before = self._step, len(self._step.output)
+        with source.open() as stream:
+            reading = read_table(stream, source.name, source.options(self._options), step.deadline)
+            names = self._shared.names_for(reading.columns)
+            empty = output_rows(step, reading, names, source.as_row)
+        columns = [each | {"name": name} for name, each in zip(names, reading.columns, strict=True)]
+        span = range(before, len(step.output))
+        return Read(source, step.output, span, columns, empty, reading.notes)
+
+    def _add(self, read: Read) -> None:
+        email = read.source.email
+        for other in takewhile(lambda each: each.source.email == email, reversed(self.reads)):
+            if email and read.repeats(other):
+                self._step.take_back(read.span.start)
+                self._step.log(f"{read.source.title} has the same rows as {other.source.title}.")
+                return
+        self.reads.append(read)
+        if read.span:  # A nil return adds no column.
+            self._shared.add([each["name"] for each in read.columns], read.columns, read.empty)
+
+    @property
+    def _filled(self) -> list[Read]:
+        return [read for read in self.reads if read.span]
+
+    def set_aside_odd(self, usual: Callable[[], list[Layout]], beside: list[Layout]) -> None:
+        """`beside` has the layouts of files of the same emails that were read in another run."""
+        layouts = [*beside, *(read.layout for read in self._filled)]
+        if all(layout == layouts[0] for layout in layouts):
+            return
+        known = [*beside, *usual()]
+        odd = self._other_columns(prevailing(layouts, known))
+        odd |= self._other_types([read for read in self._filled if read not in odd], known, beside)
+        if not odd:
+            return
+        for read, reason in odd.items():
+            self._step.set_aside(read.source.as_row, f"{read.source.title}: {reason}")
+        # Reading again is rare, and cheaper than going through every batch twice.
+        rest = [read.source for read in self.reads if read not in odd]
+        self._step.take_back(0)
+        self._shared, self.reads = SharedColumns(), []
+        self.read(rest)
+
+    def _other_columns(self, keys: set[str] | None) -> dict[Read, str]:
+        if keys is None:
+            return dict.fromkeys(
+                self._filled,
+                "The files have different columns, and nothing tells which are the right ones. "
+                "Set Attachment name, or Retry the right file by itself.",
+            )
+        return {
+            read: f"Beside the other files, it {self._difference(read, keys)}. {COMBINE}"
+            for read in self._filled
+            if set(read.layout) != keys
+        }
+
+    def _difference(self, read: Read, keys: set[str]) -> str:
+        spelt = {header_key(each["name"]): each["name"] for each in self._shared.columns}
+        ways = {"lacks": keys - set(read.layout), "adds": set(read.layout) - keys}
+        return " and ".join(
+            f"{verb} {listed(spelt.get(key, key) for key in found)}"
+            for verb, found in ways.items()
+            if found
+        )
+
+    def _other_types(
+        self, reads: list[Read], known: list[Layout], beside: list[Layout]
+    ) -> dict[Read, str]:
+        odd: dict[Read, str] = {}
+        for name in (each["name"] for each in self._shared.columns):
+            key = header_key(name)
+            types = {
+                read: family(read.layout[key])
+                for read in reads
+                if key in read.layout and name not in read.empty
+            }
+            earlier = (family(layout[key]) for layout in beside if key in layout)
+            if not types or len({*types.values(), *earlier}) < 2:
+                continue
+            wanted = family(prevailing_type(key, list(types.values()), known))
+            for read, type in types.items() if wanted in ("number", "date") else ():
+                if type != wanted and (cell := stray_cell(read, name, wanted)):
+                    odd.setdefault(read, f"{cell} Correct the file. {COMBINE}")
+        return odd
+
+    def finish(self) -> None:
+        """Declares the columns, and logs what was read."""
+        step, shared = self._step, SharedColumns()
+        for read in self._filled or self.reads[:1]:
+            keys = set(layout_of(shared.columns))
+            if keys and (difference := self._difference(read, keys)):
+                step.warn(f"{read.source.title}: Beside the files before it, it {difference}.")
+            for name in shared.add([c["name"] for c in read.columns], read.columns, read.empty):
+                step.warn(
+                    f"{read.source.title}: {name} has another type in earlier files, so it is text."
+                )
+        with step.transaction():
+            step.output.declare(shared.columns)
+        for read in self.reads:
+            step.log(f"Read {counted(len(read.span), 'row')} from {read.source.title}.")
+            for note in read.notes:
+                step.log(f"{read.source.title}: {note}")

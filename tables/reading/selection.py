@@ -1,0 +1,263 @@
+"""Which of an email's files Read Table reads, and why it reads none."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import groupby
+from pathlib import PurePath
+from typing import Literal
+
+from pydantic import Field
+
+from core.errors import listed
+from core.text import has_extension, matches_wildcards
+from files.formats.tables import ReadOptions
+from files.models import File
+from records.emails import plain_text_of
+from tables.loading.fit import is_unlike
+from tables.reading.body import body_of
+from tables.reading.choosing import FileChoice
+from tables.reading.inputs import (
+    Arrival,
+    Input,
+    files_of_email,
+    is_encrypted,
+    is_shut,
+    matching,
+    may_be_table,
+    stored_input,
+    what_it_is,
+)
+from tables.reading.layouts import Header, Layout, header_of, layout_read, usual_layouts
+from tables.reading.samples import is_fixed
+from workflows.engine.step import Step
+from workflows.table import Row
+
+_REPORTS = ["csv", "tsv", "xlsx", "xls"]
+
+
+class TableChoice(ReadOptions, FileChoice):
+    when_no_name_matches: Literal["attention", "pass_over", "largest"] = Field(
+        "attention",
+        title="When no attachment has that name",
+        description="The email needs attention, or is passed over. Or its largest table is read "
+        "with a warning, if that has the usual columns.",
+    )
+    when_no_table: Literal["attention", "pass_over"] = Field(
+        "attention",
+        title="When an email has no table",
+        description="Pass over it if notes and other mail reach this step too.",
+    )
+
+
+@dataclass
+class Choice:
+    """What becomes of one email, or of one upload."""
+
+    inputs: list[Input] = field(default_factory=list)
+    faults: list[tuple[Row, str]] = field(default_factory=list)
+    # That of a file of this email which the step read in an earlier run.
+    beside: Layout | None = None
+
+
+class Selector:
+    def __init__(self, step: Step, settings: TableChoice) -> None:
+        self._step, self._settings = step, settings
+        self._found: list[Arrival] = []
+        self._headers: dict[str | int, Header] = {}
+
+    @cached_property
+    def usual(self) -> list[Layout]:
+        return usual_layouts(self._step)
+
+    def choices(self, found: list[Arrival]) -> Iterator[Choice]:
+        self._found = found
+        for _, same in groupby(found, lambda arrival: arrival.email or -arrival.files[0].pk):
+            first, *rest = same
+            files = dict.fromkeys(file for each in (first, *rest) for file in each.files)
+            whole = any(each.is_whole_email for each in (first, *rest))
+            yield self._choose(replace(first, files=list(files), is_whole_email=whole))
+
+    def _choose(self, arrival: Arrival) -> Choice:
+        names = self._settings.attachment
+        choice = self._named(arrival) if names else self._likeliest(arrival)
+        if choice.inputs or choice.faults:
+            read = {each.file for each in choice.inputs}
+            read |= {pk for row, _ in choice.faults for pk in row.files}
+            others = [file.name for file in arrival.files if file.pk not in read]
+            if others and choice.inputs:
+                self._step.log(f"Not read from {arrival.title}: {listed(others)}.")
+            return choice
+        if self._passes_beside_a_table(arrival):
+            self._step.log(f"{arrival.title} was passed over. Its email has a table file.")
+            return choice
+        if names and not matching(arrival.files, names):
+            return self._misnamed(arrival)
+        return self._without_table(arrival, f"{arrival.title} has no table")
+
+    def _named(self, arrival: Arrival) -> Choice:
+        files, beside = self._with_the_name(arrival.files), self._read_before(arrival)
+        if not (files or beside) and arrival.is_whole_email:
+            # The name was mended, and a Retry hands over the file that was read by mistake.
+            files = self._with_the_name(self._other_files(arrival))
+        return Choice([self._input(file, arrival) for file in files], beside=beside)
+
+    def _with_the_name(self, files: list[File]) -> list[File]:
+        """The table may be in a container that did not open, so that is chosen too, and fails."""
+        named = matching(files, self._settings.attachment)
+        tables = [file for file in named if may_be_table(file)]
+        # One that is asked for by name may be a table whatever its extension.
+        others = [file for file in named if not what_it_is(file)]
+        return tables or others or [file for file in files if is_shut(file)]
+
+    def _likeliest(self, arrival: Arrival) -> Choice:
+        tables = [self._input(file, arrival) for file in arrival.files if may_be_table(file)]
+        if not (arrival.is_whole_email and arrival.email):
+            return Choice(self._handed_alone(arrival, tables))
+        if len(tables) > 1 or (tables and self._read_before(arrival)):
+            return self._like_the_largest(arrival, tables)
+        if tables and not self._is_note(tables[0]):
+            return Choice(tables)
+        return self._body(arrival)
+
+    def _handed_alone(self, arrival: Arrival, tables: list[Input]) -> list[Input]:
+        if not tables and len(arrival.files) == 1 and not what_it_is(arrival.files[0]):
+            tables = [self._input(arrival.files[0], arrival)]
+            is_table = not self._passes_beside_a_table(arrival) and self._header(tables[0]).keys
+            return tables if is_table else []
+        return [each for each in tables if not self._is_note(each)]
+
+    def _like_the_largest(self, arrival: Arrival, tables: list[Input]) -> Choice:
+        tables = [each for each in tables if not self._header(each).is_no_table]
+        if not tables:
+            return self._body(arrival)
+        largest = max(tables, key=lambda each: each.size)
+        beside = self._read_before(arrival)
+        keys = set(beside) if beside else self._report_among(tables, largest)
+        if not keys:
+            reason = f"{largest.title}: {self._header(largest).fault}"
+            return Choice(faults=[(Row({"Subject": arrival.title}, [], arrival.email), reason)])
+        alike = [each for each in tables if self._header(each).keys == keys]
+        # One that cannot be opened may be another of these reports. Reading it says what is wrong.
+        kinds = {PurePath(each.name).suffix.lower() for each in alike}
+        return Choice(
+            [
+                each
+                for each in tables
+                if each in alike
+                or (
+                    self._header(each).fault
+                    and (each is largest or PurePath(each.name).suffix.lower() in kinds)
+                )
+            ],
+            beside=beside,
+        )
+
+    def _report_among(self, tables: list[Input], largest: Input) -> set[str]:
+        """The largest one's columns, unless it is unlike the usual report, and that is here too."""
+        keys = self._header(largest).keys
+        if any(not is_unlike(keys, layout) for layout in self.usual):
+            return keys
+        found = [self._header(each).keys for each in tables]
+        return next((set(layout) for layout in self.usual if set(layout) in found), keys)
+
+    def _body(self, arrival: Arrival) -> Choice:
+        assert arrival.email
+        if any(is_encrypted(file) or has_extension(file.name, _REPORTS) for file in arrival.files):
+            return Choice()  # The report is a file that failed, and the body at most a summary.
+        body = body_of(arrival.email, arrival.title, self._settings, self._step.deadline)
+        return Choice([body] if body and not self._header(body).is_no_table else [])
+
+    def _misnamed(self, arrival: Arrival) -> Choice:
+        settings = self._settings
+        lack = f"{arrival.title} has no file named {' or '.join(settings.attachment)}"
+        if settings.when_no_name_matches == "pass_over":
+            self._step.warn(f"{lack}, so nothing was read from it.")
+            return Choice()
+        others = self._likeliest(arrival)
+        if not (others.inputs or others.faults):
+            return self._without_table(arrival, lack)
+        titles = " and ".join(each.title for each in others.inputs) or "what it has"
+        was = "were" if len(others.inputs) > 1 else "was"
+        if settings.when_no_name_matches == "attention" or not arrival.is_whole_email:
+            remedy = "Change Attachment name if it was renamed, or ask the sender for the file."
+            return self._fault(arrival, f"{lack}, and {titles} {was} not read. {remedy}")
+        keys = next(filter(None, (self._header(each).keys for each in others.inputs)), None)
+        if keys and self._expected and keys not in self._expected:
+            return self._without_table(arrival, f"{lack}, and {titles} has other columns")
+        self._step.warn(f"{lack}. {titles} {was} read in its place.")
+        return others
+
+    @cached_property
+    def _expected(self) -> list[set[str]]:
+        """A report that was renamed still has its columns. Another report must not load as it."""
+        for arrival in self._found:
+            for file in self._with_the_name(arrival.files):
+                if keys := self._header(self._input(file, arrival)).keys:
+                    return [keys]
+        return [set(layout) for layout in self.usual]
+
+    def _without_table(self, arrival: Arrival, lack: str) -> Choice:
+        encrypted = any(map(is_encrypted, arrival.files))
+        causes = [cause for file in arrival.files[:10] if (cause := self._cause(file, arrival))]
+        if arrival.email and "-----BEGIN PGP MESSAGE" in plain_text_of(arrival.email):
+            encrypted, causes = True, [*causes, "Its body is encrypted."]
+        if self._settings.when_no_table == "pass_over" and not encrypted:
+            self._step.log(" ".join([f"{lack}, so it was passed over.", *causes]))
+            return Choice()
+        remedy = "Ask the sender for a table file, or set the step to pass over mail with no table."
+        if encrypted:
+            remedy = "Ask the sender for a plain file, or a ZIP or workbook with a password."
+        return self._fault(arrival, " ".join([f"{lack}.", *causes, remedy]))
+
+    def _cause(self, file: File, arrival: Arrival) -> str:
+        if kind := what_it_is(file):
+            return f"{file.name} is {kind}."
+        header = self._header(self._input(file, arrival)) if may_be_table(file) else None
+        return f"{file.name}: {header.fault}" if header and header.fault else ""
+
+    def _fault(self, arrival: Arrival, reason: str) -> Choice:
+        files = [] if arrival.is_whole_email else [file.pk for file in arrival.files]
+        return Choice(faults=[(Row({"Name": arrival.title}, files, arrival.email), reason)])
+
+    def _passes_beside_a_table(self, arrival: Arrival) -> bool:
+        """Whether the email has a table that another run reads, or has read."""
+        by_file = self._step.run.parsed.trigger_type == "file_received"
+        if not by_file or is_fixed(self._step.definition):
+            return bool(self._read_before(arrival))
+        files = matching(self._other_files(arrival), self._settings.attachment or ["*"])
+        tables = (file for file in files if self._fires(file) and may_be_table(file))
+        return any(not self._header(self._input(file, arrival)).is_no_table for file in tables)
+
+    def _read_before(self, arrival: Arrival) -> Layout | None:
+        """A Retry hands over only the files that failed, which are still judged by the others."""
+        others = self._other_files(arrival) if arrival.is_whole_email else []
+        return next(filter(None, (layout_read(self._step, file) for file in others)), None)
+
+    def _other_files(self, arrival: Arrival) -> list[File]:
+        """Those of its email that the step was not handed."""
+        if not arrival.email:
+            return []
+        return [file for file in files_of_email(arrival.email) if file not in arrival.files]
+
+    def _fires(self, file: File) -> bool:
+        """Whether the trigger lets such a file through, if it goes by names."""
+        trigger = self._step.run.parsed.trigger_settings
+        names, extensions = trigger.get("name"), trigger.get("extension")
+        return (not names or any(matches_wildcards(file.name, each) for each in names)) and (
+            not extensions or has_extension(file.name, extensions)
+        )
+
+    def _is_note(self, source: Input) -> bool:
+        """A workbook is slow to open, and reading it will say if it is empty."""
+        is_text = has_extension(source.name, ["txt", "dat", "csv", "htm", "html"])
+        return (is_text or "." not in source.name) and self._header(source).is_no_table
+
+    def _input(self, file: File, arrival: Arrival) -> Input:
+        return stored_input(file, arrival.email, self._step.deadline)
+
+    def _header(self, source: Input) -> Header:
+        key = source.file or f"body {source.email}"
+        if key not in self._headers:
+            self._headers[key] = header_of(source, self._settings, self._step.deadline)
+        return self._headers[key]
