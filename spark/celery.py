@@ -40,7 +40,7 @@ app.conf.update(
     worker_redirect_stdouts=False,
     broker_connection_retry_on_startup=True,
     broker_connection_max_retries=None,
-    beat_scheduler="django_celery_beat.schedulers:DatabaseScheduler",
+    beat_scheduler="spark.serving.scheduler:Scheduler",
     result_expires=None,
     beat_schedule={
         # For a password that came while a file was being saved, or a vault that was opened.

@@ -17,10 +17,17 @@ from core.deadline import Deadline
 from vaults.models import Pace
 
 POLL_SECONDS = 0.05
+# Nothing is taken for longer than this, unless by a clock that has since been put back.
+LONGEST_SECONDS = 3600
 
 
 def _in(seconds: float) -> datetime:
     return timezone.now() + timedelta(seconds=seconds)
+
+
+def _seconds_left(pace: Pace) -> float:
+    left = (pace.until - timezone.now()).total_seconds()
+    return left if 0 < left <= max(LONGEST_SECONDS, 2 * settings.LEASE_SECONDS) else 0
 
 
 def _ensure(keys: list[str]) -> None:
@@ -32,7 +39,7 @@ def spend(key: str, units: float, per_second: float, burst: float, deadline: Dea
     with transaction.atomic():
         _ensure([key])
         pace = Pace.objects.select_for_update().get(key=key)
-        owed = max(0, (pace.until - timezone.now()).total_seconds()) + units / per_second
+        owed = _seconds_left(pace) + units / per_second
         wait = owed - burst / per_second
         if wait < deadline.remaining:
             Pace.objects.filter(key=key).update(until=_in(owed))
@@ -42,12 +49,13 @@ def spend(key: str, units: float, per_second: float, burst: float, deadline: Dea
 def hold_off(key: str, seconds: float) -> None:
     """The provider has throttled one worker, so every worker waits."""
     _ensure([f"{key} throttled"])
-    Pace.objects.filter(key=f"{key} throttled", until__lt=_in(seconds)).update(until=_in(seconds))
+    longer = Pace.objects.filter(until__range=(_in(seconds), _in(LONGEST_SECONDS)))
+    Pace.objects.filter(key=f"{key} throttled").exclude(pk__in=longer).update(until=_in(seconds))
 
 
 def wait_out_throttling(key: str, deadline: Deadline) -> None:
     if pace := Pace.objects.filter(key=f"{key} throttled").first():
-        deadline.sleep((pace.until - timezone.now()).total_seconds())
+        deadline.sleep(_seconds_left(pace))
 
 
 @contextmanager
@@ -69,7 +77,7 @@ def slots(key: str, *, limit: int, wanted: int, deadline: Deadline) -> Iterator[
 def _take(keys: list[str], wanted: int, holder: str) -> int:
     _ensure(keys)
     rows = Pace.objects.select_for_update().filter(key__in=keys).order_by("key")
-    free = [row.key for row in rows if row.until <= timezone.now()][:wanted]
+    free = [row.key for row in rows if not _seconds_left(row)][:wanted]
     return Pace.objects.filter(key__in=free).update(
         until=_in(settings.LEASE_SECONDS), holder=holder
     )

@@ -56,15 +56,25 @@ class Timing(Schema):
     def written(self) -> str:
         return self.cron or self.every
 
+    def first_after(self, now: datetime, due: datetime) -> datetime:
+        """The earliest turn to come. An interval keeps the rhythm of `due`, a later turn."""
+        if self.cron:
+            return self.next_after(now)
+        interval, start = length_of(self.every), self._on_its_clock(due)
+        return self.next_after(now, start - interval * ((due - now) // interval + 2))
+
+    def _on_its_clock(self, moment: datetime) -> datetime:
+        """Days keep their time on the zone's clock; shorter units are lengths of time."""
+        _, unit = split_duration(self.every)
+        return moment.astimezone(ZoneInfo(self.time_zone or "UTC") if unit == "day" else UTC)
+
     def next_after(self, now: datetime, last_due: datetime | None = None) -> datetime:
         """An interval keeps the rhythm of `last_due`, however many turns were missed."""
-        zone = ZoneInfo(self.time_zone or "UTC")
         if self.cron:
+            zone = ZoneInfo(self.time_zone or "UTC")
             times = (at.astimezone(UTC) for at in CronSim(self.cron, now.astimezone(zone)))
             return next(at for at in times if at > now)
-        interval, (_, unit) = length_of(self.every), split_duration(self.every)
-        # Days keep their time on the zone's clock; shorter units are lengths of time.
-        start = (last_due or now).astimezone(zone if unit == "day" else UTC)
+        interval, start = length_of(self.every), self._on_its_clock(last_due or now)
         due = start + interval * max(1, (now.astimezone(UTC) - start) // interval)
         while due.astimezone(UTC) <= now:
             due += interval

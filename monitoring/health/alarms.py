@@ -16,13 +16,14 @@ from core.models import Workspace
 from core.wake import CLOCK_QUEUE
 from ingestion.models import Outage
 from ingestion.outages import is_current
-from monitoring.models import Symptom
+from monitoring.models import HealthCheck, Symptom
 from vaults.connectors.base import CONNECTORS
 from vaults.models import Connection, ConnectionState, ConnectorApp
 from workflows.models import Queue, Workflow, WorkflowState
 
-KINDS = ["worker", "scheduler", "schedule", "sign_in", "mailbox", "secret", "disk"]
+KINDS = ["worker", "scheduler", "schedule", "sign_in", "mailbox", "secret", "disk", "clock"]
 OVERDUE_AFTER = timedelta(minutes=15)
+CLOCK_SHOWN_FOR = timedelta(hours=1)
 SECRET_WARNING = timedelta(days=30)
 # A disk is nearly full only when both are passed: a tenth of a large one is plenty.
 LEAST_FREE_BYTES = 2 * 1024**3
@@ -55,7 +56,8 @@ def all_alarms() -> list[Alarm]:
     # A stopped service makes every schedule overdue, and one alarm says enough.
     overdue = [each for each in _overdue_schedules() if not stopped or each.key in announced]
     connections = [*_signed_out(announced), *_silent_mailboxes()]
-    return [*stopped, *overdue, *connections, *_expiring_secrets(), *_full_disks()]
+    machine = [*_full_disks(), *_clock_put_back()]
+    return [*stopped, *overdue, *connections, *_expiring_secrets(), *machine]
 
 
 def _stopped_services() -> Iterator[Alarm]:
@@ -131,6 +133,16 @@ def _expiring_secrets() -> Iterator[Alarm]:
                 reverse("settings-connector", args=[name]),
                 urgent=expired,
             )
+
+
+def _clock_put_back() -> Iterator[Alarm]:
+    lately = HealthCheck.objects.filter(clock_put_back_at__gt=timezone.now() - CLOCK_SHOWN_FOR)
+    for check in lately:
+        detail = (
+            f"SPARK noticed at {check.clock_put_back_at:%H:%M} UTC, and has put its schedules "
+            "right. Some may have run early. Check how the server keeps its time."
+        )
+        yield Alarm("clock", "The clock was fast, and has been put back", detail, urgent=False)
 
 
 def _full_disks() -> Iterator[Alarm]:

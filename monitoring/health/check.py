@@ -7,6 +7,7 @@ from django.utils import timezone
 
 from core.background import Repeating
 from monitoring.health.alarms import Alarm, all_alarms
+from monitoring.health.clock_jumps import recover
 from monitoring.health.ping import ping
 from monitoring.models import HealthCheck, Symptom
 from outbound.notifications import alerts, sending
@@ -27,15 +28,17 @@ def keep_checking() -> None:
 
 def take_turn() -> None:
     """Does nothing unless a check is due and this process is the first to claim it."""
-    due_at, now = HealthCheck.current().due_at, timezone.now()
+    check = HealthCheck.current()
+    due_at, now = check.due_at, timezone.now()
     # One that is further ahead was set by a clock that has since been put back.
     if now < due_at <= now + 2 * EVERY:
         return
     if not HealthCheck.objects.filter(due_at=due_at).update(due_at=now + EVERY):
         return
+    recover(check, now)
     alarms = all_alarms()
     _record(alarms, now)
-    if all(alarm.is_personal for alarm in alarms):
+    if all(alarm.is_personal or alarm.kind == "clock" for alarm in alarms):
         ping()
     sending.send_due()  # The worker that usually does this may be the one that is dead.
 

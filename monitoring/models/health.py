@@ -9,6 +9,7 @@ class HealthCheck(HoldsSecret):
 
     due_at = models.DateTimeField(default=timezone.now)
     checked_at = models.DateTimeField(null=True, blank=True)
+    clock_put_back_at = models.DateTimeField(null=True, blank=True)
     pinged_at = models.DateTimeField(null=True, blank=True)
     ping_error = models.TextField(blank=True)
 

@@ -1,10 +1,10 @@
 """Starts what is due."""
 
 from collections import defaultdict
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Max, QuerySet
 from django.utils import timezone
 
 from core.wake import wake_triggers
@@ -18,6 +18,8 @@ from workflows.timing import Timing
 
 # Of one topic. The others stay due, so that they queue ahead of nobody else's run.
 POLLS_AT_ONCE = 3
+# After a turn that a fast clock started early, a gap longer than this is not worth a second run.
+FREQUENT = timedelta(hours=1)
 
 
 def start_due() -> None:
@@ -108,3 +110,25 @@ def make_due(topic: str) -> None:
     """There is news of this, so the triggers that poll for it need not wait their turn."""
     if Schedule.objects.filter(topic=topic).update(due_at=timezone.now()):
         wake_triggers()
+
+
+def bring_forward(now: datetime, slack: timedelta) -> bool:
+    """Mends the schedules that only a fast clock could have set. Tells if there were any."""
+    mended = 0
+    for written, latest in Schedule.objects.values_list("timing").annotate(Max("due_at")):
+        timing = Timing.model_validate(written)
+        if latest <= (limit := timing.next_after(now + slack)):
+            continue
+        for each in Schedule.objects.filter(timing=written, due_at__gt=limit):
+            unmoved = Schedule.objects.filter(pk=each.pk, due_at=each.due_at)
+            due_at = _rightly_due(each, timing, now)
+            mended += unmoved.exclude(due_at=due_at).update(due_at=due_at)
+    return bool(mended)
+
+
+def _rightly_due(schedule: Schedule, timing: Timing, now: datetime) -> datetime:
+    coming = timing.first_after(now, schedule.due_at)
+    following = timing.next_after(coming, coming)
+    early = schedule.workflow.runs.filter(trigger=SCHEDULE, created_at__gte=coming)
+    has_run = any(timing.written in each for each in early.values_list("schedules", flat=True))
+    return following if has_run and following - coming > FREQUENT else coming
