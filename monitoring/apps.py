@@ -10,6 +10,7 @@ class MonitoringConfig(AppConfig):
         from ingestion.turns import taking_turns
         from monitoring.emptying import forget_emails
         from monitoring.expectations.events import register_deliveries
+        from monitoring.expectations.references import dangling_notices
         from monitoring.health.register import register_health
         from monitoring.reconciliation.action import RECONCILE
         from monitoring.today import delivery_notices
@@ -19,4 +20,5 @@ class MonitoringConfig(AppConfig):
         register_health()
         register_deliveries()
         register_notices(delivery_notices)
+        register_notices(dangling_notices)
         register_action(taking_turns(RECONCILE))

@@ -6,7 +6,9 @@ from datetime import datetime, timedelta
 from django.db import transaction
 from django.utils import timezone
 
+from core.deadline import OutOfTime
 from core.errors import SparkError
+from ingestion.outages import backing_off
 from ingestion.verifying.holds import HOLD_FIELDS, falls_short, hold
 from monitoring.expectations.board import HISTORY_DAYS
 from monitoring.expectations.events import raise_for
@@ -16,6 +18,7 @@ from monitoring.expectations.timetable import DAY, Period
 from monitoring.models import DeliveryState, DueDay, Expectation
 from records.models import SavedEmail
 from tables.objects import lock
+from vaults.errors import Unreachable
 
 logger = logging.getLogger(__name__)
 
@@ -24,27 +27,32 @@ CHECK_PAST_DAYS = timedelta(hours=1)
 
 
 def check_all() -> None:
+    silent: dict[int, str] = {}
     for expectation in Expectation.objects.select_related("mailbox__connection", "workflow"):
         try:
-            check(expectation)
+            check(expectation, silent)
         except Exception:  # One must not hide the state of the others.
             logger.exception("Expectation %s could not be checked.", expectation.pk)
 
 
-def check(expectation: Expectation) -> None:
+def check(expectation: Expectation, silent: dict[int, str] | None = None) -> None:
+    """`silent` gathers the mailboxes that did not answer, so that each is waited for only once."""
+    silent = {} if silent is None else silent
     judge, now = Judge(expectation), timezone.now()
     today = judge.timetable.today()
     # A monthly period can outlast the history, so the last due day is always among them.
     days = {judge.timetable.before(today), *(today - DAY * back for back in range(HISTORY_DAYS))}
     stored = {row.day: row for row in expectation.days.filter(day__in=days)}
-    outage = ""
+    connection = expectation.mailbox.connection
+    known = backing_off(connection) if connection else None
+    outage = known.error if known else silent.get(expectation.mailbox_id, "")
     for day in sorted(days):
         if not (period := judge.period(day)):
             continue
         # Made at once, so that a worker that checks at the same time has the same row.
         row = stored.get(day) or expectation.days.get_or_create(day=day)[0]
         if not judge.is_final(row) and not _is_resting(row, period, now):
-            outage = _check_day(judge, row, period, outage)
+            outage = _check_day(judge, row, period, outage, silent)
 
 
 def _is_resting(row: DueDay, period: Period, now: datetime) -> bool:
@@ -53,7 +61,9 @@ def _is_resting(row: DueDay, period: Period, now: datetime) -> bool:
     return row.checked_at > max(period.closes, now - CHECK_PAST_DAYS)
 
 
-def _check_day(judge: Judge, row: DueDay, period: Period, outage: str) -> str:
+def _check_day(
+    judge: Judge, row: DueDay, period: Period, outage: str, silent: dict[int, str]
+) -> str:
     """Gives why the mailbox cannot be read, so that it is not tried again for each day."""
     if judge.demand:
         _hold_unverified(judge.emails(period), judge.demand)
@@ -64,6 +74,8 @@ def _check_day(judge: Judge, row: DueDay, period: Period, outage: str) -> str:
                 row.sighting, row.looked_at = look_for(judge, period, evidence.lacking), now
         except SparkError as error:
             outage = str(error)
+            if isinstance(error, Unreachable | OutOfTime):
+                silent[judge.expectation.mailbox_id] = outage
         row.look_error = outage
         evidence = judge.evidence(period)  # It may have been saved meanwhile.
     judge.decide(row, period, evidence)

@@ -13,6 +13,7 @@ from core.errors import InvalidInput, NotAllowed, NotFound, invalid
 from core.models import User, Workspace
 from ingestion.mailboxes import mailbox_named
 from ingestion.sources.base import SOURCES
+from monitoring.expectations.references import follow_rename, refuse_if_named
 from monitoring.expectations.settings import ExpectationSettings
 from monitoring.expectations.timetable import Timetable
 from monitoring.models import DeliveryState, DueDay, Expectation, Holiday
@@ -50,7 +51,11 @@ def save_expectation(
         row.changed_at = timezone.now()
     try:
         with transaction.atomic():
+            stored = Expectation.objects.select_for_update(no_key=True).filter(pk=row.pk or 0)
+            old_name = stored.values_list("name", flat=True).first()
             row.save()
+            if old_name and old_name != row.name:
+                follow_rename(old_name, row.name)
             _forget_today(row)
             audit.record("Saved an expectation", row)
     except IntegrityError:
@@ -67,6 +72,7 @@ def _forget_today(expectation: Expectation) -> None:
 @transaction.atomic
 def delete_expectation(expectation: Expectation, user: User | None) -> None:
     _must_edit(user, expectation)
+    refuse_if_named(expectation)
     audit.record("Deleted an expectation", expectation)
     expectation.delete()
 

@@ -28,6 +28,7 @@ KIND_OF = {
     State.ATTENTION: ATTENTION,
     State.CANNOT_TELL: ATTENTION,
 }
+TRIGGER_TYPES = ["delivery_missing", "delivery_late"]
 # Time for the next poll to save it, for its workflow to end, or for a blip to pass.
 PATIENCE = timedelta(minutes=15)
 VARIABLES = ("expectation", "day", "due", "reason", "missing_files", "from_address", "received")
@@ -94,7 +95,9 @@ def _check(settings: DeliverySettings, user: User | None) -> None:
 
 
 def _match(settings: DeliverySettings, event: Event, workflow: Workflow) -> Start | None:
-    told = event.payload
+    # It may have been renamed while the event waited.
+    name = Expectation.objects.filter(pk=event.payload["id"]).values_list("name", flat=True).first()
+    told = event.payload | ({"expectation": name} if name else {})
     if settings.expectations and told["expectation"] not in settings.expectations:
         return None
     return Start({name: told[name] for name in VARIABLES}, vault=told["vault"])

@@ -4,11 +4,16 @@ from datetime import timedelta
 from unittest.mock import patch
 
 import pytest
+import time_machine
 from django.utils import timezone
 
 from ingestion.actions import save_emails as actions
 from ingestion.models import Outage
+from monitoring.expectations import checking
+from monitoring.expectations.editing import save_expectation
+from monitoring.expectations.settings import ExpectationSettings
 from monitoring.health.report import describe_health
+from monitoring.models import DueDay
 from monitoring.reconciliation import starting
 from tests.support.saving import connect_imap, save_emails
 from tests.support.workflows import activate, settle
@@ -177,3 +182,19 @@ def test_a_persons_test_or_save_is_tried_at_once_and_ends_the_outage(inbox, back
     check(inbox.connection) if by_test else save_emails()
 
     assert (Outage.objects.count(), alarms()) == (0, [])
+
+
+def test_expectations_wait_for_a_silent_mailbox_once_between_them(silent):
+    for name in "ABC":
+        settings = ExpectationSettings(name=name, mailbox="ops", files=["*"], due_time="09:00")
+        with time_machine.travel("2027-03-01T08:00Z"):
+            save_expectation(settings, None)
+
+    with (
+        time_machine.travel("2027-03-01T10:00Z"),
+        patch.object(checking, "look_for", wraps=checking.look_for) as looks,
+    ):
+        checking.check_all()
+
+    assert looks.call_count == 1
+    assert ["silent" in each.reason for each in DueDay.objects.all()] == [True] * 3
