@@ -10,7 +10,7 @@ from core.api.views import ApiView
 from core.models import Scope
 from monitoring.models import Reconciliation, Standing
 from monitoring.reconciliation.action import ReconcileSettings
-from monitoring.reconciliation.starting import start_reconciling
+from monitoring.reconciliation.starting import failures_for, start_reconciling
 from workflows.api.answers import answer_with_run, answers_with_run
 from workflows.api.inputs import validated
 
@@ -62,6 +62,29 @@ class ReconciliationDetailSerializer(ReconciliationSerializer):
     reasons = ReconciledTallySerializer(many=True)
     messages = ReconciledMessageSerializer(many=True, help_text="Up to 1,000 of each standing.")
     problems = serializers.ListField(child=serializers.CharField(), help_text="Not checked.")
+
+
+class ReconciliationFailureSerializer(serializers.Serializer):
+    mailbox = serializers.CharField()
+    run = serializers.IntegerField(source="run.pk")
+    failed_at = serializers.DateTimeField(source="run.finished_at")
+    error = serializers.CharField(source="run.error")
+
+
+class ReconciliationFailuresSerializer(serializers.Serializer):
+    failures = ReconciliationFailureSerializer(many=True)
+
+
+class ReconciliationFailuresView(ApiView):
+    scopes = {"GET": Scope.SAVE}
+
+    @extend_schema(
+        summary="List the mailboxes whose last reconciliation failed",
+        responses=ReconciliationFailuresSerializer,
+    )
+    def get(self, request: Request) -> Response:
+        failures = {"failures": failures_for(self.user)}
+        return Response(ReconciliationFailuresSerializer(failures).data)
 
 
 class ReconciliationsView(ApiView):

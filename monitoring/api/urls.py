@@ -10,6 +10,11 @@ urlpatterns: list[URLPattern] = [
         name="api-reconciliations",
     ),
     path(
+        "reconciliations/failures/",
+        reconciliations.ReconciliationFailuresView.as_view(),
+        name="api-reconciliation-failures",
+    ),
+    path(
         "reconciliations/<id:id>/",
         reconciliations.ReconciliationView.as_view(),
         name="api-reconciliation",

@@ -1,5 +1,6 @@
 """Starting a reconciliation on a worker: on request, and daily."""
 
+from dataclasses import dataclass
 from datetime import timedelta
 
 from django.db import transaction
@@ -11,10 +12,12 @@ from core.errors import NotAllowed
 from core.models import User
 from ingestion.exploring.access import explorable, mailboxes_of
 from ingestion.saving.intents import active_intents
+from monitoring.models import Reconciliation
+from monitoring.models.reconciliation import may_read_reports
 from monitoring.reconciliation.action import FAULT_PREFIX, RECONCILE, ReconcileSettings
 from outbound.models import Fault
 from records.models import Mailbox
-from workflows.models import DIRECT, Run
+from workflows.models import DIRECT, Run, Status
 from workflows.starting import start_action
 
 # The job looks hourly, so this keeps it to the same hour of each day.
@@ -23,6 +26,30 @@ DUE_AFTER = timedelta(hours=23, minutes=30)
 
 def reconciling_runs() -> QuerySet[Run]:
     return Run.objects.filter(trigger=DIRECT, name=RECONCILE.label)
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A reconciliation that made no report."""
+
+    mailbox: str
+    run: Run
+
+
+def failures_for(user: User | None) -> list[Failure]:
+    """The latest for each mailbox, newest first, unless it has had a report since."""
+    if not may_read_reports(user):
+        return []
+    failed = Run.objects.visible_to(user).filter(pk__in=reconciling_runs(), status=Status.FAILED)
+    latest = {run.parsed.steps[0].settings["mailbox"]: run for run in failed.order_by("pk")}
+    reports = Reconciliation.objects.all()
+    found = [
+        Failure(mailbox.name, run)
+        for mailbox in mailboxes_of(user)
+        if (run := latest.get(mailbox.name))
+        and not reports.filter(mailbox=mailbox, created_at__gt=run.finished_at).exists()
+    ]
+    return sorted(found, key=lambda each: -each.run.pk)
 
 
 @transaction.atomic

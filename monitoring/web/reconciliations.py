@@ -9,7 +9,7 @@ from core.web.site import user_of
 from ingestion.exploring.access import mailboxes_of
 from monitoring.models import Reconciliation
 from monitoring.reconciliation.action import headline
-from monitoring.reconciliation.starting import reconciling_runs, start_reconciling
+from monitoring.reconciliation.starting import failures_for, reconciling_runs, start_reconciling
 from workflows.models import UNFINISHED, Run
 
 TONES = {"unaccounted": "bad", "failed": "bad", "moved": "warn", "held": "warn"}
@@ -26,6 +26,7 @@ def report_list(request: HttpRequest) -> HttpResponse:
         "page": page,
         "reports": [(each, headline(each)) for each in page],
         "mailboxes": mailboxes_of(user),
+        "failures": failures_for(user),
         "running": Run.objects.visible_to(user).filter(pk__in=running),
     }
     return render(request, "monitoring/reconciliations.html", context)
