@@ -156,6 +156,18 @@ def describe_connection(connection: Connection) -> dict[str, Any]:
 @contextmanager
 def state_recorded(connection: Connection) -> Iterator[None]:
     """Note on the connection whether its use went well."""
+    with faults_recorded(connection):
+        yield
+    record_success(connection)
+
+
+def record_success(connection: Connection) -> None:
+    row = Connection.objects.filter(pk=connection.pk)
+    row.update(state=ConnectionState.WORKING, last_success_at=timezone.now())
+
+
+@contextmanager
+def faults_recorded(connection: Connection) -> Iterator[None]:
     row = Connection.objects.filter(pk=connection.pk)
     try:
         yield
@@ -164,4 +176,3 @@ def state_recorded(connection: Connection) -> Iterator[None]:
         state = ConnectionState.NEEDS_SIGN_IN if refused else ConnectionState.FAILING
         row.update(state=state, last_error=str(fault), last_error_at=timezone.now())
         raise
-    row.update(state=ConnectionState.WORKING, last_success_at=timezone.now())

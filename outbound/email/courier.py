@@ -12,6 +12,7 @@ from outbound.email.connections import sending_settings
 from outbound.email.delivery_log import Entry, Log
 from outbound.email.transports.base import TRANSPORTS, Handover, Outgoing, Transport
 from vaults import pacing
+from vaults.connections import faults_recorded, record_success
 from vaults.connectors.base import Use
 from vaults.models import Connection
 
@@ -41,7 +42,7 @@ class Courier:
         self._per_second = sending_settings(connection).messages_a_minute / 60
         self._cleanup = ExitStack()
         self._transport: Transport | None = None
-        self._uncertain = 0
+        self._uncertain, self._has_sent = 0, False
 
     def __enter__(self) -> Self:
         return self
@@ -55,7 +56,8 @@ class Courier:
         if self._uncertain >= UNCERTAIN_IN_A_ROW:
             raise PassingError(f"The server did not confirm {self._uncertain} emails in a row.")
         self._deadline.check()
-        transport = self._open()
+        with faults_recorded(self._connection):
+            transport = self._open()
         self._wait_for_turn()
         due = {entry.recipient.lower(): entry for entry in entries}
         recipients = [each for each in message.recipients if each.lower() in due]
@@ -63,7 +65,8 @@ class Courier:
             message, recipients=recipients, bcc=[each for each in message.bcc if each in recipients]
         )
         self._log.commit(claim=entries)
-        answers = self._hand_over(transport, message, entries)
+        with faults_recorded(self._connection):
+            answers = self._hand_over(transport, message, entries)
         outcomes = {entry: answers.get(address, NO_ANSWER) for address, entry in due.items()}
         for entry, outcome in outcomes.items():
             self._log.note(entry, outcome)
@@ -71,7 +74,12 @@ class Courier:
         self._uncertain = self._uncertain + 1 if in_doubt else 0
         if in_doubt:
             self._log.keep(message, self._folder, in_doubt)
-        if self._folder and file_copy and any(each.state == "sent" for each in outcomes.values()):
+        if not any(each.state == "sent" for each in outcomes.values()):
+            return
+        if not self._has_sent:  # Once, as a mailing has enough to write.
+            self._has_sent = True
+            record_success(self._connection)
+        if self._folder and file_copy:
             self._file_copy(transport, message)
 
     def _open(self) -> Transport:
