@@ -92,7 +92,8 @@ class Screen:
         return self._found
 
     def _by_folder(self, watchers: list[Watcher]) -> dict[MailFolder, list[Watcher]]:
-        by_place, by_folder = defaultdict(list), defaultdict(list)
+        by_place = defaultdict(list)
+        by_folder: dict[MailFolder, list[Watcher]] = defaultdict(list)
         for each in watchers:
             by_place[each.settings.folder, each.settings.include_subfolders].append(each)
         for place, there in by_place.items():
