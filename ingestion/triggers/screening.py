@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any, TypedDict
 
 from core.deadline import Deadline
 from core.errors import SparkError
@@ -16,7 +17,15 @@ from files.unpack.tree import Found, Unpacking
 from ingestion.models import Ledger, Watch
 from ingestion.saving.rules import Rules
 from ingestion.saving.settings import Selection
-from ingestion.sources.base import Head, MailFolder, MailSource, RawMessage, Ref
+from ingestion.sources.base import Head, Listing, MailFolder, MailSource, RawMessage, Ref
+
+MARKS_KEPT = 10
+
+
+class Cursor(TypedDict):
+    position: str
+    # Where ids may be reused: the id, arrival and size of the last messages that it has passed.
+    marks: list[list[Any]]
 
 
 @dataclass(eq=False)
@@ -38,7 +47,7 @@ class LeftOut:
 
 @dataclass
 class Findings:
-    cursors: dict[str, str] = field(default_factory=dict)
+    cursors: dict[str, Cursor] = field(default_factory=dict)
     # Whether a cursor has moved past any mail.
     new_mail: bool = False
     left_out: list[LeftOut] = field(default_factory=list)
@@ -76,12 +85,11 @@ class Screen:
         self._source, self._blocked, self._deadline = source, blocked, deadline
         self._found = Findings()
 
-    def look(self, watchers: list[Watcher], cursors: Mapping[str, str]) -> Findings:
+    def look(self, watchers: list[Watcher], cursors: Mapping[str, Cursor]) -> Findings:
         """Marks the watchers that need a poll."""
         for folder, its_watchers in self._by_folder(watchers).items():
             key = fingerprint(self._source.identity, folder.id)
-            listing = self._source.listing(folder, cursors.get(key, ""))
-            self._found.cursors[key] = listing.cursor
+            listing, self._found.cursors[key] = self._list(folder, cursors.get(key))
             self._found.new_mail |= bool(listing.refs)
             # As after a lost cursor. Their ledgers know which of these they have dealt with.
             if listing.refs and (key not in cursors or len(listing.refs) > self._source.page):
@@ -90,6 +98,24 @@ class Screen:
             elif listing.refs:
                 self._judge(listing.refs, _with_ledgers(its_watchers, key))
         return self._found
+
+    def _list(self, folder: MailFolder, cursor: Cursor | None) -> tuple[Listing, Cursor]:
+        position, marks = (cursor["position"], cursor["marks"]) if cursor else ("", [])
+        if not self._source.may_reuse_ids:
+            listing = self._source.listing(folder, position)
+            return listing, Cursor(position=listing.cursor, marks=[])
+        marks = self._still_true(marks, folder)
+        listing = self._source.listing(folder, position if marks else "")
+        latest = sorted(listing.refs, key=lambda ref: ref.sequence)[-MARKS_KEPT:]
+        marks = [*marks, *map(_mark_of, latest)][-MARKS_KEPT:]
+        return listing, Cursor(position=listing.cursor, marks=marks)
+
+    def _still_true(self, marks: list[list[Any]], folder: MailFolder) -> list[list[Any]]:
+        """None after a restore of the server, which gives its highest ids to other mail."""
+        for count in range(len(marks), 0, -1):
+            if ref := self._source.find(folder, marks[count - 1][0]):
+                return marks[:count] if _mark_of(ref) == marks[count - 1] else []
+        return []
 
     def _by_folder(self, watchers: list[Watcher]) -> dict[MailFolder, list[Watcher]]:
         by_place = defaultdict(list)
@@ -142,6 +168,10 @@ class Screen:
             return item.ref, _Whole(item, self._blocked, self._deadline)
         except UnreadableEmail:
             return ref, None
+
+
+def _mark_of(ref: Ref) -> list[Any]:
+    return [ref.id, ref.arrival.isoformat(), ref.size]
 
 
 def _with_ledgers(watchers: list[Watcher], key: str) -> dict[Watcher, Ledger]:

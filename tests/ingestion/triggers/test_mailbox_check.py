@@ -283,6 +283,30 @@ def test_a_doubtful_cursor_loses_nothing(ops, lose):
     assert logged() == ["NAV: NAV 1"]
 
 
+@pytest.mark.parametrize("listed_first", [False, True])
+def test_a_restored_server_that_uses_its_uids_again_hides_no_mail(ops, listed_first):
+    ops.receive("Lunch")
+    ops.receive("Dinner")
+    assert next_turn() == []
+    ops.account.restore_to_first(1)
+    ops.receive("NAV, restored")
+    ops.receive("Breakfast for all")
+    if listed_first:
+        save_emails()
+
+    assert next_turn() == ["NAV"]
+    assert logged() == ["NAV: NAV, restored"]
+
+
+def test_mail_that_is_filed_away_brings_no_polls(ops):
+    lunch = ops.receive("Lunch")
+    next_turn()
+    ops.account.expunge(lunch)
+    ops.receive("Dinner")
+
+    assert next_turn() == []
+
+
 def test_a_new_subfolder_and_the_files_inside_an_archive_are_seen(ops):
     activate(text("Below", "subject_contains: Deep, include_subfolders: true"))
     activate(text("Sheets", "file_type: xlsx"))
