@@ -5,7 +5,7 @@ from django.db.models import Exists, OuterRef, Q
 from core.limits import register_limit
 from core.models import Token, User
 from files.models import File
-from ingestion.models import Ledger
+from ingestion.models import Ledger, Outcome
 from ingestion.sources.base import SOURCES
 from records.models import Attachment, DataObject, Mailbox, SavedEmail
 from tables.models import Load, TableRow
@@ -37,8 +37,12 @@ def _data_objects(user: User, token: Token) -> Q:
 
 
 def _emails(user: User, token: Token) -> Q:
-    """Several mailboxes may save into one data object."""
-    return Q(mailbox__in=_mailboxes(user, token)) if token.mailboxes else Q()
+    """Several mailboxes may save into one data object, and share the record of an email."""
+    if not token.mailboxes:
+        return Q()
+    mailboxes = _mailboxes(user, token)
+    copies = Outcome.objects.filter(email=OuterRef("pk"), ledger__folder__mailbox__in=mailboxes)
+    return Q(mailbox__in=mailboxes) | Q(Exists(copies))
 
 
 def _rows(user: User, token: Token) -> Q:

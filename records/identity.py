@@ -13,6 +13,7 @@ from datetime import datetime
 from core.text import fingerprint
 from files import blobs
 from files.mime import Email, Envelope, UnreadableEmail, parse
+from records.models import SavedEmail
 
 # Of the emails that share a header key, only so many keep it. That bounds the work for a sender
 # who never changes its Message-ID or Date. The rest are found by fingerprint, key and bytes.
@@ -42,6 +43,24 @@ def parse_original(sha256: str) -> Email | None:
         return parse(blobs.read(sha256))
     except (blobs.BytesMissing, UnreadableEmail):
         return None
+
+
+def fingerprint_today(original: str, received: datetime) -> str:
+    """What a record would get from today's parser. Empty if its original cannot be read."""
+    email = parse_original(original)
+    return fingerprint_of(email, received) if email else ""
+
+
+def is_copy_of(record: SavedEmail, raw: bytes, arrival: datetime) -> bool:
+    if blobs.sha256_of(raw) == record.original_id:
+        return True
+    try:
+        its = fingerprint_of(parse(raw), arrival)
+    except UnreadableEmail:
+        return False
+    return its == record.fingerprint or its == fingerprint_today(
+        record.original_id, record.received
+    )
 
 
 @dataclass(frozen=True)

@@ -11,10 +11,10 @@ from core.errors import SparkError
 from core.iterables import batched
 from core.models import User
 from core.schema import Schema
-from core.text import counted, fingerprint
+from core.text import counted
 from ingestion.changing.base import Change, MailChanger, Result, Target, Verb
 from ingestion.changing.kinds import CHANGERS
-from ingestion.changing.places import Place, places_of, why_unsafe
+from ingestion.changing.places import Locator, Place, places_of, why_unsafe
 from ingestion.mailboxes import mailbox_named, opened
 from ingestion.sources.base import SOURCES
 from records.models import Mailbox, SavedEmail
@@ -118,7 +118,7 @@ class _Update:
                     self._step.uses(email.object.vault)
                 yield email
 
-    def _targets(self) -> list[tuple[Place, SavedEmail]]:
+    def _targets(self) -> list[tuple[set[Place], SavedEmail]]:
         places, targets = places_of(self._rows, self._mailbox), []
         for email in self._emails():
             self._step.deadline.check()
@@ -127,10 +127,10 @@ class _Update:
             elif email.pk not in places:
                 self._refused[email.pk] = f"It was not saved from {self._mailbox.name!r}."
             else:
-                targets += [(place, email) for place in places[email.pk]]
+                targets.append((places[email.pk], email))
         return targets
 
-    def _apply(self, targets: list[tuple[Place, SavedEmail]]) -> None:
+    def _apply(self, targets: list[tuple[set[Place], SavedEmail]]) -> None:
         settings, step, mailbox = self._settings, self._step, self._mailbox
         kind = replace(SOURCES[mailbox.kind], open=CHANGERS[mailbox.kind].open)
         use = Use(step.deadline, dry_run=step.dry_run)
@@ -141,22 +141,22 @@ class _Update:
                 self._note(result)
 
     def _results(
-        self, changer: MailChanger, change: Change, targets: Iterable[tuple[Place, SavedEmail]]
+        self, changer: MailChanger, change: Change, targets: Iterable[tuple[set[Place], SavedEmail]]
     ) -> Iterator[Result]:
-        by_folder = defaultdict(list)
-        for place, email in targets:
-            by_folder[place.folder_key].append(Target(place.provider_id, email))
-        # The key holds the account too, so an id is never tried on another one.
-        folders = {fingerprint(changer.identity, each.id): each for each in changer.folders()}
-        for key, some in by_folder.items():
-            if key not in folders:
-                yield from (Result(each, False, NO_FOLDER) for each in some)
-            elif self._step.dry_run:
+        locator, by_folder = Locator(changer), defaultdict(list)
+        for places, email in targets:
+            self._step.deadline.check()
+            if not (messages := locator.messages_of(email, places)):
+                yield Result(Target("", email), False, NO_FOLDER)
+            for folder, id in messages:
+                by_folder[folder].append(Target(id, email))
+        for folder, some in by_folder.items():
+            if self._step.dry_run:
                 yield from map(Result, some)
             else:
                 with self._step.transaction():
                     self._step.did_work()
-                yield from changer.apply(change, folders[key], some)
+                yield from changer.apply(change, folder, some)
 
     def _note(self, result: Result) -> None:
         self._step.deadline.check()

@@ -47,6 +47,7 @@ class OutcomeSerializer(serializers.Serializer):
     fate = serializers.CharField(help_text="`saved`, `left_out`, `waiting`, `failed` or `deleted`.")
     reason = serializers.CharField()
     email_id = serializers.IntegerField(allow_null=True, help_text="Of the saved email.")
+    is_copy = serializers.BooleanField(help_text="That email was saved from another message.")
 
 
 class MessageSerializer(serializers.Serializer):

@@ -5,11 +5,11 @@ from imapclient.imapclient import SEEN, TRASH
 
 from core.errors import PassingError
 from core.iterables import batched
-from files.blobs import sha256_of
 from files.mime import MAX_BYTES
 from ingestion.changing.base import Change, MailChanger, Result, Target
 from ingestion.sources.base import MailFolder, Ref
 from ingestion.sources.imap import UIDS_A_COMMAND, ImapSource
+from records.identity import is_copy_of
 from records.models import SavedEmail
 from vaults.connectors import imap
 
@@ -51,7 +51,8 @@ class ImapChanger(ImapSource, MailChanger):
         """A server that is restored from a backup gives UIDs out again, and may redate mail."""
         if ref.received == email.received:
             return True
-        return ref.size <= MAX_BYTES and sha256_of(self._whole(uid) or b"") == email.original_id
+        raw = self._whole(uid) if ref.size <= MAX_BYTES else None
+        return raw is not None and is_copy_of(email, raw, ref.arrival)
 
     def _select(self, folder: str) -> int:
         self._examined = None

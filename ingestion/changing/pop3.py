@@ -3,14 +3,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from core.errors import SparkError
-from core.text import fingerprint
 from files.blobs import sha256_of
 from files.mime import UnreadableEmail, arrival_time, parse
 from ingestion.changing.base import Change, MailChanger, Result, Target
-from ingestion.saving.plan import key_of
 from ingestion.sources.base import MailFolder
 from ingestion.sources.disk import UNKNOWN_ARRIVAL
 from ingestion.sources.pop3 import Pop3Source
+from records.identity import fingerprint_of, fingerprint_today
 from vaults.connectors.pop3_client import Refused
 
 
@@ -33,8 +32,11 @@ class Pop3Changer(Pop3Source, MailChanger):
             if _stem(id) in stems:
                 for mark in _marks(self._peek_or_retrieve(number)):
                     by_content[mark].add(number)
-        emails = (each.email for each in targets)
-        return [by_content[each.original_id] | by_content[each.shown_key] for each in emails]
+        return [
+            by_content[each.original_id]
+            | by_content[fingerprint_today(each.original_id, each.received)]
+            for each in (target.email for target in targets)
+        ]
 
     def _delete(self, numbers: set[int]) -> None:
         client = self._client
@@ -56,10 +58,7 @@ def _stem(id: str) -> str:
 
 
 def _marks(raw: bytes) -> Iterator[str]:
-    """What a record of this message has as its original, and as its key."""
+    """What a record of this message has as its original, and as its fingerprint."""
     yield sha256_of(raw)
     with suppress(UnreadableEmail):
-        email = parse(raw)
-        yield fingerprint(
-            key_of(email.envelope, arrival_time(raw) or UNKNOWN_ARRIVAL), email.digest
-        )
+        yield fingerprint_of(parse(raw), arrival_time(raw) or UNKNOWN_ARRIVAL)

@@ -9,7 +9,7 @@ from core.models import User
 from core.text import fingerprint
 from ingestion.models import Fate, Ledger, Outcome
 from ingestion.sources.base import SOURCES, MailFolder, MailSource
-from records.models import DataObject, Mailbox
+from records.models import DataObject, Mailbox, SavedEmail
 
 # Within one data object, a save outweighs what other settings made of the message.
 WEIGHT: list[str] = [Fate.LEFT_OUT, Fate.FAILED, Fate.WAITING, Fate.DELETED, Fate.SAVED]
@@ -24,6 +24,7 @@ class Fates:
         ledgers = Ledger.objects.filter(
             folder__mailbox=mailbox, object__in=DataObject.objects.visible_to(user)
         )
+        self._visible = SavedEmail.objects.visible_to(user)
         self._here = ledgers.filter(folder__key=fingerprint(source.identity, folder.id))
         self._relevant = Q(ledger__in=self._here)
         if source.ids_span_folders:
@@ -40,8 +41,12 @@ class Fates:
                 key=lambda each: (WEIGHT.index(each.fate), each.pk),
             )
         }
+        records = {each.email_id for each in weightiest.values()}
+        visible = set(self._visible.filter(pk__in=records).values_list("pk", flat=True))
         outcomes = defaultdict(list)
         for each in sorted(weightiest.values(), key=lambda each: URGENCY.index(each.fate)):
+            if each.email_id not in visible:  # It stayed behind when its connection moved.
+                each.email_id, each.is_copy = None, False
             outcomes[each.provider_id].append(each)
         return outcomes
 

@@ -2,23 +2,29 @@
 
 import hashlib
 import logging
+from contextlib import suppress
 from datetime import timedelta
 
 from django.db import transaction
 from django.utils import timezone
 
 from core.logs import fields
+from core.text import fingerprint
 from files import blobs
-from files.mime import split_message
+from files.mime import header_values, parse_envelope, split_message
 from ingestion.mailbox.address import workspace_mailbox
 from ingestion.models import Delivery
+from ingestion.verifying.stamps import evidence_in, says_failed, says_passed, trusted_receiver
+from records.models import DeletedEmail, Mailbox
 from workflows.engine.clock import make_due
 
 logger = logging.getLogger(__name__)
 
 MAX_BYTES = 50 * 1024 * 1024
 # A relay adds headers of its own at each try, so only the author's are compared.
-AUTHORS_HEADERS = {"message-id", "date", "from", "to", "cc", "subject", "content-disposition"}
+AUTHORS_HEADERS = {
+    *("message-id", "date", "resent-date", "from", "to", "cc", "subject", "content-disposition")
+}
 UNSTAMPED_REDELIVERY = timedelta(minutes=30)
 
 
@@ -32,7 +38,11 @@ def deliver(raw: bytes, mail_from: str, recipient: str) -> Delivery:
 def _store_once(raw: bytes, mail_from: str, recipient: str) -> Delivery:
     mailbox = workspace_mailbox()
     digest, stamped = redelivery_digest(raw)
-    if earlier := mailbox.deliveries.filter(digest=digest).first():
+    earlier = mailbox.deliveries.filter(digest=digest).first()
+    if earlier and stamped and (proof := _new_proof(raw, earlier)):
+        # The first may be a forgery of this one. Saving decides which of them to believe.
+        digest = fingerprint(digest, proof)
+    elif earlier:
         if stamped or timezone.now() - earlier.received < UNSTAMPED_REDELIVERY:
             return earlier
         # Nothing in it tells today's from yesterday's, and no sender retries this late by choice.
@@ -44,6 +54,28 @@ def _store_once(raw: bytes, mail_from: str, recipient: str) -> Delivery:
         blobs.register([blob])
         make_due(mailbox.name)
         return mailbox.deliveries.get_or_create(digest=digest, defaults=details)[0]
+
+
+def _new_proof(raw: bytes, earlier: Delivery) -> list[bytes]:
+    """What may verify its sender, unless the earlier delivery had all of it too."""
+    if not (proof := _proof_in(raw, earlier.mailbox)):
+        return []
+    first = b""
+    if earlier.blob_id:
+        with suppress(blobs.BytesMissing):
+            first = blobs.read(earlier.blob_id)
+    elif not DeletedEmail.objects.filter(key=earlier.deleted_key, withheld=True).exists():
+        return []  # It was deleted on purpose, and not as a forgery.
+    return [] if proof <= _proof_in(first, earlier.mailbox) else sorted(proof)
+
+
+def _proof_in(raw: bytes, mailbox: Mailbox) -> set[bytes]:
+    stamp = evidence_in(raw, trusted_receiver(mailbox))[1]
+    if says_failed(stamp):
+        return set()
+    if stamp and says_passed(stamp, parse_envelope(raw).from_address.rpartition("@")[2]):
+        return {b"dmarc=pass"}
+    return set(header_values(raw, ["dkim-signature"])["dkim-signature"])
 
 
 def redelivery_digest(raw: bytes) -> tuple[str, bool]:

@@ -16,7 +16,7 @@ from ingestion.saving.plan import Plan, key_of
 from ingestion.sources.base import Ref
 from ingestion.verifying.copies import CopyChecks
 from ingestion.verifying.holds import HOLD_FIELDS
-from records.identity import MOST_WITH_A_HEADER_KEY, fingerprint_of, header_key_of, parse_original
+from records.identity import MOST_WITH_A_HEADER_KEY, fingerprint_today, header_key_of
 from records.models import DataObject, SavedEmail
 
 COLUMNS = (
@@ -134,7 +134,7 @@ class KnownEmails:
     def _reads_as(self, record: SavedEmail, plan: Plan, reread: bool) -> bool:
         stored = record.pk, record.original_id
         if reread and stored not in self._today:
-            self._today[stored] = _fingerprint_today(record.original_id, record.received)
+            self._today[stored] = fingerprint_today(record.original_id, record.received)
         if self._today.get(stored) == "":
             return (record.key, record.digest) == (plan.key, plan.email.digest)
         return self._today.get(stored) == plan.own_fingerprint
@@ -181,8 +181,3 @@ def _same_by_key(plan: Plan, candidates: Candidates, claimed: set[str]) -> list[
             claimed.add(record.fingerprint)
             return candidates.having(record.fingerprint)
     return []
-
-
-def _fingerprint_today(original: str, received: datetime) -> str:
-    email = parse_original(original)
-    return fingerprint_of(email, received) if email else ""

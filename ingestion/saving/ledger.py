@@ -86,6 +86,8 @@ class FolderLedger:
         # What another run writes down after this point may be newer than the listing.
         last_row = Listed.objects.aggregate(last=Max("pk", default=0))["last"]
         listing = self._source.listing(self.folder, self._row.cursor)
+        if listing.witness and not self._has_listed(listing.witness):
+            listing = self._source.listing(self.folder, "")  # The server has been restored.
         self._gone = listing.removed
         if listing.present is not None:
             earlier = self._listed.filter(pk__lte=last_row)
@@ -102,6 +104,11 @@ class FolderLedger:
                 self._reused.update(self._strangers_among(refs))
         else:
             self._write_down(arrived.values(), listing.cursor)
+
+    def _has_listed(self, ref: Ref) -> bool:
+        return self._listed.filter(
+            provider_id=ref.id, received=ref.received, size=ref.size
+        ).exists()
 
     def _strangers_among(self, refs: list[Ref]) -> list[str]:
         changed = changed_among(refs, self._row.pk or 0, self._source)

@@ -61,6 +61,8 @@ class Listing:
     # After a full listing, every id in the folder: the rest are gone.
     present: set[str] | None = None
     removed: set[str] = field(default_factory=set)
+    # Where ids may be reused: the latest of the messages that the cursor had passed, as it is now.
+    witness: Ref | None = None
 
 
 @dataclass(frozen=True)

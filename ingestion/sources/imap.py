@@ -84,15 +84,23 @@ class ImapSource(MailSource):
             if known_validity != validity or rewound:
                 last = count = 0
             if last and (uid_next, exists) == (last + 1, count):
-                return Listing([], cursor)
+                return Listing([], cursor, witness=self._witness(folder, validity, last, exists))
             uids, whole = self._uids(last, count, exists)
             new = [uid for uid in uids if uid > last]
             refs = list(self._refs(folder, validity, new))
+            witness = self._witness(
+                folder, validity, last, len(uids) - len(new) if whole else count
+            )
         cursor = f"{validity} {max(new, default=last)} {len(uids) + (0 if whole else count)}"
         if not whole:
-            return Listing(refs, cursor)
+            return Listing(refs, cursor, witness=witness)
         earlier = (f"{validity}:{uid}" for uid in uids if uid <= last)
-        return Listing(refs, cursor, {*earlier, *(ref.id for ref in refs)})
+        return Listing(refs, cursor, {*earlier, *(ref.id for ref in refs)}, witness=witness)
+
+    def _witness(self, folder: MailFolder, validity: int, last: int, place: int) -> Ref | None:
+        """A restore gives out the highest UIDs again, so the last of the old messages shows it."""
+        uids = self._client.search(str(place)) if last and place else []
+        return next(self._refs(folder, validity, [uid for uid in uids if uid <= last]), None)
 
     def _uids(self, last: int, count: int, exists: int) -> tuple[list[int], bool]:
         """The new UIDs if they explain the folder's size; else all, and True."""

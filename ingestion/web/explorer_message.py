@@ -16,7 +16,6 @@ from ingestion.exploring import saving
 from ingestion.exploring.opening import NoSuchMessage, Opened, open_message
 from ingestion.models import Fate, Outcome
 from ingestion.saving.save import Origin
-from ingestion.saving.settings import Keeping
 from ingestion.sources.base import SOURCES
 from ingestion.web.email_view import email_view, html_response
 from ingestion.web.explorer import mailbox_of, where
@@ -36,7 +35,7 @@ def _open(request: HttpRequest, context: dict[str, Any]) -> Opened:
 
 def _targets(mailbox: Mailbox, opened: Opened) -> list[str]:
     """Where it could be saved. Where it has failed, Retry takes the place of Save."""
-    own = Origin(mailbox, SOURCES[mailbox.kind]).target(Keeping(), None).name
+    own = Origin(mailbox, SOURCES[mailbox.kind]).own_name
     taken = {each.ledger.object.name for each in opened.outcomes if each.fate != Fate.LEFT_OUT}
     return [name for name in dict.fromkeys([*opened.data_objects, own]) if name not in taken]
 

@@ -9,7 +9,7 @@ from monitoring.models import Standing
 from monitoring.reconciliation.evidence import Evidence, Message
 from monitoring.reconciliation.readers import Reader
 
-MOVED = "moved"
+MOVED, COPY = "moved", "copy"
 LONGEST_TEXT = 300
 STANDING_OF: dict[str, Standing] = {
     Fate.FAILED: Standing.FAILED,
@@ -18,6 +18,7 @@ STANDING_OF: dict[str, Standing] = {
     Fate.LEFT_OUT: Standing.LEFT_OUT,
 }
 ATTACHMENTS_TO_COME = "Its attachments are still to come."
+A_COPY = "It is a copy of a saved email."
 
 
 @dataclass
@@ -66,7 +67,7 @@ def account_for(message: Message, evidence: Evidence, readers: list[Reader]) -> 
 def _awaits(reader: Reader, message: Message) -> bool:
     """Email Received also starts a run for an email that something else saved first."""
     if not message.is_saved_for(reader):
-        return reader.job.target.pk not in message.deleted_from
+        return reader.homes.isdisjoint(message.deleted_from)
     return bool(reader.job.watcher) and not message.outcome_for(reader)
 
 
@@ -78,7 +79,7 @@ def _standing_of_saved(message: Message) -> tuple[Standing, str]:
         return Standing.HELD, "Its sender is not verified."
     if all(record.waiting for record in kept):
         return Standing.HELD, ATTACHMENTS_TO_COME
-    return Standing.SAVED, ""
+    return Standing.SAVED, A_COPY if message.is_copy else ""
 
 
 def _without_workflows(

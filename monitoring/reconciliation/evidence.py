@@ -4,6 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache, partial
+
+from django.db.models import Q
 
 from core.deadline import Deadline
 from core.iterables import batched
@@ -16,9 +19,13 @@ from ingestion.saving.plan import key_of
 from ingestion.saving.reused import changed_among
 from ingestion.sources.base import Failure, MailFolder, MailSource, RawMessage, Ref
 from monitoring.reconciliation.readers import Reader
+from records.identity import header_key_of, is_copy_of
 from records.models import DeletedEmail, Mailbox, SavedEmail
 
-RECORD_FIELDS = ["object", "key", "digest", "provisional", "waiting", "held", "rejected"]
+RECORD_FIELDS = [
+    *("object", "key", "header_key", "fingerprint", "original", "received"),
+    *("provisional", "waiting", "held", "rejected"),
+]
 # Past this many in a folder, headers are read only where the ledger leaves a doubt.
 ALWAYS_NAMED = 1000
 
@@ -37,11 +44,26 @@ class Message:
     def key(self) -> str:
         return key_of(self.envelope, self.ref.arrival) if self.envelope else ""
 
+    @property
+    def saved_key(self) -> str:
+        return self.records[0].key if self.records else ""
+
+    @property
+    def header_key(self) -> str:
+        return header_key_of(self.envelope, self.ref.arrival) if self.envelope else ""
+
     def outcome_for(self, reader: Reader) -> Outcome | None:
         return next((each for each in self.outcomes if reader.wrote(each.ledger)), None)
 
     def is_saved_for(self, reader: Reader) -> bool:
-        return any(record.object_id == reader.job.target.pk for record in self.records)
+        return any(record.object_id in reader.homes for record in self.records)
+
+    @property
+    def is_copy(self) -> bool:
+        """Whether each of its records was made from another message."""
+        if saved := [each for each in self.outcomes if each.email_id]:
+            return all(each.is_copy for each in saved)
+        return all(record.key != self.key for record in self.records)
 
 
 class Evidence:
@@ -72,7 +94,7 @@ class Evidence:
             named = number * self._source.page < ALWAYS_NAMED
             doubtful = [each for each in messages if _needs_headers(each, readers, named)]
             self._read_headers(doubtful)
-            self._keys_met.update(m.records[0].key if m.records else m.key for m in messages)
+            self._keys_met.update(m.key or m.saved_key for m in messages)
             end = (number + 1) * self._source.page
             following = refs[end : end + 1]
             self._recognise([each for each in doubtful if each.envelope], following)
@@ -128,26 +150,33 @@ class Evidence:
     def _recognise(self, messages: list[Message], following: list[Ref]) -> None:
         """The next page may begin in the same second, with another email of the same key."""
         unfinished = {ref.received for ref in following if ref.received}
-        by_key: dict[str, list[SavedEmail | DeletedEmail]] = defaultdict(list)
         keys = {each.key for each in messages}
-        found: list[SavedEmail | DeletedEmail] = [*self._records.filter(key__in=keys)]
-        found += self._deleted.filter(key__in=keys)
-        for record in found:
-            by_key[record.key].append(record)
+        alike = Q(key__in=keys) | Q(header_key__in={each.header_key for each in messages})
+        records, marks = defaultdict(list), defaultdict(list)
+        for record in self._records.filter(alike):
+            records[record.key].append(record)
+            records[record.header_key].append(record)
+        for mark in self._deleted.filter(key__in=keys):
+            marks[mark.key].append(mark)
         for message in messages:
-            records = [each for each in by_key[message.key] if each not in message.records]
+            homes = {each.object_id for each in message.records}
+            found = dict.fromkeys(records[message.key] + records[message.header_key])
             # Different emails can share a key, and then only their content tells them apart.
-            if records and (self._keys_met[message.key] > 1 or message.ref.received in unfinished):
-                digest = self._digest(message)
-                records = [each for each in records if each.provisional or each.digest == digest]
-            message.records += [each for each in records if isinstance(each, SavedEmail)]
-            message.deleted_from |= {r.object_id for r in records if isinstance(r, DeletedEmail)}
+            shared = self._keys_met[message.key] > 1 or message.ref.received in unfinished
+            unknown = [each for each in found if each.object_id not in homes]
+            self._match(message, unknown, marks[message.key], shared)
 
-    def _digest(self, message: Message) -> str:
-        with suppress(UnreadableEmail):
-            if whole := self._whole(message):
-                return parse(whole.raw).digest
-        return ""
+    def _match(
+        self, message: Message, records: list[SavedEmail], marks: list[DeletedEmail], shared: bool
+    ) -> None:
+        whole = cache(partial(self._whole, message))
+        for record in records:
+            by_key = record.key == message.key and (record.provisional or not shared)
+            if by_key or ((item := whole()) and is_copy_of(record, item.raw, item.ref.arrival)):
+                message.records.append(record)
+        for mark in marks:
+            if mark.provisional or not shared or mark.digest == _digest_of(whole()):
+                message.deleted_from.add(mark.object_id)
 
     def verdict(self, message: Message, reader: Reader, any_read: bool = False) -> Verdict | None:
         """Why this reader does not save it. None if it would."""
@@ -171,6 +200,13 @@ class Evidence:
             self._unread[ref.folder] = self._source.unread(self.folder)
         unread = self._unread[ref.folder]
         return unread is not None and ref.id not in unread
+
+
+def _digest_of(message: RawMessage | None) -> str:
+    with suppress(UnreadableEmail):
+        if message:
+            return parse(message.raw).digest
+    return ""
 
 
 def _needs_headers(message: Message, readers: list[Reader], named: bool) -> bool:

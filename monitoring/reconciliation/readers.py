@@ -29,6 +29,10 @@ class Reader:
     workflow: Workflow | None
     last_read: datetime | None
 
+    @property
+    def homes(self) -> set[int]:
+        return {each.pk for each in self.job.homes if each.pk}
+
     def wrote(self, ledger: Ledger) -> bool:
         job = self.job
         theirs = ledger.object_id, ledger.settings.get("filters"), ledger.settings.get("watcher")
@@ -76,14 +80,14 @@ def readers_of(mailbox: Mailbox, source: MailSource, step: Step) -> tuple[list[R
 def _reader(intent: Intent, mailbox: Mailbox, source: MailSource, step: Step) -> Reader:
     settings, workflow, kind = intent.settings, intent.workflow, SOURCES[mailbox.kind]
     watching = workflow if intent.watches else None
+    origin, user = Origin(mailbox, kind), workflow.version.author if workflow else step.run.user
+    target = origin.target(settings, user)
     job = Job(
         step=step,
         mailbox=mailbox,
         connector=kind.connector,
         account=kind.account(mailbox),
-        target=Origin(mailbox, kind).target(
-            settings, workflow.version.author if workflow else step.run.user
-        ),
+        target=target,
         filter=Rules.of(settings, mailbox.connection, watching.activated_at if watching else None),
         keeping=settings,
         labels=[],
@@ -91,6 +95,7 @@ def _reader(intent: Intent, mailbox: Mailbox, source: MailSource, step: Step) ->
         caps=None,
         quiet=True,
         watcher=watching.pk if watching else None,
+        former=origin.former(target, user),
     )
     folders = frozenset(f.id for f in source.pick(settings.folder, settings.include_subfolders))
     return Reader(job, folders, workflow, _last_read(intent))

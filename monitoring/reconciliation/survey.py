@@ -12,10 +12,11 @@ from ingestion.models import Ledger
 from ingestion.saving.choosing import newest_first
 from ingestion.sources.base import SOURCES, MailFolder, MailSource, is_outgoing
 from monitoring.models import Reconciliation, Standing
-from monitoring.reconciliation.accounting import MOVED, Finding, account_for, moved_from
+from monitoring.reconciliation.accounting import COPY, MOVED, Finding, account_for, moved_from
 from monitoring.reconciliation.evidence import Evidence
 from monitoring.reconciliation.readers import Reader, readers_of
 from records.models import DataObject, Mailbox, SavedEmail
+from vaults.models import Vault
 from workflows.engine.step import Step
 
 RECENT = timedelta(days=7)
@@ -43,9 +44,13 @@ class Survey:
 
     def _data_objects(self) -> list[int]:
         saved_into = SavedEmail.objects.filter(mailbox=self._mailbox).values("object")
-        targets = [each.job.target.pk or 0 for each in self._readers]
-        found = DataObject.objects.filter(Q(pk__in=saved_into) | Q(pk__in=targets))
-        return list(found.values_list("pk", flat=True))
+        filled = Q(pk__in=saved_into) | Q(pk__in=self._ledgers.values("object"))
+        visible = Vault.objects.visible_to(self._step.run.user)
+        found = DataObject.objects.filter(
+            filled, Q(vault__in=visible) | Q(vault=self._mailbox.vault)
+        )
+        homes = [pk for each in self._readers for pk in each.homes]
+        return list({*homes, *found.values_list("pk", flat=True)})
 
     def take(self) -> Reconciliation:
         source = self._source
@@ -111,6 +116,8 @@ class Survey:
     def _note(self, finding: Finding, folder: MailFolder) -> None:
         standing = str(finding.standing)
         if standing == Standing.SAVED:
+            if finding.reason:
+                self._reasons[COPY, finding.reason] += 1
             return
         self._reasons[standing, finding.reason] += 1
         self.alarms[standing] += finding.alarming

@@ -153,3 +153,15 @@ def test_a_dry_run_does_not_use_up_the_link(sent):
 def test_the_step_must_say_which_link(sent):
     with pytest.raises(SparkError, match="Say which link"):
         download(text_contains="")
+
+
+def test_a_download_is_the_same_file_in_another_data_object_and_is_not_fetched_again(sent):
+    download()
+    File.objects.update(identity="as it was released")
+    del sent.pages["/get"]
+    save = {"action": "save_emails", "with": {"mailbox": "ops", "data_object": "Other"}}
+    fetch = {"action": "download_link", "with": {"hosts": HOST, "text_contains": "get nav"}}
+
+    run(json.dumps({"name": "Other", "steps": [save, fetch]}))
+
+    assert list(File.objects.values_list("identity", flat=True)) == ["as it was released"] * 2

@@ -8,15 +8,19 @@ from django.utils import timezone
 from core.models import User
 from core.notices import notices_for
 from ingestion.models import Folder, Ledger
+from ingestion.sources.imap import ImapSource
 from monitoring.models import Reconciliation, Standing
 from monitoring.reconciliation.starting import reconciling_runs, start_due, start_reconciling
 from monitoring.reconciliation.tasks import reconcile_daily
 from outbound.models import Fault, Notification
 from records.models import SavedEmail
 from tests.support.api_client import api_client
+from tests.support.copies import relayed
 from tests.support.mail import make_email
 from tests.support.saving import MONDAY, connect_imap, fails_to_save, save_emails
 from tests.support.workflows import activate, logged, settle
+from vaults.connections import move
+from vaults.models import Vault
 from vaults.vaults import personal_vault
 from workflows.runs import see_through
 from workflows.starting import start_by_hand
@@ -56,6 +60,13 @@ def skip_a_message():
     Folder.objects.update(cursor=f"{validity} {last + 1} {count + 1}")
 
 
+@pytest.fixture
+def unnoticed(monkeypatch):
+    """A run does not see by itself that the last old message is not the one that it listed."""
+    monkeypatch.setattr(ImapSource, "_witness", lambda *args: None)
+
+
+@pytest.mark.usefixtures("unnoticed")
 def test_a_message_that_a_broken_cursor_skipped_is_found_and_repaired(inbox):
     admin = User.objects.create_user("root", "root@fund.example", role="admin")
     workflow = activate(YEARLY)
@@ -79,6 +90,7 @@ def test_a_message_that_a_broken_cursor_skipped_is_found_and_repaired(inbox):
     assert inbox.account.snapshot() == before
 
 
+@pytest.mark.usefixtures("unnoticed")
 def test_mail_that_used_up_the_uids_of_a_restored_server_is_found_and_repaired(inbox):
     workflow = activate(YEARLY)
     for subject in ("NAV 1", "NAV 2", "Other"):
@@ -307,3 +319,28 @@ def test_the_notice_goes_with_its_mailbox_and_the_report_stays(inbox):
     reconcile_daily()
 
     assert (Fault.objects.count(), Reconciliation.objects.get().mailbox_name) == (0, "ops")
+
+
+@pytest.mark.parametrize("in_the_ledger", [True, False])
+def test_a_copy_is_accounted_for_and_said_to_be_one(inbox, in_the_ledger):
+    inbox.receive(raw=(raw := make_email(message_id="<1@x.example>")))
+    save_emails()
+    inbox.receive(raw=relayed(raw))
+    if in_the_ledger:
+        save_emails()
+    inbox.receive(body="Another email with the same headers", message_id="<1@x.example>")
+
+    report = reconcile()
+
+    assert counts(report) == {"saved": 2, "unaccounted": 1}
+    assert {each["standing"]: each["count"] for each in report.reasons}["copy"] == 1
+
+
+def test_mail_that_stayed_behind_when_its_connection_moved_is_not_missing(inbox):
+    old, new = (Vault.objects.create(name=name, limited=True) for name in ("A", "B"))
+    move(inbox.connection, old)
+    inbox.receive("NAV")
+    see_through(start_by_hand(activate(YEARLY), {}))
+    move(inbox.connection, new)
+
+    assert counts(reconcile()) == {"saved": 1}

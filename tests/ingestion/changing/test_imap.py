@@ -4,6 +4,7 @@ import pytest
 from django.utils import timezone
 
 from tests.ingestion.changing.updating import update, updated
+from tests.support.copies import relayed, rename_login
 from tests.support.mail import make_email
 from tests.support.saving import Inbox, connect_imap, save_emails
 
@@ -106,3 +107,17 @@ def test_an_email_whose_arrival_time_a_restore_changed_is_still_found(account):
     for path in account.maildir.glob("*/*.test*"):
         path.touch()
     assert updated(change="delete") == 1
+
+
+@pytest.mark.parametrize("read_again", [False, True])
+def test_every_copy_is_changed_also_after_a_renamed_login(inbox, dovecot, read_again):
+    inbox.receive(raw=(raw := make_email()))
+    inbox.receive("Other")
+    inbox.receive(raw=relayed(raw))
+    save_emails()
+    rename_login(inbox, dovecot, allow_changes=True)
+    if read_again:
+        save_emails()
+
+    assert updated(change="mark_as_read") == 1
+    assert flags(inbox.account) == [{r"\Seen"}, set(), {r"\Seen"}]

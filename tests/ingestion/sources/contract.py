@@ -81,6 +81,14 @@ class SourceContract:
             Folder.objects.all().delete()
         assert box.snapshot() == before
 
+    def test_a_later_delivery_of_an_email_is_a_copy(self, box):
+        raw = make_email(attachments={"nav.csv": b"1"})
+        for at in (MONDAY, MONDAY + timedelta(seconds=1)):
+            box.add(f"Received: by b; {format_datetime(at)}\r\n".encode() + raw, at)
+            last = save_emails(box.name)
+
+        assert (last.saved, len(records())) == (0, 1)
+
     def test_reading_changes_nothing(self, box):
         add(box, "NAV")
         before = box.snapshot()

@@ -67,6 +67,32 @@ def test_a_uid_that_a_restored_server_gives_out_again_hides_no_mail(inbox):
     assert (save_emails().subjects, len(records())) == (["newer"], 6)
 
 
+@pytest.mark.parametrize(("count", "removed"), [(2, 0), (4, 0), (3, 1)])
+def test_the_next_run_finds_mail_that_used_up_the_uids_of_a_restored_server(inbox, count, removed):
+    for subject in ("kept", "lost", "also lost"):
+        inbox.receive(subject)
+    save_emails()
+    inbox.account.restore_to_first(1)
+    new = [inbox.receive(f"new {number}") for number in range(count)]
+    inbox.account.snapshot()  # So that each has its UID.
+    if removed:
+        inbox.account.expunge(new[1])
+
+    assert save_emails(dry_run=True).saved == save_emails().saved == count - removed
+
+
+def test_an_idle_run_asks_about_one_message(inbox, start_proxy):
+    for _ in range(5):
+        inbox.receive()
+    proxy = inbox.through(start_proxy(inbox.account.imap_port))
+    save_emails()
+    proxy.commands.clear()
+
+    save_emails()
+
+    assert re.findall(rb"UID FETCH (\S+)", b"".join(proxy.commands)) == [b"5"]
+
+
 @pytest.mark.parametrize("at", [MONDAY, None], ids=["another size", "another time"])
 def test_a_full_listing_notices_that_a_uid_names_another_message(inbox, at):
     inbox.receive("kept")

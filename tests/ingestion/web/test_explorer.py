@@ -6,6 +6,7 @@ from core.models import User
 from ingestion.exploring.searching import search
 from ingestion.models import Ledger
 from records.models import SavedEmail
+from tests.support.mail import make_email
 from tests.support.saving import connect_imap, fails_to_save, save_emails
 from tests.support.workflows import settle
 from vaults.vaults import personal_vault
@@ -105,3 +106,14 @@ def test_anothers_mailbox_is_not_found(client, inbox):
     for name in ("", "-folders", "-messages", "-message", "-html"):
         assert client.get(url(f"explorer{name}", message=id)).status_code == 404
     assert client.post(url("explorer-save", message=id)).status_code == 404
+
+
+def test_a_copy_says_so_and_links_to_the_saved_email(client, inbox):
+    inbox.receive(raw=(raw := make_email()))
+    inbox.receive(raw=raw)
+    save_emails()
+
+    _, copy, first = client.get(url("explorer-messages")).text.split('"live-row"')
+
+    assert "Copy of a saved email" in copy and "Copy of" not in first
+    assert reverse("email-detail", args=[SavedEmail.objects.get().pk]) in copy
