@@ -146,7 +146,7 @@ class TestTwoMailboxes:
 
         assert save_emails("other", data_object="Mail").already_saved == 1
         reader = api_client("read", mailboxes=["other"])
-        assert reader.get(f"emails/{SavedEmail.objects.get().pk}").status_code == 200
+        assert reader.get(f"emails/{SavedEmail.objects.get().pk}/").status_code == 200
 
     def test_a_copy_in_a_closed_vault_does_not_count(self, editor):
         move(self.other, personal_vault(editor))

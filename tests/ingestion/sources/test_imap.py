@@ -86,11 +86,11 @@ def test_an_idle_run_asks_about_one_message(inbox, start_proxy):
         inbox.receive()
     proxy = inbox.through(start_proxy(inbox.account.imap_port))
     save_emails()
-    proxy.commands.clear()
+    proxy.sent.clear()
 
     save_emails()
 
-    assert re.findall(rb"UID FETCH (\S+)", b"".join(proxy.commands)) == [b"5"]
+    assert re.findall(rb"UID FETCH (\S+)", bytes(proxy.sent)) == [b"5"]
 
 
 @pytest.mark.parametrize("at", [MONDAY, None], ids=["another size", "another time"])
