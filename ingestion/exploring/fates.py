@@ -41,7 +41,7 @@ class Fates:
                 key=lambda each: (WEIGHT.index(each.fate), each.pk),
             )
         }
-        records = {each.email_id for each in weightiest.values()}
+        records = {each.email_id for each in weightiest.values() if each.email_id}
         visible = set(self._visible.filter(pk__in=records).values_list("pk", flat=True))
         outcomes = defaultdict(list)
         for each in sorted(weightiest.values(), key=lambda each: URGENCY.index(each.fate)):

@@ -16,8 +16,9 @@ from tests.support.installation import Installation
 from tests.support.saving import save_emails
 
 DELIVER_AGAIN = """
+from pathlib import Path
+from files import blobs
 for email in SavedEmail.objects.all():
-    from files import blobs
     Path(f"{email.pk}.eml").write_bytes(
         b"Received: by mx2; Tue, 03 Mar 2026 06:00:00 +0000\\r\\n" + blobs.read(email.original_id)
     )
@@ -37,7 +38,8 @@ def double_a_loaded_email(home):
     with closing(sqlite3.connect(home / "spark.sqlite3")) as database, database:
         database.row_factory = sqlite3.Row
         row = database.execute(
-            "SELECT a.*, event_key FROM ingestion_attachment a JOIN files_file f ON f.id = a.file_id"
+            "SELECT a.*, event_key FROM ingestion_attachment a"
+            " JOIN files_file f ON f.id = a.file_id"
             " JOIN tables_load l ON l.file_id = f.id WHERE l.state = 'loaded'"
         ).fetchone()
         email = copy_row(database, "ingestion_savedemail", row["email_id"], key="later")
@@ -55,7 +57,7 @@ def test_doubles_stay_whole_and_nothing_is_saved_again(tmp_path):
         home.extractall(spark.home, filter="data")
         email, file, first_key = double_a_loaded_email(spark.home)
 
-        inside(spark, f"from pathlib import Path\n{DELIVER_AGAIN}")
+        inside(spark, DELIVER_AGAIN)
 
         assert spark.sql("SELECT id FROM records_savedemail WHERE is_double") == [(email,)]
         assert spark.sql("SELECT id FROM records_savedemail WHERE dated IS NULL") == []
