@@ -54,7 +54,7 @@ def is_note(rows: Sequence[Cells]) -> bool:
     rows = [row for row in rows[:ROWS_JUDGED] if filled(row)]
     while rows and is_sentence(rows[0], above_figures=_has_figures(rows[1:])):
         rows = rows[1:]
-        if not (is_data(rows, marked=False) or _has_figures(rows[1:])):
+        if not (is_data(rows, marked=False, in_grid=True) or _has_figures(rows[1:])):
             return True
     return False
 
@@ -63,9 +63,21 @@ def without_letter(text: str, keep_foot: bool) -> str:
     """An email's text without its greeting and sign-off. Lines keep their numbers."""
     lines = text.split("\n")
     start = next((at for at, line in enumerate(lines) if not _is_opening(line)), len(lines))
-    ends = (at for at in range(start, len(lines)) if _SIGN_OFF.fullmatch(lines[at].strip()))
+    ends = (at for at in range(start, len(lines)) if _ends_letter(lines[at].strip()))
     end = len(lines) if keep_foot else next(ends, len(lines))
+    while end > start and not keep_foot and _is_closing(lines[end - 1], lines[start]):
+        end -= 1
     return "\n" * start + "\n".join(lines[start:end])
+
+
+def _ends_letter(line: str) -> bool:
+    """What a reply quotes is not its own table."""
+    return line.startswith(">") or bool(_SIGN_OFF.fullmatch(line))
+
+
+def _is_closing(line: str, header: str) -> bool:
+    """Words under a table. Only one that is written without spaces sets them apart from a row."""
+    return not line.strip() or (not is_spaced(header) and _is_opening(line))
 
 
 def _is_opening(line: str) -> bool:
@@ -73,8 +85,11 @@ def _is_opening(line: str) -> bool:
     return not cells or (is_spaced(line) and is_sentence(cells, above_figures=len(cells) > 1))
 
 
-def is_data(rows: Sequence[Cells], marked: bool) -> bool:
-    """Whether these rows of an email are a table. One that is `marked` as such needs no figure."""
+def is_data(rows: Sequence[Cells], marked: bool, in_grid: bool = False) -> bool:
+    """Whether these rows of an email are a table.
+
+    One without figures must be `marked` as a table, or be regular and `in_grid`.
+    """
     wide = [row for row in rows[:ROWS_JUDGED] if len(filled(row)) > 1]
     if not wide or _is_signature(wide):
         return False
@@ -82,8 +97,8 @@ def is_data(rows: Sequence[Cells], marked: bool) -> bool:
     if _has_figures(below):
         return True
     if marked:
-        return not _GREETING.fullmatch(filled(header)[0])
-    is_regular = len(below) > 1 and {len(row) for row in below} == {len(header)}
+        return not is_sentence(header)
+    is_regular = in_grid and len(below) > 1 and {len(row) for row in below} == {len(header)}
     is_short = len(wide) <= LONGEST_SIGNATURE
     has_contacts = is_short and any(_CONTACT.search(cell) for row in wide for cell in row)
     return is_regular and not has_contacts and not any(map(is_sentence, wide[:2]))

@@ -151,7 +151,7 @@ class Batch:
                 continue
             wanted = family(prevailing_type(key, list(types.values()), known))
             for read, type in types.items() if wanted in ("number", "date") else ():
-                if type != wanted and (cell := stray_cell(read, name, wanted)):
+                if type == "text" and (cell := stray_cell(read, name, wanted)):
                     odd.setdefault(read, f"{cell} Correct the file. {COMBINE}")
         return odd
 

@@ -38,7 +38,11 @@ def _data_table(html: str, wanted: str) -> str:
         found = html_tables(html)
     except InvalidInput:
         return wanted or "all"  # Reading it reports the fault.
-    data = [name for name, table in found.items() if is_data(table.items, table.has_header)]
+    data = [
+        name
+        for name, table in found.items()
+        if is_data(table.items, table.has_header, in_grid=True)
+    ]
     if not data or not wanted:
         return max(data, key=lambda name: found[name].size, default="")
     try:

@@ -1,6 +1,9 @@
 """What reaches Read Table gives rows, is a nil return, or needs attention."""
 
+import io
+
 import pytest
+import pyzipper
 
 from files.uploads import upload
 from records.models import DataObject, SavedEmail
@@ -34,6 +37,9 @@ SMALL = "<table><tr><td>Fund<td>NAV<tr><td>A<td>1.5</table>"
         ({"body": "Hi team, the NAV is late.\nSorry, it will follow."}, "has no table"),
         ({"body": "Running late, server down\nMore soon, Jo"}, "has no table"),
         ({"body": "Jo Smith | Fabrikam\nT: 5551234 | E: jo@fabrikam.example"}, "has no table"),
+        ({"body": "Jo Smith, CFA\nHead of Operations, Fabrikam\nLondon, UK"}, "has no table"),
+        ({"body": "The NAV is late,sorry\nMore soon,Jo"}, "has no table"),
+        ({"body": "> Fund,Date,NAV\n> A,2026-03-02,1.5"}, "has no table"),
         ({"html": SIGNATURE}, "has no table"),
         ({"html": "<table><tr><td>Jo<td>Fabrikam<tr><td>Analyst<td>London</table>"}, "no table"),
         ({"attachments": {"note.txt": b"Hi Bob, no file today\nThanks, Al\n"}}, "is a note"),
@@ -60,6 +66,7 @@ def test_mail_with_no_table_needs_attention_and_loads_nothing(inbox, mail, cause
         ({"html": SMALL + SIGNATURE}, "A,1.5"),
         ({"html": "<table><tr><th>Fund<th>State<tr><td>A<td>Final</table>"}, "A,Final"),
         ({"body": "Fund, NAV\nA, 1.5"}, "A,1.5"),
+        ({"body": "Fund,NAV\nA,1.5\n\nIf anything is unclear, call me."}, "A,1.5"),
         ({"body": "Fund,State\nA,Final"}, "A,Final"),
         ({"body": "Hi Jo,\n\nHere they are:\nFund,NAV\nA,1.5\n\nRegards,\nAl"}, "A,1.5"),
         ({"body": "Fund,NAV\nA,1.5\nThanks, Al", "html": SIGNATURE}, "A,1.5"),
@@ -80,6 +87,16 @@ def test_mail_with_no_table_can_be_passed_over_but_not_encrypted_mail(inbox):
     run = load_mail(read="when_no_table: pass_over")
 
     assert (set_aside(run), lines()) == (["Sealed"], "A,1.5")
+
+
+def test_a_locked_zip_is_called_encrypted(inbox):
+    packed = io.BytesIO()
+    with pyzipper.AESZipFile(packed, "w", encryption=pyzipper.WZ_AES) as archive:
+        archive.setpassword(b"unknown")
+        archive.writestr("nav.csv", NAV)
+    inbox.receive(attachments={"nav.zip": packed.getvalue()})
+
+    assert "encrypted" in load_mail(read="attachment: nav.csv, when_no_table: pass_over").error
 
 
 def test_a_file_of_another_name_is_not_read(inbox):
