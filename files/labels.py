@@ -6,7 +6,7 @@ from django.db.models import QuerySet
 from core import audit
 from core.errors import InvalidInput, SparkError, listed
 from core.text import counted, folded
-from files.events import files_labelled
+from files.events import files_changed
 from files.models import File, Label
 
 
@@ -39,7 +39,7 @@ def put_labels(file_ids: Collection[int], labels: Collection[Label], quiet: bool
     links = [link(file_id=file_id, label_id=label_id) for file_id, label_id in sorted(new)]
     link.objects.bulk_create(links, ignore_conflicts=True)
     if new and not quiet:
-        files_labelled({file_id for file_id, _ in new})
+        files_changed({file_id for file_id, _ in new})
 
 
 @transaction.atomic

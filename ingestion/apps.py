@@ -24,6 +24,7 @@ class IngestionConfig(AppConfig):
         from ingestion.sources.imap import IMAP
         from ingestion.sources.pop3 import POP3
         from ingestion.sources.workspace import WORKSPACE
+        from ingestion.triggers import unfed
         from ingestion.triggers.email_received import EMAIL_RECEIVED_TRIGGER, WATCH_MAILBOX
         from ingestion.triggers.file_received import FILE_RECEIVED_TRIGGER
         from ingestion.triggers.mailbox_check import CHECK_MAILBOX
@@ -32,6 +33,7 @@ class IngestionConfig(AppConfig):
         from ingestion.web import panel
         from tables.kinds import register_kind
         from tables.retention import EXPIRIES
+        from workflows.activation import CAUTIONS
         from workflows.registry import register_action, register_trigger
 
         register_kind(EMAIL)
@@ -40,6 +42,8 @@ class IngestionConfig(AppConfig):
         register_news(EMAIL_SAVED, "email", emails_for_feed)
         limits.register()
         register_notices(held_notices)
+        register_notices(unfed.unfed_notices)
+        CAUTIONS.append(unfed.activation_caution)
         post_save.connect(retry_soon, sender="vaults.Connection")
         for source in (WORKSPACE, IMAP, POP3, GMAIL, GMAIL_IMAP, MICROSOFT, MICROSOFT_IMAP):
             register_source(source)

@@ -17,8 +17,8 @@ class OutboundConfig(AppConfig):
         from outbound.email.transports.smtp import SMTP_KINDS
         from outbound.emptying import register_emptying
         from outbound.notifications.register import register_notifications
+        from workflows.handling.effects import REPEAT_WARNINGS
         from workflows.registry import register_action
-        from workflows.runs import REPEAT_WARNINGS
         from workflows.web.hooks import RUN_LINKS, Extras, register_extras
 
         register_copy_files()

@@ -20,6 +20,9 @@ class Mailbox(models.Model):
         max_length=64, blank=True, help_text="Of the address of the workspace's Mailbox."
     )
     on = models.BooleanField(default=False)
+    filter_history = models.JSONField(
+        default=list, help_text="Each of its connection's filters, after when it was first seen."
+    )
     own_object = models.ForeignKey(
         "DataObject",
         models.SET_NULL,

@@ -9,8 +9,8 @@ from django.utils import timezone
 
 from core.models import User
 from records.models import DataObject, SavedEmail
+from workflows.handling.attention import needing_attention
 from workflows.models import DIRECT, Run, Status
-from workflows.runs import unprocessed_for
 from workflows.triggers.webhook import WEBHOOK
 
 FAILED_RUNS_WITHIN = timedelta(days=7)
@@ -47,7 +47,7 @@ def failed_runs(user: User) -> list[RunGroup]:
     )
     failed = (
         Run.objects.visible_to(user)
-        .filter(status=Status.FAILED, dry_run=False)
+        .filter(status=Status.FAILED, dry_run=False, redone_by=None)
         .filter(finished_at__gt=timezone.now() - FAILED_RUNS_WITHIN)
         # No later run makes up for a webhook's call.
         .exclude(recovered & ~Q(trigger=WEBHOOK.name))
@@ -60,7 +60,7 @@ def failed_runs(user: User) -> list[RunGroup]:
 
 def unprocessed_runs(user: User, most: int) -> tuple[list[RunGroup], int]:
     """The latest runs that left emails or files unprocessed, and how many are left in all."""
-    left = unprocessed_for(user)
+    left = needing_attention(user).exclude(run=None).order_by()
     groups = left.values_list("run").annotate(count=Count("pk")).order_by("-run")
     return _with_runs(dict(groups[:most])), left.count()
 

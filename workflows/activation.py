@@ -14,8 +14,12 @@ from workflows.registry import TRIGGERS
 # Other packages add to these. Each gives a sentence, or nothing.
 CAUTIONS: list[Callable[[Definition, User | None], str]] = []
 NO_START = (
-    "It has no start day, so it saves old mail too, and each email can set off other workflows. "
-    "To leave old mail out, give Save Emails a received_from."
+    "It starts today. Mail from before today is saved, but reaches no later step and sets off no "
+    "trigger. To have such mail handled too, give Save Emails a received_from."
+)
+STARTED_ALREADY = (
+    "Its start stays as its first activation set it. To have older mail handled, give Save Emails "
+    "a received_from."
 )
 
 
@@ -41,27 +45,27 @@ def activate(
 ) -> list[str]:
     """Gives the warnings. `start` is `today`, `beginning` or a day.
 
-    A start day or an `edited` definition is saved as a new version, by `author`.
+    An `edited` definition is saved as a new version, by `author`.
     """
-    day, version = backlog.day_named(start), workflow.version
-    definition = edited or editing.definition_of(workflow)
+    start_at, definition = backlog.start_named(start), edited or editing.definition_of(workflow)
     unbounded = backlog.unbounded_steps(workflow, definition)
-    if day and not unbounded:
+    if start_at and start != backlog.BEGINNING and not unbounded:
         raise SparkError(
             "A start day applies only to a first activation, and to Save Emails steps with no "
             "dates of their own. Leave it out, or set received_from in the workflow.",
             field="start",
         )
-    if day or edited:
-        definition = backlog.starting_on(day, workflow, definition)
+    if edited:
         editing.save_workflow(
-            definition, author, workflow=workflow, based_on=based_on or version.number
+            edited, author, workflow=workflow, based_on=based_on or workflow.version.number
         )
         workflow.refresh_from_db()
+    editing.fix_start(workflow, start_at)
     editing.activate(workflow)
     warnings = [
         what_it_lacks(definition),
         NO_START if unbounded and start is None else "",
+        STARTED_ALREADY if start_at and start_at != workflow.start_at else "",
         *cautions(definition, workflow.version.author),
     ]
     return list(filter(None, warnings))

@@ -1,13 +1,14 @@
 from core.admin import show
 from workflows.models import (
+    Effect,
     Firing,
+    Handling,
     LogLine,
     Run,
     Schedule,
     SetAside,
     StepRun,
     TableChunk,
-    Unprocessed,
     Version,
     Workflow,
 )
@@ -20,5 +21,6 @@ show(StepRun, "run", "path", "action", "status", "row_count", vault_path="run__v
 show(LogLine, "at", "step", "level", "message", vault_path="step__run__vaults")
 show(TableChunk, "step", "start", vault_path="step__run__vaults")
 show(Firing, "workflow", "event", "waiting")
-show(Unprocessed, "title", "run", vault_path="run__vaults")
+show(Handling, "id", "workflow", "state", "cause", "run", vault_path="run__vaults")
+show(Effect, "step", "part", vault_path="step__run__vaults")
 show(SetAside, "title", "step", vault_path="step__run__vaults")

@@ -3,59 +3,50 @@
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, time
+from datetime import UTC, date, datetime
 from typing import Any, Literal
-from zoneinfo import ZoneInfo
 
 from django.db import transaction
-from django.utils import timezone
 from pydantic import ValidationError
 
 from core.errors import InvalidInput, SparkError
-from core.models import User, Workspace
-from workflows.definition import Definition, StepDefinition, each_step
+from core.models import User
+from workflows.definition import Definition, StepDefinition
 from workflows.dry_runs import dry_run_alone
-from workflows.models import Run, Status, Workflow
+from workflows.handling.sources import sources_of
+from workflows.models import Run, Status, Workflow, midnight
 from workflows.registry import ACTIONS
 from workflows.validation import from_variables
 
 TODAY, BEGINNING = "today", "beginning"
+BEFORE_ALL_MAIL = datetime(1, 1, 2, tzinfo=UTC)
 
 
 @dataclass(frozen=True)
 class Backlog:
     """How an action that reads a history is told where to start."""
 
-    # The setting that takes the first day.
-    start: str
     # With any of these settings, the person has chosen already.
     bounds: tuple[str, ...]
     # The settings with which a dry run outputs a row only if there is one from before this day.
     older_than: Callable[[date], dict[str, Any]]
+    # Whether the start also holds in a run by hand.
+    by_hand_too: bool = True
 
 
 BACKLOGS: dict[str, Backlog] = {}
 
 
-def _zone() -> ZoneInfo:
-    return ZoneInfo(Workspace.current().time_zone)
-
-
-def _first_utc_day(day: date) -> date:
-    """Filters go by UTC, where a day of the workspace may begin on the day before."""
-    return datetime.combine(day, time.min, _zone()).astimezone(UTC).date()
-
-
 def today() -> date:
-    return _first_utc_day(timezone.localdate(timezone=_zone()))
+    """Filters go by UTC, where a day of the workspace may begin on the day before."""
+    return midnight().astimezone(UTC).date()
 
 
-def day_named(start: str | None) -> date | None:
-    """The UTC day to start from. None means from the beginning."""
+def start_named(start: str | None) -> datetime | None:
     if start is None or start == BEGINNING:
-        return None
+        return BEFORE_ALL_MAIL if start else None
     try:
-        return today() if start == TODAY else _first_utc_day(date.fromisoformat(start))
+        return midnight(None if start == TODAY else date.fromisoformat(start)).astimezone(UTC)
     except (ValueError, OverflowError):
         raise InvalidInput(
             f"The start must be {TODAY}, {BEGINNING} or a day like 2026-03-02.", field="start"
@@ -63,11 +54,17 @@ def day_named(start: str | None) -> date | None:
 
 
 def unbounded_steps(workflow: Workflow, definition: Definition) -> list[StepDefinition]:
-    """None after the first activation: a later start would skip what came during a pause."""
+    """Those that a start would apply to, in the workflows that it runs too.
+
+    None after the first activation: a later start would skip what came during a pause.
+    """
+    steps = [] if workflow.start_fixed else [each.step for each in sources_of(definition)]
+    by_hand = definition.trigger_type == "manual"
     return [
         step
-        for _, step in each_step([] if workflow.activated_at else definition.steps)
-        if step.action in BACKLOGS and not any(map(step.settings.get, BACKLOGS[step.action].bounds))
+        for step in steps
+        if step and (kind := BACKLOGS.get(step.action)) and (kind.by_hand_too or not by_hand)
+        if not any(map(step.settings.get, kind.bounds))
     ]
 
 
@@ -97,11 +94,3 @@ def finding(looks: Iterable[Run]) -> Literal["older", "looking", "unknown", "non
     cut_short = any(each.result.get("more") or each.result.get("timed_out") for each in records)
     sure = looks and not cut_short and all(run.status == Status.SUCCEEDED for run in looks)
     return "none" if sure else "unknown"
-
-
-def starting_on(day: date | None, workflow: Workflow, definition: Definition) -> Definition:
-    changed = definition.model_copy(deep=True)
-    for step in unbounded_steps(workflow, changed):
-        if day:
-            step.settings[BACKLOGS[step.action].start] = day.isoformat()
-    return changed

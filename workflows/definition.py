@@ -1,16 +1,17 @@
 """The shape of a workflow, as a file and as a stored version."""
 
 import unicodedata
-from collections.abc import Iterator
-from typing import Any, Literal
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, PrivateAttr, field_validator
 
 from core.durations import Duration
 from core.schema import Schema
 from workflows.notify import Notify
 from workflows.variables import Variable
 
+RUN_WORKFLOW = "run_workflow"
 BRANCH_LABELS = {
     "then": "Then",
     "else": "Else",
@@ -57,6 +58,16 @@ class StepDefinition(StepOptions, _Does):
     steps: list["StepDefinition"] = []
     on_success: list["StepDefinition"] = []
     on_failure: list["StepDefinition"] = []
+
+    # Not a field, since it is no part of the workflow's file.
+    _id: str = PrivateAttr("")
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, StepDefinition) and vars(self) == vars(other)
+
+    @property
+    def id(self) -> str:
+        return self._id
 
     def branch(self, name: str) -> list["StepDefinition"]:
         return getattr(self, "otherwise" if name == "else" else name)
@@ -120,6 +131,12 @@ class Definition(Schema):
     @property
     def trigger_settings(self) -> dict[str, Any]:
         return {name: value for name, value in self.trigger.items() if name != "type"}
+
+    def identified(self, ids: Mapping[str, str]) -> Self:
+        """Gives each step the id of its path."""
+        for path, step in each_step(self.steps):
+            step._id = ids.get(path, path)
+        return self
 
     def as_data(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude_defaults=True)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from datetime import datetime
 from typing import Any
 
 from django.db.models import QuerySet
@@ -15,19 +16,36 @@ from workflows.starting import start_action, start_from, start_workflow
 from workflows.validation import from_variables
 
 
-def dry_run(workflow: Workflow, unsaved: Definition, given: Mapping[str, str], user: User) -> Run:
+def dry_run(
+    workflow: Workflow,
+    unsaved: Definition,
+    given: Mapping[str, str],
+    user: User,
+    start_at: datetime | None = None,
+) -> Run:
     start = start_from(given, unsaved, workflow, user)
-    return start_workflow(workflow, start=start, dry_run=True, user=user, unsaved=unsaved)
+    return start_workflow(
+        workflow, start=start, dry_run=True, user=user, unsaved=unsaved, start_at=start_at
+    )
 
 
-def dry_run_alone(action: Action[Any], settings: dict[str, Any], user: User | None) -> Run:
-    """One step that needs no input, without the settings that come from variables."""
+def dry_run_alone(
+    action: Action[Any],
+    settings: dict[str, Any],
+    user: User | None,
+    of: tuple[Workflow, str] | None = None,
+) -> Run:
+    """One step that needs no input, without the settings that come from variables.
+
+    `of` is its workflow and its id there, for it to say what the later steps would get.
+    """
     names = {info.alias or name for name, info in action.settings.model_fields.items()}
     known = names & settings.keys() - from_variables(action.settings, settings)
     chosen = action.settings.model_validate({name: settings[name] for name in known})
     if action.check:
         action.check(chosen, user)
-    return start_action(action, chosen, dry_run=True, user=user, on_worker=True)
+    place = {"workflow": of[0], "step_ids": {"1": of[1]}} if of else {}
+    return start_action(action, chosen, dry_run=True, user=user, on_worker=True, **place)
 
 
 def dry_runs_of(user: User) -> QuerySet[Run]:

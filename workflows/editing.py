@@ -1,24 +1,24 @@
 """Saving, activating, pausing and deleting workflows."""
 
-from datetime import timedelta
+from datetime import datetime
 
 from django.db import transaction
-from django.db.models import OuterRef, QuerySet, Subquery
+from django.db.models import OuterRef, QuerySet, Subquery, TextField
+from django.db.models.functions import Cast
 from django.utils import timezone
-from pydantic import ValidationError
 
 from core import audit
 from core.errors import InvalidInput, SparkError, listed
 from core.models import User
 from core.wake import wake_triggers
-from workflows.definition import Definition, each_step, tidy_name
-from workflows.models import UNFINISHED, Version, Workflow, WorkflowState
+from workflows.definition import RUN_WORKFLOW, Definition, each_step, tidy_name
+from workflows.models import UNFINISHED, Handling, Run, Version, Workflow, WorkflowState, midnight
 from workflows.registry import TRIGGERS
+from workflows.step_ids import ids_for
 from workflows.validation import Problem, normalised, problems_of, unset_variables
 
-RUN_WORKFLOW = "run_workflow"
-# A provider may list mail this long after it arrived.
-LISTING_LAG = timedelta(minutes=5)
+# How far back a step that was taken out is still recognised.
+VERSIONS_RECALLED = 20
 
 
 class EditConflict(SparkError):
@@ -34,6 +34,17 @@ def workflow_named(name: str) -> Workflow:
 
 def definition_of(workflow: Workflow) -> Definition:
     return workflow.version.parsed
+
+
+def step_ids_for(definition: Definition, workflow: int, number: int = 0) -> dict[str, str]:
+    """For a new version, for one that a run has pinned, or for edits that are not saved."""
+    earlier = Version.objects.filter(workflow=workflow).order_by("-number")
+    known = earlier.values_list("definition", "step_ids")[:VERSIONS_RECALLED]
+    return ids_for(definition.as_data(), number, known)
+
+
+def definition_of_run(run: Run) -> Definition:
+    return run.parsed.identified(run.version.step_ids if run.version else run.step_ids)
 
 
 def latest_versions() -> QuerySet[Version]:
@@ -57,6 +68,7 @@ def save_workflow(
     *,
     workflow: Workflow | None = None,
     based_on: int | None = None,
+    check_callers: bool = True,
 ) -> Workflow:
     """Create or update by name, or rename `workflow`. An active one must stay runnable.
 
@@ -81,17 +93,24 @@ def save_workflow(
     workflow.name, workflow.trigger_type = definition.name, definition.trigger_type
     workflow.save()
     number = latest.number + 1 if latest else 1
-    workflow.versions.create(number=number, definition=definition.as_data(), author=author)
+    workflow.versions.create(
+        number=number,
+        definition=definition.as_data(),
+        step_ids=step_ids_for(definition, workflow.pk, number),
+        author=author,
+    )
     audit.record("Saved a workflow", f"{workflow.name}, version {number}")
     if workflow.state == WorkflowState.ACTIVE:
         activate(workflow)
+    if check_callers:
+        _refuse_if_it_breaks_callers(workflow)
     return workflow
 
 
 def _row_for(name: str, workflow: Workflow | None) -> Workflow:
     rows = Workflow.objects.select_for_update(no_key=True)
     if workflow is None:
-        return rows.get_or_create(name=name)[0]
+        return rows.get_or_create(name=name, defaults={"start_at": midnight()})[0]
     if Workflow.objects.filter(name=name).exclude(pk=workflow.pk).exists():
         raise _name_taken(name)
     return rows.get(pk=workflow.pk)
@@ -102,20 +121,10 @@ def _name_taken(name: str) -> InvalidInput:
 
 
 def _restart_trigger(workflow: Workflow, old: Definition, new: Definition) -> None:
-    """A changed trigger does not reach back to what came while it was otherwise."""
+    """Another kind of trigger does not reach back to what came while it was otherwise."""
     if old.trigger_type != new.trigger_type:
         workflow.activated_at = workflow.polled_at = None
         workflow.firings.filter(waiting=True).delete()
-    elif workflow.activated_at and workflow.polled_at and _reach(old) != _reach(new):
-        workflow.activated_at = max(workflow.activated_at, workflow.polled_at - LISTING_LAG)
-
-
-def _reach(definition: Definition) -> object:
-    trigger = TRIGGERS[definition.trigger_type]
-    try:
-        return trigger.reach(trigger.settings.model_validate(definition.trigger_settings))
-    except ValidationError:  # It is paused, and incomplete for now.
-        return None
 
 
 @transaction.atomic
@@ -123,7 +132,11 @@ def save_workflows(definitions: list[Definition], author: User | None = None) ->
     """All or none. The active ones come last, as they may need a workflow that is new."""
     active = set(Workflow.objects.filter(state=WorkflowState.ACTIVE).values_list("name", flat=True))
     in_order = sorted(definitions, key=lambda each: each.name in active)
-    saved = {each.name: save_workflow(each, author) for each in in_order}
+    before = dict(latest_versions().values_list("workflow", "number"))
+    saved = {each.name: save_workflow(each, author, check_callers=False) for each in in_order}
+    for workflow in saved.values():  # Only now, as the file may mend a caller too.
+        if workflow.version.number != before.get(workflow.pk):
+            _refuse_if_it_breaks_callers(workflow)
     return [saved[each.name] for each in definitions]
 
 
@@ -147,6 +160,29 @@ def _refuse_if_called(workflow: Workflow, change: str) -> None:
             f"First pause or change {listed(callers)}.",
             field="name",
         )
+
+
+def _refuse_if_it_breaks_callers(workflow: Workflow) -> None:
+    """An active workflow must stay runnable, with all that it runs, however deep."""
+    # By the text first, so that a save does not parse every workflow.
+    nesting = latest_versions().annotate(text=Cast("definition", TextField()))
+    versions = list(nesting.filter(text__contains=RUN_WORKFLOW))
+    names, callers = {workflow.name}, []
+    while found := [v for v in versions if v not in callers and names & {*_called_by(v.parsed)}]:
+        callers += found
+        names |= {version.workflow.name for version in found}
+    for version in callers:
+        if version.workflow.state != WorkflowState.ACTIVE:
+            continue
+        steps = dict(each_step(version.parsed.steps))
+        for problem in problems_of(version.parsed, version.author):
+            step = steps.get(problem.path)
+            if step and tidy_name(str(step.settings.get("workflow"))) in names:
+                raise SparkError(
+                    f"{version.workflow} is active and runs {workflow}, and this would break it: "
+                    f"{problem.message} Mend that, or first pause {version.workflow}.",
+                    field=problem.field,
+                )
 
 
 def _refuse_cycle(definition: Definition) -> None:
@@ -174,8 +210,24 @@ def activate(workflow: Workflow) -> None:
     workflow.state = WorkflowState.ACTIVE
     workflow.activated_at = workflow.activated_at or timezone.now()
     workflow.save(update_fields=["state", "activated_at"])
+    fix_start(workflow, None)
+    note_use(workflow)
     _arm(workflow)
     wake_triggers()
+
+
+def fix_start(workflow: Workflow, chosen: datetime | None) -> None:
+    """Only the first activation does. With none chosen, older mail is saved and goes no further."""
+    start = {"start_at": chosen or midnight(), "saves_older": chosen is None}
+    Workflow.objects.filter(pk=workflow.pk, start_fixed=False).update(start_fixed=True, **start)
+    workflow.refresh_from_db(fields=["start_fixed", *start])
+
+
+def note_use(workflow: Workflow) -> None:
+    """From now on, an edit can make older mail match that did not before."""
+    if workflow.used_from is None:
+        workflow.used_from = workflow.version.number
+        Workflow.objects.filter(pk=workflow.pk, used_from=None).update(used_from=workflow.used_from)
 
 
 def _arm(workflow: Workflow) -> None:
@@ -212,4 +264,5 @@ def delete_workflow(workflow: Workflow) -> None:
     if workflow.runs.filter(status__in=UNFINISHED, dry_run=False).exists():
         raise SparkError(f"{workflow.name} has a run under way. Wait for it, or cancel it.")
     audit.record("Deleted a workflow", workflow)
+    workflow.handlings.exclude(state=Handling.State.ATTENTION, started=True).delete()
     workflow.delete()

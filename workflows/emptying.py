@@ -13,7 +13,7 @@ from django.dispatch import Signal
 from core.errors import SparkError
 from core.models import Event
 from workflows.engine.outcomes import FAILED
-from workflows.models import TRIGGER_PATH, LogLine, Run, SetAside, TableChunk
+from workflows.models import TRIGGER_PATH, Handling, LogLine, Run, SetAside, TableChunk
 from workflows.table import Row, chunk_fields, rows_in
 
 GONE = "The details were deleted with the records that this run handled."
@@ -68,6 +68,14 @@ def empty_runs_of(doomed: Doomed, transaction: Transaction) -> None:
             _empty_chunks(chunks, doomed.is_in, transaction)
 
 
+def close_handlings_of(doomed: Doomed) -> None:
+    """Call it in the transaction that deletes them. The rows stay, so that no copy is handled."""
+    for about in (Q(email__in=doomed.records), Q(file__in=doomed.files)):
+        items = Handling.objects.filter(about)
+        items.exclude(state=Handling.State.DONE).move(Handling.State.DISMISSED)
+        items.update(reason="", files=[], failed_files=[])
+
+
 def empty_run(run: int, transaction: Transaction, doomed: Doomed | None = None) -> None:
     with transaction():
         _empty_notes(run, doomed or Doomed(), whole=True)
@@ -93,10 +101,11 @@ def _empty_notes(pk: int, doomed: Doomed, whole: bool) -> None:
     for event in Event.objects.filter(kind=FAILED, key__in=rounds):
         event.payload["error"] = GONE
         event.save(update_fields=["payload"])
-    for items in (run.unprocessed.all(), SetAside.objects.filter(step__run=run)):
-        for item, record, files in list(items.values_list("pk", "record", "files")):
-            if doomed.names(record, files):
-                items.filter(pk=item).delete()
+    run.handlings.filter(cause=Handling.Cause.FAILED).update(reason=GONE)
+    set_aside = SetAside.objects.filter(step__run=run)
+    for item, record, files in list(set_aside.values_list("pk", "record", "files")):
+        if doomed.names(record, files):
+            set_aside.filter(pk=item).delete()
     if whole:
         run.variables = dict.fromkeys(run.variables, "")
         wholly_emptied.send(Run, run=run)

@@ -1,4 +1,6 @@
 import secrets
+from datetime import date, datetime, time
+from zoneinfo import ZoneInfo
 
 from django.conf import settings
 from django.core.serializers.json import DjangoJSONEncoder
@@ -6,7 +8,9 @@ from django.db import models
 from django.utils import timezone
 
 from core.fields import OrderedJSONField
-from core.models import Event, Token, User
+from core.models import Event, Token, User, Workspace
+from files.models import File
+from records.models import Mailbox, SavedEmail
 from vaults.models import Vault
 from workflows.definition import Definition
 
@@ -21,6 +25,14 @@ def new_token() -> str:
     return secrets.token_urlsafe(32)
 
 
+def midnight(day: date | datetime | None = None) -> datetime:
+    """When that day, or today, began in the workspace's time zone."""
+    zone = ZoneInfo(Workspace.current().time_zone)
+    if day is None or isinstance(day, datetime):
+        day = timezone.localdate(day, zone)
+    return datetime.combine(day, time.min, zone)
+
+
 class Workflow(models.Model):
     name = models.CharField(max_length=200, unique=True)
     state = models.CharField(max_length=10, choices=WorkflowState, default=WorkflowState.DRAFT)
@@ -29,6 +41,21 @@ class Workflow(models.Model):
     )
     activated_at = models.DateTimeField(
         null=True, blank=True, help_text="Its trigger ignores what came before this."
+    )
+    start_at = models.DateTimeField(
+        default=timezone.now, help_text="Earlier mail does not reach the steps after a save."
+    )
+    start_fixed = models.BooleanField(default=False, help_text="It has been activated once.")
+    saves_older = models.BooleanField(default=True, help_text="Nobody chose its start.")
+    used_from = models.PositiveIntegerField(
+        null=True, blank=True, help_text="The first version that was activated or run."
+    )
+    handled_up_to = models.BigIntegerField(
+        default=0, help_text="The last email saved by a release that kept no record of handling."
+    )
+    backed_up_at = models.DateTimeField(null=True, blank=True)
+    restored_at = models.DateTimeField(
+        null=True, blank=True, help_text="It may have sent for mail between these two times."
     )
     last_success_at = models.DateTimeField(null=True, blank=True)
     polled_at = models.DateTimeField(null=True, blank=True)
@@ -49,6 +76,7 @@ class Version(models.Model):
     workflow = models.ForeignKey(Workflow, models.CASCADE, related_name="versions")
     number = models.PositiveIntegerField()
     definition = OrderedJSONField(encoder=DjangoJSONEncoder)
+    step_ids = models.JSONField(default=dict, help_text="By path. See `workflows.step_ids`.")
     # With no author it has every shared vault, so a deleted author leaves a stand-in.
     author = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, null=True, blank=True)
     created_at = models.DateTimeField(default=timezone.now)
@@ -63,7 +91,7 @@ class Version(models.Model):
 
     @property
     def parsed(self) -> Definition:
-        return Definition.model_validate(self.definition)
+        return Definition.model_validate(self.definition).identified(self.step_ids)
 
 
 class Schedule(models.Model):
@@ -141,6 +169,40 @@ class Run(models.Model):
     zone = models.CharField(max_length=64, blank=True, help_text="That of its schedule, if any.")
     schedules = models.JSONField(default=list, help_text="Those that started it, as written.")
     chain = models.JSONField(default=list, help_text="The workflows that led to it.")
+    follows = models.ForeignKey(
+        "self",
+        models.SET_NULL,
+        null=True,
+        blank=True,
+        related_name="+",
+        help_text="The run whose emails or files it takes up.",
+    )
+    original = models.ForeignKey(
+        "self",
+        models.SET_NULL,
+        null=True,
+        blank=True,
+        related_name="+",
+        help_text="If it is a retry, the first pass. No effect is repeated among their passes.",
+    )
+    redone_by = models.ForeignKey(
+        "self",
+        models.SET_NULL,
+        null=True,
+        blank=True,
+        related_name="+",
+        help_text="The run that took over the last of what it left undone.",
+    )
+    step_ids = models.JSONField(default=dict, help_text="For a dry run of what is not saved.")
+    start_at = models.DateTimeField(
+        null=True, blank=True, help_text="For a dry run: a start to try, before it is chosen."
+    )
+    keeps_effects = models.BooleanField(
+        default=True, help_text="False if it began before SPARK kept what each effect was for."
+    )
+    only_items = models.BooleanField(
+        default=False, help_text="It reads no mailbox, and has just what it was given."
+    )
     dry_run = models.BooleanField(default=False)
     queue = models.CharField(
         max_length=20,
@@ -188,12 +250,18 @@ class Run(models.Model):
     @property
     def can_resume(self) -> bool:
         stopped = self.status in (Status.FAILED, Status.CANCELLED) and not self.partial
-        stopped = stopped and not self.emptied
+        stopped = stopped and not (self.emptied or self.redone_by_id)
         return stopped and bool(self.queue) and not self.dry_run and self.trigger != POLL
 
     @property
     def finished(self) -> bool:
         return self.status not in UNFINISHED
+
+    @property
+    def passes(self) -> "RunQuerySet":
+        """The first pass and its retries, this run among them."""
+        first = self.original_id or self.pk
+        return Run.objects.filter(models.Q(pk=first) | models.Q(original=first))
 
 
 class Firing(models.Model):
@@ -213,24 +281,112 @@ class Firing(models.Model):
         return f"{self.event} for {self.workflow}"
 
 
-class Unprocessed(models.Model):
-    """An email or file whose later steps did not run. It stays until resumed or dismissed."""
+class HandlingQuerySet(models.QuerySet["Handling"]):
+    def visible_to(self, user: User | None) -> "HandlingQuerySet":
+        seen = {
+            "run": Run.objects.visible_to(user),
+            "email": SavedEmail.objects.visible_to(user),
+            "file": File.objects.visible_to(user),
+        }
+        found = self
+        for name, rows in seen.items():
+            visible = models.Exists(rows.filter(pk=models.OuterRef(name)))
+            found = found.filter(models.Q(**{name: None}) | visible)
+        return found
 
-    run = models.ForeignKey(Run, models.CASCADE, related_name="unprocessed")
-    title = models.TextField(blank=True)
-    record = models.BigIntegerField(null=True, blank=True)
-    files = models.JSONField(default=list)
+    def needing_attention(self) -> "HandlingQuerySet":
+        return self.filter(state=Handling.State.ATTENTION)
+
+    def move(self, state: str, **fields: object) -> int:
+        return self.update(state=state, updated_at=timezone.now(), **fields)
+
+
+class Handling(models.Model):
+    """What one workflow has done with one email or file, which is called an item.
+
+    waiting ─► running ─► done
+                  └─────► attention ─► running again, or dismissed
+
+    An item can also begin at attention, if a person must first decide. The row outlives its run
+    and its email, so that no copy is handed over again.
+    """
+
+    class State(models.TextChoices):
+        WAITING = "waiting"  # For a run to be started, as during a pause.
+        RUNNING = "running"
+        DONE = "done"
+        ATTENTION = "attention", "Needs attention"
+        DISMISSED = "dismissed"
+
+    class Cause(models.TextChoices):
+        FAILED = "failed"
+        HELD = "held"  # For its sender.
+        EDIT = "edit"  # It is older than the edit that made it match.
+        RESTORE = "restore"  # It may have been handled after the backup was made.
+        UNDONE = "undone"  # Its load.
+
+    workflow = models.ForeignKey(
+        Workflow, models.SET_NULL, null=True, related_name="handlings", db_index=False
+    )
+    step = models.CharField(
+        max_length=200, blank=True, help_text="The key of the step that claims it, or `trigger`."
+    )
+    item = models.CharField(max_length=64, help_text="An email's fingerprint or a file's identity.")
+    state = models.CharField(max_length=10, choices=State)
+    cause = models.CharField(max_length=10, choices=Cause, blank=True)
+    reason = models.TextField(blank=True)
+    run = models.ForeignKey(Run, models.SET_NULL, null=True, blank=True, related_name="handlings")
+    turn = models.CharField(max_length=64, blank=True, help_text="Of the loop around that step.")
+    started = models.BooleanField(default=False, help_text="That run has handed it to its steps.")
+    email = models.ForeignKey(
+        SavedEmail, models.SET_NULL, null=True, blank=True, related_name="handlings"
+    )
+    fingerprint = models.CharField(
+        max_length=64, blank=True, help_text="Its email's, if a save or a trigger claimed it."
+    )
+    mailbox = models.ForeignKey(
+        Mailbox, models.SET_NULL, null=True, blank=True, related_name="+", db_index=False
+    )
+    file = models.ForeignKey(File, models.SET_NULL, null=True, blank=True, related_name="handlings")
+    files = models.JSONField(default=list, help_text="Those that are handed over with it.")
+    failed_files = models.JSONField(default=list, help_text="If the others are done.")
+    name = models.TextField(blank=True, help_text="Of what has no record, such as a server file.")
+    updated_at = models.DateTimeField(default=timezone.now)
+
+    objects = HandlingQuerySet.as_manager()
 
     class Meta:
-        verbose_name_plural = "unprocessed"
+        constraints = [
+            models.UniqueConstraint(fields=["workflow", "step", "item"], name="handled_once")
+        ]
+        indexes = [
+            models.Index(fields=["workflow", "fingerprint"], name="handled_emails"),
+            models.Index(fields=["id"], condition=models.Q(state="waiting"), name="items_waiting"),
+            models.Index(fields=["id"], condition=models.Q(state="attention"), name="items_stuck"),
+        ]
 
     def __str__(self) -> str:
-        return self.title
+        return f"Item {self.pk}"
+
+    @property
+    def files_left(self) -> list[int]:
+        return self.failed_files or self.files
+
+
+class Carries(models.TextChoices):
+    """What a step's table stems from. Empty if no step has started one."""
+
+    ITEMS = "items"
+    LOOKUP = "lookup"  # Such as stored records, a query or a named file.
+    IDLE = "idle"  # In a retry, from a save that has no part in it.
 
 
 class StepRun(models.Model):
     run = models.ForeignKey(Run, models.CASCADE, related_name="steps")
     path = models.CharField(max_length=500, help_text="Its place in the workflow.")
+    key = models.CharField(max_length=200, blank=True, help_text="Its id, after its callers'.")
+    turn = models.CharField(max_length=64, blank=True, help_text="Tells a loop's rows apart.")
+    carries = models.CharField(max_length=10, choices=Carries, blank=True)
     action = models.CharField(max_length=50)
     name = models.CharField(max_length=200, blank=True)
     status = models.CharField(max_length=10, choices=Status, default=Status.RUNNING)
@@ -260,6 +416,20 @@ class StepRun(models.Model):
 
     def __str__(self) -> str:
         return f"{self.run} step {self.path}"
+
+
+class Effect(models.Model):
+    """Something that a step sent or made for a part of its input, which no retry repeats."""
+
+    step = models.ForeignKey(StepRun, models.CASCADE, related_name="effects", db_index=False)
+    part = models.CharField(max_length=100, help_text="An email, a file, a row, or the whole run.")
+    result = models.CharField(max_length=100, help_text="What the step knows the effect by.")
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["step", "part"], name="one_effect")]
+
+    def __str__(self) -> str:
+        return f"{self.step} for {self.part}"
 
 
 class SetAside(models.Model):

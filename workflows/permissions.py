@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from core.errors import NotAllowed
 from core.models import Scope, User
 from core.tokens import require
-from workflows.definition import Definition, each_step, tidy_name
-from workflows.editing import RUN_WORKFLOW, definition_of
+from workflows.definition import RUN_WORKFLOW, Definition, each_step, tidy_name
+from workflows.editing import definition_of
 from workflows.models import Run, Workflow
 from workflows.registry import ACTIONS
 from workflows.tags import tags_in

@@ -1,14 +1,15 @@
 """The actions and triggers that workflows can use. Packages register theirs at start-up."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from core.errors import InvalidInput, listed
 from core.models import Event, User
 from core.schema import Schema
+from records.models import SavedEmail
 from workflows.definition import StepDefinition
-from workflows.models import Queue, StepRun, Workflow
+from workflows.models import Handling, Queue, StepRun, Workflow
 from workflows.table import Column, Row
 from workflows.timing import Timing
 
@@ -29,10 +30,12 @@ class Action(Generic[S]):
     perform: Callable[[S, "Step"], None]
     # Raises if the step could not run for this user, as the workspace stands.
     check: Callable[[S, User | None], object] | None = None
-    # Its rows commit with emails or files that no later run will output, so a retry keeps them.
+    # It claims emails for its workflow. Its rows commit with the claims, and outlast an attempt.
     brings_in: bool = False
-    # It starts a table from stored records, so running again can give it just those that failed.
+    # It starts a table from stored records, so a retry can give it just those that failed.
     looks_up: bool = False
+    # Whether, with these settings as they are written, its table does not stem from its input.
+    starts_table: Callable[[Mapping[str, Any]], bool] = lambda settings: False
     # The lists of steps that it holds, such as `then` and `else`.
     branches: tuple[str, ...] = ()
     # It runs other steps, so each attempt goes through it again to reach them.
@@ -46,6 +49,17 @@ class Action(Generic[S]):
 
 
 @dataclass(frozen=True)
+class Item:
+    """An email or a file, as a workflow claims it."""
+
+    key: str  # The email's fingerprint, or the file's identity.
+    files: Sequence[int] = ()
+    email: SavedEmail | None = None
+    file: int | None = None
+    waits_for: str = ""  # A `Handling.Cause`, if a person must decide before it goes on.
+
+
+@dataclass(frozen=True)
 class Start:
     """What a trigger hands to a run."""
 
@@ -53,6 +67,7 @@ class Start:
     columns: list[Column] = field(default_factory=list)
     rows: list[Row] = field(default_factory=list)
     vault: int | None = None
+    item: Item | None = None  # The email or file that the run is for.
 
 
 @dataclass(frozen=True)
@@ -71,14 +86,16 @@ class Trigger(Generic[S]):
     # A person runs it on something by giving this variable, which `by_hand` looks up.
     subject: str = ""
     by_hand: Callable[[str, User | None], Start] | None = None
+    # What it hands over for an item that it has claimed.
+    start_for: Callable[[Handling], Start] | None = None
+    # If its items are files: those of an email that someone sends to it by hand.
+    items_in: Callable[[S, SavedEmail], list[Item]] | None = None
     # When it is due. With `poll`, that step runs then, and not the workflow.
     timings: Callable[[S], list[Timing]] = lambda settings: []
     poll: Callable[[S], StepDefinition] | None = None
     topic: Callable[[S], str] = lambda settings: ""
     # Given a topic and the ids of its workflows that are due, those to poll now. The rest stay due.
     screen: Callable[[str, list[int]], list[int]] = lambda topic, due: due
-    # Of its settings, those that decide what it fires for.
-    reach: Callable[[S], object] = lambda settings: None
     # What an active workflow with these settings still lacks, if anything.
     lacks: Callable[[S], str] = lambda settings: ""
 

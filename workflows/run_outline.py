@@ -7,8 +7,7 @@ from datetime import datetime, timedelta
 from django.utils import timezone
 
 from workflows.actions.logic import FOR_EACH
-from workflows.definition import BRANCH_LABELS, Definition, StepDefinition
-from workflows.editing import RUN_WORKFLOW
+from workflows.definition import BRANCH_LABELS, RUN_WORKFLOW, Definition, StepDefinition
 from workflows.models import TRIGGER_PATH, Run, Status, StepRun
 from workflows.registry import ACTIONS
 from workflows.runs import PARTLY_FAILED

@@ -1,38 +1,36 @@
 """Waiting for runs, stepping in, and describing them."""
 
 import time
-from collections.abc import Callable
 from typing import Any
 
 from django.db import transaction
 from django.db.models import Q, QuerySet
-from django.utils import timezone
 
 from core import audit, heartbeats
 from core.errors import SparkError
 from core.models import User
 from core.schema import Schema
 from workflows.engine.ending import end
-from workflows.engine.leftovers import Leftovers
 from workflows.engine.runner import execute
 from workflows.engine.step import Watcher
 from workflows.engine.sweeper import sweep
-from workflows.models import DIRECT, POLL, TRIGGER_PATH, Run, Status, StepRun, Unprocessed
-from workflows.registry import ACTIONS, Action, Start
-from workflows.starting import start_action, start_workflow, wake_worker
+from workflows.models import DIRECT, TRIGGER_PATH, Run, Status, StepRun
+from workflows.registry import ACTIONS, Action
+from workflows.starting import start_action
 from workflows.table import Table
 
-PARTLY_FAILED = "partly_failed"
+PARTLY_FAILED, REDONE = "partly_failed", "redone"
 LONGEST_WAIT = 30  # Seconds. Whoever waits holds one of the web server's threads.
 # Whoever looks for failures wants the partial ones too.
-STATES = {status: Q(status=status) for status in Status.values} | {PARTLY_FAILED: Q(partial=True)}
-# Each says what a run did that a new run would do twice, or nothing.
-REPEAT_WARNINGS: dict[str, Callable[[Run], str]] = {}
+STATES = {status: Q(status=status) for status in Status.values} | {
+    PARTLY_FAILED: Q(partial=True),
+    REDONE: Q(redone_by__isnull=False),
+}
 
 
 def state_of(run: Run) -> str:
-    """Its status, except that a run which lost only some items is told apart."""
-    return PARTLY_FAILED if run.partial else run.status
+    """Its status, except that a run which lost only some items, or was redone, is told apart."""
+    return REDONE if run.redone_by_id else PARTLY_FAILED if run.partial else run.status
 
 
 def runs_for(user: User | None, workflow: int | None = None, state: str = "") -> QuerySet[Run]:
@@ -87,82 +85,21 @@ def run_numbered(number: int, user: User | None) -> Run:
     raise SparkError(f"There is no run {number}. `spark runs` lists them.")
 
 
-def _locked(run: Run) -> Run:
+def locked_run(run: Run) -> Run:
     run.refresh_from_db(from_queryset=Run.objects.select_for_update(no_key=True))
     return run
 
 
-def _audit(action: str, run: Run) -> None:
+def audit_run(action: str, run: Run) -> None:
     audit.record(action, run, private=run.vaults.filter(owner__isnull=False).exists())
 
 
 @transaction.atomic
 def cancel(run: Run) -> None:
     """What it has committed stays. Its worker stops at its next write."""
-    if not _locked(run).finished:
+    if not locked_run(run).finished:
         end(run, Status.CANCELLED)
-        _audit("Cancelled a run", run)
-
-
-@transaction.atomic
-def resume(run: Run) -> None:
-    """Go on from the step that failed, in the version that it started with."""
-    if _locked(run).emptied:
-        raise SparkError(f"Records of run {run.pk} were deleted, so it cannot go on. Run it again.")
-    if not run.can_resume:
-        raise SparkError(f"Run {run.pk} has no failed or cancelled step to go on from.")
-    run.status, run.error, run.finished_at = Status.QUEUED, "", None
-    run.round, run.stalls, run.woken_at = run.round + 1, 0, timezone.now()
-    run.save()
-    run.unprocessed.all().delete()
-    _audit("Resumed a run", run)
-    wake_worker(run)
-
-
-def can_run_again(run: Run) -> bool:
-    if run.emptied and run.steps.filter(path=TRIGGER_PATH).exists():
-        return False
-    return run.finished and run.workflow_id is not None and run.trigger != POLL
-
-
-def repeat_warning(run: Run) -> str:
-    return " ".join(filter(None, (warning(run) for warning in REPEAT_WARNINGS.values())))
-
-
-@transaction.atomic
-def run_again(run: Run, user: User | None = None, *, send_again: bool = False) -> Run:
-    """A new run of today's version, on this one's input and on what it left unprocessed."""
-    if not (can_run_again(_locked(run)) and run.workflow):
-        raise SparkError(
-            "Only a finished run of a workflow that still exists can be run again, "
-            "and none whose email or file was deleted."
-        )
-    if not send_again and (warning := repeat_warning(run)):
-        raise SparkError(f"{warning} To go ahead, set send_again.", field="send_again")
-    handed = Table(run.steps.filter(path=TRIGGER_PATH).first())
-    leftovers = Leftovers(run)
-    start = Start(run.variables, handed.columns, leftovers.in_place_of(list(handed)))
-    again = start_workflow(run.workflow, start=start, dry_run=run.dry_run, zone=run.zone, user=user)
-    again.vaults.add(*run.vaults.all())
-    again.chain = run.chain
-    again.save(update_fields=["chain"])
-    leftovers.hand_to(again)
-    _audit("Ran a workflow again", run)
-    return again
-
-
-def unprocessed_for(user: User | None) -> QuerySet[Unprocessed]:
-    return Unprocessed.objects.filter(run__in=Run.objects.visible_to(user)).select_related("run")
-
-
-@transaction.atomic
-def dismiss(run: Run, only: int | None = None) -> int:
-    """Take the run's emails and files, or `only` one of them, off the unprocessed list."""
-    left = run.unprocessed.all() if only is None else run.unprocessed.filter(pk=only)
-    count, _ = left.delete()
-    if count:
-        _audit("Dismissed unprocessed emails and files", run)
-    return count
+        audit_run("Cancelled a run", run)
 
 
 def steps_of(run: Run) -> list[StepRun]:
@@ -188,6 +125,7 @@ def describe(run: Run) -> dict[str, Any]:
         "workflow": run.name,
         "status": run.status,
         "partial": run.partial,
+        "redone_by": run.redone_by_id,
         "error": run.error,
         "trigger": run.trigger,
         "variables": run.variables,

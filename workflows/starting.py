@@ -13,10 +13,12 @@ from core.schema import Schema
 from core.wake import wake
 from files.models import File
 from workflows.definition import Definition, StepDefinition, each_step
-from workflows.editing import check_runnable, definition_of
-from workflows.models import DIRECT, TRIGGER_PATH, Queue, Run, Status, Workflow
-from workflows.registry import ACTIONS, TRIGGERS, Action, Start
+from workflows.editing import check_runnable, definition_of, note_use, step_ids_for
+from workflows.handling.claims import Claimant
+from workflows.models import DIRECT, TRIGGER_PATH, Carries, Handling, Queue, Run, Status, Workflow
+from workflows.registry import ACTIONS, TRIGGERS, Action, Item, Start
 from workflows.table import Table
+from workflows.validation import TRIGGER
 from workflows.variables import Days, values_for
 
 
@@ -51,6 +53,7 @@ def start_workflow(
     schedules: Sequence[str] = (),
     user: User | None = None,
     unsaved: Definition | None = None,
+    **fields: Any,
 ) -> Run:
     """It has the access of `user`, who started it by hand, or else that of its last author."""
     version, start = workflow.version, start or Start()
@@ -60,6 +63,7 @@ def start_workflow(
         version=None if unsaved else version,
         name=workflow.name,
         definition=unsaved.as_data() if unsaved else version.definition,
+        step_ids=step_ids_for(unsaved, workflow.pk) if unsaved else {},
         trigger=trigger,
         event=event,
         chain=event.cause.get("workflows", []) if event else [],
@@ -70,7 +74,10 @@ def start_workflow(
         schedules=list(schedules),
         dry_run=dry_run,
         queue=_queue_for(definition.steps, dry_run),
+        **fields,
     )
+    if not dry_run:
+        note_use(workflow)
     _hand_over(run, start)
     wake_worker(run)
     return run
@@ -87,17 +94,60 @@ def _hand_over(run: Run, start: Start) -> None:
         run.vaults.add(start.vault)
     if start.columns:
         record = run.steps.create(
-            path=TRIGGER_PATH, action="trigger", status=Status.SUCCEEDED, columns=start.columns
+            path=TRIGGER_PATH,
+            action="trigger",
+            status=Status.SUCCEEDED,
+            columns=start.columns,
+            carries=Carries.ITEMS,
         )
         Table(record).append(start.rows)
 
 
+def trigger_claimant(workflow: Workflow, item: Item) -> Claimant:
+    mailbox = item.email.mailbox if item.email else None
+    return Claimant(workflow, definition_of(workflow), TRIGGER, mailbox)
+
+
+@transaction.atomic
 def start_by_hand(
     workflow: Workflow, given: Mapping[str, str], user: User | None = None, dry_run: bool = False
 ) -> Run:
     check_runnable(workflow)
     start = start_from(given, definition_of(workflow), workflow, user)
-    return start_workflow(workflow, start=start, dry_run=dry_run, user=user)
+    if dry_run or not start.item:
+        return start_workflow(workflow, start=start, dry_run=dry_run, user=user)
+    return start_for_item(workflow, start, start.item, user)
+
+
+def start_for_item(workflow: Workflow, start: Start, item: Item, user: User | None) -> Run:
+    """As asked, even if it is done. If it needs attention, this is its retry."""
+    claimed = workflow.handlings.select_for_update(of=["self"]).filter(step=TRIGGER, item=item.key)
+    stuck = claimed.filter(started=True).needing_attention().select_related("run").first()
+    earlier = stuck.run if stuck else None
+    run = start_workflow(workflow, start=start, user=user, **following(earlier, as_retry=True))
+    if not claimed.filter(state=Handling.State.RUNNING).exists():
+        trigger_claimant(workflow, item).claim([item], run, again=True)
+    if earlier:
+        note_redone(earlier, run)
+    return run
+
+
+def following(earlier: Run | None, *, as_retry: bool) -> dict[str, Any]:
+    """For a run that takes over from `earlier`. With `as_retry`, it repeats no effect."""
+    if not earlier:
+        return {}
+    # Each pass looks at the others, so none may be pruned.
+    Run.objects.filter(pk=earlier.pk).update(did_work=True)
+    original = earlier.original_id or earlier.pk
+    return {"follows": earlier, "original_id": original if as_retry else None, "did_work": True}
+
+
+def note_redone(earlier: Run, by: Run) -> None:
+    by.vaults.add(*earlier.vaults.all())
+    Run.objects.filter(pk=by.pk).update(chain=earlier.chain)
+    if not earlier.handlings.needing_attention().filter(started=True).exists():
+        failed = Run.objects.filter(pk=earlier.pk, status__in=[Status.FAILED, Status.CANCELLED])
+        failed.update(redone_by=by)
 
 
 def start_from(
@@ -127,6 +177,7 @@ def start_action(
     dry_run: bool = False,
     user: User | None = None,
     on_worker: bool = False,
+    **fields: Any,
 ) -> Run:
     """One step, outside any workflow. Unless it goes to a worker, the caller executes it."""
     given = settings.model_dump(mode="json", exclude_defaults=True)
@@ -139,6 +190,7 @@ def start_action(
         token=user.token if user else None,
         dry_run=dry_run,
         queue=_queue_for(steps, dry_run) if on_worker else "",
+        **fields,
     )
     wake_worker(run)
     return run

@@ -51,6 +51,11 @@ class Row:
         return [*self.files, self.source.file] if self.source and self.source.file else self.files
 
     @property
+    def is_email(self) -> bool:
+        """A file's row names its email too, but does not stand for it."""
+        return not self.source and self.values.keys().isdisjoint(["Name", "File ID"])
+
+    @property
     def title(self) -> str:
         """What a person calls the file or email behind it."""
         if self.source:
@@ -88,6 +93,7 @@ class Table:
 
     def __init__(self, step: StepRun | None = None) -> None:
         self.source = (step.passes_on or step) if step else StepRun()
+        self.carries = step.carries if step else ""
 
     @property
     def columns(self) -> list[Column]:

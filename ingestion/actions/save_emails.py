@@ -43,13 +43,14 @@ def _save_emails(settings: SaveEmailsSettings, step: Step) -> None:
 
 def _save_all_emails(settings: SaveAllEmailsSettings, step: Step) -> None:
     quiet = not settings.trigger_workflows
-    save(step, _origin_for(settings, step), settings, settings, quiet=quiet)
+    save(step, _origin_for(settings, step), settings, settings, quiet=quiet, backfill=True)
     _mind_if_empty(settings.when_empty, step)
 
 
 def _mind_if_empty(when_empty: str, step: Step) -> None:
     # The save's own report has the counts, and tells of emails that failed.
-    turned_up = len(step.output) or step.record.error or step.record.result.get("held")
+    result = step.record.result
+    turned_up = len(step.output) or step.record.error or result["held"] or result["undecided"]
     if when_empty != "carry_on" and not turned_up:
         nothing_turned_up(step, when_empty, "No new email turned up.")
 

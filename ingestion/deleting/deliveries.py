@@ -77,8 +77,7 @@ def _is_shared(delivery: Delivery) -> bool:
 
 class _Reader:
     def __init__(self, intent: Intent, mailbox: Mailbox) -> None:
-        since = intent.workflow.activated_at if intent.workflow and intent.watches else None
-        self._rules = Rules.of(intent.settings, None, since)
+        self._rules = Rules.of(intent.settings, None, intent.since)
         self._target = Origin(mailbox, WORKSPACE).target(intent.settings, None).pk or 0
 
     def is_owed(self, delivery: Delivery) -> bool:

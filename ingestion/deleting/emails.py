@@ -21,7 +21,7 @@ from ingestion.models import Fate, Outcome
 from ingestion.saving.records import EMAIL_SAVED
 from records.models import Attachment, DataObject, DeletedEmail, SavedEmail
 from tables.retention import Expiry, expiring, records_of, refuse_if_held
-from workflows.emptying import Doomed, StillNeeded, Transaction, empty_runs_of
+from workflows.emptying import Doomed, StillNeeded, Transaction, close_handlings_of, empty_runs_of
 from workflows.models import Queue
 
 TIDY_TASK = "ingestion.tidy"
@@ -67,6 +67,7 @@ def _delete(source: DataObject, doomed: QuerySet[SavedEmail], guarded: Transacti
         if not (emails := list(doomed.all())):
             return
         empty_runs_of(_doomed(emails), guarded)  # Any that has begun meanwhile.
+        close_handlings_of(_doomed(emails))
         freed = _remove(source, emails)
     freed |= remove_deliveries({each.key for each in emails})
     with suppress(PassingError):  # The hourly task tries again.

@@ -5,17 +5,16 @@ from django.db import models
 from core.models import Event
 from files.models import File
 from records.models import SavedEmail
-from workflows.models import StepRun, Workflow
+from workflows.models import Workflow
 
 
 class Deferred(models.Model):
-    """What waits for a held email: an event to raise, a workflow's firing, or a save's output."""
+    """What waits for a held email: an event to raise, or a workflow's firing."""
 
     email = models.ForeignKey(SavedEmail, models.CASCADE, related_name="deferred")
     event = models.ForeignKey(Event, models.CASCADE, null=True, blank=True, related_name="+")
     workflow = models.ForeignKey(Workflow, models.CASCADE, null=True, blank=True, related_name="+")
-    step = models.ForeignKey(StepRun, models.CASCADE, null=True, blank=True, related_name="+")
-    details = models.JSONField(default=dict, help_text="The event to raise, or the row's files.")
+    details = models.JSONField(default=dict, help_text="The event to raise.")
 
     class Meta:
         verbose_name_plural = "deferred work"

@@ -1,9 +1,10 @@
 """Stores a batch's bytes, then commits its records, ledger and output together."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
+from typing import Self
 
 from django.db import InterfaceError, OperationalError
 
@@ -27,6 +28,20 @@ class Committed:
     new: int = 0
     verdicts: list[Verdict] = field(default_factory=list)
     held: int = 0
+    handed_on: int = 0
+    before_start: int = 0
+
+    @classmethod
+    def of(
+        cls,
+        new: Mapping[Plan, SavedEmail],
+        going_on: Collection[Plan],
+        verdicts: list[Verdict],
+        held: int,
+        job: Job,
+    ) -> Self:
+        older = sum(job.handover.is_older(r.received) for r in new.values()) if job.handover else 0
+        return cls(len(new), verdicts, held, sum(plan not in new for plan in going_on), older)
 
 
 def verdict_on(plan: Plan, email_id: int | None = None, is_copy: bool = False) -> Verdict:
@@ -92,13 +107,15 @@ class Committer:
             alone = self.commit(self._stage_again([plan], []))
             total.new += alone.new
             total.held += alone.held
+            total.handed_on += alone.handed_on
+            total.before_start += alone.before_start
             total.verdicts += alone.verdicts
         return total
 
     def _together(self, batch: Staged) -> Committed:
         job, known = self._job, self._known
         stored = batch.stored.result()
-        writer = BatchWriter(job, {id: book.folder.name for id, book in self._ledgers.items()})
+        writer = BatchWriter(job, {id: book.folder for id, book in self._ledgers.items()})
         with job.step.transaction():
             locked = [lock(each) for each in sorted(job.homes, key=lambda each: each.pk)]
             # Also if the batch is outdated: it is how removal finds the bytes of a deleted email.
@@ -126,10 +143,10 @@ class Committer:
         self._record(verdicts)
         self._job.step.output.append(
             plan.output_row(record.pk, writer.files_of(plan))
-            for plan, record in made.items()
-            if not record.is_withheld
+            for plan, record in writer.going_on.items()
         )
-        return Committed(len(made), verdicts, sum(record.held for record in made.values()))
+        held = sum(record.held for record in made.values())
+        return Committed.of(made, writer.going_on, verdicts, held, self._job)
 
     def _is_copy(self, plan: Plan, record: SavedEmail) -> bool:
         if plan.key != record.key or record.mailbox_id not in (None, self._job.mailbox.pk):

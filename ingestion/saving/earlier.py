@@ -7,9 +7,9 @@ from django.db.models import QuerySet
 from core.iterables import batched
 from ingestion.actions.save_emails import SAVE_ALL_EMAILS
 from ingestion.models import Fate, Ledger, Outcome
-from ingestion.saving.plan import email_row
 from ingestion.verifying.holds import falls_short
 from records.models import Attachment, SavedEmail
+from workflows.handling.rows import email_row
 from workflows.table import Row, Table
 
 OLDEST_FIRST = ("received", "sequence", "pk")

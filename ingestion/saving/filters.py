@@ -123,6 +123,10 @@ class MailFilter(EnvelopeFilter):
             raise ValueError("Received from is after Received to, so nothing could match")
         return self
 
+    @property
+    def has_dates(self) -> bool:
+        return bool(self.received_from or self.received_to or self.last_days)
+
     def judge_content(self, email: Email, file_names: list[str]) -> str | None:
         if self.only_with_attachments and not file_names:
             return "Only emails with attachments"

@@ -8,11 +8,13 @@ from pydantic import ValidationError
 
 from core.errors import SparkError
 from ingestion.actions.save_emails import SAVE_ALL_EMAILS, SAVE_EMAILS
+from ingestion.saving.rules import Since
 from ingestion.saving.settings import Selection
+from ingestion.saving.start import of_step, of_trigger
 from ingestion.triggers.email_received import EMAIL_RECEIVED_TRIGGER
 from records.models import Mailbox
-from workflows.definition import each_step, tidy_name
-from workflows.editing import RUN_WORKFLOW, definition_of
+from workflows.definition import RUN_WORKFLOW, each_step, tidy_name
+from workflows.editing import definition_of
 from workflows.models import StepRun, Workflow, WorkflowState
 from workflows.starting import days_for
 from workflows.table import Table
@@ -29,6 +31,13 @@ class Intent:
     settings: Selection
     workflow: Workflow | None = None
     watches: bool = False
+
+    @property
+    def since(self) -> Since | None:
+        if not self.workflow:
+            return None
+        own = of_trigger(self.workflow) if self.watches else of_step(self.workflow, self.settings)
+        return own.since
 
     def is_for(self, mailbox: Mailbox) -> bool:
         named = self.settings.mailbox

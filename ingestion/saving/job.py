@@ -1,12 +1,15 @@
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from files.models import Label
 from ingestion.saving.rules import Rules
 from ingestion.saving.settings import Keeping
 from records.models import DataObject, Mailbox, SavedEmail
 from workflows.engine.step import Step
+
+if TYPE_CHECKING:
+    from ingestion.saving.handover import Handover
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,8 @@ class Job:
     chosen: frozenset[str] | None = None
     # Where this mail went before its connection moved to another vault. It stays there.
     former: tuple[DataObject, ...] = ()
+    # If it saves for a workflow.
+    handover: "Handover | None" = None
 
     @property
     def homes(self) -> tuple[DataObject, ...]:
@@ -71,6 +76,10 @@ class Tally:
     awaiting_retry: int = 0
     waiting: int = 0
     held: int = 0
+    # In a workflow: saved before and handed on, saved but older than its start, and undecided.
+    handed_on: int = 0
+    before_start: int = 0
+    undecided: int = 0
     stopped_by: str = ""
     timed_out: bool = False
     # How many emails got a lasting verdict, and when the newest that a cap left behind arrived.

@@ -21,6 +21,7 @@ from records.models import DataObject, SavedEmail
 
 COLUMNS = (
     *("key", "digest", "fingerprint", "header_key", "original", "received", "sequence"),
+    "dated",
     *("object", "mailbox", "archived_at", "is_double", "run_id", "provisional", "waiting"),
     *("from_address", "verdict", "stamp", *HOLD_FIELDS),
 )

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import cached_property
 from typing import Any
 
 from django.db.models import Count, Exists, Max, OuterRef, Q, QuerySet
@@ -167,6 +168,36 @@ class FolderLedger:
         settled = Q(fate__in=[Fate.LEFT_OUT, Fate.DELETED]) | Q(retry_at__gt=timezone.now())
         return settled | Q(fate=Fate.SAVED) if self._job.keeping.skip_already_saved else settled
 
+    @cached_property
+    def _owed(self) -> set[str]:
+        """Those that are saved, and that the workflow has yet to get."""
+        job = self._job
+        if not job.handover or job.chosen is not None:
+            return set()
+        saved = self._outcomes.filter(job.handover.owed(), fate=Fate.SAVED)
+        return set(saved.values_list("provider_id", flat=True))
+
+    @cached_property
+    def _taken_away(self) -> dict[str, SavedEmail]:
+        """Those that someone else saved and then moved or deleted, before the workflow got them."""
+        job = self._job
+        if not job.handover or job.chosen is not None:
+            return {}
+        gone = Listed.objects.filter(folder=self._row.pk or 0, gone=True)
+        same = {"provider_id": OuterRef("provider_id")}
+        passed = self._outcomes.filter(fate__in=[Fate.LEFT_OUT, Fate.DELETED], **same)
+        ledgers = Ledger.objects.filter(folder=self._row.pk or 0, object__in=job.handover.readable)
+        saved = Outcome.objects.filter(
+            Exists(gone.filter(**same)),
+            ~Exists(passed),
+            job.handover.owed(),
+            ledger__in=ledgers,
+            fate=Fate.SAVED,
+            email__received__range=job.filter.window,
+        )
+        rows = saved.select_related("email").defer("email__body")
+        return {row.provider_id: row.email for row in rows if row.email}
+
     def _in_window(self) -> QuerySet[Listed]:
         rows = self._listed.filter(Q(received__range=self._job.filter.window) | Q(received=None))
         return rows if self._job.chosen is None else rows.filter(provider_id__in=self._job.chosen)
@@ -194,6 +225,10 @@ class FolderLedger:
             row[0]: Ref(self.folder.id, *row)
             for row in rows.order_by("pk").values_list("provider_id", "received", "size").iterator()
         }
+        for ids in batched(self._owed, ROWS_A_WRITE):
+            owed = self._in_window().filter(provider_id__in=ids)
+            listed = owed.values_list("provider_id", "received", "size")
+            refs |= {row[0]: Ref(self.folder.id, *row) for row in listed}
         if self._arrived:
             done = {*settled.values_list("provider_id", flat=True), *refs}
             refs |= {
@@ -202,7 +237,8 @@ class FolderLedger:
                 if ref.id not in done and self._job.filter.covers(ref.received)
             }
         chosen, gone = self._job.chosen, self._gone
-        return [
+        away = [Ref(self.folder.id, id, each.received) for id, each in self._taken_away.items()]
+        return away + [
             ref for id, ref in refs.items() if id not in gone and (chosen is None or id in chosen)
         ]
 
@@ -210,9 +246,9 @@ class FolderLedger:
         """By fate, the messages still in the folder and in the date range, unless left out."""
         there = self._in_window().filter(provider_id=OuterRef("provider_id"))
         found = self._outcomes.exclude(fate=Fate.LEFT_OUT).filter(self._settled(), Exists(there))
-        if self._gone and self._job.step.dry_run:
+        if apart := self._owed | (self._gone if self._job.step.dry_run else set()):
             rows = found.values_list("provider_id", "fate").iterator()
-            return Counter(fate for id, fate in rows if id not in self._gone)
+            return Counter(fate for id, fate in rows if id not in apart)
         return Counter(dict(found.values_list("fate").annotate(Count("fate"))))
 
     def judged_before(self) -> set[str]:
@@ -233,7 +269,8 @@ class FolderLedger:
         else:
             saved = saved.filter(ledger__in=ledgers.filter(folder=self._row.pk or 0))
         rows = saved.select_related("email").defer("email__body")
-        return {row.provider_id: row.email for row in rows if row.email}
+        away = {id: self._taken_away[id] for id in ids if id in self._taken_away}
+        return {row.provider_id: row.email for row in rows if row.email} | away
 
     def record(self, verdicts: list[Verdict]) -> None:
         """Call it in the transaction that saves them."""

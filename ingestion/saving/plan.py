@@ -14,15 +14,8 @@ from ingestion.saving.parts import PlannedPart, Sieve
 from ingestion.sources.base import RawMessage
 from records.identity import fingerprint_of, header_key_of
 from records.models import DeletedEmail, SavedEmail
-from workflows.table import Column, Row
-
-OUTPUT_COLUMNS: list[Column] = [
-    {"name": "Subject", "type": "text"},
-    {"name": "From", "type": "text"},
-    {"name": "Received", "type": "datetime"},
-    {"name": "Attachments", "type": "list"},
-    {"name": "Record ID", "type": "number"},
-]
+from workflows.handling.rows import email_row
+from workflows.table import Row
 
 
 def key_of(envelope: Envelope, received: datetime) -> str:
@@ -93,19 +86,6 @@ class Plan:
         return email_row(
             envelope.subject, envelope.sender, self.received, names, record, files or []
         )
-
-
-def email_row(
-    subject: str,
-    sender: str,
-    received: datetime,
-    names: list[str],
-    record: int | None,
-    files: list[int],
-) -> Row:
-    headings = [column["name"] for column in OUTPUT_COLUMNS]
-    values = dict(zip(headings, [subject, sender, received, names, record], strict=True))
-    return Row(values, files, record)
 
 
 def files_in(message: RawMessage, email: Email, job: Job, deadline: Deadline) -> list[Found]:

@@ -10,14 +10,15 @@ from datetime import datetime
 from core.deadline import Deadline
 from ingestion.models import Fate
 from ingestion.saving.choosing import Chooser, Page, newest_first
-from ingestion.saving.commit import Committed, Committer, Staged, verdict_on
+from ingestion.saving.commit import Committed, Committer, Staged
 from ingestion.saving.fetching import fetch, judge
 from ingestion.saving.job import Job, Tally
 from ingestion.saving.known import KnownEmails
 from ingestion.saving.ledger import FolderLedger, Verdict
 from ingestion.saving.plan import Plan
+from ingestion.saving.rehearsal import Rehearsal
 from ingestion.sources.base import Failure, MailFolder, MailSource, RawMessage, Ref
-from ingestion.verifying.foreseeing import Foresight
+from workflows.handling.claims import Cause
 
 # Three are held at once: one being stored, one being parsed and one being downloaded.
 BYTES_A_BATCH = 11 * 1024 * 1024
@@ -34,7 +35,7 @@ class Reading:
         self._known = KnownEmails(job, deadline)
         self._ledgers: dict[str, FolderLedger] = {}
         self._committer = Committer(job, self._ledgers, self._known)
-        self._foresight = Foresight(job, deadline)
+        self._rehearsal = Rehearsal(job, self._ledgers, self._known, deadline)
         self._staged: Staged | None = None
         self._done = self._total = self._unopened = 0
         self._oldest_seen: datetime | None = None
@@ -179,7 +180,7 @@ class Reading:
 
     def _settle(self, plans: list[Plan], verdicts: list[Verdict]) -> None:
         if self._job.step.dry_run:
-            self._count(self._pretend(plans, verdicts))
+            self._count(self._rehearsal.pretend(plans, self._new_among(plans), verdicts))
             return
         # Staged first, so that the disk has work while the batch before is committed.
         staged = self._committer.stage(plans, verdicts)
@@ -195,22 +196,14 @@ class Reading:
         if staged:
             self._count(self._committer.commit(staged))
 
-    def _pretend(self, plans: list[Plan], verdicts: list[Verdict]) -> Committed:
-        new = self._new_among(plans)
-        self._known.pretended.update({plan.fingerprint: plan.header_key for plan in new})
-        step, withheld = self._job.step, self._foresight.withheld(new)
-        with step.transaction():
-            step.output.append(plan.output_row() for plan in new if plan not in withheld)
-        held = [(plan, email) for plan, email in withheld.items() if email.held]
-        for plan, email in held[: max(0, FAILURES_SHOWN - self._tally.held)]:
-            subject = plan.email.envelope.subject[:100]
-            step.warn(f"Would be held: {subject!r}. {email.verdict_reason}")
-        return Committed(len(new), [*verdicts, *map(verdict_on, plans)], len(held))
-
     def _count(self, result: Committed) -> None:
         tally, fates = self._tally, [verdict.fate for verdict in result.verdicts]
         tally.saved += result.new
         tally.held += result.held
+        tally.handed_on += result.handed_on
+        tally.before_start += result.before_start
+        if handover := self._job.handover:
+            tally.undecided = handover.undecided[Cause.EDIT] + handover.undecided[Cause.RESTORE]
         tally.already_saved += sum(verdict.recorded for verdict in result.verdicts) - result.new
         tally.left_out += fates.count(Fate.LEFT_OUT)
         tally.deleted += fates.count(Fate.DELETED)

@@ -2,27 +2,25 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
-from datetime import datetime
 from typing import Any
 
 from django.utils import timezone
 
 from core.models import Event
-from core.text import fingerprint
+from files.events import files_changed, files_wanted
 from files.labels import put_labels
 from files.mime.automation import automation_of
-from ingestion.models import Deferred
 from ingestion.saving.attaching import Attacher, Terms
 from ingestion.saving.job import Job
 from ingestion.saving.plan import Plan
 from ingestion.search import index_emails
+from ingestion.sources.base import MailFolder
 from ingestion.verifying.gates import withhold
 from ingestion.verifying.holds import raise_unless_held
 from ingestion.verifying.stamps import evidence_in, trusted_receiver
 from records.models import Attachment, SavedEmail, SenderVerdict
 
 EMAIL_SAVED = "email.saved"
-EMAIL_RECEIVED = "email.received"
 NO_EVIDENCE = "It has no signature, and no result from a trusted receiver."
 OF_ITS_ORIGINAL = (
     *("digest", "original", "body", "automation"),
@@ -31,14 +29,16 @@ OF_ITS_ORIGINAL = (
 
 
 class BatchWriter:
-    def __init__(self, job: Job, folder_names: Mapping[str, str]) -> None:
-        self._job, self._folder_names = job, folder_names
+    def __init__(self, job: Job, folders: Mapping[str, MailFolder]) -> None:
+        self._job, self._folders = job, folders
         self._attacher = Attacher()
         self._file_filters = job.filter.on_files()
         self._wanted: dict[Plan, list[Attachment]] = {}
         self._receiver = trusted_receiver(job.mailbox)
         # Sound copies that workflows were waiting for. Not even a backfill is quiet on them.
         self._awaited: set[Plan] = set()
+        # Those for the step's output.
+        self.going_on: dict[Plan, SavedEmail] = {}
 
     def write(
         self, new: Collection[Plan], known: Mapping[Plan, SavedEmail]
@@ -71,12 +71,21 @@ class BatchWriter:
         put_labels(
             [pk for plan in self._wanted for pk in self.files_of(plan)], job.labels, job.quiet
         )
+        shared = [plan for plan, record in known.items() if record.mailbox_id != job.mailbox.pk]
+        if shared and not job.quiet:
+            files_changed([pk for plan in shared for pk in self.files_of(plan)])
         if made or attacher.new_files:
             job.step.did_work()
-        withheld = self._withhold(self._in_play(made, known))
-        self._defer_output(made)
+        again = not job.keeping.skip_already_saved
+        due = job.handover.due_among(records, made, again) if job.handover else {}
+        withheld = self._withhold(self._in_play(records, {*made, *due}))
+        self.going_on = {plan: record for plan, record in made.items() if not record.is_withheld}
+        if job.handover:
+            going = job.handover.claim(due, self.files_of, self._folders, again)
+            self.going_on = {plan: records[plan] for plan in going}
+            self._bring_in([plan for plan in going if plan not in made])
         if not job.target.vault.is_personal:
-            raise_unless_held(self._events(made) + self._for_watcher(records), withheld)
+            raise_unless_held(self._events(made), withheld)
         return made
 
     def _withhold(self, records: list[SavedEmail]) -> list[SavedEmail]:
@@ -86,42 +95,30 @@ class BatchWriter:
             withheld += withhold(here, home, job.demand, job.quiet)
         return withheld
 
-    def _in_play(
-        self, made: Mapping[Plan, SavedEmail], known: Mapping[Plan, SavedEmail]
-    ) -> list[SavedEmail]:
+    def _in_play(self, records: Mapping[Plan, SavedEmail], moving: set[Plan]) -> list[SavedEmail]:
         """Those that this batch could set something off for."""
         gained = {terms.origin["email"] for _, _, terms in self._attacher.new_files}
-        return [
-            record
-            for plan, record in {**known, **made}.items()
-            if plan in made or self._job.watcher or record.pk in gained
-        ]
+        return [record for plan, record in records.items() if plan in moving or record.pk in gained]
 
-    def _defer_output(self, made: Mapping[Plan, SavedEmail]) -> None:
-        step = self._job.step
-        if step.run.of_workflow and not self._job.watcher:
-            Deferred.objects.bulk_create(
-                Deferred(
-                    email=record,
-                    step=step.record,
-                    details={"names": [p.name for p in plan.wanted], "files": self.files_of(plan)},
-                )
-                for plan, record in made.items()
-                if record.held
-            )
+    def _bring_in(self, plans: list[Plan]) -> None:
+        """They were saved before, and now count as if this step had saved them."""
+        job = self._job
+        for home in job.former:
+            if any(self.going_on[plan].object_id == home.pk for plan in plans):
+                job.step.uses(home.vault)
+        if plans:
+            job.step.did_work()
+        if not job.quiet:  # A backfill that got there first set nothing off.
+            files_wanted([pk for plan in plans for pk in self.files_of(plan)])
 
     def _replace(self, plan: Plan, old: SavedEmail, new: SavedEmail) -> None:
         SavedEmail.objects.filter(pk=old.pk).update(archived_at=timezone.now())
         new.is_double = old.is_double and old.object_id == new.object_id
         if old.is_withheld and new.verdict == SenderVerdict.VERIFIED:
-            if old.deferred.all().delete()[0]:
+            if old.deferred.all().delete()[0] or old.handlings.needing_attention().exists():
                 self._awaited.add(plan)
         else:  # Saved anew, perhaps from a copy that came later.
             new.key, new.received, new.sequence = old.key, old.received, old.sequence
-        if old.held:  # This step goes on with the new record only.
-            step = self._job.step
-            same = {"step__run__workflow": step.run.workflow_id, "step__path": step.record.path}
-            old.deferred.filter(**same).delete()
         # Other steps look at it again, and give the new record their labels and files.
         old.outcomes.all().delete()
 
@@ -167,7 +164,7 @@ class BatchWriter:
             message_id=envelope.message_id,
             connector=job.connector,
             account=job.account,
-            folder=self._folder_names[plan.message.ref.folder],
+            folder=self._folders[plan.message.ref.folder].name,
             link=plan.message.link,
             automation=automation_of(plan.message.raw, envelope),
             mailbox=job.mailbox,
@@ -192,7 +189,9 @@ class BatchWriter:
             self._wanted[plan] = self._attacher.attach(record, plan.parts, rows, terms)
 
     def _is_quiet(self, plan: Plan) -> bool:
-        return self._job.quiet and plan not in self._awaited
+        job, received = self._job, plan.record.received if plan.record else plan.received
+        older = job.handover and job.handover.is_older(received)
+        return bool(job.quiet or older) and plan not in self._awaited
 
     def _events(self, made: Mapping[Plan, SavedEmail]) -> list[Event]:
         cause = self._job.step.cause
@@ -210,19 +209,6 @@ class BatchWriter:
         ]
         return emails + self._attacher.events()
 
-    def _for_watcher(self, records: Mapping[Plan, SavedEmail]) -> list[Event]:
-        """Also for an email that another workflow saved first. Oldest first, as they are run."""
-        job = self._job
-        return [
-            Event(
-                kind=EMAIL_RECEIVED,
-                key=fingerprint(job.watcher, record.key, record.digest),
-                payload={"workflow": job.watcher, "email": record.pk, "files": self.files_of(plan)},
-            )
-            for plan, record in sorted(records.items(), key=lambda item: _by_delivery(item[0]))
-            if job.watcher and not plan.message.waiting
-        ]
-
     def _origin(self, plan: Plan, record: SavedEmail) -> dict[str, object]:
         return {
             "email": record.pk,
@@ -233,7 +219,3 @@ class BatchWriter:
             "subject": plan.email.envelope.subject,
             "received": record.received.isoformat(),
         }
-
-
-def _by_delivery(plan: Plan) -> tuple[datetime, int]:
-    return plan.received, plan.message.ref.sequence

@@ -101,6 +101,8 @@ def _behind(job: Job, tally: Tally) -> bool:
 
 def _headline(job: Job, tally: Tally) -> str:
     counts = [f"{tally.already_saved:,} already saved"]
+    if tally.handed_on:
+        counts[0] += f" ({tally.handed_on:,} {'would go' if job.step.dry_run else 'went'} on)"
     counts += [f"{tally.left_out:,} left out"] * bool(tally.left_out)
     counts += [f"{tally.deleted:,} deleted on purpose"] * bool(tally.deleted)
     counts += [f"{tally.failed:,} failed"] * bool(tally.failed)
@@ -118,6 +120,15 @@ def _notes(job: Job, tally: Tally) -> list[str]:
     if tally.held:
         held = "would be held" if job.step.dry_run else "held"
         notes.append(f"{counted(tally.held, 'email')} {held} until verified or released.")
+    if tally.before_start:
+        notes.append(
+            f"{counted(tally.before_start, 'email')} from before the workflow's start: saved, but "
+            "no later step or trigger gets them. To have them handled, set Received from."
+        )
+    if tally.undecided:
+        notes.append(
+            f"{counted(tally.undecided, 'email')} for you to decide on, under Needs attention."
+        )
     if tally.timed_out:
         notes.append("The dry run stopped after a minute, so a run may find more.")
     if tally.awaiting_retry:

@@ -1,6 +1,6 @@
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, time, timedelta
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from django.utils import timezone
 
@@ -17,15 +17,18 @@ BY_HEADERS = set(EnvelopeFilter.model_fields)
 BY_CONTENT = set(MailFilter.model_fields) - BY_HEADERS - JUDGED_AFRESH
 
 
+class Since(NamedTuple):
+    at: datetime
+    setting: str  # What is said to leave out earlier mail.
+
+
 class Rules:
     """Filters that must all hold, such as a connection's and a step's, as of this moment."""
 
-    def __init__(self, *filters: MailFilter, since: datetime | None = None) -> None:
+    def __init__(self, *filters: MailFilter, since: Since | None = None) -> None:
         self._filters = filters
-        # Providers give arrival in whole seconds.
-        since = since.replace(microsecond=0) if since else ALL_TIME[0]
         # With the name of the setting that leaves out what came earlier.
-        start, self.start_setting = max([(since, BEFORE_ACTIVATION), *self._starts()])
+        start, self.start_setting = max([since or (ALL_TIME[0], ""), *self._starts()])
         self.window = start, min(self._ends())
         self.has_window = self.window != ALL_TIME
         self.only_unread = any(each.only_unread for each in filters)
@@ -35,7 +38,7 @@ class Rules:
 
     @classmethod
     def of(
-        cls, step: MailFilter, connection: Connection | None, since: datetime | None = None
+        cls, step: MailFilter, connection: Connection | None, since: Since | None = None
     ) -> Self:
         return cls(
             MailFilter.model_validate(connection.filters if connection else {}), step, since=since

@@ -6,26 +6,30 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from core.deadline import Deadline, OutOfTime
+from core.iterables import batched
 from core.models import User
 from files.accepted import blocked_extensions
 from files.labels import find_labels
 from ingestion.email_objects import EMAIL
 from ingestion.mailboxes import opened
 from ingestion.models import Ledger
+from ingestion.saving.edits import note_filters
 from ingestion.saving.filters import MailFilter
+from ingestion.saving.handover import Handover
 from ingestion.saving.job import Caps, Job, Tally
-from ingestion.saving.plan import OUTPUT_COLUMNS
 from ingestion.saving.reading import Reading
 from ingestion.saving.report import report
 from ingestion.saving.rules import Rules
 from ingestion.saving.settings import Keeping
+from ingestion.saving.start import Start, of_backfill, of_step, of_trigger
 from ingestion.sources.base import SourceKind
-from records.models import DataObject, Mailbox
+from records.models import DataObject, Mailbox, SavedEmail
 from tables.objects import data_object_for, stored
 from vaults.connectors.base import Use
 from vaults.models import Vault
 from workflows.engine.step import Step
-from workflows.models import Workflow
+from workflows.handling.rows import EMAIL_COLUMNS
+from workflows.models import DIRECT, Workflow
 
 DRY_RUN_SECONDS = 60
 TRACE_LINES = 2000
@@ -74,21 +78,23 @@ def save(
     quiet: bool = False,
     watching: Workflow | None = None,
     chosen: frozenset[str] | None = None,
+    backfill: bool = False,
 ) -> None:
     step.uses(origin.mailbox.vault)
     labels, unknown = find_labels(keeping.labels)
     for name in unknown:
         step.warn(f"{name!r} is not a label of this workspace, so it was left off.")
     target = origin.target(keeping, step.run.user)
+    workflow = watching or step.run.workflow
+    start = _start(step, mail_filter, watching, backfill)
+    handover = Handover(step, workflow, origin.mailbox, start, bool(watching)) if workflow else None
     job = Job(
         step=step,
         mailbox=origin.mailbox,
         connector=origin.kind.connector,
         account=origin.kind.account(origin.mailbox),
         target=target,
-        filter=Rules.of(
-            mail_filter, origin.mailbox.connection, watching.activated_at if watching else None
-        ),
+        filter=Rules.of(mail_filter, origin.mailbox.connection, start.since),
         keeping=keeping,
         labels=labels,
         blocked=blocked_extensions(),
@@ -97,15 +103,35 @@ def save(
         watcher=watching.pk if watching else None,
         chosen=chosen,
         former=origin.former(target, step.run.user, *step.scope.authors),
+        handover=handover,
     )
     with step.transaction():
-        step.output.declare(OUTPUT_COLUMNS)
+        step.output.declare(EMAIL_COLUMNS)
     report(job, _read(job, origin))
+
+
+def _start(step: Step, settings: MailFilter, watching: Workflow | None, backfill: bool) -> Start:
+    run = step.run
+    if watching:
+        return of_trigger(watching)
+    if not run.workflow:
+        return Start()
+    if backfill and run.trigger in ("manual", DIRECT) and not run.start_at:
+        return of_backfill(run.workflow, settings)
+    return of_step(run.workflow, settings, run.start_at)
+
+
+def _so_far(step: Step) -> Tally:
+    """What its output has from an earlier attempt, or from the run that this one takes over."""
+    others = SavedEmail.objects.exclude(run_id=step.run.pk)
+    records = batched((row.record for row in step.output if row.record), 500)
+    handed_on = sum(others.filter(pk__in=batch).count() for batch in records)
+    return Tally(saved=len(step.output) - handed_on, handed_on=handed_on)
 
 
 def _read(job: Job, origin: Origin) -> Tally:
     step = job.step
-    tally = Tally(saved=len(step.output))
+    tally = _so_far(step)
     deadline = step.deadline.at_most(DRY_RUN_SECONDS) if step.dry_run else step.deadline
     try:
         with (
@@ -117,6 +143,7 @@ def _read(job: Job, origin: Origin) -> Tally:
                 with step.transaction():
                     job = replace(job, target=stored(job.target))
                     _remember_own(origin, job.target)
+                    note_filters(job.mailbox)
             Reading(job, source, deadline, tally).read(folders)
     except OutOfTime:
         if deadline is step.deadline:

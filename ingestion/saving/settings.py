@@ -56,7 +56,11 @@ class Keeping(SenderSettings):
     )
 
 
-class Selection(Keeping, MailFilter, Place):
+class Choice(MailFilter, Place):
+    """Which emails."""
+
+
+class Selection(Keeping, Choice):
     """What Save Emails and Save All Emails share."""
 
 

@@ -1,24 +1,23 @@
-"""Email Received polls with Save Emails, whose batches then raise an event for each match."""
+"""Email Received polls with Save Emails, which claims each match for a run of its own."""
 
 from pydantic import Field, field_validator
 
 from core.durations import Duration
 from core.errors import SparkError
-from core.models import Event, User
+from core.models import User
 from ingestion.actions.save_emails import origin_of
-from ingestion.saving.plan import OUTPUT_COLUMNS, email_row
-from ingestion.saving.records import EMAIL_RECEIVED
 from ingestion.saving.save import save
-from ingestion.saving.settings import Keeping, Selection
+from ingestion.saving.settings import Selection
 from ingestion.triggers.mailbox_check import EMAIL_RECEIVED_TYPE, screen
 from ingestion.triggers.watches import polling
-from ingestion.verifying.gates import may_fire, require_free
+from ingestion.verifying.gates import require_free
 from records.models import SavedEmail
 from vaults.connections import RESERVED_NAME
 from workflows.definition import StepDefinition
 from workflows.engine.step import Step
-from workflows.models import Workflow
-from workflows.registry import Action, Start, Trigger
+from workflows.handling.rows import EMAIL_COLUMNS, email_row
+from workflows.models import Handling
+from workflows.registry import Action, Item, Start, Trigger
 from workflows.timing import Timing
 
 
@@ -55,11 +54,10 @@ def _poll(settings: EmailReceivedSettings) -> StepDefinition:
     return StepDefinition(action=WATCH_MAILBOX.name, settings=given)
 
 
-def _match(settings: EmailReceivedSettings, event: Event, workflow: Workflow) -> Start | None:
-    email = SavedEmail.objects.filter(pk=event.payload["email"]).first()
-    if email and may_fire(email, "", event, workflow):
-        return _start(email, event.payload["files"])
-    return None
+def _start_for(handling: Handling) -> Start:
+    if not handling.email:
+        raise SparkError("It is no email, and the workflow now takes only emails. Dismiss it.")
+    return _start(handling.email, handling.files_left)
 
 
 def _by_hand(given: str, user: User | None) -> Start:
@@ -83,7 +81,8 @@ def _start(email: SavedEmail, only: list[int] | None) -> Start:
     row = email_row(
         email.subject, email.sender, email.received, [*files.values()], email.pk, [*files]
     )
-    return Start(variables, OUTPUT_COLUMNS, [row], email.object.vault_id)
+    item = Item(email.fingerprint, [*files], email)
+    return Start(variables, EMAIL_COLUMNS, [row], email.object.vault_id, item)
 
 
 def _topic(settings: EmailReceivedSettings) -> str:
@@ -107,13 +106,11 @@ EMAIL_RECEIVED_TRIGGER = Trigger(
     settings=EmailReceivedSettings,
     check=lambda settings, user: origin_of(settings, user).target(settings, user),
     variables=("email", "from", "from_address", "subject", "received"),
-    event=EMAIL_RECEIVED,
-    match=_match,
+    start_for=_start_for,
     subject="email",
     by_hand=_by_hand,
     timings=lambda settings: [Timing(every=settings.every)],
     poll=_poll,
     topic=_topic,
     screen=screen,
-    reach=lambda settings: settings.model_dump(exclude={"every", *Keeping.model_fields}),
 )

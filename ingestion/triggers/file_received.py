@@ -2,6 +2,7 @@ from typing import Any
 
 from pydantic import Field
 
+from core.errors import SparkError
 from core.models import Event, User
 from core.schema import Several
 from core.senders import Addresses, is_from
@@ -10,11 +11,12 @@ from files.events import FILE_RECEIVED
 from files.labels import labels_named
 from files.models import File
 from ingestion.mailboxes import mailbox_named
+from ingestion.models import Outcome
 from ingestion.verifying.gates import SenderSettings, may_fire
 from records.finding import file_named
-from records.models import SavedEmail
-from workflows.models import Workflow
-from workflows.registry import Start, Trigger
+from records.models import Mailbox, SavedEmail
+from workflows.models import Handling, Workflow
+from workflows.registry import Item, Start, Trigger
 from workflows.table import Column, Row
 from workflows.variables import file_value
 
@@ -49,12 +51,24 @@ class FileReceivedSettings(SenderSettings):
     def matches(self, file: File, origin: dict[str, Any]) -> bool:
         address = origin.get("from_address", "")
         return (
-            (not self.name or any(matches_wildcards(file.name, each) for each in self.name))
-            and (not self.extension or has_extension(file.name, self.extension))
-            and (not self.mailbox or folded(self.mailbox) == folded(origin.get("mailbox", "")))
+            (not self.mailbox or self._is_in_mailbox(origin))
             and (not self.sender or any(is_from(address, each) for each in self.sender))
             and folded(self.subject_contains) in folded(origin.get("subject", ""))
+            and self.fits(file)
             and (not self.label or self._has_label(file))
+        )
+
+    def _is_in_mailbox(self, origin: dict[str, Any]) -> bool:
+        """Two mailboxes that save into one data object share the record of an email."""
+        if folded(self.mailbox) == folded(origin.get("mailbox", "")):
+            return True
+        copies = Outcome.objects.filter(email=origin.get("email") or 0, is_copy=True)
+        mailboxes = Mailbox.objects.filter(pk__in=copies.values("ledger__folder__mailbox"))
+        return any(folded(each.name) == folded(self.mailbox) for each in mailboxes)
+
+    def fits(self, file: File) -> bool:
+        return (not self.name or any(matches_wildcards(file.name, n) for n in self.name)) and (
+            not self.extension or has_extension(file.name, self.extension)
         )
 
     def _has_label(self, file: File) -> bool:
@@ -70,8 +84,8 @@ def _check(settings: FileReceivedSettings, user: User | None) -> None:
 
 
 def _match(settings: FileReceivedSettings, event: Event, workflow: Workflow) -> Start | None:
-    if event.offered and not settings.label:
-        return None  # It is offered again because of a new label, which means nothing here.
+    if event.offered and not (settings.label or settings.mailbox):
+        return None  # It has a new label, or has come to another mailbox too.
     # The latest copy, if its email was saved anew.
     file = (
         File.objects.filter(event_key=event.key, vault=event.payload["vault"]).order_by("pk").last()
@@ -90,17 +104,35 @@ def _email_of(file: File) -> SavedEmail | None:
 
 
 def _by_hand(given: str, user: User | None) -> Start:
-    file = file_named(given, user)
+    return _start_anew(file_named(given, user))
+
+
+def _start_for(handling: Handling) -> Start:
+    if not handling.file:
+        raise SparkError("The workflow now takes single files. Run it on each file by hand.")
+    return _start_anew(handling.file)
+
+
+def _start_anew(file: File) -> Start:
     event = Event.objects.filter(kind=FILE_RECEIVED, key=file.event_key).first()
     return _start(file, event.payload if event else {})
+
+
+def _items_in(settings: FileReceivedSettings, email: SavedEmail) -> list[Item]:
+    files = File.objects.filter(attachment__email=email).order_by("pk")
+    return [Item(file.identity, [file.pk], email, file.pk) for file in files if settings.fits(file)]
 
 
 def _start(file: File, origin: dict[str, Any]) -> Start:
     variables = {name: origin.get(name, "") for name in FROM_THE_EMAIL}
     variables["received"] = variables["received"] or file.created_at.isoformat()
     values = {name.title(): variables[name] for name in ("from", "subject", "received")}
-    row = Row({"Name": file.name, "File ID": file.pk, **values}, [file.pk], origin.get("email"))
-    return Start({"file": file_value(file), **variables}, COLUMNS, [row], file.vault_id)
+    email = _email_of(file)
+    row = Row(
+        {"Name": file.name, "File ID": file.pk, **values}, [file.pk], email.pk if email else None
+    )
+    item = Item(file.identity, [file.pk], email, file.pk)
+    return Start({"file": file_value(file), **variables}, COLUMNS, [row], file.vault_id, item)
 
 
 FILE_RECEIVED_TRIGGER = Trigger(
@@ -114,4 +146,6 @@ FILE_RECEIVED_TRIGGER = Trigger(
     match=_match,
     subject="file",
     by_hand=_by_hand,
+    start_for=_start_for,
+    items_in=_items_in,
 )

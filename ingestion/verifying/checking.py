@@ -12,7 +12,6 @@ from files import blobs
 from ingestion.verifying.holds import review
 from ingestion.verifying.judging import judge_sender
 from ingestion.verifying.keys import Keys
-from ingestion.verifying.later_steps import run_later_steps
 from records.models import SavedEmail, SenderVerdict
 from tables.objects import lock
 
@@ -32,7 +31,6 @@ def check_senders() -> None:
             _check(email, keys)
         if time.monotonic() > stop:
             break
-    run_later_steps()
 
 
 def _check(email: SavedEmail, keys: Keys) -> None:

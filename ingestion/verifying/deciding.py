@@ -15,6 +15,7 @@ from ingestion.verifying.gates import ever_held_in
 from ingestion.verifying.holds import let_go
 from records.models import SavedEmail
 from tables.objects import lock
+from workflows.handling import claims
 
 
 def held_emails(user: User | None) -> QuerySet[SavedEmail]:
@@ -37,6 +38,7 @@ def reject(email: SavedEmail) -> None:
         copy.held, copy.rejected = False, True
         copy.save(update_fields=["held", "rejected"])
         copy.deferred.all().delete()
+        claims.rejected(copy)
     audit.record("Rejected a held email", email, private=email.object.vault.is_personal)
 
 

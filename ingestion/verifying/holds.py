@@ -9,6 +9,7 @@ from core.wake import wake_triggers
 from ingestion.models import Deferred
 from ingestion.verifying.stamps import says_failed
 from records.models import Demand, SavedEmail, SenderVerdict
+from workflows.handling import claims
 from workflows.models import Firing
 
 EMAIL_HELD = "email.held"
@@ -49,14 +50,15 @@ def let_go(email: SavedEmail) -> None:
     """Its events are raised now. A worker starts its later steps."""
     email.held = False
     email.save(update_fields=["held"])
-    waiting = list(email.deferred.filter(step=None).order_by("pk"))
+    waiting = list(email.deferred.order_by("pk"))
     raise_events([Event(**each.details) for each in waiting if not each.event_id])
     for each in waiting:
         if each.event_id and each.workflow_id:
             Firing.objects.update_or_create(
                 workflow_id=each.workflow_id, event_id=each.event_id, defaults={"waiting": True}
             )
-    email.deferred.filter(step=None).delete()
+    email.deferred.all().delete()
+    claims.let_go(email)
     wake_triggers()
 
 

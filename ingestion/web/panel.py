@@ -7,12 +7,12 @@ from typing import Any
 from ingestion.actions.download_link import DOWNLOAD_LINK
 from ingestion.actions.save_emails import SAVE_ALL_EMAILS, SAVE_EMAILS
 from ingestion.actions.update_emails import UPDATE_EMAILS
-from ingestion.saving.plan import OUTPUT_COLUMNS
 from ingestion.saving.report import summary_of
 from ingestion.triggers.email_received import EMAIL_RECEIVED_TRIGGER
 from ingestion.triggers.file_received import COLUMNS, FILE_RECEIVED_TRIGGER
 from ingestion.web import panel_choices
 from workflows.backlog import BACKLOGS, Backlog
+from workflows.handling.rows import EMAIL_COLUMNS
 from workflows.models import StepRun
 from workflows.web.hooks import PICKERS, Extras, Picker, register_extras
 
@@ -31,7 +31,7 @@ def _older_than(day: date) -> dict[str, Any]:
 
 SAVING = Extras(
     "mail-check",
-    columns=[column["name"] for column in OUTPUT_COLUMNS],
+    columns=[column["name"] for column in EMAIL_COLUMNS],
     explanation="See which emails a run would save, with these settings. It changes nothing.",
     incomplete="Pick a mailbox to see what would be saved.",
     result="ingestion/dry_run.html",
@@ -67,4 +67,5 @@ def register() -> None:
         Extras("file-input", [column["name"] for column in COLUMNS], subjects="received_file"),
     )
     dates = ("received_from", "received_to", "received_in_the_last_n_days")
-    BACKLOGS[SAVE_EMAILS.name] = Backlog("received_from", dates, _older_than)
+    BACKLOGS[SAVE_EMAILS.name] = Backlog(dates, _older_than)
+    BACKLOGS[SAVE_ALL_EMAILS.name] = Backlog(dates, _older_than, by_hand_too=False)

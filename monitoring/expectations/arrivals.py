@@ -2,24 +2,39 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cached_property
 
-from django.db.models import Q
+from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.utils import timezone
 
 from core.text import folded, matches_wildcards
 from files import blobs
 from files.mime import Envelope, UnreadableEmail, parse
+from files.models import File
+from ingestion.models import Outcome
 from ingestion.saving.rules import Rules
 from ingestion.sources.base import is_outgoing
+from ingestion.verifying.gates import escapes
 from ingestion.verifying.holds import falls_short
 from monitoring.expectations.settings import ExpectationSettings
 from monitoring.models import Expectation
 from records.models import Attachment, Automation, SavedEmail
 from tables.models import Load
-from workflows.models import POLL, Run, SetAside, Status, Unprocessed
+from vaults.models import Vault
+from workflows.handling.claims import Cause, State
+from workflows.models import Handling, Workflow
 
 NO_DELIVERY = (Automation.AUTO_REPLY, Automation.BOUNCE, Automation.OWN)
+USUAL_RUN = timedelta(minutes=5)
+NOT_TAKEN = (Cause.EDIT, Cause.HELD)
+TROUBLES: dict[str, str] = {
+    Cause.FAILED: "{} failed on it.",
+    Cause.UNDONE: "The load that {} made of it was undone.",
+    Cause.HELD: "{} holds it for its sender.",
+    Cause.EDIT: "It is older than the edit that made {} take it.",
+    Cause.RESTORE: "{} may have had it before a restore.",
+}
 
 
 @dataclass(frozen=True)
@@ -49,29 +64,38 @@ class Arrival:
     def hashes(self) -> set[str]:
         return {part.sha256 for part in self.contents if part.sha256}
 
-    @property
-    def files(self) -> list[int]:
-        return [part.file_id for part in self.parts if part.file_id]
+    @cached_property
+    def identities(self) -> set[str]:
+        """Of its files, and of those inside them."""
+        return {part.file.identity for part in [*self.parts, *self.contents] if part.file}
 
 
 @dataclass(frozen=True)
 class Flaw:
     reason: str
     passing: bool = False  # SPARK is still at work on it.
+    brief: bool = False  # A run has only just taken it, which is no cause for alarm yet.
 
 
 def emails_for(
     expectation: Expectation, settings: ExpectationSettings, start: datetime, end: datetime
 ) -> list[SavedEmail]:
     """Oldest first."""
-    saved = SavedEmail.objects.current().filter(
-        mailbox=expectation.mailbox_id, received__gte=start, received__lt=end
+    # Two mailboxes that save into one data object share the record of an email.
+    copies = Outcome.objects.filter(
+        email=OuterRef("pk"), is_copy=True, ledger__folder__mailbox=expectation.mailbox_id
     )
+    saved = SavedEmail.objects.current().filter(received__gte=start, received__lt=end)
+    saved = saved.filter(Q(mailbox=expectation.mailbox_id) | Exists(copies))
     saved = saved.exclude(automation__in=NO_DELIVERY).defer("body").order_by("received", "pk")
     found = [email for email in saved if _in_folder(email, settings) and _passes(email, settings)]
     # A copy in another data object is no way round a hold.
-    withheld = {(email.key, email.digest) for email in found if email.is_withheld}
-    return [each for each in found if each.is_withheld or (each.key, each.digest) not in withheld]
+    withheld = {email.fingerprint: email for email in found if email.is_withheld}
+    return [
+        each
+        for each in found
+        if each.is_withheld or not (copy := withheld.get(each.fingerprint)) or escapes(each, copy)
+    ]
 
 
 def _in_folder(email: SavedEmail, settings: ExpectationSettings) -> bool:
@@ -144,37 +168,47 @@ def flaw_in_files(arrival: Arrival) -> Flaw | None:
 
 
 def flaw_in_loading(arrival: Arrival, expectation: Expectation) -> Flaw | None:
-    if not (workflow := expectation.workflow):
-        left = Unprocessed.objects.filter(record=arrival.email.pk, run__dry_run=False)
-        failed = next((each for each in left if _concerns(each.files, arrival)), None)
-        return Flaw(f"{failed.run.name} failed on it.") if failed else None
-    runs = workflow.runs.filter(dry_run=False).exclude(trigger=POLL)
-    runs = runs.exclude(finished_at__lt=arrival.email.saved_at).order_by("pk")
-    # `iexact` compares as text, where SQLite would take an id in quotes for a number.
-    about_email = Q(pk=arrival.email.run_id or 0) | Q(
-        variables__email__iexact=str(arrival.email.pk)
-    )
-    latest = [runs.filter(about_email | _about(file)).last() for file in arrival.files or [0]]
-    ran = [run for run in latest if run]
-    if any(_failed_on(run, arrival) for run in ran):
-        return Flaw(f"{workflow} failed on it.")
-    # The run that saved a held email succeeded without it.
-    owed = arrival.email.deferred.filter(step__run__workflow=workflow).exists()
-    if owed or not ran or not all(run.finished for run in ran):
-        return Flaw(f"It has arrived, but {workflow} has not yet succeeded on it.", passing=True)
+    """It counts once the workflows that took it have finished with it."""
+    email, required = arrival.email, expectation.workflow
+    took = Handling.objects.filter(Q(fingerprint=email.fingerprint) | Q(email=email))
+    took = took.filter(workflow=required) if required else took.exclude(cause__in=NOT_TAKEN)
+    # A copy in a closed vault never shows.
+    took = took.filter(Q(email=None) | Q(email__object__vault__in=_seen_with(email)))
+    own = [each for each in took.select_related("workflow") if each.workflow]
+    own = [each for each in own if _concerns(each, arrival)]
+    for each in own:
+        if each.state in (State.ATTENTION, State.DISMISSED) and _is_at_fault(each, arrival):
+            return Flaw(TROUBLES[each.cause or Cause.FAILED].format(each.workflow))
+    busy = next((each for each in own if each.state in (State.WAITING, State.RUNNING)), None)
+    if busy or (required and not (own or _loaded_by(required, arrival))):
+        workflow = busy.workflow if busy else required
+        brief = bool(busy and timezone.now() - busy.updated_at < USUAL_RUN)
+        return Flaw(f"It has arrived, but {workflow} has not yet succeeded on it.", True, brief)
     return None
 
 
-def _about(file: int) -> Q:
-    return Q(variables__file__file=file) | Q(pk__in=Load.objects.filter(file=file).values("run"))
+def was_undone(email_id: int | None) -> bool:
+    return Handling.objects.filter(email=email_id or 0, cause=Cause.UNDONE).exists()
 
 
-def _failed_on(run: Run, arrival: Arrival) -> bool:
-    if not run.partial:
-        return run.status in (Status.FAILED, Status.CANCELLED)
-    set_aside = SetAside.objects.filter(step__run=run, record=arrival.email.pk)
-    return any(_concerns(each.files, arrival) for each in set_aside)
+def _seen_with(email: SavedEmail) -> QuerySet[Vault]:
+    return Vault.objects.filter(Q(pk=email.object.vault_id) | Q(pk__in=Vault.objects.open()))
 
 
-def _concerns(files: list[int], arrival: Arrival) -> bool:
-    return not (files and arrival.files) or not set(files).isdisjoint(arrival.files)
+def _concerns(handling: Handling, arrival: Arrival) -> bool:
+    is_file = handling.item != arrival.email.fingerprint
+    return not (is_file and arrival.identities) or handling.item in arrival.identities
+
+
+def _is_at_fault(handling: Handling, arrival: Arrival) -> bool:
+    """Not if only other files of its email failed."""
+    if not (handling.failed_files and arrival.identities):
+        return True
+    failed = File.objects.filter(pk__in=handling.failed_files)
+    return failed.filter(identity__in=arrival.identities).exists()
+
+
+def _loaded_by(workflow: Workflow, arrival: Arrival) -> bool:
+    """As after Read Records, which claims nothing."""
+    loads = Load.objects.in_force().filter(run__workflow=workflow)
+    return loads.filter(file__identity__in=arrival.identities).exists()

@@ -55,7 +55,8 @@ class Judge:
         period = self.period(row.day)
         over = not period or period.closes <= timezone.now()
         past = row.day < self.timetable.today()
-        return row.state == State.WAIVED or (over and past and row.state in SETTLED)
+        settled = over and past and row.state in SETTLED
+        return row.state == State.WAIVED or (settled and not arrivals.was_undone(row.email_id))
 
     def afresh(self, row: DueDay) -> DueDay:
         """Brings the row up to date, without saving it."""
@@ -118,7 +119,7 @@ class Judge:
             return State.ATTENTION, flaw.reason
         if email and not evidence.lacking:
             if flaw:
-                return State.ATTENTION if overdue else State.WAITING, flaw.reason
+                return State.ATTENTION if overdue and not flaw.brief else State.WAITING, flaw.reason
             arrived = self.timetable.written(email.received)
             if email.received > period.due:
                 return State.LATE, f"It was due by {due}, and arrived at {arrived}."

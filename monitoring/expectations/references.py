@@ -39,6 +39,7 @@ def follow_rename(old: str, new: str) -> None:
         saved = version.workflow.versions.create(
             number=version.number + 1,
             definition=version.definition | {"trigger": trigger},
+            step_ids=version.step_ids,
             author=version.author,
         )
         audit.record("Saved a workflow", f"{version.workflow.name}, version {saved.number}")

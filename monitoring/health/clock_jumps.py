@@ -15,7 +15,7 @@ from outbound.notifications import sending
 from records.models import SavedEmail
 from vaults.models import Pace
 from workflows.engine.clock import bring_forward
-from workflows.models import Run, Workflow
+from workflows.models import Run, Workflow, midnight
 
 # Machines that share a database may differ by this much.
 SLACK = timedelta(minutes=2)
@@ -49,6 +49,8 @@ def recover(check: HealthCheck, now: datetime) -> None:
         reset(model, field, now)
     for field in BOUNDARIES:
         reset(Workflow, field, Least(F(field) - (max(jump, timedelta()) + SLACK), Value(now)))
+    reset(Workflow, "start_at", midnight(), saves_older=True)
+    reset(Workflow, "restored_at", now)
     lease = now + timedelta(seconds=settings.LEASE_SECONDS)
     reset(Run, "lease_until", lease)
     reset(Pace, "until", lease)

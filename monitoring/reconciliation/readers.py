@@ -88,7 +88,7 @@ def _reader(intent: Intent, mailbox: Mailbox, source: MailSource, step: Step) ->
         connector=kind.connector,
         account=kind.account(mailbox),
         target=target,
-        filter=Rules.of(settings, mailbox.connection, watching.activated_at if watching else None),
+        filter=Rules.of(settings, mailbox.connection, intent.since),
         keeping=settings,
         labels=[],
         blocked=blocked_extensions(),

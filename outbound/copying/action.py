@@ -47,8 +47,9 @@ class _Copier:
     ) -> None:
         self._step, self._settings, self._where = step, settings, where
         self._destination: Destination = Rehearsal(destination) if step.dry_run else destination
-        # With the run's own time, {{$time}} gives a retry the same paths.
-        self._tags = replace(step.tags, now=step.run.created_at.astimezone(step.tags.now.tzinfo))
+        # With the time of the first pass, {{$time}} gives a retry the same paths.
+        first = step.run.original or step.run
+        self._tags = replace(step.tags, now=first.created_at.astimezone(step.tags.now.tzinfo))
         self._seen: set[str] = set()
         self.tally: Counter[str] = Counter()
 
@@ -84,7 +85,8 @@ class _Copier:
         copies = Copy.objects.filter(key=key)
         if own := copies.filter(run=self._step.run).first():
             return Placed(own.path, new=True)
-        earlier = None if self._destination.readable else copies.first()
+        trusted = copies.filter(run__in=self._step.run.passes)
+        earlier = (trusted if self._destination.readable else copies).first()
         return Placed(earlier.path, new=False) if earlier else None
 
     def _send(self, item: Item, path: str, key: str) -> Placed:

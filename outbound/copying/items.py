@@ -35,7 +35,7 @@ class Item:
     @property
     def identity(self) -> tuple[str, str]:
         """It stays the same when an email is saved anew."""
-        of = self.file.event_key if self.file else self.email and self.email.shown_key
+        of = self.file.identity if self.file else self.email and self.email.shown_key
         return of or "", self.sha256
 
     def read(self) -> bytes:

@@ -1,17 +1,19 @@
 from collections import Counter
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 from zoneinfo import ZoneInfo
 
 from core.errors import SparkError
 from core.models import User, Workspace
 from core.text import counted
+from outbound.email import repeats
 from outbound.email.attachments import check_source, read_attachments
-from outbound.email.compose import Letter, Letters
-from outbound.email.connections import sender_for, sending_settings
-from outbound.email.delivery import deliver
+from outbound.email.compose import Letter, Letters, is_per_row, require_few_enough
+from outbound.email.connections import SendingSettings, sender_for, sending_settings
+from outbound.email.delivery import Prepared, deliver
 from outbound.email.plan import keep_plan, kept_plan, new_plan
 from outbound.email.recipients import AddressTemplate
 from outbound.email.settings import SendEmailSettings
@@ -22,6 +24,7 @@ from vaults.models import Connection
 from workflows.engine.step import Step
 from workflows.registry import Action
 from workflows.step_io import usable_connection
+from workflows.tags import SYSTEM_TAGS, tags_in
 
 MESSAGES_SHOWN = 20
 CHARACTERS_SHOWN = 20_000
@@ -53,31 +56,60 @@ def send_email(settings: SendEmailSettings, step: Step) -> None:
     connection = check(settings, step.run.user)
     step.uses(connection.vault)
     step.pass_on(step.input)
-    is_empty = step.input.columns and not len(step.input)
+    defaults = sending_settings(connection)
+    is_empty = _has_nothing_to_say(settings, defaults, step)
     if settings.folder and (step.dry_run or not is_empty):
         _check_folder(step, connection, settings.folder)
     if is_empty:
         step.log("EMPTY_STAGE: the input has no rows, so nothing was sent.")
         step.report({"code": "EMPTY_STAGE"})
         return
-    defaults = sending_settings(connection)
     zone = ZoneInfo(settings.time_zone or Workspace.current().time_zone)
     tags = replace(step.tags, now=step.now.astimezone(zone))
     plan = kept_plan(step) or new_plan(step, settings, defaults, tags)
     limit = (defaults.size_limit_mb or LARGEST_MB) << 20
-    attachments = read_attachments(step, plan.attachments, limit)
     sender = settings.sender or defaults.from_address
     over = partial(TRANSPORTS[connection.kind].too_large, connection)
-    letters = Letters(step, replace(tags, now=plan.now), plan, sender, attachments, limit, over)
-    if letters.per_row and len(step.input) > QUICK_MESSAGES and not step.dry_run:
-        step.make_way()
-    letters.check()
-    _log_left_out(step, letters)
+    tags = replace(tags, now=plan.now)
+    if per_row := is_per_row(tags, sender, plan):
+        require_few_enough(len(step.input))
+        if len(step.input) > QUICK_MESSAGES and not step.dry_run:
+            step.make_way()
+    shares, batches = repeats.shares_of(step, per_row), []
+    for share in shares:
+        attachments = read_attachments(share.step, plan.attachments, limit)
+        batches.append(letters := Letters(share, tags, plan, sender, attachments, limit, over))
+        letters.check()
+        _log_left_out(step, letters)
     if step.dry_run:
-        _show(step, letters)
-    else:
-        keep_plan(step, plan)
-        deliver(step, connection, letters, settings.folder)
+        _show(step, batches[0])
+        return
+    keep_plan(step, plan)
+    repeats.record(step, shares)
+    deliver(step, connection, _Together(batches), settings.folder)
+    repeats.set_refused_aside(step, shares)
+
+
+@dataclass(frozen=True)
+class _Together:
+    """Unlike a chain, it can be gone through twice."""
+
+    batches: list[Letters]
+
+    def __iter__(self) -> Iterator[Prepared]:
+        return chain.from_iterable(self.batches)
+
+
+def _has_nothing_to_say(settings: SendEmailSettings, defaults: SendingSettings, step: Step) -> bool:
+    """A message about a failure or a count of rows needs no row, unless it names a column."""
+    if len(step.input) or not (step.input.columns or step.input.carries):
+        return False
+    if not (step.scope.tells_of_nothing or step.input.source.ignored):
+        return True
+    sender = settings.sender or defaults.from_address
+    templates = [sender, *Wording.of(settings, defaults).templates]
+    known = {*SYSTEM_TAGS, *step.scope.variables} - {*step.input.names}
+    return step.tags.needs_rows(*templates) or not known.issuperset(tags_in(templates))
 
 
 def _check_folder(step: Step, connection: Connection, folder: str) -> None:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from core.errors import SparkError
@@ -13,14 +13,15 @@ from outbound.email.loops import why_not
 from outbound.email.message import Attachment, build_message, one_line, pieces_of
 from outbound.email.plan import Plan
 from outbound.email.recipients import MOST_RECIPIENTS, AddressTemplate
+from outbound.email.repeats import Share
 from outbound.email.settings import LONGEST_SUBJECT
 from outbound.email.transports.base import Outgoing
 from outbound.email.wording import FIELDS
-from workflows.engine.step import Step
 from workflows.table import Row
 from workflows.tags import TAG, Tags
 
 MOST_MESSAGES = 10_000
+SENT_BEFORE = "An earlier run has sent it that."
 
 
 @dataclass(frozen=True)
@@ -38,12 +39,24 @@ class Letter:
         return [each.address for field in self.fields for each in field]
 
 
+def is_per_row(tags: Tags, sender: str, plan: Plan) -> bool:
+    return bool(tags.table.columns) and tags.needs_rows(sender, *plan.wording.templates)
+
+
+def require_few_enough(rows: int) -> None:
+    if rows > MOST_MESSAGES:
+        raise SparkError(
+            f"The input has {rows:,} rows, and a step sends at most {MOST_MESSAGES:,} emails. "
+            "Filter the rows, or send one email for all of them."
+        )
+
+
 class Letters:
     """Call `check` first. It can then be gone through any number of times."""
 
     def __init__(
         self,
-        step: Step,
+        share: Share,
         tags: Tags,
         plan: Plan,
         sender: str,
@@ -52,25 +65,22 @@ class Letters:
         over_service_limit: Callable[[int], str],
     ) -> None:
         self._over_service_limit = over_service_limit
-        self._step, self._tags, self._wording, self._limit = step, tags, plan.wording, size_limit
+        self._step, self._share = share.step, share
+        self._tags = replace(tags, table=share.step.input)
+        self._wording, self._limit = plan.wording, size_limit
         self._sender = AddressTemplate(sender, "from")
         self._fields = [AddressTemplate(getattr(plan.wording, name), name) for name in FIELDS]
         self._people = [list(map(Address, field)) for field in plan.people]
         counts = Counter(tag[0] for tag in TAG.finditer(plan.wording.text))
         self._repeated = {tag: count for tag, count in counts.items() if count > 1}
         self.attachments = attachments
-        self.per_row = bool(step.input.columns) and tags.needs_rows(sender, *plan.wording.templates)
+        self.per_row = is_per_row(self._tags, sender, plan)
         # By the number of the email: who must not get it, and why.
         self.left_out: dict[int, dict[str, str]] = {}
         # The numbers of the emails whose To has tags that gave no address.
         self.without_to: list[int] = []
 
     def check(self) -> None:
-        if self.per_row and len(self._step.input) > MOST_MESSAGES:
-            raise SparkError(
-                f"The input has {len(self._step.input):,} rows, and a step sends at most "
-                f"{MOST_MESSAGES:,} emails. Filter the rows, or send one email for all of them."
-            )
         for number, row in self._rows():
             try:
                 letter = self._letter(number, row)
@@ -80,13 +90,16 @@ class Letters:
                 raise SparkError(f"{error}{where}", field=error.field) from None
             if self._wording.to and not letter.fields[0]:
                 self.without_to.append(number)
-            if reasons := why_not(self._step, row, letter.recipients):
+            had = self._share.had.get(number, ())
+            repeats = {each: SENT_BEFORE for each in letter.recipients if each.lower() in had}
+            if reasons := why_not(self._step, row, letter.recipients) | repeats:
                 self.left_out[number] = reasons
 
     def __iter__(self) -> Iterator[Prepared]:
         for letter in self.each():
             build = partial(self._built, letter)
-            yield Prepared(str(letter.number), letter.subject, letter.recipients, build)
+            key = f"{self._share.prefix}{letter.number}"
+            yield Prepared(key, letter.subject, letter.recipients, build)
 
     def each(self) -> Iterator[Letter]:
         letters = (self._letter(number, row) for number, row in self._rows())

@@ -9,7 +9,7 @@ from django.db.models.functions import Lower
 from outbound.email.delivery_log import MAY_HAVE_GONE
 from outbound.models import SentEmail
 from records.models import SavedEmail
-from workflows.models import Run
+from workflows.models import Handling, Run
 
 PERIOD = timedelta(hours=24)
 # Runs are counted, not messages: each turn of a loop is a run, and a long mailing is only one.
@@ -27,8 +27,9 @@ class Caps:
     def _busy(self) -> dict[str, int]:
         """How many mail-driven runs wrote to each address that may be at a cap."""
         saved_mail = Exists(SavedEmail.objects.filter(run_id=OuterRef("pk")))
+        had_mail = Exists(Handling.objects.filter(run=OuterRef("pk")))
         runs = Run.objects.filter(
-            Q(trigger__in=["email_received", "file_received"]) | saved_mail,
+            Q(trigger__in=["email_received", "file_received"]) | saved_mail | had_mail,
             created_at__gte=self._since,
             pk__lt=self._run.pk,
         )

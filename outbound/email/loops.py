@@ -52,7 +52,8 @@ class _Guard:
         self._own = {address_of(each).lower() for each in Mailbox.objects.exclude(local_part="")}
         self._trigger = set(_causes(trigger_emails(step.run)).values())
         saved = SavedEmail.objects.filter(run_id=step.run.pk)
-        self._caps = Caps(step.run) if self._trigger or saved.exists() else None
+        has_mail = self._trigger or saved.exists() or step.run.handlings.exists()
+        self._caps = Caps(step.run) if has_mail else None
 
     @cached_property
     def _input(self) -> dict[int, _Cause]:

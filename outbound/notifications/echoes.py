@@ -32,11 +32,14 @@ def tells_only_of(mail: Q, event: Event) -> bool:
 
 
 def _mail_behind(event: Event) -> Q:
-    """Its own email, or the mail that started its run and the mail that the run saved."""
+    """Its own email, or the mail that started its run and the mail that the run saved or took."""
     facts = event.payload
     if facts.get("email"):
         return Q(pk=facts["email"])
     if facts.get("load"):
         return Q(pk__in=Load.objects.filter(pk=facts["load"]).values("email"))
     run = Run.objects.filter(pk=facts.get("run", 0)).first()
-    return Q(pk__in=trigger_emails(run)) | Q(run_id=run.pk) if run else Q(pk__in=[])
+    if not run:
+        return Q(pk__in=[])
+    handed = run.handlings.filter(started=True).values("email")
+    return Q(pk__in=trigger_emails(run)) | Q(run_id=run.pk) | Q(pk__in=handed)

@@ -5,7 +5,7 @@ Mail of that time is saved again from its mailbox. What it would send waits for 
 
 import time
 from collections.abc import Iterator
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from django.db.models import Max, Q
 from django.urls import reverse
@@ -13,21 +13,16 @@ from django.urls import reverse
 from core.models import AuditEntry, Event, User
 from core.notices import Notice
 from records.models import SavedEmail
+from workflows.handling.claims import UNHANDLED_FOR
+from workflows.handling.retrying import MAY_HAVE_RUN
 from workflows.models import Run, Workflow, WorkflowState
 from workflows.permissions import sends
 
 RESTORED = "workspace.restored"
-# Mail that arrived this long before the backup may not have been saved until after it.
-UNSAVED_FOR = timedelta(days=1)
 MAY_HAVE_GONE = "SPARK was restored from a backup, and this may have been sent after that was made."
-MAY_HAVE_RUN = (
-    "SPARK was restored from a backup, and this run may have sent its messages after that was "
-    "made. If it did not, resume it."
-)
 WHY_PAUSED = (
-    "It sends, and the backup does not know what was sent after it was made. "
-    "Check what went out since, then activate it. If it has a step that saves mail, first save "
-    "that mail by hand, or it will send for it again."
+    "It sends, and the backup does not know what was sent after it was made. Activate it when you "
+    "are ready: mail that it may have handled since then waits under Needs attention."
 )
 
 
@@ -48,7 +43,7 @@ def _restores() -> list[Event]:
 def may_repeat(event: Event) -> bool:
     """Whether the installation that was backed up may have acted on the same thing."""
     for restore in _restores():
-        start = datetime.fromisoformat(restore.payload["made_at"]) - UNSAVED_FOR
+        start = datetime.fromisoformat(restore.payload["made_at"]) - UNHANDLED_FOR
         if event.pk < restore.pk or start < _happened(event) < restore.created_at:
             return True
     return False

@@ -12,7 +12,8 @@ from outbound.notifications import announcing, sending
 from spark.backup import gap
 from workflows import editing
 from workflows.engine.ending import end
-from workflows.models import UNFINISHED, Run, Status, Workflow, WorkflowState
+from workflows.handling.retrying import MAY_HAVE_RUN
+from workflows.models import UNFINISHED, Handling, Run, Status, Workflow, WorkflowState
 from workflows.permissions import definitions_of_run, sends
 
 
@@ -27,6 +28,7 @@ class Halted:
 def halt_sending(made_at: datetime) -> Halted:
     emails = _doubt_emails()
     halted = Halted(_pause_workflows(), _settle_runs(), emails, _hold_notifications())
+    _doubt_mail(made_at)
     gap.record(made_at, halted.paused_workflows)
     return halted
 
@@ -37,6 +39,12 @@ def _doubt_emails() -> int:
     return SentEmail.objects.filter(due).update(
         state=SentState.UNCERTAIN, reply=gap.MAY_HAVE_GONE, updated_at=timezone.now()
     )
+
+
+def _doubt_mail(made_at: datetime) -> None:
+    """Also for one that was paused or a draft, as it may have been activated or run since."""
+    senders = [each.workflow_id for each in editing.latest_versions() if sends([each.parsed])]
+    Workflow.objects.filter(pk__in=senders).update(backed_up_at=made_at, restored_at=timezone.now())
 
 
 def _pause_workflows() -> list[str]:
@@ -53,7 +61,7 @@ def _settle_runs() -> list[int]:
     for pk in list(unfinished.order_by("pk").values_list("pk", flat=True)):
         run = Run.objects.get(pk=pk)
         if not run.dry_run and sends(definitions_of_run(run)):
-            end(run, Status.CANCELLED, gap.MAY_HAVE_RUN)
+            end(run, Status.CANCELLED, MAY_HAVE_RUN, cause=Handling.Cause.RESTORE)
             cancelled.append(pk)
     unfinished.update(status=Status.QUEUED, lease_until=None)
     return cancelled

@@ -5,8 +5,9 @@ import click
 from core.errors import SparkError
 from spark.cli.base import HomeCommand, HomeGroup, json_option
 from spark.cli.output import note, print_json, print_table, say
-from workflows import runs
+from workflows import rerunning, runs
 from workflows.engine.sweeper import sweep
+from workflows.handling import attention
 from workflows.models import Run, Status
 
 number_argument = click.argument("number", type=click.IntRange(1, 2**62))
@@ -76,9 +77,7 @@ def cancel(number: int) -> None:
 def resume(number: int, as_json: bool) -> None:
     """Go on from the step that failed or was interrupted, and wait."""
     run = runs.run_numbered(number, None)
-    if run.finished:
-        runs.resume(run)
-    wait_and_print(run, as_json)
+    wait_and_print(rerunning.resume(run) if run.finished else run, as_json)
 
 
 @one_run.command()
@@ -88,28 +87,31 @@ def resume(number: int, as_json: bool) -> None:
 def again(number: int, send_again: bool, as_json: bool) -> None:
     """Run today's version on the same input, and wait."""
     run = runs.run_numbered(number, None)
-    if not send_again and (warning := runs.repeat_warning(run)):
-        raise SparkError(f"{warning} To go ahead, add --send-again.")
-    wait_and_print(runs.run_again(run, send_again=send_again), as_json)
+    try:
+        new = rerunning.run_again(run, send_again=send_again)
+    except rerunning.WouldRepeat as error:
+        raise SparkError(str(error).replace("set send_again", "add --send-again")) from None
+    wait_and_print(new, as_json)
 
 
 @one_run.command()
 @number_argument
 def dismiss(number: int) -> None:
     """Take a run's emails and files off the unprocessed list."""
-    say(f"Dismissed: {runs.dismiss(runs.run_numbered(number, None))}.")
+    items = runs.run_numbered(number, None).handlings.all()
+    say(f"Dismissed: {attention.dismiss(items, None)}.")
 
 
 @click.command(cls=HomeCommand)
 @json_option
 def unprocessed(as_json: bool) -> None:
     """List the emails and files whose later steps failed."""
-    found = runs.unprocessed_for(None).order_by("pk")
+    found = [attention.describe(each) for each in attention.needing_attention(None)]
     if as_json:
-        print_json(list(found.values("run", "title", "record", "files")))
+        print_json(found)
     else:
-        rows = [(each.run_id, each.run.name, each.title, each.run.error) for each in found]
-        print_table(["Run", "Workflow", "Email or file", "Error"], rows)
+        rows = [(each["run"], each["workflow"], each["title"], each["reason"]) for each in found]
+        print_table(["Run", "Workflow", "Email or file", "Reason"], rows)
 
 
 COMMANDS = [list_runs, one_run, unprocessed]

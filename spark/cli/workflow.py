@@ -42,19 +42,14 @@ def export(name: str) -> None:
 @click.option(
     "--start",
     metavar="today|beginning|DAY",
-    help="Where Save Emails starts, on the first activation. By default it takes old mail too.",
+    help="Where Save Emails starts, on the first activation. By default mail from before today "
+    "is saved, and goes no further.",
 )
 def activate(name: str, start: str | None) -> None:
     """Check a workflow's steps, and let its trigger start it."""
     found = editing.workflow_named(name)
-    before = found.version
-    warnings = activation.activate(found, before.author, start)
+    warnings = activation.activate(found, found.version.author, start)
     say(f"{found.name} is active.")
-    if found.version != before:
-        note(
-            f"Version {found.version.number} sets received_from. Export it to your file, "
-            "or the next apply will take that out."
-        )
     for warning in warnings:
         note(warning)
 

@@ -110,4 +110,5 @@ FETCH_URL = Action(
     settings=FetchUrlSettings,
     perform=_fetch_url,
     check=_check,
+    starts_table=lambda settings: True,
 )

@@ -112,5 +112,6 @@ QUERY_DATABASE = Action(
     description="Starts a table from a read-only SQL query.",
     settings=QuerySettings,
     perform=_query_database,
+    starts_table=lambda settings: True,
     check=lambda settings, user: usable_connection(settings.connection, ["database"], user),
 )

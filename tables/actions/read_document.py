@@ -69,4 +69,5 @@ READ_DOCUMENT = Action(
     "Reads the text of PDF, DOCX, HTML and text files.",
     ReadDocumentSettings,
     _read_document,
+    starts_table=lambda settings: bool(settings.get("file")),
 )

@@ -92,4 +92,5 @@ READ_TABLE = Action(
     "Reads the rows of a spreadsheet, CSV, JSON, XML or HTML file, or of an email.",
     ReadTableSettings,
     _read_table,
+    starts_table=lambda settings: bool(settings.get("file") or settings.get("path")),
 )

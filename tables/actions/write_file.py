@@ -7,9 +7,11 @@ from core.schema import Schema
 from core.text import counted, has_extension
 from files.made import keep_file, kept_file, store_bytes
 from files.mime import safe_name
+from files.models import File
 from tables.actions.save_rows import LONG_WORK_ROWS
 from tables.writer import FILE_WRITERS, FileFormat, table_bytes
 from workflows.engine.step import Step
+from workflows.handling import effects
 from workflows.registry import Action
 from workflows.step_io import WhenEmpty, nothing_turned_up, output_vault
 from workflows.table import Column, Row
@@ -60,12 +62,26 @@ def _write_file(settings: WriteFileSettings, step: Step) -> None:
         return
     if len(step.input) > LONG_WORK_ROWS:
         step.make_way()
+    parts, earlier = effects.parts_in(step), effects.done_earlier(step)
+    written = dict(earlier[part][0].result.split() for part in parts if part in earlier)
+    for file in File.objects.filter(pk__in=written).order_by("pk"):
+        with step.transaction():
+            step.output.append([_row(file, written[str(file.pk)])])
+            step.log(f"{file.name} was written before, and is not written again.")
+    if due := [part for part in parts if part not in earlier]:
+        _write(settings, effects.only(step, due, parts), due)
+
+
+def _row(file: File, rows: str) -> Row:
+    return Row({"Name": file.name, "Rows": rows, "File ID": str(file.pk)}, [file.pk])
+
+
+def _write(settings: WriteFileSettings, step: Step, parts: list[str]) -> None:
     form, vault = _format(settings), output_vault(step)
     name, rows = _name(settings.name, form, step), counted(len(step.input), "row")
-    values = {"Name": name, "Rows": str(len(step.input)), "File ID": None}
     if step.dry_run:
         with step.transaction():
-            step.output.append([Row(values)])
+            step.output.append([Row({"Name": name, "Rows": str(len(step.input)), "File ID": None})])
             step.log(f"Would write {rows} to {name}.")
         return
     key = f"write_file {step.run.pk} {step.record.path}"
@@ -75,7 +91,8 @@ def _write_file(settings: WriteFileSettings, step: Step) -> None:
         store_bytes(data)
     with step.transaction():
         file = keep_file(name, data, vault, key, step.cause)
-        step.output.append([Row(values | {"Name": file.name, "File ID": str(file.pk)}, [file.pk])])
+        effects.record(step, dict.fromkeys(parts, f"{file.pk} {len(step.input)}"))
+        step.output.append([_row(file, str(len(step.input)))])
         step.did_work()
         step.log(f"Wrote {rows} to {file.name}.")
 

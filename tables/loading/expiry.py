@@ -13,7 +13,7 @@ from tables.loading.current import rows_of
 from tables.models import Load
 from tables.retention import Expiry, expiring, records_of
 from workflows.emptying import StillNeeded, empty_run
-from workflows.models import Unprocessed
+from workflows.models import Handling
 
 
 def _past(table: DataObject, cutoff: datetime) -> QuerySet[Load]:
@@ -57,7 +57,7 @@ def _purge(load: Load, table: DataObject) -> Iterator[None]:
         yield
     # The outputs of its run hold the same rows. They go with the last of that run's loads.
     if load.run_id and not _keeps_a_load(table, load.run_id):
-        if Unprocessed.objects.filter(run=load.run_id).exists():
+        if Handling.objects.filter(run=load.run_id).needing_attention().exists():
             return  # Other mail in that run is still owed its steps.
         empty_run(load.run_id, lambda: expiring(table))
     with expiring(table):

@@ -54,7 +54,11 @@ class Loader:
         return loads.filter(Q(state__in=[Load.State.LOADED, Load.State.EXPIRED]) | own).first()
 
     def is_own(self, load: Load) -> bool:
-        return (load.run_id, load.step) == (self.step.run.pk, self.step.record.path)
+        """Whether this step made it, now or in an earlier pass of a retry."""
+        run = self.step.run
+        if load.run_id == run.pk or not run.original_id:
+            return (load.run_id, load.step) == (run.pk, self.step.record.path)
+        return run.passes.filter(pk=load.run_id or 0).exists()
 
     def siblings(self, part: Part) -> list[Load]:
         """The loads in force of its email's other files."""

@@ -14,6 +14,7 @@ from core.text import header_key
 from records.models import DataObject
 from tables.models import Load
 from tables.retention import refuse_if_held
+from workflows.handling.claims import load_undone
 
 LOADED, UNDONE = "rows.loaded", "rows.undone"
 
@@ -33,6 +34,8 @@ def undo(load: Load) -> None:
         raise SparkError(f"Load {load.pk} is undone already. Run its workflow to load it again.")
     load.state, load.undone_at = Load.State.UNDONE, timezone.now()
     _changed(load, UNDONE)
+    if load.run:
+        load_undone(load.run, load.email_id, load.file_id)
     private = load.object.vault.is_personal
     audit.record("Undid a load", f"{load} in {load.object}", private=private)
 

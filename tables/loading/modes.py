@@ -138,7 +138,7 @@ def parts_of(step: Step) -> list[Part]:
             changes.append((place, origin))
         if origin not in parts:
             file, email, name = origin
-            once = f"email {email}" if email else f"run {step.run.pk} {step.record.path} {name}"
+            once = f"email {email}" if email else f"run {step.occasion} {name}"
             parts[origin] = Part(
                 step, row, name, file, email, step.run.created_at, once, step.input.columns
             )

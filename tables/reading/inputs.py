@@ -70,7 +70,7 @@ def arrival_of(file: File) -> Arrival:
 
 def arrivals(step: Step) -> list[Arrival]:
     """Those of the step's input, once each and oldest first."""
-    rows = {row.identity: (row.title, _is_email(row)) for row in step.rows()}
+    rows = {row.identity: (row.title, row.is_email) for row in step.rows()}
     facts, found = facts_of(email for email, _ in rows), []
     for (email, ids), (title, is_email) in rows.items():
         step.deadline.check()
@@ -85,11 +85,6 @@ def arrivals(step: Step) -> list[Arrival]:
     return sorted(
         found, key=lambda each: (each.at, delivered.get(each.email or 0, 0), each.email or 0)
     )
-
-
-def _is_email(row: Row) -> bool:
-    """A file's row names its email too, but must not stand for that email's body."""
-    return not row.source and row.values.keys().isdisjoint(["Name", "File ID"])
 
 
 def matching(files: Sequence[File], patterns: Sequence[str]) -> list[File]:

@@ -117,6 +117,7 @@ def real_ids(uncertain_ids, transactional_db, inbox, mended):
             "reconciliations": {"mailbox": "ops", "id": report.pk},
             "save-emails": {"mailbox": "ops"},
             "save-all-emails": {"mailbox": "ops"},
+            "/api/v1/runs/{id}/resume/": {"id": run(LOAD).pk},
             "runs": {"id": failed.pk, "path": "1"},
             "mailboxes": {"mailbox": "ops", "id": message.ref.id},
             "files": {"id": email.attachments.get().file_id, "add": ["NAV"]},

@@ -3,7 +3,10 @@
 from textwrap import dedent
 
 from workflows import editing
+from workflows.backlog import BEFORE_ALL_MAIL
 from workflows.engine.runner import execute
+from workflows.handling.attention import needing_attention, title_of
+from workflows.handling.retrying import retry
 from workflows.models import LogLine, Run
 from workflows.runs import see_through
 from workflows.starting import start_by_hand
@@ -11,13 +14,18 @@ from workflows.tasks import tick
 from workflows.workflow_files import read_workflows
 
 
-def apply(text, author=None):
-    """Gives the last workflow in the text."""
-    return editing.save_workflows(read_workflows(dedent(text).encode()), author)[-1]
+def apply(text, author=None, takes_old_mail=True):
+    """Gives the last workflow in the text. Most tests' mail is dated long ago."""
+    saved = editing.save_workflows(read_workflows(dedent(text).encode()), author)
+    for workflow in saved if takes_old_mail else ():
+        editing.fix_start(workflow, BEFORE_ALL_MAIL)
+        workflow.used_from = None  # So that an edit leaves none of it waiting either.
+        workflow.save(update_fields=["used_from"])
+    return saved[-1]
 
 
-def activate(text, author=None):
-    workflow = apply(text, author)
+def activate(text, author=None, takes_old_mail=True):
+    workflow = apply(text, author, takes_old_mail)
     editing.activate(workflow)
     return workflow
 
@@ -40,3 +48,13 @@ def settle():
 def logged(run=None):
     lines = LogLine.objects.filter(step__action="log")
     return [line.message for line in (lines.filter(step__run=run) if run else lines)]
+
+
+def stuck(run=None):
+    """The titles of the emails and files that need attention."""
+    items = needing_attention(None)
+    return sorted(map(title_of, items.filter(run=run) if run else items))
+
+
+def retry_all(user=None):
+    return [see_through(each) for each in retry(needing_attention(user), user)]

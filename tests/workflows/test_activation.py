@@ -12,7 +12,7 @@ from ingestion.mailbox import address
 from spark.cli.workflow import workflow as command
 from tests.support.api_client import api_client
 from tests.support.workflows import apply
-from workflows.editing import definition_of, pause
+from workflows.editing import pause
 from workflows.models import Workflow
 
 pytestmark = pytest.mark.django_db
@@ -46,34 +46,39 @@ def activate(request):
 
 def state_and_start():
     workflow = Workflow.objects.get()
-    return workflow.state, definition_of(workflow).steps[0].settings.get("received_from")
+    return workflow.state, workflow.start_at.isoformat()[:16] if not workflow.saves_older else None
 
 
 @pytest.mark.parametrize(
-    ("start", "saved"), [("today", "2026-03-02"), ("2026-02-10", "2026-02-09"), ("beginning", None)]
+    ("start", "saved"),
+    [
+        ("today", "2026-03-02T15:00"),
+        ("2026-02-10", "2026-02-09T15:00"),
+        ("beginning", "0001-01-02T00:00"),
+    ],
 )
 def test_the_start_is_a_day_of_the_workspace(activate, monkeypatch, start, saved):
     Workspace.objects.filter(pk=Workspace.current().pk).update(time_zone="Asia/Tokyo")
     monkeypatch.setattr(timezone, "now", lambda: datetime(2026, 3, 3, 5, tzinfo=UTC))
-    apply(NAV)
+    apply(NAV, takes_old_mail=False)
 
-    assert "no start day" not in activate(start)
+    assert "It starts today" not in activate(start)
     assert state_and_start() == ("active", saved)
 
 
 def test_with_no_start_it_changes_nothing_and_warns(activate):
-    workflow = apply(NAV)
+    workflow = apply(NAV, takes_old_mail=False)
 
     warnings = activate()
 
-    assert "saves old mail too" in warnings
+    assert "is saved, but reaches no later step" in warnings
     assert "Nobody will be alerted" in warnings
     assert (state_and_start(), workflow.version.number) == (("active", None), 1)
 
 
 @pytest.mark.parametrize("start", ["", "soon", "2026-02-30"])
 def test_a_start_that_is_no_day_activates_nothing(activate, start):
-    apply(NAV)
+    apply(NAV, takes_old_mail=False)
 
     with pytest.raises(SparkError, match=r"day like|blank"):
         activate(start)
@@ -81,7 +86,7 @@ def test_a_start_that_is_no_day_activates_nothing(activate, start):
 
 
 def test_a_start_that_would_skip_a_pause_is_refused(activate):
-    apply(NAV)
+    apply(NAV, takes_old_mail=False)
     activate()
     pause(Workflow.objects.get())
 
@@ -90,9 +95,13 @@ def test_a_start_that_would_skip_a_pause_is_refused(activate):
     assert state_and_start() == ("paused", None)
 
 
-def test_the_command_keeps_the_author_and_says_that_the_file_is_behind():
+def test_the_start_is_no_part_of_the_file(activate):
     ann = User.objects.create_user("ann", role="editor")
-    workflow = apply(NAV, ann)
+    workflow = apply(NAV, ann, takes_old_mail=False)
+    activate("2026-02-10")
 
-    assert "Version 2 sets received_from" in by_command("today")
-    assert workflow.version.author == ann
+    apply(NAV.replace("workspace", "workspace, max_emails: 5"), ann, takes_old_mail=False)
+
+    assert (state_and_start(), workflow.version.number) == (("active", "2026-02-10T00:00"), 2)
+    assert "start stays" in activate("beginning")
+    assert state_and_start() == ("active", "2026-02-10T00:00")

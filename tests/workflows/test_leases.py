@@ -5,6 +5,7 @@ from django.utils import timezone
 
 from tests.support.saving import records
 from workflows import editing
+from workflows.backlog import BEFORE_ALL_MAIL
 from workflows.engine.clock import start_due
 from workflows.engine.leases import Lease, LeaseLost
 from workflows.engine.runner import execute
@@ -22,7 +23,9 @@ def workflow(inbox):
         trigger: {type: schedule, every: 10m}
         steps: [{action: save_emails, with: {mailbox: ops, max_emails: 3}}]
     """)
-    return editing.save_workflow(definition)
+    workflow = editing.save_workflow(definition)
+    editing.fix_start(workflow, BEFORE_ALL_MAIL)
+    return workflow
 
 
 def expire_leases():

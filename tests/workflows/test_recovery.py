@@ -5,11 +5,11 @@ from django.utils import timezone
 
 from core.errors import SparkError
 from tests.support.plugin.apps import CALLS
-from tests.support.workflows import apply, logged, run
-from workflows import runs
+from tests.support.workflows import apply, logged, run, stuck
+from workflows import rerunning, runs
 from workflows.engine.pruning import prune
 from workflows.engine.runner import execute
-from workflows.models import Run, Unprocessed
+from workflows.models import Run
 from workflows.starting import start_by_hand
 
 pytestmark = [pytest.mark.django_db, pytest.mark.usefixtures("mended")]
@@ -90,12 +90,12 @@ def test_resuming_repeats_no_finished_step_and_keeps_the_version(mended):
     apply(text.replace("last", "edited"))
     mended.add("broken")
 
-    runs.resume(failed)
+    rerunning.resume(failed)
 
     assert (runs.see_through(failed).status, logged()) == ("succeeded", ["first", "last"])
     with pytest.raises(SparkError, match="no failed or cancelled step"):
-        runs.resume(failed)
-    assert logged(runs.see_through(runs.run_again(failed))) == ["first", "edited"]
+        rerunning.resume(failed)
+    assert logged(runs.see_through(rerunning.run_again(failed))) == ["first", "edited"]
 
 
 SAVE_THEN_EACH = """
@@ -109,10 +109,6 @@ steps:
 """
 
 
-def titles():
-    return [each.title for each in Unprocessed.objects.order_by("title")]
-
-
 def test_one_bad_email_blocks_no_other_and_stays_listed_until_resumed(inbox, mended):
     for subject in ("good 1", "bad", "good 2"):
         inbox.receive(subject)
@@ -120,12 +116,12 @@ def test_one_bad_email_blocks_no_other_and_stays_listed_until_resumed(inbox, men
 
     failed = run(SAVE_THEN_EACH)
     assert run(SAVE_THEN_EACH).status == "succeeded"
-    assert (logged(), titles()) == (["good 2", "good 1"], ["bad"])
+    assert (logged(), stuck()) == (["good 2", "good 1"], ["bad"])
 
     mended.add("bad")
-    runs.resume(failed)
+    rerunning.resume(failed)
     runs.see_through(failed)
-    assert (logged(), titles(), CALLS["good 1"]) == (["good 2", "good 1", "bad"], [], 1)
+    assert (logged(), stuck(), CALLS["good 1"]) == (["good 2", "good 1", "bad"], [], 1)
 
 
 def test_cancelling_stops_a_run_and_lists_what_it_had_saved(inbox):
@@ -134,7 +130,7 @@ def test_cancelling_stops_a_run_and_lists_what_it_had_saved(inbox):
 
     execute(started.pk, lambda done, total: runs.cancel(Run.objects.get()))
 
-    assert (Run.objects.get().status, titles(), CALLS["NAV"]) == ("cancelled", ["NAV"], 0)
+    assert (Run.objects.get().status, stuck(), CALLS["NAV"]) == ("cancelled", ["NAV"], 0)
 
 
 def test_a_run_with_a_failed_email_goes_on_but_does_not_look_clean(inbox, mended, monkeypatch):
@@ -150,7 +146,7 @@ def test_a_run_with_a_failed_email_goes_on_but_does_not_look_clean(inbox, mended
         True,
         "1 email could not be saved.",
     )
-    assert (logged(), titles()) == (["good"], [])
+    assert (logged(), stuck()) == (["good"], [])
 
 
 def test_only_old_idle_runs_are_pruned(inbox):
@@ -172,9 +168,9 @@ def test_running_a_corrected_workflow_again_takes_over_what_was_unprocessed(inbo
     failed = run(SAVE_THEN_EACH)
     apply(SAVE_THEN_EACH.replace("fail", "nap"))
 
-    again = runs.see_through(runs.run_again(failed))
+    again = runs.see_through(rerunning.run_again(failed))
 
-    assert (again.status, logged(again), titles()) == ("succeeded", ["bad"], [])
+    assert (again.status, logged(again), stuck()) == ("succeeded", ["bad"], [])
 
 
 def test_a_run_that_left_mail_behind_is_not_the_last_successful_one(inbox):

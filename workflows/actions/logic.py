@@ -8,12 +8,13 @@ from pydantic import Field
 from core.errors import SparkError, listed
 from core.iterables import batched
 from core.schema import Schema
-from core.text import counted
+from core.text import counted, fingerprint
 from workflows.actions.conditions import Operator, holds
 from workflows.engine.step import Step
+from workflows.handling.effects import keyed
 from workflows.registry import Action
 from workflows.table import CHUNK_ROWS, Row
-from workflows.tags import Template
+from workflows.tags import Template, tags_in
 
 LOOP_ROWS = 10_000
 DRY_LOOP_ROWS = 10
@@ -39,9 +40,9 @@ def _if(settings: IfSettings, step: Step) -> None:
         value, other = (step.tags.render(text, next(step.rows(), None)) for text in texts)
         step.report({"branch": "then" if holds(value, settings.operator, other) else "else"})
     branch = step.record.result["branch"]
-    if error := step.run_steps(
-        step.definition.branch(branch), branch, step.input, step.scope
-    ).error:
+    counts = "$rows" in tags_in([settings.value, settings.compare_to])
+    scope = replace(step.scope, tells_of_nothing=True) if counts else step.scope
+    if error := step.run_steps(step.definition.branch(branch), branch, step.input, scope).error:
         raise SparkError(error)
 
 
@@ -77,9 +78,11 @@ def _for_each(settings: Schema, step: Step) -> None:
     if total > LOOP_ROWS:
         raise SparkError(f"For Each takes {LOOP_ROWS:,} rows at most, and its input has {total:,}.")
     errors: dict[int, str] = {}
-    for number, row in enumerate(islice(step.rows(), DRY_LOOP_ROWS if step.dry_run else None), 1):
+    rows = islice(keyed(step.rows()), DRY_LOOP_ROWS if step.dry_run else None)
+    for number, (key, row) in enumerate(rows, 1):
         variables = {**step.scope.variables, **row.values, "$row": number}
         scope = replace(step.scope, variables=variables, errors=[])
+        scope.turn = fingerprint(scope.turn, key)
         alone = step.stored_table(str(number), step.input.columns, [row])
         ending = step.run_steps(step.definition.steps, str(number), alone, scope)
         if ending.error:

@@ -1,5 +1,6 @@
 """Runs another workflow's steps as a part of this run, so that they are resumed with it."""
 
+from dataclasses import replace
 from typing import Any
 
 from pydantic import Field, field_validator
@@ -7,9 +8,9 @@ from pydantic import Field, field_validator
 from core.errors import SparkError, listed
 from core.models import User
 from core.schema import Schema
-from workflows.definition import Definition
-from workflows.editing import RUN_WORKFLOW, check_runnable, definition_of, workflow_named
-from workflows.engine.step import Scope, Step
+from workflows.definition import RUN_WORKFLOW, Definition
+from workflows.editing import check_runnable, definition_of, note_use, step_ids_for, workflow_named
+from workflows.engine.step import Step
 from workflows.registry import TRIGGERS, Action, Start
 from workflows.starting import close_like_its_files, days_for
 from workflows.table import Row
@@ -50,6 +51,7 @@ def _run_workflow(settings: RunWorkflowSettings, step: Step) -> None:
         step.report(_pinned(settings, step))
     pinned = step.record.result
     definition = Definition.model_validate(pinned["definition"])
+    definition.identified(step_ids_for(definition, pinned["workflow"]))
     workflows = (*step.scope.workflows, pinned["workflow"])
     table = step.input
     if pinned["columns"]:
@@ -57,7 +59,9 @@ def _run_workflow(settings: RunWorkflowSettings, step: Step) -> None:
             "workflow", pinned["columns"], [Row(*row) for row in pinned["rows"]]
         )
     named = {TRIGGER: table}
-    scope = Scope(definition.name, pinned["variables"], workflows, step.deadline, named)
+    scope = replace(step.scope, flow_name=definition.name, variables=pinned["variables"])
+    scope.workflows, scope.named, scope.errors = workflows, named, []
+    scope.within = f"{step.record.key}/"
     scope.authors = (*step.scope.authors, *User.objects.filter(pk=pinned["author"] or 0))
     for vault in step.run.vaults.all():
         scope.require_open(vault)
@@ -83,6 +87,8 @@ def _pinned(settings: RunWorkflowSettings, step: Step) -> dict[str, Any]:
         start = trigger.by_hand(given.pop(trigger.subject), run.user)
     own = values_for(definition.variables, given, days_for(workflow, run.zone), run.user)
     with step.transaction():
+        if not step.dry_run:
+            note_use(workflow)
         close_like_its_files(run, own)
         run.vaults.add(*filter(None, [start.vault]))
     return {

@@ -10,7 +10,7 @@ from rest_framework.utils.urls import replace_query_param
 from core.api.views import ApiView, checked
 from core.errors import NotFound
 from core.models import Scope
-from workflows import permissions, runs
+from workflows import permissions, rerunning, runs
 from workflows.access import require_open_run
 from workflows.api.answers import (
     WaitSerializer,
@@ -24,6 +24,7 @@ from workflows.api.serializers import (
     StepSerializer,
     listed_steps,
 )
+from workflows.handling import attention
 from workflows.models import Run, StepRun
 from workflows.table import Table
 
@@ -139,8 +140,7 @@ class ResumeView(OneRunView):
         run = self.run()
         permissions.require_to_resume(self.user, run)
         require_open_run(run, self.user)
-        runs.resume(run)
-        return answer_with_run(request, run)
+        return answer_with_run(request, rerunning.resume(run, self.user))
 
 
 class AgainSerializer(serializers.Serializer):
@@ -158,7 +158,7 @@ class AgainView(OneRunView):
         if run.workflow:
             permissions.require_to_run(self.user, run.workflow, run.dry_run)
         confirmed = checked(AgainSerializer, request.data)["send_again"]
-        return answer_with_run(request, runs.run_again(run, self.user, send_again=confirmed))
+        return answer_with_run(request, rerunning.run_again(run, self.user, send_again=confirmed))
 
 
 class DismissedSerializer(serializers.Serializer):
@@ -175,4 +175,4 @@ class DismissView(OneRunView):
     )
     def post(self, request: Request, id: int) -> Response:
         """Their later steps will not run. What was saved stays saved."""
-        return Response({"dismissed": runs.dismiss(self.run())})
+        return Response({"dismissed": attention.dismiss(self.run().handlings.all(), self.user)})

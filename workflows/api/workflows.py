@@ -73,7 +73,7 @@ class ActivationSerializer(serializers.Serializer):
     start = serializers.CharField(
         required=False,
         help_text="`today`, `beginning` or a day: where Save Emails starts, on the first "
-        "activation. By default it takes old mail too.",
+        "activation. By default mail from before today is saved, and goes no further.",
     )
 
 

@@ -13,9 +13,12 @@ from core.models import Event, User
 from vaults.models import Vault
 from workflows.editing import latest_versions
 from workflows.engine.ending import end
+from workflows.handling.claims import Cause, State
+from workflows.handling.retrying import hold_if_in_doubt, start_waiting
 from workflows.models import Firing, Run, Status, Workflow, WorkflowState
 from workflows.registry import TRIGGERS, Start, Trigger
-from workflows.starting import start_workflow
+from workflows.starting import start_workflow, trigger_claimant
+from workflows.validation import TRIGGER
 
 logger = logging.getLogger(__name__)
 
@@ -73,6 +76,7 @@ def dispatch() -> None:
     pending = Event.objects.filter(pending=True)
     while pending.exists() and _offer(pending):
         pass
+    start_waiting()
 
 
 @transaction.atomic
@@ -106,11 +110,19 @@ def fire(workflow: Workflow, event: Event, start: Start) -> Run | None:
     return _start(workflow, event, start) if first and not paused else None
 
 
-def _start(workflow: Workflow, event: Event, start: Start) -> Run:
-    trigger = workflow.version.parsed.trigger_type
-    run = start_workflow(workflow, trigger=trigger, start=start, event=event)
+def _start(workflow: Workflow, event: Event, start: Start) -> Run | None:
+    """None if the workflow has had a copy of the same email or file."""
+    claimed = workflow.handlings.none()
+    if item := start.item:
+        if not trigger_claimant(workflow, item).claim([item], None):
+            return None
+        claimed = workflow.handlings.filter(step=TRIGGER, item=item.key)
+    run = start_workflow(workflow, trigger=workflow.trigger_type, start=start, event=event)
+    claimed.move(State.RUNNING, run=run, started=True)
     if why := " ".join(filter(None, (hold(run) for hold in HOLDS.values()))):
-        end(run, Status.CANCELLED, why)
+        end(run, Status.CANCELLED, why, cause=Cause.RESTORE)
+    else:
+        hold_if_in_doubt(run)
     return run
 
 

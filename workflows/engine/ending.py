@@ -1,7 +1,6 @@
 """What follows from the end of a run, written in the transaction that ends it."""
 
 import logging
-from collections.abc import Iterable, Iterator
 
 from django.db import transaction
 from django.db.models import Q, QuerySet
@@ -10,28 +9,33 @@ from django.utils import timezone
 from core.logs import fields
 from core.wake import wake_triggers
 from workflows.engine.outcomes import raise_outcome
+from workflows.handling.settling import settle
 from workflows.models import (
     POLL,
-    TRIGGER_PATH,
+    Handling,
     Run,
-    SetAside,
     Status,
     StepRun,
-    Unprocessed,
     Workflow,
     WorkflowState,
 )
 from workflows.registry import ACTIONS, Start
 from workflows.starting import start_workflow
-from workflows.table import Row, Table
 
 logger = logging.getLogger(__name__)
 
 SCHEDULE = "schedule"
 
 
-def end(run: Run, status: Status, error: str = "", *, partial: bool = False) -> None:
-    """The caller holds the lock on the run's row."""
+def end(
+    run: Run,
+    status: Status,
+    error: str = "",
+    *,
+    partial: bool = False,
+    cause: str = Handling.Cause.FAILED,
+) -> None:
+    """The caller holds the lock on the run's row. `cause` is why its items may need attention."""
     run.status, run.error, run.partial = status, error, partial
     run.lease_until, run.retry_at, run.finished_at = None, None, timezone.now()
     run.save(update_fields=["status", "error", "partial", "lease_until", "retry_at", "finished_at"])
@@ -46,12 +50,12 @@ def end(run: Run, status: Status, error: str = "", *, partial: bool = False) -> 
     if run.trigger == POLL:
         _end_poll(run)
         return
-    if status == Status.SUCCEEDED:
-        # Or a filter that starts at the last successful run would pass over what was left.
-        if not any(step.error or step.result.get("unfinished") for step in _bringing_in(run)):
-            _stamp(run, "last_success_at")
-    else:
-        _list_unprocessed(run, () if partial else _left_unprocessed(run))
+    settle(run, cause)
+    # Or a filter that starts at the last successful run would pass over what was left.
+    if status == Status.SUCCEEDED and not any(
+        step.error or step.result.get("unfinished") for step in _bringing_in(run)
+    ):
+        _stamp(run, "last_success_at")
     if run.trigger == SCHEDULE and status != Status.CANCELLED:
         _catch_up(run)
 
@@ -79,37 +83,3 @@ def _catch_up(run: Run) -> None:
     if any(step.result.get("behind") for step in run.steps.all()):
         start, due = Start(run.variables), run.schedules
         start_workflow(workflow, trigger=SCHEDULE, start=start, zone=run.zone, schedules=due)
-
-
-def _left_unprocessed(run: Run) -> Iterator[Row]:
-    """What the run was handed or brought in, except what has been through all its steps."""
-    steps = run.parsed.steps
-    last = max((n for n, step in enumerate(steps, 1) if not step.execute_if_error), default=0)
-    sources = run.steps.filter(path=TRIGGER_PATH) | _bringing_in(run)
-    through: set[tuple[int | None, tuple[int, ...]]] = set()
-    if last and not steps[last - 1].on_success and (final := run.steps.filter(path=last).first()):
-        sources = sources.exclude(pk=final.pk)
-        if "failed_rows" in final.result:
-            failed = set(final.result["failed_rows"])
-            rows = zip(range(1, final.done + 1), Table(final), strict=False)
-            through = {row.identity for number, row in rows if number not in failed}
-    for source in sources:
-        for row in Table(source):
-            if (row.record or row.files) and row.identity not in through:
-                yield row
-
-
-def _list_unprocessed(run: Run, stranded: Iterable[Row]) -> None:
-    left = {row.identity: row.title for row in stranded}
-    emails, files = {email for email, _ in left}, {pk for _, own in left for pk in own}
-    for each in SetAside.objects.filter(step__run=run):
-        listed = each.record in emails if each.record else files.intersection(each.files)
-        if not listed:
-            left.setdefault((each.record, tuple(each.files)), each.title)
-    Unprocessed.objects.bulk_create(
-        (
-            Unprocessed(run=run, title=title, record=record, files=list(own))
-            for (record, own), title in left.items()
-        ),
-        batch_size=500,
-    )

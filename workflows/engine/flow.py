@@ -3,7 +3,7 @@
 import logging
 from dataclasses import replace
 from datetime import datetime, timedelta
-from typing import NoReturn
+from typing import Any, NoReturn
 from zoneinfo import ZoneInfo
 
 from django.db import InterfaceError, OperationalError
@@ -17,10 +17,11 @@ from core.models import Workspace
 from files.blobs import RemovedMeanwhile, StorageDown
 from workflows.definition import StepDefinition
 from workflows.engine.leases import Lease
+from workflows.engine.second_pass import SecondPass
 from workflows.engine.step import Ending, Scope, Step, Watcher
 from workflows.engine.stopping import stop_here_if_asked
-from workflows.models import DIRECT, POLL, Queue, Status, StepRun
-from workflows.registry import ACTIONS, workflow_action
+from workflows.models import DIRECT, POLL, Carries, Queue, Status, StepRun
+from workflows.registry import ACTIONS, Action, workflow_action
 from workflows.table import Table
 from workflows.tags import templates_of
 
@@ -39,6 +40,8 @@ class Flow:
     def __init__(self, lease: Lease, watcher: Watcher | None) -> None:
         self.lease, self.run, self.watcher = lease, lease.run, watcher
         self._zone = ZoneInfo(self.run.zone or Workspace.current().time_zone)
+        again = self.run.follows_id or self.run.only_items
+        self._second_pass = SecondPass(self.run) if again else None
         # What steps that ran to their end said of the items that failed in them.
         self.item_failures: list[str] = []
 
@@ -64,7 +67,9 @@ class Flow:
             if (not scope.errors) if step.execute_if_error else stopped_by:
                 continue
             source = scope.named.get(step.input, Table()) if step.input else table
-            ending = self._with_branches(step, f"{under}{number}", source, scope)
+            scope.has_items |= Carries.ITEMS in (table.carries, source.carries)
+            own = replace(scope, tells_of_nothing=True) if step.execute_if_error else scope
+            ending = self._with_branches(step, f"{under}{number}", source, own)
             stopped_by = stopped_by or ending.error
             if step.name:
                 scope.named[step.name] = ending.table
@@ -82,7 +87,8 @@ class Flow:
         if record.error and not failed and not _ignores(step, record.error):
             self.item_failures.append(record.error)
         if failed:
-            branch = self.run_steps(step.on_failure, f"{path}.on_failure.", source, scope)
+            inner = replace(scope, tells_of_nothing=True)
+            branch = self.run_steps(step.on_failure, f"{path}.on_failure.", source, inner)
         else:
             inner = replace(scope, named=scope.named | {step.name: output})
             branch = self.run_steps(step.on_success, f"{path}.on_success.", output, inner)
@@ -90,7 +96,7 @@ class Flow:
 
     def _run_once(self, step: StepDefinition, path: str, source: Table, scope: Scope) -> StepRun:
         stop_here_if_asked()
-        record = self._open(step, path)
+        record = self._open(step, path, source, scope)
         if record.status != Status.RUNNING:
             return record
         try:
@@ -105,10 +111,11 @@ class Flow:
             record.ignored = _ignores(step, record.error)
         record.finished_at = timezone.now()
         with self.lease.transaction():
-            record.save(update_fields=["status", "error", "ignored", "passes_on", "finished_at"])
+            ended = ["status", "error", "ignored", "passes_on", "carries", "finished_at"]
+            record.save(update_fields=ended)
         return record
 
-    def _open(self, step: StepDefinition, path: str) -> StepRun:
+    def _open(self, step: StepDefinition, path: str, source: Table, scope: Scope) -> StepRun:
         """The step's record: running if there is something to do, and else as it ended."""
         action = ACTIONS.get(step.action)
         record = self.run.steps.filter(path=path).first()
@@ -122,11 +129,16 @@ class Flow:
             run=self.run, path=path, action=step.action, name=step.name, round=self.run.round
         )
         record.status, record.error, record.passes_on = Status.RUNNING, "", None
+        record.key, record.turn = scope.within + step.id, scope.turn
+        record.carries = _carried_by(step, action, source) if action else ""
         with self.lease.transaction():
             record.save()
             record.set_aside.all().delete()
             if not (action and (action.brings_in or action.nests)):
                 Table(record).clear()
+            if action and self._second_pass:
+                self._second_pass.prepare(step, action, record, scope)
+                record.save()
         return record
 
     def _perform(self, step: StepDefinition, record: StepRun, source: Table, scope: Scope) -> None:
@@ -167,6 +179,13 @@ class Flow:
         raise RetryLater
 
 
+def _carried_by(step: StepDefinition, action: Action[Any], source: Table) -> str:
+    if action.brings_in:
+        return Carries.ITEMS
+    starts_anew = action.looks_up or action.starts_table(step.settings)
+    return Carries.LOOKUP if starts_anew else source.carries
+
+
 def _comes_from_the_store(error: BaseException | None) -> bool:
     """Also if the step has put it in words of its own."""
     while error and not isinstance(error, StorageDown | RemovedMeanwhile):
@@ -175,7 +194,7 @@ def _comes_from_the_store(error: BaseException | None) -> bool:
 
 
 def _failures_in(record: StepRun) -> str:
-    reasons = list(record.set_aside.values_list("reason", flat=True))
+    reasons = list(record.set_aside.exclude(reason=record.error).values_list("reason", flat=True))
     others = [f"The log names {len(reasons) - 1:,} more that failed."] * (len(reasons) > 1)
     return " ".join(filter(None, [record.error, *reasons[:1], *others]))
 

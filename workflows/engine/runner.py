@@ -1,11 +1,15 @@
 import logging
+import random
 from contextlib import suppress
+from datetime import timedelta
 
 from django.conf import settings
+from django.utils import timezone
 
 from core.errors import SparkError
 from core.logs import fields, naming_run
 from workflows.definition import Definition
+from workflows.editing import definition_of_run
 from workflows.engine import stopping, sweeper
 from workflows.engine.ending import end
 from workflows.engine.flow import Flow, RetryLater
@@ -59,7 +63,8 @@ def execute(run_id: int, watcher: Watcher | None = None) -> None:
 
 def _walk(flow: Flow) -> Ending:
     run = flow.run
-    definition = run.parsed
+    definition = definition_of_run(run)
+    _wait_for_other_passes(flow)
     table = Table(run.steps.filter(path=TRIGGER_PATH).first())
     try:
         _fill_in_defaults(flow, definition)
@@ -68,6 +73,13 @@ def _walk(flow: Flow) -> Ending:
     own = (run.workflow_id,) if run.workflow_id else ()
     scope = Scope(run.name, run.variables, own, named={TRIGGER: table})
     return flow.run_steps(definition.steps, "", table, scope)
+
+
+def _wait_for_other_passes(flow: Flow) -> None:
+    """Each must see what the others have done. At random, so that two do not meet again."""
+    run = flow.run
+    if run.original_id and run.passes.filter(status=Status.RUNNING).exclude(pk=run.pk).exists():
+        flow.put_off(timezone.now() + timedelta(seconds=random.uniform(0.5, 2)))
 
 
 def _fill_in_defaults(flow: Flow, definition: Definition) -> None:

@@ -1,8 +1,12 @@
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from copy import copy
+from dataclasses import dataclass, field, replace
 from datetime import datetime
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NoReturn
+
+from django.db.models import QuerySet
 
 from core.deadline import Deadline
 from core.errors import SparkError
@@ -34,6 +38,13 @@ class Scope:
     errors: list[str] = field(default_factory=list)
     # Of the nested workflows. A caller lends them no access that they lack.
     authors: tuple[User, ...] = ()
+    # The keys of the Run Workflow steps around it, and which row each loop around it is at.
+    within: str = ""
+    turn: str = ""
+    # The steps before it in its branch have had an email or file of this run.
+    has_items: bool = False
+    # These steps run because of a failure, or of how many rows there are.
+    tells_of_nothing: bool = False
 
     def require_open(self, vault: Vault) -> None:
         for author in self.authors:
@@ -84,6 +95,25 @@ class Step:
         """For the events that this step raises, so that they cannot start what led to them."""
         return {"run": self.run.pk, "workflows": [*self.run.chain, *self.scope.workflows]}
 
+    @property
+    def earlier_passes(self) -> QuerySet[StepRun]:
+        """If the run is a retry, this step's records in the passes before."""
+        if not self.run.original_id:
+            return StepRun.objects.none()
+        same = StepRun.objects.filter(key=self.record.key, turn=self.record.turn)
+        return same.filter(run__in=self.run.passes).exclude(run=self.run)
+
+    @cached_property
+    def occasion(self) -> str:
+        """Names this step of this run, and stays the same in every retry."""
+        first = self.earlier_passes.first() or self.record
+        return f"{first.run_id} {first.path}"
+
+    def with_input(self, table: Table) -> "Step":
+        narrowed = copy(self)
+        narrowed.input, narrowed.tags = table, replace(self.tags, table=table)
+        return narrowed
+
     def rows(self) -> Iterator[Row]:
         """The input, within the time limit."""
         for row in self.input:
@@ -115,10 +145,12 @@ class Step:
     def pass_on(self, table: Table) -> None:
         """Make another step's table this one's output. It is stored when the step ends."""
         self.record.passes_on = table.source if table.source.pk else None
+        self.record.carries = table.carries
 
-    def stored_table(self, place: str, columns: list[Column], rows: list[Row]) -> Table:
+    def stored_table(self, place: str, columns: list[Column], rows: Iterable[Row]) -> Table:
         """An input for the steps inside this one, stored so that they can pass it on."""
         defaults = {"action": "input", "status": Status.SUCCEEDED, "columns": columns}
+        defaults["carries"] = self.input.carries
         path = f"{self.record.path}.{place}.{TRIGGER_PATH}"
         with self.transaction():
             record, new = self.run.steps.get_or_create(path=path, defaults=defaults)
@@ -141,7 +173,7 @@ class Step:
     def set_aside(self, row: Row, reason: str) -> None:
         """This row's file or email failed, and the step goes on. `reason` should name it.
 
-        The run ends partly failed, and lists it as unprocessed.
+        The run ends partly failed, and that file or email needs attention.
         """
         with self.transaction():
             self.record.set_aside.create(

@@ -12,7 +12,8 @@ from pydantic.fields import FieldInfo
 from core import heartbeats
 from core.errors import SparkError, invalid
 from workflows import backlog, dry_runs
-from workflows.models import LogLine, Queue, Run, Status, StepRun
+from workflows.editing import step_ids_for
+from workflows.models import LogLine, Queue, Run, Status, StepRun, Workflow
 from workflows.registry import ACTIONS
 from workflows.runs import steps_of
 from workflows.table import Table
@@ -113,18 +114,24 @@ def start(editor: Editor) -> None:
 def _started(editor: Editor) -> Run:
     whole = editor.tab != "step"
     if not whole and (action := extras_of(editor.selected).alone_as):
-        return dry_runs.dry_run_alone(action, editor.settings, editor.user)
+        return dry_runs.dry_run_alone(action, editor.settings, editor.user, _place(editor))
     draft = editor.draft if whole else editor.draft.up_to(editor.step)
     for problem in draft.problems(editor.user):
         # The trigger plays no part in a run by hand.
         if problem.path != TRIGGER or problem.mistake:
             raise SparkError(f"First mend {problem}" if problem.path else problem.message)
     definition = draft.definition()
-    if editor.tab == "activate":
-        day = backlog.day_named(editor.start())
-        definition = backlog.starting_on(day, editor.workflow, definition)
+    start_at = backlog.start_named(editor.start()) if editor.tab == "activate" else None
     with refusals_beside_variables(editor):
-        return dry_runs.dry_run(editor.workflow, definition, editor.given, editor.user)
+        return dry_runs.dry_run(editor.workflow, definition, editor.given, editor.user, start_at)
+
+
+def _place(editor: Editor) -> tuple[Workflow, str] | None:
+    try:
+        ids = step_ids_for(editor.draft.definition(), editor.workflow.pk)
+    except ValidationError:  # Another step has a mistake.
+        return None
+    return (editor.workflow, ids[editor.step]) if editor.step in ids else None
 
 
 def settle_last(editor: Editor, keep: bool) -> None:

@@ -152,11 +152,13 @@ class Editor:
             if name.startswith("given.") and text.strip()
         }
 
-    def start(self) -> str:
+    def start(self) -> str | None:
         """The answer to the question that activation asks, if it asks."""
         choice = self.posted.get("start", backlog.TODAY)
         asked = backlog.unbounded_steps(self.workflow, self.draft.definition())
-        if choice == "all" or self.posted.get("older") == "none" or not asked:
+        if not asked:
+            return None
+        if choice == "all":
             return backlog.BEGINNING
         if choice == "day" and not self.posted.get("day"):
             raise InvalidInput("Pick the day to start from.")

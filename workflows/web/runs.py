@@ -8,7 +8,8 @@ from core.web.access import for_viewers
 from core.web.live import render_live
 from core.web.paging import Page
 from core.web.site import user_of
-from workflows import runs
+from workflows import rerunning, runs
+from workflows.handling import attention
 from workflows.models import DIRECT, POLL, Run, Status, StepRun, Workflow
 from workflows.registry import TRIGGERS
 from workflows.run_outline import label_of, outline, state_of_step, time_taken
@@ -67,15 +68,16 @@ def run_detail(request: HttpRequest, pk: int) -> HttpResponse:
         for name in request.GET
         if name.startswith(ROW_OF)
     }
+    left = attention.needing_attention(user_of(request)).filter(run=run)
     context = _summary(run) | {
         "steps": StepViews(user_of(request), rows).of(outline(run, rows)),
         "failed": run.status == Status.FAILED,
-        "can_run_again": runs.can_run_again(run),
-        "repeats": runs.repeat_warning(run) if run.finished else "",
+        "can_run_again": rerunning.can_run_again(run),
+        "repeats": rerunning.would_repeat(run) if run.finished else "",
         "links": [(name, *link) for name, find in RUN_LINKS.items() if (link := find(run))],
         "variables": [(name, _shown(value)) for name, value in run.variables.items()],
-        "unprocessed": Page(request, run.unprocessed.order_by("pk"), UNPROCESSED_SHOWN),
-        "unprocessed_count": run.unprocessed.count(),
+        "unprocessed": Page(request, left, UNPROCESSED_SHOWN),
+        "unprocessed_count": left.count(),
     }
     return render_live(request, "workflows/runs/detail.html", "workflows/runs/run.html", context)
 

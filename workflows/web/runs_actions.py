@@ -7,8 +7,9 @@ from core.errors import InvalidInput
 from core.web.access import for_editors
 from core.web.middleware import back
 from core.web.site import user_of
-from workflows import runs
+from workflows import rerunning, runs
 from workflows.access import require_open_run
+from workflows.handling import attention
 from workflows.web.runs import number_in, visible_run
 
 
@@ -24,8 +25,7 @@ def cancel(request: HttpRequest, pk: int) -> HttpResponse:
 def resume(request: HttpRequest, pk: int) -> HttpResponse:
     run = visible_run(request, pk)
     require_open_run(run, user_of(request))
-    runs.resume(run)
-    return redirect("run-detail", pk)
+    return redirect("run-detail", rerunning.resume(run, user_of(request)).pk)
 
 
 @for_editors
@@ -33,10 +33,12 @@ def resume(request: HttpRequest, pk: int) -> HttpResponse:
 def again(request: HttpRequest, pk: int) -> HttpResponse:
     run = visible_run(request, pk)
     # Only the run's own page asks first, so a button anywhere else leads there.
-    if "send_again" not in request.POST and (warning := runs.repeat_warning(run)):
+    confirmed = "send_again" in request.POST
+    if not confirmed and (warning := rerunning.would_repeat(run)):
         messages.warning(request, f"{warning} To go ahead, press Run again on this page.")
         return redirect("run-detail", pk)
-    return redirect("run-detail", runs.run_again(run, user_of(request), send_again=True).pk)
+    new = rerunning.run_again(run, user_of(request), send_again=confirmed)
+    return redirect("run-detail", new.pk)
 
 
 @for_editors
@@ -45,5 +47,7 @@ def dismiss(request: HttpRequest, pk: int) -> HttpResponse:
     run, only = visible_run(request, pk), number_in(request.POST.get("only", ""))
     if "only" in request.POST and only is None:
         raise InvalidInput("That is not on the unprocessed list. Reload the page.")
-    messages.success(request, f"Dismissed {runs.dismiss(run, only):,}. What was saved stays saved.")
+    items = run.handlings.all() if only is None else run.handlings.filter(pk=only)
+    count = attention.dismiss(items, user_of(request))
+    messages.success(request, f"Dismissed {count:,}. What was saved stays saved.")
     return back(request)

@@ -50,7 +50,12 @@ def _described(message: Message) -> dict[str, Any]:
         "from": envelope and envelope.sender,
         "problem": message.problem or None,
         "outcomes": [
-            {"data_object": each.ledger.object.name, "fate": each.fate, "email_id": each.email_id}
+            {
+                "data_object": each.ledger.object.name,
+                "fate": each.fate,
+                "email_id": each.email_id,
+                "is_copy": each.is_copy,
+            }
             for each in message.outcomes
         ],
     }

@@ -5,7 +5,7 @@ from ingestion.actions import update_emails
 from records.models import SavedEmail
 from tests.ingestion.changing.updating import update
 from tests.support.saving import connect_imap, save_emails
-from tests.support.workflows import run
+from tests.support.workflows import run, stuck
 from workflows.models import LogLine
 from workflows.table import Table
 
@@ -72,5 +72,5 @@ def test_one_refused_email_does_not_hold_up_the_others(inbox, monkeypatch):
           - {action: update_emails, settings: {mailbox: ops}}
         """)
     assert [each.flags for each in inbox.account.snapshot()["INBOX"]] == [set(), {r"\Seen"}]
-    assert [each.title for each in done.unprocessed.all()] == ["Unsafe"]
+    assert stuck(done) == ["Unsafe"]
     assert [row.title for row in Table(done.steps.last())] == ["Whole"]

@@ -28,7 +28,7 @@ from records.models import EmailWords, SavedEmail
 from tests.support.mail import make_email
 from tests.support.saving import MONDAY, save_emails, summary
 from tests.support.workflows import activate, run, settle
-from workflows import editing, runs
+from workflows import editing, rerunning
 from workflows.models import Run
 from workflows.runs import see_through
 from workflows.table import Table
@@ -103,7 +103,7 @@ def test_nothing_of_a_deleted_email_is_left_in_any_table_or_on_the_disk(
     for each in Run.objects.all():
         assert client.get(reverse("run-detail", args=[each.pk])).status_code == 200
     started = Run.objects.filter(trigger="file_received").first()
-    assert not (started.can_resume or runs.can_run_again(started))
+    assert not (started.can_resume or rerunning.can_run_again(started))
 
 
 def test_bytes_that_another_record_shares_stay(inbox):
@@ -227,7 +227,7 @@ def test_a_failed_run_still_does_its_other_emails_again(inbox, mended):
     delete()
     mended.add("down")
 
-    again = see_through(runs.run_again(failed))
+    again = see_through(rerunning.run_again(failed))
 
     assert [row.title for row in Table(again.steps.get(path="1"))] == ["Kept"]
 

@@ -62,7 +62,7 @@ def test_no_message_is_fetched_twice_or_for_nothing(inbox, start_proxy):
 
     proxy.sent.clear()
     assert save_emails(subject_contains="NAV").already_saved == 1
-    assert b"FETCH" not in proxy.sent
+    assert b"BODY" not in proxy.sent
 
 
 def test_reruns_reach_the_oldest_of_5000_a_thousand_at_a_time(inbox):

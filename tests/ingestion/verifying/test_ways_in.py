@@ -114,8 +114,8 @@ def log(message):
     return step("log", message=message)
 
 
-def saving(**more):
-    save = step("save_emails", mailbox="ops", require_verified_sender=True, **more)
+def saving():
+    save = step("save_emails", mailbox="ops", subject_contains="NAV", require_verified_sender=True)
     return [log("before"), save, log("got {{$rows}}")]
 
 
@@ -147,9 +147,9 @@ def test_released_mail_repeats_no_other_turn_of_a_loop(inbox):
     assert logged_on_release() == ["got 1"]
 
 
-def test_released_mail_goes_on_in_the_version_of_the_nested_workflow_that_held_it(inbox):
+def test_released_mail_goes_on_in_todays_version_of_the_nested_workflow_that_held_it(inbox):
     apply(json.dumps({"name": "Inner", "steps": saving()}))
     run_after_a_save(inbox, step("run_workflow", workflow="Inner"))
-    apply(json.dumps({"name": "Inner", "steps": [log("changed")]}))
+    apply(json.dumps({"name": "Inner", "steps": [*saving()[:2], log("has {{$rows}}")]}))
 
-    assert logged_on_release() == ["got 1", "end"]
+    assert logged_on_release() == ["has 1", "end"]

@@ -17,14 +17,15 @@ from tests.support.saving import connect_imap, save_emails
 from tests.support.workflows import apply, settle
 from vaults.models import Vault
 from workflows.editing import definition_of
-from workflows.models import Workflow
+from workflows.models import Workflow, midnight
 
 pytestmark = pytest.mark.django_db
 NOON = datetime(2026, 6, 1, 12, tzinfo=UTC)
 
 
 def opened(settings="mailbox: ops", more=""):
-    workflow = apply(f"name: NAV\nsteps: [{{action: save_emails, with: {{{settings}}}}}]\n{more}")
+    text = f"name: NAV\nsteps: [{{action: save_emails, with: {{{settings}}}}}]\n{more}"
+    workflow = apply(text, takes_old_mail=False)
     return EditorPage(sign_in(Client()), workflow)
 
 
@@ -33,7 +34,8 @@ def folders(page):
 
 
 def saved_start():
-    return definition_of(Workflow.objects.get()).steps[0].settings.get("received_from")
+    workflow = Workflow.objects.get()
+    return workflow.start_at if workflow.start_at.year > 1 else None
 
 
 def test_the_workspace_comes_first_then_each_shared_vault(inbox):
@@ -107,6 +109,18 @@ def test_the_card_shows_what_the_unsaved_settings_would_save(inbox):
     assert SavedEmail.objects.count() == 1
 
 
+def test_the_card_shows_what_goes_on_though_it_was_saved_before(inbox):
+    page = opened()
+    inbox.receive("Years old")
+    inbox.receive("By hand", at=timezone.now())
+    save_emails()
+
+    answer = page.do("dry_run").answered().text("answer")
+
+    assert "0 to save · 2 already saved (1 would go on)." in answer
+    assert ("By hand" in answer, "Years old" in answer) == (True, False)
+
+
 def test_the_card_notes_the_cap_the_new_object_and_what_it_left_out(inbox):
     inbox.receive()
     inbox.receive()
@@ -151,12 +165,12 @@ def test_activation_tells_of_older_mail_and_starts_where_asked(inbox, answer, su
     assert {email.subject for email in SavedEmail.objects.all()} == subjects
 
 
-def test_with_no_older_mail_activation_sets_no_start(inbox):
+def test_with_no_older_mail_activation_still_starts_today(inbox):
     inbox.receive("Old, and no match")
     page = opened("mailbox: ops, subject_contains: NAV").do("prepare_activation").answered()
     assert "No older mail" in page.text()
     page.do("activate")
-    assert (Workflow.objects.get().state, saved_start()) == ("active", None)
+    assert (Workflow.objects.get().state, saved_start()) == ("active", midnight())
 
 
 @pytest.mark.parametrize(("password", "folder"), [("wrong", "INBOX"), (None, "{{where}}")])
@@ -167,7 +181,7 @@ def test_when_the_mailbox_cannot_be_asked_the_start_is_still_today(inbox, passwo
     page.do("prepare_activation").answered()
     assert "could not tell" in page.text()
     page.do("activate")
-    assert saved_start() == "2026-06-01"
+    assert saved_start() == datetime(2026, 6, 1, tzinfo=UTC)
 
 
 def test_activating_again_skips_nothing_that_came_during_the_pause(inbox):
@@ -210,10 +224,10 @@ def test_email_received_is_tried_on_mail_and_its_steps_on_a_saved_email(client, 
 @pytest.mark.parametrize(
     ("zone", "now", "start"),
     [
-        ("Asia/Tokyo", "2026-03-03T14:00+09:00", "2026-03-02"),
-        ("Asia/Tokyo", "2026-03-03T08:00+09:00", "2026-03-02"),
-        ("UTC", "2026-03-03T14:00+00:00", "2026-03-03"),
-        ("America/Los_Angeles", "2026-03-03T20:00-08:00", "2026-03-03"),
+        ("Asia/Tokyo", "2026-03-03T14:00+09:00", "2026-03-02T15:00Z"),
+        ("Asia/Tokyo", "2026-03-03T08:00+09:00", "2026-03-02T15:00Z"),
+        ("UTC", "2026-03-03T14:00+00:00", "2026-03-03T00:00Z"),
+        ("America/Los_Angeles", "2026-03-03T20:00-08:00", "2026-03-03T08:00Z"),
     ],
 )
 @pytest.mark.parametrize("answer", [{}, {"start": "day", "day": "2026-03-03"}])
@@ -223,4 +237,4 @@ def test_the_start_takes_in_the_workspaces_whole_day(inbox, monkeypatch, zone, n
     page = opened().do("prepare_activation")
     assert "Today, 3 Mar 2026" in page.text()
     page.do("activate", answer)
-    assert saved_start() == start
+    assert saved_start() == datetime.fromisoformat(start)

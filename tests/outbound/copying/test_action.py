@@ -13,8 +13,9 @@ from outbound.models import Copy
 from tests.outbound.copying.conftest import log_of
 from tests.support.mail import make_email
 from tests.support.saving import MONDAY, save_emails
-from workflows.models import Unprocessed
-from workflows.runs import resume, see_through
+from tests.support.workflows import stuck
+from workflows.rerunning import resume
+from workflows.runs import see_through
 
 
 def test_a_whole_mailbox_is_dumped_though_some_of_it_was_saved_before(inbox, folder):
@@ -101,7 +102,7 @@ def test_a_taken_name_can_fail_that_file_alone(inbox, folder):
 
     assert finished.status == "failed" and "a.csv is taken" in log_of(finished)
     assert folder.held() == {"dump/a.csv": b"old", "dump/b.csv": b"b"}
-    assert [each.title for each in Unprocessed.objects.all()] == ["a.csv"]
+    assert stuck() == ["a.csv"]
 
 
 def test_a_retry_does_not_bring_back_what_was_collected(inbox, folder):

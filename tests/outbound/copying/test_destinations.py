@@ -22,7 +22,8 @@ from vaults.connectors.http import address_below
 from vaults.connectors.sftp import SFTP
 from vaults.errors import SignInNeeded, Unreachable
 from vaults.models import Connection
-from workflows.runs import resume, see_through
+from workflows.rerunning import resume
+from workflows.runs import see_through
 
 DAY = "dump/2026-03-02/nav@fabrikam.example"
 

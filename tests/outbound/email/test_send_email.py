@@ -14,7 +14,8 @@ from outbound.email.transports.base import TRANSPORTS
 from records.models import Mailbox
 from tests.outbound.email.sending import attached, log_of, send, stored
 from tests.support.workflows import logged
-from workflows.runs import resume, see_through
+from workflows.rerunning import resume
+from workflows.runs import see_through
 
 PEOPLE = "Email,Full name,基金\na@fund.example,Ann,甲\nb@fund.example,Bob,乙\n"
 LATE = datetime(2026, 3, 2, 23, 30, tzinfo=UTC)

@@ -32,6 +32,7 @@ from vaults.models import Connection, ConnectorApp, Vault
 from workflows import editing, runs
 from workflows.engine.dispatch import dispatch
 from workflows.models import UNFINISHED, Run, Schedule, Workflow
+from workflows.starting import start_workflow
 from workflows.workflow_files import read_workflows
 
 WORKFLOWS = b"""
@@ -82,7 +83,7 @@ def fill():
     receive("NAV für März 基金", {"nav.csv": b"Fund,NAV\r\nAlpha,1.50\r\nBeta,2.25\r\n"})
     receive("Positions", {"positions.zip": zipped.getvalue()})
     save_and_trigger()
-    runs.see_through(runs.start_workflow(Workflow.objects.get(name="Broken")))
+    runs.see_through(start_workflow(Workflow.objects.get(name="Broken")))
     given = {"name": "Daily NAV", "mailbox": "workspace", "from": "fabrikam.example"}
     check(save_expectation(ExpectationSettings.model_validate(given), None))
     command("reconcile", "workspace")
@@ -122,7 +123,7 @@ def receive(subject, attachments):
 
 
 def save_and_trigger():
-    runs.see_through(runs.start_workflow(Workflow.objects.get(name="Save mail")))
+    runs.see_through(start_workflow(Workflow.objects.get(name="Save mail")))
     work_off()
 
 

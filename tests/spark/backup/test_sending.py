@@ -14,12 +14,12 @@ def test_work_that_was_under_way_sends_nothing_by_itself(old, spark, relay):
 Connection.objects.update(is_default_sender=True)
 Notification.objects.update(state="retrying")
 tell = Workflow.objects.get(name="Tell ops")
-queued, running = runs.start_workflow(tell), runs.start_workflow(tell)
+queued, running = start_workflow(tell), start_workflow(tell)
 Run.objects.filter(pk=running.pk).update(status="running", lease_until=running.created_at)
 SentEmail.objects.create(run=running, vault=Vault.default(), key="due", state="waiting")
 receive("Pending", {"b.csv": b"Fund,NAV\\r\\nGamma,3\\r\\n"})
-runs.see_through(runs.start_workflow(Workflow.objects.get(name="Save mail")))
-saving = runs.start_workflow(Workflow.objects.get(name="Save mail"))
+runs.see_through(start_workflow(Workflow.objects.get(name="Save mail")))
+saving = start_workflow(Workflow.objects.get(name="Save mail"))
 command("backup", "busy.tar")
 print([queued.pk, running.pk, saving.pk])
 """
@@ -44,7 +44,8 @@ print([queued.pk, running.pk, saving.pk])
     assert spark.sql("SELECT state FROM outbound_sentemail WHERE key = 'due'") == [("uncertain",)]
     assert spark.sql("SELECT state FROM outbound_notification") == [("undelivered",)]
 
-    inside(spark, f"runs.resume(Run.objects.get(pk={held['id']})); work_off()")
+    spark("run", "resume", held["id"])
+    inside(spark, "work_off()")
     assert len(relay.received) == sent + 1
 
 

@@ -7,10 +7,10 @@ from core.errors import SparkError
 from files.uploads import upload
 from tests.support.editor import EditorPage, sign_in
 from tests.support.saving import MONDAY
-from tests.support.workflows import apply, run
+from tests.support.workflows import apply, run, stuck
 from vaults.models import Vault
 from workflows.editing import definition_of
-from workflows.models import LogLine, Unprocessed, Workflow
+from workflows.models import LogLine, Workflow
 from workflows.registry import ACTIONS
 from workflows.table import Row, Source, Table
 
@@ -110,7 +110,7 @@ def test_a_file_fails_as_a_whole_and_the_others_go_on(mapped):
     assert cells(record) == [["2"]]
     assert record.error.startswith('bad.xlsx, sheet Feb, row 3, column NAV: "soon" is not a number')
     assert "short.xlsx, sheet Jan: the required column NAV is missing" in warnings()[1]
-    assert {each.title for each in Unprocessed.objects.all()} == {"bad.xlsx", "short.xlsx"}
+    assert set(stuck()) == {"bad.xlsx", "short.xlsx"}
 
 
 def test_a_value_with_two_readings_is_not_guessed(mapped):

@@ -5,12 +5,13 @@ import pytest
 
 from files.uploads import upload
 from tests.support.saving import MONDAY
-from tests.support.workflows import activate, apply, run, settle
+from tests.support.workflows import activate, apply, run, settle, stuck
 from vaults.models import Vault
 from workflows.engine.runner import execute
 from workflows.engine.sweeper import sweep
 from workflows.models import Run
-from workflows.runs import run_again, see_through
+from workflows.rerunning import run_again
+from workflows.runs import see_through
 from workflows.starting import start_by_hand
 from workflows.table import Table
 
@@ -174,7 +175,7 @@ def test_an_archive_that_did_not_open_is_not_passed_over(inbox):
 
     done = run(from_mail())
 
-    assert (done.status, done.unprocessed.count()) == ("failed", 1)
+    assert (done.status, len(stuck(done))) == ("failed", 1)
     assert "pack.zip: It was not unpacked" in done.error
 
 
@@ -182,7 +183,7 @@ def test_a_failed_file_is_set_aside_and_running_again_reads_only_that(inbox):
     inbox.receive(attachments={"good.csv": nav("Good"), "bad.csv": AMBIGUOUS})
     first = run(from_mail("attachment: '*.csv'"))
     assert (first.status, first.partial, funds(first)) == ("failed", True, ["Good"])
-    assert [left.title for left in first.unprocessed.all()] == ["bad.csv"]
+    assert stuck(first) == ["bad.csv"]
     assert "Day-first" in first.error
 
     apply(from_mail("attachment: '*.csv', day_first: true"))
@@ -190,7 +191,7 @@ def test_a_failed_file_is_set_aside_and_running_again_reads_only_that(inbox):
 
     assert again.status == "succeeded"
     assert [row.values for row in table_of(again)] == [{"Fund": "Macro", "NAV": "2026-04-03"}]
-    assert not first.unprocessed.exists()
+    assert not stuck(first)
 
 
 def test_files_with_other_columns_are_set_aside_unless_combined(inbox):

@@ -62,13 +62,13 @@ def test_each_endpoint_needs_its_scope_and_no_other(method, url, scope):
 @pytest.mark.parametrize("text", [POST, CALLER % "Post", CALLER % "{{which}}"])
 def test_whatever_may_send_needs_the_send_scope(text):
     apply(POST)
-    failed = run(text)
+    failed, another = run(text), run(text)
     url, definition = f"workflows/{failed.workflow_id}/", definition_of(failed.workflow).as_data()
 
     def attempts(api):
         return [
             api.post(f"runs/{failed.pk}/again/").status_code,
-            api.post(f"runs/{failed.pk}/resume/").status_code,
+            api.post(f"runs/{another.pk}/resume/").status_code,
             api.post(f"{url}run/").status_code,
             api.post(f"{url}activate/").status_code,
             api.put(url, {"version": 1, "definition": definition}).status_code,

@@ -6,7 +6,7 @@ from django.urls import reverse
 from core.models import AuditEntry, User
 from files.models import File
 from tests.support.saving import fails_to_save, save_emails
-from tests.support.workflows import apply, logged, run, settle
+from tests.support.workflows import apply, logged, run, settle, stuck
 from workflows.models import Run
 from workflows.starting import start_by_hand
 from workflows.table import Row, Table
@@ -70,7 +70,7 @@ def test_resume_goes_on_and_run_again_starts_anew(client, inbox, mended):
     settle()
     again = client.post(reverse("run-again", args=[failed.pk]))
 
-    assert (logged(failed), failed.unprocessed.count()) == (["loaded"], 0)
+    assert (logged(failed), len(stuck(failed))) == (["loaded"], 0)
     assert again.url == reverse("run-detail", args=[failed.pk + 1])
     assert AuditEntry.objects.filter(action="Resumed a run", actor="ann").count() == 1
 
@@ -81,9 +81,9 @@ def test_unprocessed_emails_are_dismissed_singly_or_all(client, inbox, mended):
     failed = run(SAVE_THEN_FAIL)
     address, left = reverse("run-dismiss", args=[failed.pk]), []
 
-    for given in ({"only": "x"}, {"only": failed.unprocessed.first().pk}, {}):
+    for given in ({"only": "x"}, {"only": failed.handlings.first().pk}, {}):
         client.post(address, given)
-        left.append(failed.unprocessed.count())
+        left.append(len(stuck(failed)))
 
     assert left == [3, 2, 0]
 

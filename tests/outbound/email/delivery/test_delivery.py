@@ -11,7 +11,7 @@ from outbound.models import KeptMessage, SentEmail
 from tests.outbound.email.delivery.conftest import A, B, C, prepared
 from tests.support.processes import free_ports
 from vaults.models import Pace
-from workflows import runs
+from workflows import rerunning, runs
 from workflows.engine.sweeper import sweep
 from workflows.models import Run
 
@@ -21,7 +21,7 @@ def states():
 
 
 def resumed(run):
-    runs.resume(run)
+    rerunning.resume(run)
     return runs.see_through(run)
 
 
@@ -150,8 +150,8 @@ def test_running_again_needs_a_confirmation(mail, smtp_server):
     run = mail([A])
 
     with pytest.raises(SparkError, match="1 recipient"):
-        runs.run_again(run)
-    runs.see_through(runs.run_again(run, send_again=True))
+        rerunning.run_again(run)
+    runs.see_through(rerunning.run_again(run, send_again=True))
 
     assert smtp_server.recipients == [A, A]
 

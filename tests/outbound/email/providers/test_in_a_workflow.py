@@ -3,7 +3,8 @@ import pytest
 from outbound.email.connections import set_sending
 from outbound.models import SentEmail
 from tests.outbound.email.sending import send, stored
-from workflows.runs import resume, see_through
+from workflows.rerunning import resume
+from workflows.runs import see_through
 
 PEOPLE = "Email,Fund\na@client.example,A\nb@client.example,B\n"
 

@@ -1,0 +1,1 @@
+"""What each workflow has done with each email and file. See `workflows.models.Handling`."""

@@ -1,0 +1,148 @@
+"""Claiming emails and files for a workflow, in the transaction that hands them over."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+from django.db.models import F, Q
+from django.utils import timezone
+
+from core.wake import wake_triggers
+from records.models import Mailbox, SavedEmail
+from workflows.definition import Definition
+from workflows.handling.sources import sources_of
+from workflows.models import Handling, HandlingQuerySet, Run, Workflow
+from workflows.registry import Item
+
+State, Cause = Handling.State, Handling.Cause
+
+REASONS: dict[str, str] = {
+    Cause.HELD: "Its sender is not verified. Release or reject it.",
+    Cause.EDIT: "It matches since an edit, and arrived before the day of that edit.",
+    Cause.RESTORE: "SPARK was restored from a backup, and this may have been handled after that "
+    "was made. Check what went out, then retry or dismiss it.",
+    Cause.UNDONE: "Its load was undone. Retry it to load it again, or dismiss it.",
+}
+# Mail that was written this long before a backup may not have been handled until after it.
+UNHANDLED_FOR = timedelta(days=1)
+
+
+def may_have_handled(workflow: Workflow, email: SavedEmail) -> bool:
+    """Whether the installation that a restore replaced may have sent something for it."""
+    if not (workflow.restored_at and workflow.backed_up_at):
+        return False
+    # What the Mailbox lost has to be sent again, and then only its Date tells.
+    gap = workflow.backed_up_at - UNHANDLED_FOR, workflow.restored_at.replace(microsecond=0)
+    written = email.dated and gap[0] < email.dated < gap[1]
+    return bool(email.received < workflow.restored_at or written)
+
+
+class Claimant:
+    """A workflow's trigger, or one of its saves, at work on one mailbox."""
+
+    def __init__(
+        self,
+        workflow: Workflow,
+        definition: Definition,
+        step: str,
+        mailbox: Mailbox | None,
+        turn: str = "",
+    ) -> None:
+        self.workflow, self._step, self._mailbox, self._turn = workflow, step, mailbox, turn
+        self._others = Q(pk__in=[])
+        for source in sources_of(definition):
+            self._others |= source.claims & ~Q(step=step)
+
+    @property
+    def emails(self) -> HandlingQuerySet:
+        """The claims that keep an email from it, by their `fingerprint`.
+
+        It inherits from a step that is gone, and a copy from another mailbox is nothing new.
+        Only another step on the same mailbox, which has its own work to do, does not count.
+        """
+        beside = self._others & Q(mailbox=self._mailbox)
+        return self.workflow.handlings.exclude(fingerprint="").exclude(beside)
+
+    def new_among(self, items: Sequence[Item]) -> list[Item]:
+        """One for each key. A hold keeps back only the copy that was held."""
+        firsts = list({item.key: item for item in reversed(items)}.values())[::-1]
+        whole = {item.email.fingerprint for item in firsts if item.email}
+        own = self.workflow.handlings.filter(step=self._step, item__in=[i.key for i in firsts])
+        of_emails = self.emails.filter(fingerprint__in=whole)
+        if any(item.file for item in firsts):  # Each file of an email is an item of its own.
+            of_emails = of_emails.filter(item=F("fingerprint")).exclude(self._others)
+        had = [*own.values_list("item", "cause"), *of_emails.values_list("fingerprint", "cause")]
+        taken = {key for key, cause in had if cause != Cause.HELD}
+        still_held = {key for key, cause in had if cause == Cause.HELD}
+
+        def is_new(item: Item) -> bool:
+            keys = {item.key, item.email.fingerprint if item.email else item.key}
+            return not (keys & taken or (keys & still_held and item.waits_for == Cause.HELD))
+
+        return list(filter(is_new, firsts))
+
+    def claim(self, items: Sequence[Item], run: Run | None, *, again: bool = False) -> set[str]:
+        """Gives the keys of those that go on now, in `run`. With no run, they wait for one each.
+
+        With `again`, also those that it has had before.
+        """
+        if not (new := list(items) if again else self.new_among(items)):
+            return set()
+        keys, now = [item.key for item in new], timezone.now()
+        own = self.workflow.handlings.filter(step=self._step, item__in=keys)
+        # Or releasing the copy that was held would hand the email over a second time.
+        self.emails.filter(item__in=keys, cause=Cause.HELD).delete()
+        if again:
+            own.delete()
+        rows = [self._row(item, run, now) for item in new]
+        Handling.objects.bulk_create(rows, ignore_conflicts=True)
+        # The constraint has dropped any that another run claimed meanwhile.
+        return set(own.filter(run=run, updated_at=now, cause="").values_list("item", flat=True))
+
+    def _row(self, item: Item, run: Run | None, now: datetime) -> Handling:
+        going = State.RUNNING if run else State.WAITING
+        rejected = bool(item.email and item.email.rejected)
+        stopped = State.DISMISSED if rejected else State.ATTENTION
+        return Handling(
+            workflow=self.workflow,
+            step=self._step,
+            item=item.key,
+            state=stopped if item.waits_for else going,
+            cause=item.waits_for,
+            reason=REASONS.get(item.waits_for, ""),
+            run=run,
+            turn=self._turn,
+            started=bool(run and not item.waits_for),
+            email_id=item.email.pk if item.email else None,
+            fingerprint=item.email.fingerprint if item.email else "",
+            mailbox=self._mailbox,
+            file_id=item.file,
+            files=list(item.files),
+            updated_at=now,
+        )
+
+
+def _held_for(email: SavedEmail) -> HandlingQuerySet:
+    return Handling.objects.filter(email=email, cause=Cause.HELD).needing_attention()
+
+
+def let_go(email: SavedEmail) -> None:
+    """It is no longer held, so each workflow that waited for it gets it."""
+    if _held_for(email).move(State.WAITING, cause="", reason=""):
+        wake_triggers()
+
+
+def rejected(email: SavedEmail) -> None:
+    _held_for(email).move(State.DISMISSED, reason="It was rejected.")
+
+
+def load_undone(run: Run, email: int | None, file: int | None) -> None:
+    """The email or file that this run loaded from is no longer done."""
+    about = Q(email=email) if email else Q(file=file or 0)
+    for each in Handling.objects.filter(about, run__in=run.passes).select_for_update():
+        whole = not file or (each.state != State.DONE and not each.failed_files)
+        Handling.objects.filter(pk=each.pk).move(
+            State.RUNNING if each.state == State.RUNNING else State.ATTENTION,
+            cause=Cause.UNDONE,
+            reason=REASONS[Cause.UNDONE],
+            failed_files=[] if whole else list(dict.fromkeys([*each.failed_files, file])),
+        )

@@ -1,0 +1,266 @@
+"""Starting runs for items: retrying them, sending one by hand, and starting those that wait."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+from django.db import transaction
+from django.db.models import Q
+
+from core import audit
+from core.errors import SparkError
+from core.iterables import batched
+from core.models import User
+from core.text import counted
+from records.models import SavedEmail
+from workflows.editing import definition_of
+from workflows.engine.ending import end
+from workflows.handling.claims import REASONS, Cause, Claimant, State, may_have_handled
+from workflows.handling.effects import repeat_warning
+from workflows.handling.sources import source_for, sources_of
+from workflows.models import (
+    TRIGGER_PATH,
+    UNFINISHED,
+    Handling,
+    HandlingQuerySet,
+    Run,
+    Status,
+    Workflow,
+    WorkflowState,
+)
+from workflows.permissions import require_to_run
+from workflows.registry import TRIGGERS, Item, Start
+from workflows.starting import following, note_redone, start_workflow
+from workflows.table import Table
+from workflows.validation import TRIGGER
+
+ITEMS_A_RUN = 1000
+# Few, since their runs are made in one transaction, which holds SQLite's only write lock.
+RUNS_AT_ONCE = 20
+CLOSED = "Its workflow was last saved by someone who may not see it. Retry it, or dismiss it."
+MAY_HAVE_RUN = (
+    "SPARK was restored from a backup, and this run may have sent its messages after that was "
+    "made. If it did not, resume it."
+)
+
+
+def start_runs(
+    items: Sequence[Handling], user: User | None, *, afresh: bool = False, read_on: bool = False
+) -> list[Run]:
+    """Today's version, for items of one workflow and one earlier run, which the caller has locked.
+
+    `afresh` repeats what was sent for them. With `read_on`, the saves also look for new mail.
+    """
+    workflow, earlier = items[0].workflow, items[0].run
+    if not workflow:
+        raise SparkError("Its workflow has been deleted. Dismiss it.")
+    sources, by_source = sources_of(definition_of(workflow)), defaultdict(list)
+    for each in items:
+        if (key := source_for(each, sources)) is None:
+            raise SparkError(
+                f"{workflow} no longer has a trigger or a step that takes mail. "
+                "Put one back, or dismiss this."
+            )
+        by_source[key].append(each)
+    alone = [[each] for each in by_source.get(TRIGGER, [])]
+    together = [each for key, own in by_source.items() if key != TRIGGER for each in own]
+    as_retry = not afresh and any(each.started for each in items)
+    as_retry |= not afresh and bool(earlier and earlier.original_id)
+    runs: list[Run] = []
+    for group in [*alone, *batched(together, ITEMS_A_RUN)]:
+        start = _start_for(group[0], workflow) if alone and len(runs) < len(alone) else None
+        run = start_workflow(
+            workflow,
+            trigger=_trigger_for(group[0], workflow, bool(start)),
+            start=start or start_of(earlier),
+            zone=earlier.zone if earlier else "",
+            user=user,
+            only_items=not (start or read_on or "" in by_source),
+            **following(earlier, as_retry=as_retry),
+        )
+        for each in group:
+            _give(each, source_for(each, sources) or "", run)
+        if earlier:
+            note_redone(earlier, run)
+        runs.append(run)
+    return runs
+
+
+def start_of(run: Run | None) -> Start:
+    """What that run began with."""
+    if not run:
+        return Start()
+    handed = Table(run.steps.filter(path=TRIGGER_PATH).first())
+    return Start(run.variables, handed.columns, list(handed))
+
+
+def _start_for(handling: Handling, workflow: Workflow) -> Start:
+    start_for = TRIGGERS[workflow.trigger_type].start_for
+    assert start_for
+    start = start_for(handling)
+    return replace(start, variables=start_of(handling.run).variables | start.variables)
+
+
+def _trigger_for(handling: Handling, workflow: Workflow, by_trigger: bool) -> str:
+    """One that only waited is no run by hand."""
+    if handling.state != State.WAITING:
+        return "manual"
+    return workflow.trigger_type if by_trigger or not handling.run else handling.run.trigger
+
+
+def _give(handling: Handling, source: str, run: Run) -> None:
+    same = Handling.objects.filter(workflow=handling.workflow_id, item=handling.item)
+    if source != handling.step:
+        same.filter(step=source).delete()
+    same.filter(pk=handling.pk).move(
+        State.RUNNING,
+        step=source,
+        run=run,
+        turn=handling.turn if source == handling.step else "",
+        started=source in ("", TRIGGER),
+        cause="",
+        reason="",
+    )
+
+
+def _in_groups(items: Sequence[Handling]) -> list[list[Handling]]:
+    groups = defaultdict(list)
+    for each in items:
+        groups[each.workflow_id, each.run_id, each.started].append(each)
+    return list(groups.values())
+
+
+def locked(items: HandlingQuerySet) -> list[Handling]:
+    """Oldest first."""
+    rows = Handling.objects.filter(pk__in=items.values("pk")).select_for_update(of=["self"])
+    # Asked again under the lock, as someone else may have been quicker.
+    ids = set(rows.values_list("pk", flat=True)) & set(items.values_list("pk", flat=True))
+    related = rows.select_related("workflow", "run", "email", "mailbox__connection")
+    in_order = related.defer("email__body").order_by("email__received", "email__sequence", "pk")
+    return [each for each in in_order if each.pk in ids]
+
+
+@transaction.atomic
+def retry(items: HandlingQuerySet, user: User | None) -> list[Run]:
+    """Does what was left undone for these, in today's version, and nothing twice."""
+    chosen = locked(items.visible_to(user).needing_attention())
+    free = [each for each in chosen if not (each.email and each.email.is_withheld)]
+    if not free:
+        raise SparkError(
+            "Its email is held. Release or reject it first."
+            if chosen
+            else "That needs no attention any more. Someone may have dealt with it."
+        )
+    runs = []
+    for group in _in_groups(free):
+        workflow, earlier = group[0].workflow, group[0].run
+        if workflow and user:
+            require_to_run(user, workflow)
+        if earlier and not earlier.finished:
+            raise SparkError(f"Run {earlier.pk} is still at work. Retry this when it has ended.")
+        unknown = earlier and group[0].started and not earlier.keeps_effects
+        if earlier and unknown and (warning := repeat_warning(earlier)):
+            raise SparkError(f"{warning} Resume that run, or run it again from its page.")
+        runs += start_runs(group, user)
+        private = bool(earlier and earlier.vaults.exclude(owner=None).exists())
+        audit.record("Retried", f"{counted(len(group), 'item')} of {workflow}", private=private)
+    return runs
+
+
+@transaction.atomic
+def send_by_hand(email: SavedEmail, workflow: Workflow, user: User | None) -> list[Run]:
+    """Hands an email to a workflow whatever its filters and its start, if it has not had it."""
+    if user:
+        require_to_run(user, workflow)
+    if email.object.vault.is_personal:
+        raise SparkError("Personal vaults are closed to workflows. Save it into a shared one.")
+    if email.is_withheld or email.waiting:
+        state = "is held or was rejected" if email.is_withheld else "still lacks its attachments"
+        raise SparkError(f"That email {state}, so no workflow can have it yet.", field="email")
+    had = workflow.handlings.filter(fingerprint=email.fingerprint)
+    had.filter(state=State.DISMISSED).move(State.ATTENTION)
+    if not had.needing_attention().exists():
+        _claim_by_hand(email, workflow)
+    had.needing_attention().filter(cause=Cause.HELD).update(email=email, files=_files_of(email))
+    audit.record("Sent an email to a workflow", f"Email {email.pk} to {workflow}")
+    return retry(had, user)
+
+
+def _files_of(email: SavedEmail) -> list[int]:
+    return [pk for pk in email.attachments.values_list("file", flat=True) if pk]
+
+
+def _claim_by_hand(email: SavedEmail, workflow: Workflow) -> None:
+    definition = definition_of(workflow)
+    stand_in = Handling(step="by hand", fingerprint=email.fingerprint, mailbox=email.mailbox)
+    if not (key := source_for(stand_in, sources_of(definition))):
+        raise SparkError(
+            f"{workflow} has no trigger or step that takes mail. Choose another workflow.",
+            field="workflow",
+        )
+    items = [Item(email.fingerprint, _files_of(email), email)]
+    trigger = TRIGGERS[definition.trigger_type]
+    if key == TRIGGER and trigger.items_in:
+        items = trigger.items_in(
+            trigger.settings.model_validate(definition.trigger_settings), email
+        )
+    claimant = Claimant(workflow, definition, key, email.mailbox)
+    if not (claimed := claimant.claim(items, None)):
+        raise SparkError(
+            f"{workflow} has had that email already, or has it now."
+            if items
+            else f"That email has no file that {workflow} takes.",
+            field="email",
+        )
+    workflow.handlings.filter(step=key, item__in=claimed).move(State.ATTENTION)
+
+
+def start_waiting() -> None:
+    """What Email Received has claimed, and held mail that was let go."""
+    ready = (
+        Handling.objects.filter(state=State.WAITING, workflow__isnull=False)
+        .exclude(Q(workflow__state=WorkflowState.PAUSED) | Q(run__status__in=UNFINISHED))
+        .order_by("pk")
+    )
+    while first := ready.first():
+        most = RUNS_AT_ONCE if first.step == TRIGGER else ITEMS_A_RUN
+        alike = ready.filter(step=first.step, run=first.run_id)
+        with transaction.atomic():
+            ids = list(alike.values_list("pk", flat=True)[:most])
+            for group in _in_groups(locked(ready.filter(pk__in=ids))):
+                _start_unattended(group)
+
+
+def _start_unattended(items: list[Handling]) -> None:
+    workflow, earlier = items[0].workflow, items[0].run
+    assert workflow
+    user = earlier.user if earlier and earlier.trigger == "manual" else workflow.version.author
+    if user and earlier and earlier.trigger == "manual":
+        user.token = earlier.token
+    rows = Handling.objects.filter(pk__in=[each.pk for each in items])
+    rows.exclude(pk__in=rows.visible_to(user)).move(
+        State.ATTENTION, cause=Cause.FAILED, reason=CLOSED
+    )
+    # A hold may have come since, as from another workflow.
+    withheld = rows.filter(email__in=SavedEmail.objects.withheld())
+    withheld.filter(email__held=True).move(
+        State.ATTENTION, cause=Cause.HELD, reason=REASONS[Cause.HELD]
+    )
+    withheld.filter(email__held=False).move(State.DISMISSED, cause=Cause.HELD)
+    try:
+        with transaction.atomic():
+            if due := locked(rows.filter(state=State.WAITING)):
+                for run in start_runs(due, user):
+                    hold_if_in_doubt(run)
+    except SparkError as error:
+        rows.filter(state=State.WAITING).move(
+            State.ATTENTION, cause=Cause.FAILED, reason=str(error)
+        )
+
+
+def hold_if_in_doubt(run: Run) -> None:
+    """After a restore, a run that may have happened before starts cancelled."""
+    emails = SavedEmail.objects.filter(handlings__run=run).defer("body")
+    workflow = run.workflow
+    if workflow and workflow.restored_at and any(may_have_handled(workflow, e) for e in emails):
+        end(run, Status.CANCELLED, MAY_HAVE_RUN, cause=Cause.RESTORE)

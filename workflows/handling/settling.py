@@ -1,0 +1,123 @@
+"""What becomes of a run's emails and files when it ends."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from core.text import fingerprint
+from files.models import File
+from records.models import SavedEmail
+from workflows.handling.claims import Cause, State
+from workflows.models import Carries, Handling, Run, SetAside, Status, StepRun
+from workflows.registry import ACTIONS
+from workflows.table import Table
+
+NOT_TAKEN = "No step took it, as today's version did not reach a step that saves its mail."
+REASONS_KEPT = 3
+
+
+class _Items:
+    """A run's claims, to be found by what a row names."""
+
+    def __init__(self, handlings: Sequence[Handling]) -> None:
+        self.all = handlings
+        self._by_email, self._by_file = defaultdict(list), defaultdict(list)
+        for each in handlings:
+            self._by_email[each.email_id].append(each)
+            for pk in each.files:
+                self._by_file[pk].append(each)
+
+    def behind(self, email: int | None, files: list[int]) -> list[Handling]:
+        if email:
+            return self._by_email.get(email, [])
+        return [each for pk in files for each in self._by_file.get(pk, [])]
+
+
+def settle(run: Run, cause: str = Cause.FAILED) -> None:
+    """Call it in the transaction that ends the run."""
+    running = run.handlings.filter(state=State.RUNNING)
+    stopped = run.status != Status.SUCCEEDED and not run.partial
+    why = run.error or "The run was cancelled."
+    running.filter(started=False).move(
+        State.ATTENTION, cause=cause, reason=why if stopped else NOT_TAKEN
+    )
+    running.filter(cause=Cause.UNDONE).move(State.ATTENTION)
+    if run.status != Status.SUCCEEDED:
+        items = _Items(list(running))
+        stranded = set(_stranded(run, items)) if stopped else set()
+        set_aside = _set_aside(run, items)
+        for each in stranded | set_aside.keys():
+            faults = set_aside.get(each, [])
+            reasons = [*(fault.reason for fault in faults), *[why] * (each in stranded)]
+            only_files = each not in stranded and all(fault.files for fault in faults)
+            files = dict.fromkeys(pk for fault in faults for pk in fault.files)
+            Handling.objects.filter(pk=each.pk).move(
+                State.ATTENTION,
+                cause=cause,
+                reason=" ".join(list(dict.fromkeys(reasons))[:REASONS_KEPT]),
+                failed_files=list(files) if only_files else [],
+            )
+    running.move(State.DONE, cause="", reason="", failed_files=[])
+
+
+def _stranded(run: Run, items: _Items) -> Sequence[Handling]:
+    """Of a run that stopped, those that have not been through all their steps."""
+    steps = run.parsed.steps
+    last = max((n for n, step in enumerate(steps, 1) if not step.execute_if_error), default=0)
+    final = run.steps.filter(path=last).first()
+    if not (items.all and final) or steps[last - 1].on_success:
+        return items.all
+    if "failed_rows" not in final.result or final.carries != Carries.ITEMS:
+        return [each for each in items.all if each.step != final.key]
+    failed, left = set(final.result["failed_rows"]), []
+    for number, row in enumerate(Table(final), 1):
+        if number in failed or number > final.done:
+            if not (behind := items.behind(row.record, row.all_files)):
+                return items.all
+            left += behind
+    return left
+
+
+def _set_aside(run: Run, items: _Items) -> dict[Handling, list[SetAside]]:
+    found = defaultdict(list)
+    looked_up = _looked_up(run) if run.partial else {}
+    for fault in SetAside.objects.filter(step__run=run):
+        behind: Sequence[Handling] = items.behind(fault.record, fault.files)
+        lookup = looked_up.get((fault.record, None if fault.record else [*fault.files, 0][0]))
+        if not (behind or lookup):
+            behind, fault.files = items.all, [] if items.all else fault.files
+        for each in behind or [_unclaimed(run, fault, lookup)]:
+            found[each].append(fault)
+    return found
+
+
+def _looked_up(run: Run) -> dict[tuple[int | None, int | None], StepRun]:
+    """By email, or else by file, the step that read it from the records."""
+    actions = [name for name, action in ACTIONS.items() if action.looks_up]
+    return {
+        (row.record, file): step
+        for step in run.steps.filter(action__in=actions)
+        for row in Table(step)
+        for file in ([None] if row.record else row.all_files)
+    }
+
+
+def _unclaimed(run: Run, fault: SetAside, lookup: StepRun | None) -> Handling:
+    """For what no save or trigger brought in, such as a file that a step names."""
+    email = SavedEmail.objects.filter(pk=fault.record or 0).only("fingerprint").first()
+    file = None if email else File.objects.filter(pk__in=fault.files).first()
+    item = email.fingerprint if email else file.identity if file else fingerprint(fault.title)
+    return Handling.objects.update_or_create(
+        workflow=run.workflow,
+        step=lookup.key if lookup else "",
+        item=item,
+        defaults={
+            "state": State.RUNNING,
+            "run": run,
+            "turn": lookup.turn if lookup else "",
+            "started": True,
+            "email": email,
+            "file": file,
+            "files": fault.files if file else [],
+            "name": "" if email or file else fault.title,
+        },
+    )[0]

@@ -1,0 +1,59 @@
+"""The places in a workflow where emails and files come in: its trigger, and its saves."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from django.db.models import Q
+
+from workflows.definition import RUN_WORKFLOW, Definition, StepDefinition, each_step, tidy_name
+from workflows.models import Handling, Workflow
+from workflows.registry import ACTIONS, TRIGGERS
+from workflows.tags import tags_in
+from workflows.validation import TRIGGER
+
+
+@dataclass(frozen=True)
+class Source:
+    # A step's key. If a variable names the workflow that holds it, only the start of that.
+    key: str
+    mailbox: str = ""
+    looks_up: bool = False
+    step: StepDefinition | None = None
+
+    def has(self, key: str) -> bool:
+        return key.startswith(self.key) if self.key.endswith("/") else key == self.key
+
+    @property
+    def claims(self) -> Q:
+        return Q(step__startswith=self.key) if self.key.endswith("/") else Q(step=self.key)
+
+
+def sources_of(definition: Definition) -> list[Source]:
+    trigger = TRIGGERS[definition.trigger_type]
+    own = [Source(TRIGGER, str(definition.trigger.get("mailbox", "")))] * bool(trigger.start_for)
+    return [*own, *_in_steps(definition, "", {definition.name})]
+
+
+def _in_steps(definition: Definition, within: str, callers: set[str]) -> Iterator[Source]:
+    for _, step in each_step(definition.steps):
+        key, action = within + step.id, ACTIONS.get(step.action)
+        if action and (action.brings_in or action.looks_up):
+            yield Source(key, str(step.settings.get("mailbox", "")), action.looks_up, step)
+        name = tidy_name(str(step.settings.get("workflow", "")))
+        if step.action != RUN_WORKFLOW or name in callers:
+            continue
+        if any(tags_in(name)):
+            yield Source(f"{key}/")
+        for inner in Workflow.objects.filter(name=name):
+            yield from _in_steps(inner.version.parsed, f"{key}/", callers | {name})
+
+
+def source_for(handling: Handling, sources: list[Source]) -> str | None:
+    """The key of the source that takes this item today. Empty if the whole run is its source."""
+    if not handling.step or any(each.has(handling.step) for each in sources):
+        return handling.step
+    if not handling.fingerprint:
+        return ""
+    saves = [each for each in sources if not (each.looks_up or each.key.endswith("/"))]
+    mailbox = handling.mailbox.name if handling.mailbox else None
+    return next((each.key for each in sorted(saves, key=lambda s: s.mailbox != mailbox)), None)
