@@ -264,5 +264,6 @@ def delete_workflow(workflow: Workflow) -> None:
     if workflow.runs.filter(status__in=UNFINISHED, dry_run=False).exists():
         raise SparkError(f"{workflow.name} has a run under way. Wait for it, or cancel it.")
     audit.record("Deleted a workflow", workflow)
-    workflow.handlings.exclude(state=Handling.State.ATTENTION, started=True).delete()
+    failed = {"state": Handling.State.ATTENTION, "cause": Handling.Cause.FAILED}
+    workflow.handlings.exclude(**failed).delete()
     workflow.delete()

@@ -119,12 +119,14 @@ def send_again(entry: SentEmail, user: User | None) -> str:
 
 
 def _leave_to_run(entry: SentEmail) -> str:
-    if not (entry.run and entry.step and entry.run.can_resume and not entry.step.ignored):
+    run = entry.run
+    goes_on = run and (run.can_resume or run.redone_by_id or run.handlings.needing_attention())
+    if not (goes_on and entry.step and not entry.step.ignored):
         raise SparkError(
             "SPARK has no copy of this email, and no run that can make it again. "
             "Send it by hand, then mark it as delivered."
         )
-    reply = f"It will be sent when run {entry.run_id} is resumed."
+    reply = f"It will be sent when run {entry.run_id} is resumed or retried."
     _settle(entry, SentState.FAILED, reply, "Let an uncertain email be sent again")
     return reply
 

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from django.db.models import Q
+from django.db.models import Q, TextField, Value
+from django.db.models.functions import Concat
 from django.utils import timezone
 
 from outbound.email.delivery_log import UNSENT
@@ -12,6 +13,7 @@ from outbound.notifications import announcing, sending
 from spark.backup import gap
 from workflows import editing
 from workflows.engine.ending import end
+from workflows.handling.claims import REASONS, Cause
 from workflows.handling.retrying import MAY_HAVE_RUN
 from workflows.models import UNFINISHED, Handling, Run, Status, Workflow, WorkflowState
 from workflows.permissions import definitions_of_run, sends
@@ -27,8 +29,8 @@ class Halted:
 
 def halt_sending(made_at: datetime) -> Halted:
     emails = _doubt_emails()
-    halted = Halted(_pause_workflows(), _settle_runs(), emails, _hold_notifications())
     _doubt_mail(made_at)
+    halted = Halted(_pause_workflows(), _settle_runs(), emails, _hold_notifications())
     gap.record(made_at, halted.paused_workflows)
     return halted
 
@@ -45,6 +47,11 @@ def _doubt_mail(made_at: datetime) -> None:
     """Also for one that was paused or a draft, as it may have been activated or run since."""
     senders = [each.workflow_id for each in editing.latest_versions() if sends([each.parsed])]
     Workflow.objects.filter(pk__in=senders).update(backed_up_at=made_at, restored_at=timezone.now())
+    # Someone may have retried these since.
+    stuck = Handling.objects.needing_attention().filter(workflow__in=senders)
+    stuck.exclude(cause__in=[Cause.HELD, Cause.RESTORE]).update(
+        reason=Concat("reason", Value(f" {REASONS[Cause.RESTORE]}"), output_field=TextField())
+    )
 
 
 def _pause_workflows() -> list[str]:
@@ -61,7 +68,7 @@ def _settle_runs() -> list[int]:
     for pk in list(unfinished.order_by("pk").values_list("pk", flat=True)):
         run = Run.objects.get(pk=pk)
         if not run.dry_run and sends(definitions_of_run(run)):
-            end(run, Status.CANCELLED, MAY_HAVE_RUN, cause=Handling.Cause.RESTORE)
+            end(run, Status.CANCELLED, MAY_HAVE_RUN, cause=Cause.RESTORE)
             cancelled.append(pk)
     unfinished.update(status=Status.QUEUED, lease_until=None)
     return cancelled

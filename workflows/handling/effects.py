@@ -25,8 +25,10 @@ def part_of(row: Row) -> str:
 def parts_in(step: Step) -> dict[str, Row | None]:
     """Of its input, each with its first row. A digest of stored records is one part."""
     parts: dict[str, Row | None] = {}
-    for row in step.rows() if step.input.carries == Carries.ITEMS else ():
-        parts.setdefault(part_of(row), row)
+    if step.input.carries == Carries.ITEMS:
+        were_read = any(row.source for row in step.input[:1])  # A few files can be many rows.
+        for row in (row for _, row in step.input.first_rows()) if were_read else step.rows():
+            parts.setdefault(part_of(row), row)
     return parts or {WHOLE_RUN: None}
 
 

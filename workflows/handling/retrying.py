@@ -1,10 +1,11 @@
 """Starting runs for items: retrying them, sending one by hand, and starting those that wait."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from django.db import transaction
+from django.db import InterfaceError, OperationalError, transaction
 from django.db.models import Q
 
 from core import audit
@@ -34,10 +35,13 @@ from workflows.starting import following, note_redone, start_workflow
 from workflows.table import Table
 from workflows.validation import TRIGGER
 
+logger = logging.getLogger(__name__)
+
 ITEMS_A_RUN = 1000
 # Few, since their runs are made in one transaction, which holds SQLite's only write lock.
 RUNS_AT_ONCE = 20
 CLOSED = "Its workflow was last saved by someone who may not see it. Retry it, or dismiss it."
+NOT_STARTED = "Its run could not be started. SPARK's log has the details."
 MAY_HAVE_RUN = (
     "SPARK was restored from a backup, and this run may have sent its messages after that was "
     "made. If it did not, resume it."
@@ -252,10 +256,13 @@ def _start_unattended(items: list[Handling]) -> None:
             if due := locked(rows.filter(state=State.WAITING)):
                 for run in start_runs(due, user):
                     hold_if_in_doubt(run)
-    except SparkError as error:
-        rows.filter(state=State.WAITING).move(
-            State.ATTENTION, cause=Cause.FAILED, reason=str(error)
-        )
+    except (OperationalError, InterfaceError):
+        raise
+    except Exception as error:  # One workflow must not hold up every other's items.
+        if not isinstance(error, SparkError):
+            logger.exception("Workflow %s could not be started.", workflow.pk)
+        why = str(error) if isinstance(error, SparkError) else NOT_STARTED
+        rows.filter(state=State.WAITING).move(State.ATTENTION, cause=Cause.FAILED, reason=why)
 
 
 def hold_if_in_doubt(run: Run) -> None:
