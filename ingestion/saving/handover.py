@@ -35,6 +35,8 @@ class Handover:
         self._definition = definition_of_run(step.run) if in_full else definition_of(workflow)
         key = TRIGGER if as_trigger else step.record.key
         self._claimant = Claimant(workflow, self._definition, key, mailbox, step.record.turn)
+        # Before the upgrade, a trigger's events told all that it had, whoever saved it.
+        self._handled_up_to = 0 if as_trigger else workflow.handled_up_to
         self._pretended: set[str] = set()
         # By cause, those that wait for a decision.
         self.undecided: Counter[str] = Counter()
@@ -57,7 +59,7 @@ class Handover:
         withheld = Q(email__held=True) | Q(email__rejected=True)
         had = claims.exclude(cause=Cause.HELD)
         return (
-            Q(email__received__gte=self._start.of_saved, email__gt=self._workflow.handled_up_to)
+            Q(email__received__gte=self._start.of_saved, email__gt=self._handled_up_to)
             & ~Exists(had)
             & ~(withheld & Exists(claims))
         )
@@ -76,7 +78,7 @@ class Handover:
         return {p: r for p, r in due.items() if r.fingerprint in new or (again and p in made)}
 
     def _may_be_owed(self, record: SavedEmail) -> bool:
-        return record.received >= self._start.of_saved and record.pk > self._workflow.handled_up_to
+        return record.received >= self._start.of_saved and record.pk > self._handled_up_to
 
     def claim(
         self,
