@@ -58,32 +58,32 @@ def start_runs(
     workflow, earlier = items[0].workflow, items[0].run
     if not workflow:
         raise SparkError("Its workflow has been deleted. Dismiss it.")
-    sources, by_source = sources_of(definition_of(workflow)), defaultdict(list)
+    sources, source_of = sources_of(definition_of(workflow)), {}
     for each in items:
         if (key := source_for(each, sources)) is None:
             raise SparkError(
                 f"{workflow} no longer has a trigger or a step that takes mail. "
                 "Put one back, or dismiss this."
             )
-        by_source[key].append(each)
-    alone = [[each] for each in by_source.get(TRIGGER, [])]
-    together = [each for key, own in by_source.items() if key != TRIGGER for each in own]
+        source_of[each] = key
+    alone = [[each] for each in items if source_of[each] == TRIGGER]
+    together = [each for each in items if source_of[each] != TRIGGER]
     as_retry = not afresh and any(each.started for each in items)
     as_retry |= not afresh and bool(earlier and earlier.original_id)
     runs: list[Run] = []
     for group in [*alone, *batched(together, ITEMS_A_RUN)]:
-        start = _start_for(group[0], workflow) if alone and len(runs) < len(alone) else None
+        start = _start_for(group[0], workflow) if source_of[group[0]] == TRIGGER else None
         run = start_workflow(
             workflow,
             trigger=_trigger_for(group[0], workflow, bool(start)),
             start=start or start_of(earlier),
             zone=earlier.zone if earlier else "",
             user=user,
-            only_items=not (start or read_on or "" in by_source),
+            only_items=not (start or read_on or "" in source_of.values()),
             **following(earlier, as_retry=as_retry),
         )
-        for each in group:
-            _give(each, source_for(each, sources) or "", run)
+        for key in {source_of[each] for each in group}:
+            _give([each.pk for each in group if source_of[each] == key], key, run)
         if earlier:
             note_redone(earlier, run)
         runs.append(run)
@@ -112,19 +112,12 @@ def _trigger_for(handling: Handling, workflow: Workflow, by_trigger: bool) -> st
     return workflow.trigger_type if by_trigger or not handling.run else handling.run.trigger
 
 
-def _give(handling: Handling, source: str, run: Run) -> None:
-    same = Handling.objects.filter(workflow=handling.workflow_id, item=handling.item)
-    if source != handling.step:
-        same.filter(step=source).delete()
-    same.filter(pk=handling.pk).move(
-        State.RUNNING,
-        step=source,
-        run=run,
-        turn=handling.turn if source == handling.step else "",
-        started=source in ("", TRIGGER),
-        cause="",
-        reason="",
-    )
+def _give(ids: list[int], source: str, run: Run) -> None:
+    rows = Handling.objects.filter(pk__in=ids)
+    if inherited := list(rows.exclude(step=source).values_list("item", flat=True)):
+        Handling.objects.filter(workflow=run.workflow, step=source, item__in=inherited).delete()
+        rows.exclude(step=source).update(step=source, turn="")
+    rows.move(State.RUNNING, run=run, started=source in ("", TRIGGER), cause="", reason="")
 
 
 def _in_groups(items: Sequence[Handling]) -> list[list[Handling]]:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from core.iterables import batched
 from core.text import fingerprint
 from files.models import File
 from records.models import SavedEmail
@@ -45,8 +46,10 @@ def settle(run: Run, cause: str = Cause.FAILED) -> None:
         items = _Items(list(running))
         stranded = set(_stranded(run, items)) if stopped else set()
         set_aside = _set_aside(run, items)
-        for each in stranded | set_aside.keys():
-            faults = set_aside.get(each, [])
+        for ids in batched((each.pk for each in stranded - set_aside.keys()), 900):
+            rows = Handling.objects.filter(pk__in=ids)
+            rows.move(State.ATTENTION, cause=cause, reason=why, failed_files=[])
+        for each, faults in set_aside.items():
             reasons = [*(fault.reason for fault in faults), *[why] * (each in stranded)]
             only_files = each not in stranded and all(fault.files for fault in faults)
             files = dict.fromkeys(pk for fault in faults for pk in fault.files)
