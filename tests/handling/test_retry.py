@@ -4,14 +4,16 @@ import pytest
 from django.conf import settings
 from django.utils import timezone
 
-from core.errors import SparkError
+from core.errors import PassingError, SparkError
 from files.models import File
+from ingestion.sources.imap import ImapSource
 from monitoring.expectations.checking import check
 from monitoring.expectations.editing import save_expectation
 from monitoring.expectations.settings import ExpectationSettings
 from monitoring.models import DueDay, Expectation
 from outbound.email.sent import mark_delivered
 from outbound.models import SentEmail
+from records.models import SavedEmail
 from tables.loading.loads import undo
 from tables.models import Load
 from tests.handling.support import (
@@ -35,7 +37,7 @@ from tests.tables.loading.support import lines
 from workflows import editing
 from workflows.handling.attention import dismiss, needing_attention
 from workflows.handling.retrying import retry
-from workflows.models import Workflow
+from workflows.models import Run, Workflow
 from workflows.rerunning import resume, run_again
 from workflows.runs import see_through, state_of
 
@@ -292,6 +294,30 @@ def test_a_retry_leaves_the_workflows_other_saves_alone(inbox, out, mended):
     retry_all()
 
     assert (subjects(out), stuck()) == (["NAV"], [])
+
+
+def test_what_a_save_took_before_its_server_went_away_needs_nobody(inbox, out, clock, monkeypatch):
+    activate(save(), send())
+    for subject in ("Older", "Newer"):
+        inbox.receive(subject)
+    fetch = ImapSource.fetch
+
+    def hang_up_at_the_second(source, refs):
+        if SavedEmail.objects.exists():
+            raise PassingError("The server hung up.")
+        return fetch(source, refs)
+
+    with monkeypatch.context() as patch:
+        patch.setattr("ingestion.saving.reading.BYTES_A_BATCH", 1)
+        patch.setattr(ImapSource, "fetch", hang_up_at_the_second)
+        clock.shift(3700)
+        settle()
+    failed = Run.objects.get(status="failed")
+    assert (state_of(failed), subjects(out), stuck()) == ("failed", ["Newer"], [])
+
+    see_through(resume(failed))
+
+    assert subjects(out) == ["Newer", "Older"]
 
 
 def test_an_item_that_no_step_takes_still_needs_attention(inbox):

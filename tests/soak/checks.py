@@ -89,6 +89,20 @@ def email_runs(spark: Installation, letters: list[Letter]) -> Check:
     )
 
 
+def later_steps(spark: Installation, letters: list[Letter]) -> Check:
+    found = spark.sql(
+        "select r.name, l.message from workflows_logline l"
+        " join workflows_steprun s on s.id = l.step_id join workflows_run r on r.id = s.run_id"
+        " where s.action = 'log' and r.name like 'Save%'"
+    )
+    by_imap = [each.subject for each in letters if not each.by_smtp]
+    return _compare(
+        "Two workflows that race to save each got every email once",
+        ((name, subject) for name in ("Save", "Save too") for subject in by_imap),
+        map(tuple, found),
+    )
+
+
 def _funds(letters: list[Letter]) -> list[tuple[str, list[str]]]:
     return [table for each in letters for table in each.tables.items()]
 
@@ -119,7 +133,7 @@ def written_files(spark: Installation, letters: list[Letter]) -> Check:
 
 def nothing_for_a_person(spark: Installation, letters: list[Letter]) -> Check:
     waiting = {
-        "unprocessed": "select title from workflows_unprocessed",
+        "not done": "select reason from workflows_handling where state <> 'done'",
         "not active": "select name from workflows_workflow where state <> 'active'",
         "failed email": "select reason from ingestion_outcome where fate = 'failed'",
         "unread text": "select note from files_filetext where failed",
@@ -134,6 +148,7 @@ CHECKS = [
     files,
     file_runs,
     email_runs,
+    later_steps,
     rows,
     written_files,
     nothing_for_a_person,

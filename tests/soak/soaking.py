@@ -17,7 +17,8 @@ from tests.support.processes import wait_for
 MOST_BEHIND = 300
 ENOUGH_KILLS_TO_JUDGE = 40
 MISSES_SHOWN = 5
-TRIGGERED = "workflows_run where event_id is not null"
+BY_IMAP = "records_savedemail where connector = 'IMAP'"
+TRIGGERED = "workflows_run where trigger in ('email_received', 'file_received')"
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,7 @@ class Soak:
             "Triggered runs attempted again": site.count(f"{TRIGGERED} and attempt > 1"),
             "Steps that waited for storage": site.count("workflows_steprun where retries > 0"),
             "Saves that failed, and left it to the next": site.count(
-                "workflows_run where event_id is null and status = 'failed'"
+                "workflows_run where trigger in ('schedule', 'poll') and status = 'failed'"
             ),
             "SMTP tries refused with 4xx": tries.count(REFUSED),
             "SMTP tries cut off": tries.count(CUT_OFF),
@@ -110,7 +111,9 @@ def wait_until_settled(site: Site, seconds: float = FOREVER) -> None:
         return (
             not site.post.on_the_way
             and site.count("records_savedemail") >= len(site.post.acknowledged)
+            and site.count("workflows_handling where step <> 'trigger'") >= 2 * site.count(BY_IMAP)
             and not site.count("core_event where pending")
+            and not site.count("workflows_handling where state in ('waiting', 'running')")
             and not site.count(f"{TRIGGERED} and status in ('queued', 'running')")
             and site.is_well()
         )

@@ -18,6 +18,7 @@ TAMPERING = [
      f" workflows_run where id = {ONE_RUN.format('On file')}) where name = 'On file'"),
     (checks.email_runs, "missing",
      f"update workflows_run set status = 'failed' where id = {ONE_RUN.format('On mail')}"),
+    (checks.later_steps, "extra", "update workflows_run set name = 'Save' where name = 'Save too'"),
     (checks.written_files, "missing", "delete from files_file where name = '6.csv.json'"),
     (checks.nothing_for_a_person, "not active", "update workflows_workflow set state = 'paused'"),
     (checks.records, "missing", "delete from records_savedemail where subject = 'Letter 4'"),

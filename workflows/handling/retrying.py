@@ -85,7 +85,7 @@ def start_runs(
         for key in {source_of[each] for each in group}:
             _give([each.pk for each in group if source_of[each] == key], key, run)
         if earlier:
-            note_redone(earlier, run)
+            note_redone(earlier, run, wholly=group[0].state != State.WAITING)
         runs.append(run)
     return runs
 

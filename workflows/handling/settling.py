@@ -42,6 +42,8 @@ def settle(run: Run, cause: str = Cause.FAILED) -> None:
         State.ATTENTION, cause=cause, reason=why if stopped else NOT_TAKEN
     )
     running.filter(cause=Cause.UNDONE).move(State.ATTENTION)
+    if run.status == Status.FAILED and run.trigger != "manual":
+        _pass_on_from_failed_saves(run)
     if run.status != Status.SUCCEEDED:
         items = _Items(list(running))
         stranded = set(_stranded(run, items)) if stopped else set()
@@ -60,6 +62,15 @@ def settle(run: Run, cause: str = Cause.FAILED) -> None:
                 failed_files=list(files) if only_files else [],
             )
     running.move(State.DONE, cause="", reason="", failed_files=[])
+
+
+def _pass_on_from_failed_saves(run: Run) -> None:
+    """No step has had what a save brought in before its server went away, so nobody need decide."""
+    failed = run.steps.filter(status=Status.FAILED, ignored=False, row_count__gt=0)
+    for save in failed.filter(action__in=[n for n, each in ACTIONS.items() if each.brings_in]):
+        items = run.handlings.filter(state=State.RUNNING, step=save.key, turn=save.turn)
+        if save.path != str(len(run.parsed.steps)) or run.parsed.steps[-1].on_success:
+            items.move(State.WAITING)
 
 
 def _stranded(run: Run, items: _Items) -> Sequence[Handling]:
