@@ -13,7 +13,7 @@ def drop_what_is_now_a_handling(apps: Any) -> None:
 
 
 class Migration(migrations.Migration):
-    dependencies = [("ingestion", "0010_checks"), ("workflows", "0004_what_was_handled")]
+    dependencies = [("ingestion", "0010_checks"), ("workflows", "0005_what_was_handled")]
 
     operations = [
         changing_rows(drop_what_is_now_a_handling),
