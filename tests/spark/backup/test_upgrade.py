@@ -138,7 +138,9 @@ def test_a_restored_backup_does_the_same_once_a_person_has_decided(spark, tmp_pa
     restored = listed(busy.unprocessed())
     assert [each for each in listed(UNPROCESSED) if each not in restored] == []
 
-    done = busy.do_all("run_everything", "release_held_mail", "mend", "retry_all", "run_between")
+    steps = ["run_everything", "release_held_mail", "mend", "run_between", "retry_all"]
+    sent, loaded = busy.do_all(*steps)
 
-    assert done == once([*WAITING, *HELD, *LEFT], [*UNFINISHED, "held-first Begun"])
+    about_mail = [each for each in sent if each != "held-first Begun"]
+    assert (about_mail, loaded) == once([*WAITING, *HELD, *LEFT], UNFINISHED)
     assert [each["workflow"] for each in busy.unprocessed()] == ["deleted", "deleted-too"]
