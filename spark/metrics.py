@@ -16,7 +16,7 @@ from monitoring.models import Symptom
 from records.models import SavedEmail
 from spark.serving.roles import NEEDED
 from vaults.models import Connection, ConnectionState
-from workflows.models import Queue, Run, Schedule, Status
+from workflows.models import Handling, Queue, Run, Schedule, Status
 
 # Failed runs are found by when they were last queued, which is indexed.
 LONGEST_RUN = timedelta(days=7)
@@ -60,6 +60,8 @@ def _runs(now: datetime) -> Iterator[Metric]:
 def _mail() -> Iterator[Metric]:
     owed = Outcome.objects.filter(retry_at__isnull=False).count()
     yield _one("emails_to_retry", "Emails that are owed another try.", owed)
+    waiting = Handling.objects.needing_attention().count()
+    yield _one("items_needing_attention", "Emails and files that wait for a person.", waiting)
     unchecked = SavedEmail.objects.filter(check_at__isnull=False).count()
     yield _one("sender_checks_pending", "Emails whose sender is yet to be checked.", unchecked)
     # Counting rows would read them all. The highest id grows at the same pace.

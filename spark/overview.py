@@ -9,7 +9,8 @@ from django.utils import timezone
 
 from core.models import User
 from records.models import DataObject, SavedEmail
-from workflows.handling.attention import needing_attention
+from workflows import rerunning
+from workflows.handling.attention import LEFT_UNDONE, needing_attention
 from workflows.models import DIRECT, Run, Status
 from workflows.triggers.webhook import WEBHOOK
 
@@ -38,6 +39,11 @@ def saved_per_day(user: User, days: int) -> dict[date, int]:
 class RunGroup:
     run: Run
     count: int
+    can_retry: bool  # It left items.
+
+    @property
+    def can_run_again(self) -> bool:
+        return rerunning.can_run_again(self.run)
 
 
 def failed_runs(user: User) -> list[RunGroup]:
@@ -55,16 +61,11 @@ def failed_runs(user: User) -> list[RunGroup]:
         .exclude(trigger=DIRECT, partial=True)
     )
     groups = failed.values("workflow", "name").annotate(latest=Max("pk"), count=Count("pk"))
-    return _with_runs(dict(groups.values_list("latest", "count")))
+    return _with_runs(dict(groups.values_list("latest", "count")), user)
 
 
-def unprocessed_runs(user: User, most: int) -> tuple[list[RunGroup], int]:
-    """The latest runs that left emails or files unprocessed, and how many are left in all."""
-    left = needing_attention(user).exclude(run=None).order_by()
-    groups = left.values_list("run").annotate(count=Count("pk")).order_by("-run")
-    return _with_runs(dict(groups[:most])), left.count()
-
-
-def _with_runs(counts: dict[int, int]) -> list[RunGroup]:
+def _with_runs(counts: dict[int, int], user: User) -> list[RunGroup]:
     runs = Run.objects.filter(pk__in=counts).defer("definition").order_by("-pk")
-    return [RunGroup(run, counts[run.pk]) for run in runs]
+    left = needing_attention(user).filter(LEFT_UNDONE, run__in=counts, workflow__isnull=False)
+    with_items = set(left.order_by().values_list("run", flat=True).distinct())
+    return [RunGroup(run, counts[run.pk], run.pk in with_items) for run in runs]

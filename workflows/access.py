@@ -8,7 +8,7 @@ from core.models import User
 from vaults.models import Vault
 from workflows.definition import Definition
 from workflows.editing import definition_of
-from workflows.models import Run, Workflow
+from workflows.models import HandlingQuerySet, Run, Workflow
 from workflows.validation import problems_of
 
 CLOSED = "{} uses a vault that is closed to you. Ask one of the vault's members, or an admin."
@@ -31,10 +31,18 @@ def require_open(workflow: Workflow, user: User) -> None:
         raise NotAllowed(CLOSED.format(workflow.name))
 
 
+def require_open_items(items: HandlingQuerySet, user: User | None) -> None:
+    """An outsider's retry could not reach the vault, and a dismissal would keep work from it."""
+    if user:
+        for workflow in Workflow.objects.filter(pk__in=items.values("workflow")):
+            require_open(workflow, user)
+
+
 def require_open_run(run: Run, user: User) -> None:
     """One that stopped before it reached the vault can still be seen from outside."""
     if run.user != user and _needs_access_of(run.user, run.parsed, user):
         raise NotAllowed(CLOSED.format(f"Run {run.pk}"))
+    require_open_items(run.handlings.needing_attention(), user)
 
 
 def _needs_access_of(other: User | None, definition: Definition, user: User) -> bool:

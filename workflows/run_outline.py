@@ -8,13 +8,15 @@ from django.utils import timezone
 
 from workflows.actions.logic import FOR_EACH
 from workflows.definition import BRANCH_LABELS, RUN_WORKFLOW, Definition, StepDefinition
-from workflows.models import TRIGGER_PATH, Run, Status, StepRun
+from workflows.models import TRIGGER_PATH, Carries, Run, Status, StepRun
 from workflows.registry import ACTIONS
 from workflows.runs import PARTLY_FAILED
 from workflows.table import Table
 from workflows.tags import as_text
 
 NOT_RUN, TO_COME, IGNORED = "not_run", "to_come", "ignored"
+# In a retry: a step that has no part in its items, and one whose earlier outcome stands.
+PASSED_OVER, DONE_EARLIER = "passed_over", "done_earlier"
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,23 @@ def label_of(step: StepRun | StepDefinition) -> str:
 def state_of_step(record: StepRun) -> str:
     if record.ignored:
         return IGNORED
+    if state := _state_if_skipped(record):
+        return state
     return PARTLY_FAILED if record.error and record.status == Status.SUCCEEDED else record.status
+
+
+def _state_if_skipped(record: StepRun) -> str:
+    """A step that a retry ended without performing it has no result and no log."""
+    run, action = record.run, ACTIONS.get(record.action)
+    silent = record.status == Status.SUCCEEDED and record.result.keys() <= {"unfinished"}
+    if not (run.only_items and silent) or record.error or record.log.exists():
+        return ""
+    inside = run.steps.filter(path__startswith=f"{record.path}.")
+    if action and action.nests and inside.exists():
+        return ""
+    if record.carries == Carries.IDLE:
+        return PASSED_OVER
+    return DONE_EARLIER if record.passes_on and record.passes_on.run_id != run.pk else ""
 
 
 def outline(run: Run, rows: Mapping[str, int]) -> list[Node]:

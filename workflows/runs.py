@@ -1,6 +1,7 @@
 """Waiting for runs, stepping in, and describing them."""
 
 import time
+from collections.abc import Sequence
 from typing import Any
 
 from django.db import transaction
@@ -79,6 +80,13 @@ def wait_for(run: Run, seconds: float) -> Run:
     return run
 
 
+def wait_for_all(runs: Sequence[Run], seconds: float) -> None:
+    patience = time.monotonic() + seconds
+    for run in runs:
+        if (left := patience - time.monotonic()) > 0:
+            wait_for(run, left)
+
+
 def run_numbered(number: int, user: User | None) -> Run:
     if run := Run.objects.visible_to(user).filter(pk=number).first():
         return run
@@ -125,6 +133,7 @@ def describe(run: Run) -> dict[str, Any]:
         "workflow": run.name,
         "status": run.status,
         "partial": run.partial,
+        "follows": run.follows_id,
         "redone_by": run.redone_by_id,
         "error": run.error,
         "trigger": run.trigger,

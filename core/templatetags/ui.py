@@ -19,7 +19,7 @@ TONE_ICONS = {
     "idle": "circle-dashed",
 }
 TONES = {
-    **dict.fromkeys(["succeeded", "active", "working", "saved", "on"], "good"),
+    **dict.fromkeys(["succeeded", "active", "working", "saved", "on", "done"], "good"),
     **dict.fromkeys(["failed", "failing"], "bad"),
     **dict.fromkeys(["paused", "needs_sign_in", "partly_failed", "ignored", "waiting"], "warn"),
     **{"sent": "good", "refused": "bad", "uncertain": "warn", "sending": "busy"},
@@ -89,8 +89,11 @@ def field(bound: Any) -> dict[str, Any]:
 
 
 @register.inclusion_tag("core/nav_link.html", takes_context=True)
-def nav_link(context: template.Context, name: str, label: str, symbol: str) -> dict[str, Any]:
-    return {"name": name, "label": label, "symbol": symbol, "path": context["request"].path}
+def nav_link(
+    context: template.Context, name: str, label: str, symbol: str, count: int = 0
+) -> dict[str, Any]:
+    path = context["request"].path
+    return {"name": name, "label": label, "symbol": symbol, "count": count, "path": path}
 
 
 @register.filter

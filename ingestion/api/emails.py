@@ -1,5 +1,6 @@
 """A saved email. Lists of them are the records of a data object."""
 
+from datetime import UTC
 from typing import Any
 
 from django.http import FileResponse
@@ -9,18 +10,36 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from core.api.views import ApiView
+from core.api.views import ApiView, checked
+from core.errors import InvalidInput
+from core.models import Scope
 from core.web.untrusted import as_download
 from files.api.files import BYTES, FileSerializer
 from files.mime import safe_name
 from ingestion.email_objects import COLUMNS, describe_email, open_original, with_files
 from records.models import SavedEmail
+from workflows.api.serializers import ListedRunSerializer
+from workflows.handling import history
+from workflows.models import Workflow
 
 
 class NotSavedSerializer(serializers.Serializer):
     name = serializers.CharField()
     reason = serializers.CharField()
     inside = serializers.CharField(required=False, help_text="Its container.")
+
+
+class HandledSerializer(serializers.Serializer):
+    id = serializers.CharField(help_text="For retry and dismiss, while it needs attention.")
+    workflow = serializers.CharField()
+    workflow_id = serializers.IntegerField(allow_null=True)
+    state = serializers.CharField(help_text="waiting, running, done, attention or dismissed.")
+    cause = serializers.CharField()
+    reason = serializers.CharField()
+    run = serializers.IntegerField(allow_null=True)
+    record = serializers.IntegerField(allow_null=True, help_text="The copy that it got.")
+    file_name = serializers.CharField(allow_null=True, help_text="If it took each file by itself.")
+    at = serializers.DateTimeField(default_timezone=UTC)
 
 
 class EmailSerializer(serializers.Serializer):
@@ -30,6 +49,7 @@ class EmailSerializer(serializers.Serializer):
     received = serializers.DateTimeField()
     attachments = FileSerializer(many=True)
     attachments_not_saved = NotSavedSerializer(many=True)
+    workflows = HandledSerializer(many=True, help_text="What each did with it, or with a copy.")
 
     def get_fields(self) -> dict[str, Any]:
         texts = [column["name"] for column in COLUMNS if column["type"] == "text"]
@@ -50,6 +70,7 @@ class EmailView(OneEmailView):
             "data_object": email.object_id,
             "archived": email.archived_at is not None,
             "attachments": [row.file for row in email.attachments.all() if row.file],
+            "workflows": history.history_of([email.fingerprint], self.user),
         }
         return Response(EmailSerializer(described).data)
 
@@ -59,3 +80,29 @@ class OriginalView(OneEmailView):
     def get(self, request: Request, id: int) -> FileResponse:
         email = self.email()
         return as_download(open_original(email), safe_name(f"{email}.eml"))
+
+
+class SendToSerializer(serializers.Serializer):
+    workflow = serializers.IntegerField(min_value=1, max_value=2**53, help_text="Its id.")
+
+
+class StartedSerializer(serializers.Serializer):
+    runs = ListedRunSerializer(many=True, help_text="Poll each. File Received has one a file.")
+
+
+class SendToView(OneEmailView):
+    scopes = {"POST": Scope.RUN}
+
+    @extend_schema(
+        summary="Hand an email to a workflow",
+        request=SendToSerializer,
+        responses={202: StartedSerializer},
+    )
+    def post(self, request: Request, id: int) -> Response:
+        """Whatever that one's filters and start. It is refused if the workflow has had it."""
+        email, asked = self.email(), checked(SendToSerializer, request.data)
+        if not (workflow := Workflow.objects.filter(pk=asked["workflow"]).first()):
+            message = "There is no workflow with that id. /api/v1/workflows/ lists them."
+            raise InvalidInput(message, field="workflow")
+        started = history.send_to(email, workflow, self.user)
+        return Response(StartedSerializer({"runs": started}).data, 202)

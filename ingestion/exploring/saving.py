@@ -1,4 +1,4 @@
-"""Saving on request, and retrying messages that failed. Each is a run on a worker."""
+"""Saving on request, and retrying messages that failed. Each is a run."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -15,6 +15,7 @@ from core.models import User
 from files.models import Label
 from ingestion.actions.save_emails import SAVE_CHOSEN_EMAILS, origin_of
 from ingestion.exploring.access import explorable
+from ingestion.limits import may_use_own_mailbox
 from ingestion.models import Fate, Ledger, Listed, Outcome
 from ingestion.saving.filters import MailFilter
 from ingestion.saving.rules import Rules
@@ -22,27 +23,38 @@ from ingestion.saving.settings import MOST_CHOSEN, SaveChosenSettings, Selection
 from ingestion.sources.base import SOURCES
 from records.models import DataObject, Mailbox
 from vaults.models import Connection
-from workflows.definition import each_step
-from workflows.editing import definition_of
-from workflows.models import Run, Workflow, WorkflowState
-from workflows.registry import ACTIONS, Action
+from workflows.models import Run
+from workflows.registry import Action
 from workflows.starting import start_action
 
 
 def save_chosen(
-    user: User | None, mailbox_name: str, folder: str, ids: Sequence[str], data_object: str = ""
+    user: User | None,
+    mailbox_name: str,
+    folder: str,
+    ids: Sequence[str],
+    data_object: str = "",
+    on_worker: bool = True,
 ) -> Run:
     """Into the data object of that name, or else the mailbox's own."""
     settings = {"folder": folder, "ids": ids, "data_object": data_object}
-    return _start(user, explorable(user, mailbox_name), settings, "Saved chosen emails")
+    return _start(user, explorable(user, mailbox_name), settings, "Saved chosen emails", on_worker)
 
 
-def _start(user: User | None, mailbox: Mailbox, given: dict[str, Any], audited_as: str) -> Run:
+def _start(
+    user: User | None,
+    mailbox: Mailbox,
+    given: dict[str, Any],
+    audited_as: str,
+    on_worker: bool = True,
+) -> Run:
     try:
         settings = SaveChosenSettings.model_validate({"mailbox": mailbox.name, **given})
     except ValidationError as error:
         raise invalid(error) from None
-    return start_save(user, SAVE_CHOSEN_EMAILS, settings, audited_as=audited_as)
+    return start_save(
+        user, SAVE_CHOSEN_EMAILS, settings, audited_as=audited_as, on_worker=on_worker
+    )
 
 
 @transaction.atomic
@@ -52,11 +64,12 @@ def start_save(
     settings: Selection,
     dry_run: bool = False,
     audited_as: str = "Saved emails",
+    on_worker: bool = True,
 ) -> Run:
-    """On a worker. A mailbox or data object that cannot be used is refused at once."""
+    """A mailbox or data object that cannot be used is refused at once."""
     origin = origin_of(settings, user, for_workflow=False)
     origin.target(settings, user)
-    run = start_action(action, settings, dry_run=dry_run, user=user, on_worker=True)
+    run = start_action(action, settings, dry_run=dry_run, user=user, on_worker=on_worker)
     vault = origin.mailbox.vault
     run.vaults.add(vault)  # Closed from the start, and not only once a worker has it.
     if not dry_run:
@@ -73,8 +86,9 @@ def failures_for(user: User | None) -> QuerySet[Outcome]:
     superseding = Outcome.objects.filter(
         Q(fate=Fate.SAVED) | Q(fate=Fate.FAILED, pk__gt=OuterRef("pk")), ledger__in=siblings, **same
     )
+    own = Q(connection=None) if may_use_own_mailbox(user) else Q(pk=None)
     mailboxes = Mailbox.objects.filter(
-        Q(connection=None) | Q(connection__in=Connection.objects.visible_to(user)), kind__in=SOURCES
+        own | Q(connection__in=Connection.objects.visible_to(user)), kind__in=SOURCES
     )
     owed = Outcome.objects.filter(retry_at__isnull=False).values("pk")
     return Outcome.objects.filter(
@@ -124,20 +138,3 @@ def dismiss_failure(failure: Outcome) -> None:
     Outcome.objects.filter(pk=failure.pk).update(dismissed=True)
     ledger = failure.ledger
     audit.record("Dismissed a failed email", ledger, private=ledger.object.vault.is_personal)
-
-
-def workflows_passed_by() -> dict[str, list[str]]:
-    """By mailbox, the active workflows that hand what they save from it to later steps.
-
-    No save outputs an email twice, so those steps never get one that was saved by hand.
-    """
-    passed_by = defaultdict(list)
-    for workflow in Workflow.objects.filter(state=WorkflowState.ACTIVE).order_by("name"):
-        steps = [step for _, step in each_step(definition_of(workflow).steps)]
-        saves = [
-            each for each in steps if each.action in ACTIONS and ACTIONS[each.action].brings_in
-        ]
-        if any(step not in saves and not step.execute_if_error for step in steps):
-            for name in {str(step.settings.get("mailbox")) for step in saves}:
-                passed_by[name].append(workflow.name)
-    return passed_by

@@ -12,13 +12,14 @@ from core.errors import SparkError
 from core.web.access import for_editors
 from core.web.middleware import toast
 from core.web.site import user_of
-from ingestion.exploring import saving
+from ingestion.exploring import saving, sending
 from ingestion.exploring.opening import NoSuchMessage, Opened, open_message
 from ingestion.models import Fate, Outcome
 from ingestion.saving.save import Origin
 from ingestion.sources.base import SOURCES
 from ingestion.web.email_view import email_view, html_response
 from ingestion.web.explorer import mailbox_of, where
+from ingestion.web.handled import chosen_workflow, handled_context, to_runs
 from records.models import Mailbox
 from workflows.models import Run
 from workflows.web.runs import number_in
@@ -47,10 +48,16 @@ def message(request: HttpRequest) -> HttpResponse:
     try:
         opened = context["opened"] = _open(request, context)
         context["targets"] = _targets(mailbox, opened)
-        context["passed_by"] = saving.workflows_passed_by().get(mailbox.name)
         context["html_url"] = f"{reverse('explorer-html')}?{context['query']}"
         view = context["view"] = email_view(opened.raw())
         context["parts"] = [part for part in view.email.parts if not part.shown_in_text]
+        context["unsaved"] = not any(each.email_id for each in opened.outcomes)
+        context |= handled_context(
+            user_of(request),
+            sending.fingerprints_of(opened, view.email),
+            f"{reverse('explorer-send')}?{context['query']}",
+            sendable=not mailbox.vault.is_personal,
+        )
     except SparkError as error:
         context["problem"] = error
     return render(request, "ingestion/explorer/message.html", context)
@@ -79,6 +86,14 @@ def save(request: HttpRequest) -> HttpResponse:
             "It is no longer listed as failed. Open it again to see what became of it."
         )
     return render(request, "ingestion/explorer/saving.html", context | {"run": runs[0]})
+
+
+@for_editors
+@require_POST
+def send(request: HttpRequest) -> HttpResponse:
+    context = _context(request)
+    place = context["mailbox"].name, context["folder"], context["id"]
+    return to_runs(sending.send_message(user_of(request), *place, chosen_workflow(request)))
 
 
 def _failed_in(ledger: str, context: dict[str, Any]) -> list[Outcome]:

@@ -8,6 +8,7 @@ urlpatterns = [
     path("data/emails/<id:pk>/", emails.email_detail, name="email-detail"),
     path("data/emails/<id:pk>/html/", emails.email_html, name="email-html"),
     path("data/emails/<id:pk>/original/", emails.email_original, name="email-original"),
+    path("data/emails/<id:pk>/send/", emails.email_send, name="email-send"),
     path("data/emails/<id:pk>/release/", held.release, name="email-release"),
     path("data/emails/<id:pk>/reject/", held.reject, name="email-reject"),
     path("data/emails/<id:pk>/delete/", deleting.delete, name="email-delete"),
@@ -17,6 +18,7 @@ urlpatterns = [
     path("explorer/messages/", explorer.message_list, name="explorer-messages"),
     path("explorer/message/", explorer_message.message, name="explorer-message"),
     path("explorer/message/html/", explorer_message.message_html, name="explorer-html"),
+    path("explorer/message/send/", explorer_message.send, name="explorer-send"),
     path("explorer/message/save/", explorer_message.save, name="explorer-save"),
     path("explorer/message/save/<id:pk>/", explorer_message.progress, name="run-saving-message"),
     # Mailgun sends raw mail only to an address that ends in "mime".

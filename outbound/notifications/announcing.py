@@ -8,6 +8,7 @@ from core.models import Event
 from ingestion.verifying.holds import EMAIL_HELD
 from outbound.models import Subscription
 from outbound.notifications.alerts import KINDS, Alert, tell
+from outbound.notifications.attention import announce_items
 from outbound.notifications.audience import owners, person, subscribers
 from outbound.notifications.echoes import without_loops
 from outbound.notifications.runs import announce_outcome
@@ -23,6 +24,7 @@ PASSED_AT_ONCE = 900
 def announce() -> None:
     while Event.objects.filter(announced=False, quiet=False).exists() and _announce_some():
         pass
+    announce_items()
 
 
 @transaction.atomic

@@ -1,6 +1,6 @@
 """Who is told, and what each may hear of."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -9,6 +9,7 @@ from django.db.models import QuerySet
 from core.models import Role, User
 from outbound.models import Notification, Subscription
 from vaults.models import Vault
+from workflows.notify import Notify
 
 EMAIL, WEBHOOK = Notification.Channel.EMAIL, Notification.Channel.WEBHOOK
 
@@ -42,6 +43,13 @@ def named(name: str) -> Recipient:
     user = User.objects.filter(username=name).first()
     user = user or User.objects.filter(email__iexact=name).order_by("-is_active").first()
     return person(user) if user else Recipient(EMAIL, name.lower())
+
+
+def on_lists(rules: Iterable[Notify]) -> Iterator[Recipient]:
+    for rule in rules:
+        yield from map(named, rule.to)
+        if rule.webhook:
+            yield Recipient(WEBHOOK, rule.webhook)
 
 
 def admins() -> QuerySet[User]:

@@ -2,7 +2,7 @@ from core.notices import register_notices
 from files.events import FILE_RECEIVED
 from ingestion.saving.records import EMAIL_SAVED
 from ingestion.verifying.holds import EMAIL_HELD
-from outbound.notifications import kinds, notices
+from outbound.notifications import attention, kinds, notices
 from outbound.notifications.alerts import register_event_kind
 from outbound.notifications.runs import describe_outcome
 from outbound.notifications.webhooks import WEBHOOK, try_webhook
@@ -23,6 +23,9 @@ def register_notifications() -> None:
     register_event_kind(FILE_RECEIVED, "A file is received", kinds.describe_file)
     register_event_kind(LOADED, "Rows are loaded", kinds.describe_rows)
     register_event_kind(UNDONE, "A load is undone", kinds.describe_rows)
+    # No event has this kind: the list itself is watched.
+    register_event_kind(attention.NEEDS_ATTENTION, "Items need attention", lambda event: None)
+    notices.SHOWN_ELSEWHERE.add(attention.KEY_PREFIX)
     for check in (notices.open_faults, notices.undelivered, notices.nobody_alerted):
         register_notices(check)
     CAUTIONS.append(notices.activation_caution)

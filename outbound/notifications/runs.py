@@ -7,12 +7,12 @@ from django.urls import reverse
 
 from core.models import Event
 from outbound.models import Fault
+from outbound.notifications import attention
 from outbound.notifications.alerts import Alert, recovered, report_fault, tell
 from outbound.notifications.audience import (
     EMAIL,
-    WEBHOOK,
     Recipient,
-    named,
+    on_lists,
     owners,
     person,
     subscribers,
@@ -20,6 +20,7 @@ from outbound.notifications.audience import (
 from outbound.notifications.echoes import RETURNED_ALERT, tells_only_of, without_loops
 from workflows.editing import definition_of
 from workflows.engine.outcomes import CHECK_RECOVERED, EMPTY, FAILED, SUCCEEDED
+from workflows.handling.claims import Cause
 from workflows.models import Workflow, WorkflowState
 from workflows.schedules import timings_of
 
@@ -48,6 +49,11 @@ def announce_outcome(event: Event) -> None:
 def _fail(workflow: Workflow, event: Event, alert: Alert) -> None:
     """Each of several schedules has a fault of its own, or one's success would hide another's."""
     due, told = event.payload["schedules"], set[tuple[str, str]]()
+    if attention.waiting_items().filter(run=event.payload["run"], cause=Cause.FAILED).exists():
+        attention.tell_of_failure(workflow, event.kind, alert, _audience(workflow, event, due))
+        return
+    if attention.was_told(workflow, alert.detail):
+        return
     apart = [each for each in _several_schedules(workflow) if each in due]
     for schedule in apart or [""]:
         audience = _audience(workflow, event, [schedule] if schedule else due)
@@ -70,6 +76,11 @@ def _recover(workflow: Workflow, event: Event) -> None:
         faults = faults.exclude(notifications__channel=EMAIL)
     again = "checks for mail again" if event.kind == CHECK_RECOVERED else "has recovered"
     for each in faults.order_by("pk"):
+        if (
+            event.kind != CHECK_RECOVERED
+            and attention.waiting_items().filter(workflow=workflow).exists()
+        ):
+            again = "runs again, but items still need attention"
         recovered(each.key, f"{workflow.name} {again}{each.key.removeprefix(key)}")
 
 
@@ -112,8 +123,5 @@ def _named_by(workflow: Workflow, event: Event, schedules: Sequence[str]) -> Ite
     definition = definition_of(workflow)
     if event.kind == FAILED and definition.notify_owner and workflow.state == WorkflowState.ACTIVE:
         yield from map(person, owners(workflow.version.author))
-    for rule in definition.notify:
-        if getattr(rule, SWITCHES[event.kind]) and rule.schedule in ("", *schedules):
-            yield from map(named, rule.to)
-            if rule.webhook:
-                yield Recipient(WEBHOOK, rule.webhook)
+    due = (rule for rule in definition.notify if rule.schedule in ("", *schedules))
+    yield from on_lists(rule for rule in due if getattr(rule, SWITCHES[event.kind]))

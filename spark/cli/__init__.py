@@ -12,6 +12,7 @@ from spark import startup
 
 MODULES = [
     "agents",
+    "attention",
     "backup",
     "connect",
     "data",

@@ -23,6 +23,8 @@ def print_run(run: Run, as_json: bool) -> None:
         lines = [head + " (ignored)" * step["ignored"], *step["log"], step["error"]]
         say("\n  ".join(filter(None, lines)))
     say(f"Run {run.pk} of {run.name}: {run.status}.")
+    if run.redone_by_id:
+        say(f"It was redone by run {run.redone_by_id}.")
 
 
 def wait_and_print(run: Run, as_json: bool) -> None:
@@ -43,10 +45,14 @@ def list_runs(limit: int, as_json: bool) -> None:
         print_json([runs.describe(each) for each in recent.prefetch_related("steps__log")[:limit]])
         return
     rows = [
-        (each.pk, f"{each.created_at:%Y-%m-%d %H:%M:%S}", each.name, each.status, each.error)
+        (each.pk, f"{each.created_at:%Y-%m-%d %H:%M:%S}", each.name, _status(each), each.error)
         for each in recent[:limit]
     ]
     print_table(["Run", "Created (UTC)", "Workflow", "Status", "Error"], rows)
+
+
+def _status(run: Run) -> str:
+    return f"redone by {run.redone_by_id}" if run.redone_by_id else run.status
 
 
 @click.group("run", cls=HomeGroup)
@@ -97,21 +103,9 @@ def again(number: int, send_again: bool, as_json: bool) -> None:
 @one_run.command()
 @number_argument
 def dismiss(number: int) -> None:
-    """Take a run's emails and files off the unprocessed list."""
+    """Take a run's emails and files off Needs attention."""
     items = runs.run_numbered(number, None).handlings.all()
     say(f"Dismissed: {attention.dismiss(items, None)}.")
 
 
-@click.command(cls=HomeCommand)
-@json_option
-def unprocessed(as_json: bool) -> None:
-    """List the emails and files whose later steps failed."""
-    found = [attention.describe(each) for each in attention.needing_attention(None)]
-    if as_json:
-        print_json(found)
-    else:
-        rows = [(each["run"], each["workflow"], each["title"], each["reason"]) for each in found]
-        print_table(["Run", "Workflow", "Email or file", "Reason"], rows)
-
-
-COMMANDS = [list_runs, one_run, unprocessed]
+COMMANDS = [list_runs, one_run]

@@ -56,12 +56,13 @@ def _admin_with_usual_scopes() -> User:
     return admin
 
 
-def _attend(run: Run) -> None:
+def _attend(*runs: Run) -> None:
     """On a thread, so that a reply need not wait for a long run."""
 
     def work() -> None:
         try:
-            see_through(Run.objects.get(pk=run.pk))
+            for run in runs:
+                see_through(Run.objects.get(pk=run.pk))
         finally:
             connections.close_all()
 

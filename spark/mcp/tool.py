@@ -13,7 +13,6 @@ from core.errors import InvalidInput, invalid, listed
 from core.models import Scope, User, Workspace
 from core.schema import Schema
 from spark.mcp.replies import Reply
-from workflows.models import Run
 
 A = TypeVar("A", bound=Schema)
 
@@ -27,8 +26,8 @@ Limit = Annotated[int, Field(ge=1, le=500, description="The most to give. Fewer 
 @dataclass(frozen=True)
 class Caller:
     user: User
-    # Is given each run that a tool starts, to do the work where there may be no worker.
-    attend: Callable[[Run], None] = lambda run: None
+    # Is given the runs that a tool starts, to do the work where there may be no worker.
+    attend: Callable[..., None] = lambda *runs: None
 
 
 @dataclass(frozen=True)

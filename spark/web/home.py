@@ -8,6 +8,7 @@ from core import heartbeats
 from core.notices import notices_for
 from core.web.access import for_viewers, public
 from core.web.site import user_of
+from ingestion.attention import AttentionList
 from ingestion.exploring.access import mailboxes_of
 from ingestion.sources.base import SOURCES
 from records.models import Mailbox, SavedEmail
@@ -29,7 +30,6 @@ def home(request: HttpRequest) -> HttpResponse:
     mailboxes = mailboxes_of(user)
     emails = SavedEmail.objects.visible_to(user).current().order_by("-received", "-pk")
     latest = list(emails.only("subject", "sender", "received")[:LATEST_SHOWN])
-    unprocessed, unprocessed_count = overview.unprocessed_runs(user, SHOWN)
     context = {
         "notices": notices_for(user),
         "steps": first_steps(mailboxes, bool(latest)) if user.can_edit else None,
@@ -42,9 +42,7 @@ def home(request: HttpRequest) -> HttpResponse:
         "chart": chart_of(overview.saved_per_day(user, DAYS)),
         "failed_runs": overview.failed_runs(user),
         "failed_emails": failed_emails(user, SHOWN),
-        "unprocessed": unprocessed,
-        "unprocessed_count": unprocessed_count,
-        "more_unprocessed": unprocessed_count - sum(group.count for group in unprocessed),
+        "waiting": sorted(AttentionList(user).groups(), key=lambda group: -group.count),
     }
     return render(request, "spark/home.html", context)
 

@@ -1,6 +1,6 @@
 from django.urls import path
 
-from spark.web import home, home_failures, home_steps, metrics
+from spark.web import attention, home, home_failures, home_steps, metrics
 
 urlpatterns = [
     path("", home.home, name="home"),
@@ -8,6 +8,9 @@ urlpatterns = [
     path("start/workflow/<id:pk>/run/", home_steps.run_first_workflow, name="workflow-first-run"),
     path("failed-emails/retry/", home_failures.retry, name="home-retry"),
     path("failed-emails/dismiss/", home_failures.dismiss, name="home-dismiss"),
+    path("attention/", attention.attention_list, name="attention"),
+    path("attention/retry/", attention.retry, name="attention-retry"),
+    path("attention/dismiss/", attention.dismiss, name="attention-dismiss"),
     path("healthz", home.healthz),
     path("metrics", metrics.metrics),
 ]

@@ -29,7 +29,7 @@ from tables.models import Load
 from tests.outbound.email.delivery.conftest import A, prepared
 from tests.support.saving import save_emails
 from tests.support.signing import save_and_hold
-from tests.support.workflows import activate, run
+from tests.support.workflows import activate, apply, run
 from tests.tables.loading.support import arrive, load
 from workflows.runs import see_through, wait_for
 
@@ -47,6 +47,7 @@ LOAD = """
     - {action: save_emails, with: {mailbox: ops, data_object: Mail}}
     - {action: fail, with: {message: down}}
 """
+OTHER = "{name: Other, steps: [{action: save_emails, with: {mailbox: ops}}]}"
 
 
 @pytest.fixture
@@ -101,6 +102,8 @@ def real_ids(uncertain_ids, transactional_db, inbox, mended):
             "/api/v1/held-emails/{id}/reject/": {"id": held[1]},
             "/api/v1/emails/{id}/delete/": {"id": spare.pk, "confirm": True},
             "/api/v1/data-objects/{id}/retention/": {"id": spare.object_id, "legal_hold": False},
+            "/api/v1/emails/{id}/send-to/": {"id": email.pk, "workflow": apply(OTHER).pk},
+            "needs-attention": {"all": True, "cause": "undone", "cursor": "0"},
             "loads": {"id": Load.objects.get().pk},
             "evidence-pack": {
                 "received_from": "2026-03-01",

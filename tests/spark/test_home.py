@@ -97,14 +97,14 @@ def test_failed_runs_are_grouped_and_leave_once_the_workflow_recovers(client, in
         name: Load
         steps: [{action: save_emails, with: {mailbox: ops}}, {action: fail, with: {message: down}}]
     """
-    first, second = run(text), run(text)
+    _, second = run(text), run(text)
     assert [(each.run, each.count) for each in home(client)["failed_runs"]] == [(second, 2)]
 
     mended.add("down")
     run(text)
 
     assert home(client)["failed_runs"] == []
-    assert [each.run for each in home(client)["unprocessed"]] == [first]
+    assert [(each.workflow, each.count) for each in home(client)["waiting"]] == [("Load", 1)]
 
 
 def test_failed_emails_are_retried_or_dismissed(client, inbox):

@@ -11,7 +11,7 @@ from core.api.views import ApiView, checked
 from core.errors import NotFound
 from core.models import Scope
 from workflows import permissions, rerunning, runs
-from workflows.access import require_open_run
+from workflows.access import require_open_items, require_open_run
 from workflows.api.answers import (
     WaitSerializer,
     answer_with_run,
@@ -157,6 +157,7 @@ class AgainView(OneRunView):
         run = self.run()
         if run.workflow:
             permissions.require_to_run(self.user, run.workflow, run.dry_run)
+        require_open_items(run.handlings.needing_attention(), self.user)
         confirmed = checked(AgainSerializer, request.data)["send_again"]
         return answer_with_run(request, rerunning.run_again(run, self.user, send_again=confirmed))
 
@@ -169,7 +170,7 @@ class DismissView(OneRunView):
     scopes = {"POST": Scope.RUN}
 
     @extend_schema(
-        summary="Take a run's emails and files off the unprocessed list",
+        summary="Take a run's emails and files off Needs attention",
         request=None,
         responses=DismissedSerializer,
     )

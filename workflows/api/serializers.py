@@ -60,7 +60,7 @@ class ListedRunSerializer(serializers.ModelSerializer):
         model = Run
         fields: tuple[str, ...] = (
             *("id", "workflow", "workflow_id", "status", "partial", "error", "trigger"),
-            *("dry_run", "created", "started", "finished", "redone_by"),
+            *("dry_run", "created", "started", "finished", "follows", "redone_by"),
         )
 
 

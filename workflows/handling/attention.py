@@ -1,59 +1,71 @@
 """The emails and files that need a person."""
 
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 from django.db import transaction
 from django.db.models import Q
 
 from core import audit
+from core.iterables import batched
 from core.models import User
 from core.text import counted
 from files.models import File
+from workflows.access import require_open_items
 from workflows.handling.claims import Cause, State
-from workflows.models import Handling, HandlingQuerySet
+from workflows.models import Handling, HandlingQuerySet, Run
+
+# No run failed for these. Many come at once, and one answer serves them all.
+DECISIONS = (Cause.EDIT, Cause.RESTORE)
+# What a run did not finish, unlike what it only found waiting for a decision.
+LEFT_UNDONE = Q(started=True) | Q(cause=Cause.FAILED)
 
 
 def needing_attention(user: User | None) -> HandlingQuerySet:
     """Without held mail that is about to get its verdict, which needs nobody yet."""
     unchecked = Q(cause=Cause.HELD, email__verdict="", email__check_failures=0)
     found = Handling.objects.needing_attention().visible_to(user).exclude(unchecked)
-    related = found.select_related("workflow", "run", "email", "file")
-    return related.defer("email__body", "run__definition", "run__variables").order_by("pk")
+    return with_subjects(found).order_by("pk")
 
 
-def file_names(item: Handling) -> list[str]:
-    """Of those that are left to do."""
-    files = File.objects.filter(pk__in=item.files_left).order_by("pk")
-    return list(files.values_list("name", flat=True))
+def with_subjects(items: HandlingQuerySet) -> HandlingQuerySet:
+    related = items.select_related("workflow", "run", "email", "file")
+    return related.defer("email__body", "run__definition", "run__variables")
 
 
-def title_of(item: Handling) -> str:
+def left_by(run: Run, user: User | None) -> HandlingQuerySet:
+    return needing_attention(user).filter(LEFT_UNDONE, run=run)
+
+
+def names_of_files(items: Sequence[Handling]) -> dict[int, str]:
+    """By id, those that are left to do."""
+    names: dict[int, str] = {}
+    for ids in batched({pk for each in items for pk in each.files_left}, 900):
+        names.update(File.objects.filter(pk__in=ids).values_list("pk", "name"))
+    return names
+
+
+def file_names(item: Handling, names: Mapping[int, str]) -> list[str]:
+    return [names[pk] for pk in sorted(item.files_left) if pk in names]
+
+
+def title_of(item: Handling, names: Mapping[int, str] | None = None) -> str:
     """The file that is at fault, or else the email."""
-    if item.failed_files and (names := file_names(item)):
-        return ", ".join(names)
+    known = names_of_files([item]) if names is None else names
+    if item.failed_files and (own := file_names(item, known)):
+        return ", ".join(own)
     return item.file.name if item.file else item.email.subject if item.email else item.name
 
 
-def describe(item: Handling) -> dict[str, Any]:
-    return {
-        "id": item.pk,
-        "workflow": item.workflow.name if item.workflow else item.run.name if item.run else "",
-        "run": item.run_id,
-        "title": title_of(item),
-        "subject": item.email.subject if item.email else None,
-        "record": item.email_id,
-        "files": item.files_left,
-        "file_names": file_names(item),
-        "cause": item.cause,
-        "reason": item.reason,
-    }
+def workflow_name(item: Handling) -> str:
+    return item.workflow.name if item.workflow else item.run.name if item.run else ""
 
 
 @transaction.atomic
 def dismiss(items: HandlingQuerySet, user: User | None) -> int:
     """Their later steps will not run. Held mail is released or rejected instead."""
     chosen = items.visible_to(user).needing_attention().exclude(cause=Cause.HELD)
-    rows = Handling.objects.filter(pk__in=chosen.values("pk"))
+    rows = Handling.objects.needing_attention().filter(pk__in=chosen.values("pk"))
+    require_open_items(rows, user)
     names = sorted(set(rows.values_list("workflow__name", flat=True)), key=str)
     if count := rows.move(State.DISMISSED):
         of = ", ".join(name or "a deleted workflow" for name in names)

@@ -16,6 +16,7 @@ from workflows.web.controls import Control, Group
 from workflows.web.editor import Editor, ids_in, tab_of
 from workflows.web.hooks import Situation, extras_of
 from workflows.web.offers import offer_choices, tags_on_offer
+from workflows.web.start import start_of
 
 
 def context_of(editor: Editor) -> dict[str, Any]:
@@ -26,6 +27,7 @@ def context_of(editor: Editor) -> dict[str, Any]:
     context = {
         "editor": editor,
         "workflow": editor.workflow,
+        "mail_start": start_of(editor.workflow),
         "trigger": canvas.trigger_card(editor.draft, problems),
         "lane": canvas.main_lane(editor.draft, problems),
         "current": editor.step if editor.tab == "step" else "",

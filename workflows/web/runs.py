@@ -10,7 +10,7 @@ from core.web.paging import Page
 from core.web.site import user_of
 from workflows import rerunning, runs
 from workflows.handling import attention
-from workflows.models import DIRECT, POLL, Run, Status, StepRun, Workflow
+from workflows.models import DIRECT, POLL, Handling, Run, Status, StepRun, Workflow
 from workflows.registry import TRIGGERS
 from workflows.run_outline import label_of, outline, state_of_step, time_taken
 from workflows.table import Table
@@ -18,7 +18,8 @@ from workflows.tags import as_text
 from workflows.web.hooks import RUN_LINKS
 from workflows.web.runs_steps import StepViews, output_of
 
-UNPROCESSED_SHOWN = 20
+ITEMS_SHOWN = 20
+FOLLOWERS_SHOWN = 10
 ROW_OF = "row-"
 
 
@@ -36,7 +37,7 @@ def _summary(run: Run) -> dict[str, Any]:
     return {
         "run": run,
         "state": runs.state_of(run),
-        "trigger": trigger.label if trigger else other,
+        "trigger": "Retry" if run.original_id else trigger.label if trigger else other,
         "took": time_taken(run.started_at, run.finished_at),
     }
 
@@ -68,16 +69,25 @@ def run_detail(request: HttpRequest, pk: int) -> HttpResponse:
         for name in request.GET
         if name.startswith(ROW_OF)
     }
-    left = attention.needing_attention(user_of(request)).filter(run=run)
+    user = user_of(request)
+    left = attention.needing_attention(user).filter(run=run)
+    page: Page[Handling] = Page(request, left, ITEMS_SHOWN)
+    names, visible = attention.names_of_files(page.rows), Run.objects.visible_to(user)
+    followers = visible.filter(follows=run).order_by("-pk").values_list("pk", flat=True)
     context = _summary(run) | {
         "steps": StepViews(user_of(request), rows).of(outline(run, rows)),
-        "failed": run.status == Status.FAILED,
+        "failed": run.status == Status.FAILED and not run.redone_by_id,
         "can_run_again": rerunning.can_run_again(run),
         "repeats": rerunning.would_repeat(run) if run.finished else "",
         "links": [(name, *link) for name, find in RUN_LINKS.items() if (link := find(run))],
         "variables": [(name, _shown(value)) for name, value in run.variables.items()],
-        "unprocessed": Page(request, left, UNPROCESSED_SHOWN),
-        "unprocessed_count": left.count(),
+        "page": page,
+        "items": [(each, attention.title_of(each, names)) for each in page],
+        "item_count": left.count(),
+        "can_retry": run.finished and bool(run.workflow) and attention.left_by(run, user).exists(),
+        "follows": visible.filter(pk=run.follows_id).values_list("pk", flat=True).first(),
+        "redone_by": visible.filter(pk=run.redone_by_id).values_list("pk", flat=True).first(),
+        "followers": sorted(followers[:FOLLOWERS_SHOWN]),
     }
     return render_live(request, "workflows/runs/detail.html", "workflows/runs/run.html", context)
 

@@ -8,8 +8,9 @@ from core.web.access import for_editors
 from core.web.middleware import back
 from core.web.site import user_of
 from workflows import rerunning, runs
-from workflows.access import require_open_run
-from workflows.handling import attention
+from workflows.access import require_open_items, require_open_run
+from workflows.handling import attention, bulk
+from workflows.web.reporting import report_retry
 from workflows.web.runs import number_in, visible_run
 
 
@@ -32,6 +33,7 @@ def resume(request: HttpRequest, pk: int) -> HttpResponse:
 @require_POST
 def again(request: HttpRequest, pk: int) -> HttpResponse:
     run = visible_run(request, pk)
+    require_open_items(run.handlings.needing_attention(), user_of(request))
     # Only the run's own page asks first, so a button anywhere else leads there.
     confirmed = "send_again" in request.POST
     if not confirmed and (warning := rerunning.would_repeat(run)):
@@ -43,10 +45,21 @@ def again(request: HttpRequest, pk: int) -> HttpResponse:
 
 @for_editors
 @require_POST
+def retry(request: HttpRequest, pk: int) -> HttpResponse:
+    run, user = visible_run(request, pk), user_of(request)
+    result = bulk.retry_each(attention.left_by(run, user), user)
+    if len(result.runs) == 1 and not result.refused:
+        return redirect("run-detail", result.runs[0].pk)
+    report_retry(request, result)
+    return redirect("run-detail", pk)
+
+
+@for_editors
+@require_POST
 def dismiss(request: HttpRequest, pk: int) -> HttpResponse:
     run, only = visible_run(request, pk), number_in(request.POST.get("only", ""))
     if "only" in request.POST and only is None:
-        raise InvalidInput("That is not on the unprocessed list. Reload the page.")
+        raise InvalidInput("That is not on the list. Reload the page.")
     items = run.handlings.all() if only is None else run.handlings.filter(pk=only)
     count = attention.dismiss(items, user_of(request))
     messages.success(request, f"Dismissed {count:,}. What was saved stays saved.")

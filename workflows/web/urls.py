@@ -18,6 +18,7 @@ urlpatterns = [
     path("runs/<id:pk>/cancel/", runs_actions.cancel, name="run-cancel"),
     path("runs/<id:pk>/resume/", runs_actions.resume, name="run-resume"),
     path("runs/<id:pk>/again/", runs_actions.again, name="run-again"),
+    path("runs/<id:pk>/retry/", runs_actions.retry, name="run-retry"),
     path("runs/<id:pk>/dismiss/", runs_actions.dismiss, name="run-dismiss"),
     path("hooks/<slug:token>/", webhook.receive_webhook, name="webhook"),
 ]

@@ -4,6 +4,7 @@ from typing import Any
 
 from spark.mcp.tool import Tool
 from spark.mcp.tools import (
+    attention,
     deliveries,
     files,
     health,
@@ -14,8 +15,5 @@ from spark.mcp.tools import (
     saving,
 )
 
-TOOLS: dict[str, Tool[Any]] = {
-    tool.name: tool
-    for module in (mailboxes, saving, records, files, runs, reconciliation, deliveries, health)
-    for tool in module.TOOLS
-}
+MODULES = (mailboxes, saving, records, files, runs, attention, reconciliation, deliveries, health)
+TOOLS: dict[str, Tool[Any]] = {tool.name: tool for module in MODULES for tool in module.TOOLS}

@@ -1,4 +1,5 @@
 from collections.abc import Iterable, Iterator
+from dataclasses import asdict
 from typing import Any
 
 from django.db.models import QuerySet
@@ -14,6 +15,7 @@ from spark.mcp.tool import Caller, Id, Limit, Offset, Tool
 from tables.kinds import KINDS, Kind
 from tables.objects import data_object_named
 from tables.records import Query, find_records, search_records
+from workflows.handling.history import history_of
 
 ROOM_A_RECORD = 2000
 
@@ -63,10 +65,15 @@ def _records(found: Iterable[tuple[Kind, QuerySet]], skip: int, most: int) -> It
         skip -= records[:skip].count()
 
 
+def email_numbered(id: int, caller: Caller) -> SavedEmail:
+    if email := with_files(SavedEmail.objects.visible_to(caller.user)).filter(pk=id).first():
+        return email
+    raise NotFound(f"There is no saved email {id}. Find one with search_records.")
+
+
 def _read(asked: Reading, caller: Caller) -> Reply:
-    email = with_files(SavedEmail.objects.visible_to(caller.user)).filter(pk=asked.id).first()
-    if email is None:
-        raise NotFound(f"There is no saved email {asked.id}. Find one with search_records.")
+    email = email_numbered(asked.id, caller)
+    handled = [asdict(each) for each in history_of([email.fingerprint], caller.user)]
     headers = describe_email(email)
     del headers["attachments"], headers["attachments_not_saved"]
     body, rest = part_of(headers.pop("body"), asked.offset, ROOM * 2 // 3)
@@ -85,7 +92,8 @@ def _read(asked: Reading, caller: Caller) -> Reply:
             "next_offset": rest,
             "next_attachments_offset": others,
         },
-        shortened(headers, ROOM // 6) | {"attachments": attachments, "body": body},
+        shortened(headers, ROOM // 6)
+        | {"attachments": attachments, "workflows": shortened(handled, ROOM // 8), "body": body},
     )
 
 
@@ -100,7 +108,8 @@ TOOLS: list[Tool[Any]] = [
     Tool(
         "read_email",
         "Reads a saved email: its headers, its body as text, and its attachments, each with a "
-        "file_id for read_file. `offset` pages through the body.",
+        "file_id for read_file, and what each workflow did with it. `offset` pages through "
+        "the body.",
         Reading,
         _read,
     ),

@@ -56,7 +56,7 @@ def _look(asked: Looking, caller: Caller) -> Reply:
 def _steps(run: Run, asked: Looking) -> Reply:
     steps, rest = page_of(runs.describe(run)["steps"][asked.offset :], asked.offset, asked.limit)
     return Reply(
-        status_of(run) | {"workflow": run.name, "next_offset": rest},
+        status_of(run) | {"workflow": run.name, "redone_by": run.redone_by_id, "next_offset": rest},
         {"error": shortened(run.error, ROOM // 10), "steps": steps},
     )
 

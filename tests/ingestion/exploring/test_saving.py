@@ -4,7 +4,7 @@ from core.errors import InvalidInput
 from core.models import AuditEntry, Event, User
 from files.labels import create_label
 from files.models import File
-from ingestion.exploring.saving import failures_for, retry, save_chosen, workflows_passed_by
+from ingestion.exploring.saving import failures_for, retry, save_chosen
 from ingestion.exploring.searching import search
 from ingestion.models import Ledger
 from records.models import SavedEmail
@@ -105,11 +105,3 @@ def test_a_failure_is_listed_once_and_only_until_it_is_saved_or_gone(inbox):
     save_emails(subject_contains="stays")
 
     assert failures_for(None).count() == 0
-
-
-def test_only_workflows_with_later_steps_are_passed_by(inbox):
-    save = "{action: save_emails, with: {mailbox: ops}}"
-    activate(f"{{name: Keep, steps: [{save}]}}")
-    activate(f"{{name: Load, steps: [{save}, {{action: log, with: {{message: x}}}}]}}")
-
-    assert workflows_passed_by() == {"ops": ["Load"]}

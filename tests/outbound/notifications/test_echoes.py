@@ -4,12 +4,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from core.notices import notices_for
 from outbound.notifications import alerts
 from outbound.notifications.subscriptions import subscribe
 from tests.outbound.notifications.conftest import run_and_notify, told
 from tests.support.mail import make_email
-from tests.support.workflows import activate
+from tests.support.workflows import activate, stuck
 
 # It fails on any email while the `fail` step is not mended.
 PICKY = """
@@ -33,9 +32,9 @@ def test_failing_on_its_own_alerts_does_not_go_on_for_ever(relay, ann, inbox, wa
     for _ in range(4):
         run_and_notify(workflow)
     assert workflow.runs.latest("pk").status == "failed"
-    assert "NAV failed" in [notice.title for notice in notices_for(ann)]
+    assert stuck()
     run_and_notify(workflow)
-    assert told(relay) == [("ann", "NAV failed"), ("ann", "NAV has recovered")]
+    assert told(relay) == [("ann", "NAV failed")]
 
 
 def test_coping_with_its_own_alert_is_no_recovery(relay, ann, inbox, mended):

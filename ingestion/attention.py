@@ -1,0 +1,316 @@
+"""All that needs attention as one list: workflows' items, held mail, and mail that failed to save.
+
+The page, the command, the API and MCP all read it and act on it here.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
+from typing import Any
+
+from django.db.models import Count, Exists, OuterRef, Q, QuerySet, Subquery
+
+from core.errors import InvalidInput, SparkError
+from core.iterables import batched
+from core.models import Scope, User
+from core.tokens import require
+from ingestion.exploring import saving
+from ingestion.models import Listed, Outcome
+from ingestion.verifying.deciding import held_emails
+from records.models import Attachment, SavedEmail
+from workflows.handling import attention, bulk
+from workflows.handling.claims import REASONS, Cause
+from workflows.models import Handling, HandlingQuerySet
+
+UNSAVED = "unsaved"
+CAUSES: dict[str, str] = {
+    Cause.FAILED: "Failed",
+    Cause.UNDONE: "Load undone",
+    Cause.EDIT: "Matches since an edit",
+    Cause.RESTORE: "Uncertain after a restore",
+    Cause.HELD: "Held",
+    UNSAVED: "Not saved",
+}
+# How the ids of each part of the list begin, in its order.
+PREFIXES = ("", "held-", "unsaved-")
+ID_PATTERN = "^(held-|unsaved-)?([0-9]{1,18})$"
+# Whoever asks holds one of the web server's threads.
+RETRIED_A_REQUEST = 1000
+DESCRIBED_AT_ONCE = 500
+GONE = "It needs no attention any more. Someone may have dealt with it."
+IS_HELD = "Held mail is released or rejected instead."
+
+
+@dataclass(frozen=True)
+class Entry:
+    id: str
+    cause: str
+    title: str
+    reason: str
+    at: datetime | None
+    workflow: str = ""
+    workflow_id: int | None = None
+    run: int | None = None
+    subject: str | None = None
+    record: int | None = None
+    files: list[int] = field(default_factory=list)
+    file_names: list[str] = field(default_factory=list)
+    # Where to find a message that has no record.
+    mailbox: str | None = None
+    folder: str | None = None
+    message: str | None = None
+
+
+@dataclass(frozen=True)
+class Group:
+    """The items of one workflow that have one cause."""
+
+    workflow_id: int | None
+    workflow: str | None
+    cause: str
+    count: int
+
+
+def _place_of(id: str) -> tuple[int, int]:
+    """Its part of the list, and its row there."""
+    if not (found := re.fullmatch(ID_PATTERN, id)):
+        raise InvalidInput(f"{id[:40]!r} is not the id of anything on the list.", field="ids")
+    return PREFIXES.index(found[1] or ""), int(found[2])
+
+
+@dataclass(frozen=True)
+class AttentionList:
+    """What one person may see of it, narrowed by any of these filters."""
+
+    user: User | None
+    workflow: int | None = None
+    cause: str = ""
+    run: int | None = None
+    ids: Sequence[str] | None = None
+    seen_at: datetime | None = None  # Leaves out items that came after a page was shown.
+    without_decisions: bool = False
+
+    @property
+    def items(self) -> HandlingQuerySet:
+        listed_as_held = Q(cause=Cause.HELD, email__held=True, email__archived_at=None)
+        given = {
+            "workflow": self.workflow,
+            "cause": self.cause or None,
+            "run": self.run,
+            "updated_at__lte": self.seen_at,
+        }
+        filters = {name: value for name, value in given.items() if value is not None}
+        found = attention.needing_attention(self.user).filter(self._chosen(0), **filters)
+        if self.without_decisions:
+            found = found.exclude(cause__in=attention.DECISIONS, workflow__isnull=False)
+        return found.exclude(listed_as_held)
+
+    @property
+    def held(self) -> QuerySet[SavedEmail]:
+        """Each email once, as one decision serves all its records in a vault."""
+        if self.cause not in ("", Cause.HELD):
+            return SavedEmail.objects.none()
+        # One that is about to get its verdict needs nobody yet.
+        held = held_emails(self.user).exclude(verdict="", check_failures=0)
+        same = {"fingerprint": OuterRef("fingerprint")}
+        earlier = held.filter(
+            object__vault=OuterRef("object__vault"), pk__lt=OuterRef("pk"), **same
+        )
+        found = held.filter(self._chosen(1), ~Exists(earlier))
+        for name, value in ("workflow", self.workflow), ("run", self.run):
+            if value is not None:
+                found = found.filter(Exists(_holds(self.user).filter(**same, **{name: value})))
+        return found.order_by("pk")
+
+    @property
+    def unsaved(self) -> QuerySet[Outcome]:
+        if self.cause not in ("", UNSAVED) or self.workflow is not None or self.run is not None:
+            return Outcome.objects.none()
+        listed = Listed.objects.filter(
+            folder=OuterRef("ledger__folder"), provider_id=OuterRef("provider_id")
+        )
+        found = saving.failures_for(self.user).filter(self._chosen(2), dismissed=False)
+        dated = found.annotate(received=Subquery(listed.values("received")))
+        return dated.select_related("ledger__folder__mailbox__connection").order_by("pk")
+
+    def _chosen(self, part: int) -> Q:
+        if self.ids is None:
+            return Q()
+        return Q(pk__in=[pk for own, pk in map(_place_of, self.ids) if own == part])
+
+    @property
+    def _parts(self) -> list[tuple[QuerySet[Any], Callable[[Sequence[Any]], list[Entry]]]]:
+        return [(self.items, _of_items), (self.held, self._of_held), (self.unsaved, _of_unsaved)]
+
+    @cached_property
+    def counts(self) -> list[int]:
+        """Of items, held emails and unsaved ones."""
+        return [rows.count() for rows, _ in self._parts]
+
+    @property
+    def count(self) -> int:
+        return sum(self.counts)
+
+    def groups(self) -> list[Group]:
+        by = ("workflow", "workflow__name", "cause")
+        found = self.items.values_list(*by).annotate(Count("pk")).order_by(*by[1:])
+        return [Group(*each) for each in found]
+
+    def __getitem__(self, stretch: slice) -> list[Entry]:
+        start, stop, found = stretch.start, stretch.stop, []
+        for (rows, describe), count in zip(self._parts, self.counts, strict=True):
+            if start < count and stop > 0:
+                found += describe(list(rows[max(start, 0) : stop]))
+            start, stop = start - count, stop - count
+        return found
+
+    def after(self, id: str, most: int) -> list[Entry]:
+        """From the start if `id` is empty. Entries that leave the list shift no later page."""
+        first, last = _place_of(id or "0")
+        found: list[Entry] = []
+        for rows, describe in self._parts[first:]:
+            found += describe(list(rows.filter(pk__gt=last)[: most - len(found)]))
+            last = 0
+        return found
+
+    def __iter__(self) -> Iterator[Entry]:
+        last = ""
+        while some := self.after(last, DESCRIBED_AT_ONCE):
+            yield from some
+            last = some[-1].id
+
+    def _of_held(self, emails: Sequence[SavedEmail]) -> list[Entry]:
+        holds: dict[str, dict[str, int | None]] = defaultdict(dict)
+        files: dict[int, dict[int, str]] = defaultdict(dict)
+        waiting = _holds(self.user).filter(fingerprint__in=[each.fingerprint for each in emails])
+        for key, name, run in waiting.values_list("fingerprint", "workflow__name", "run"):
+            holds[key][name] = run
+        parts = Attachment.objects.filter(email__in=emails, file__isnull=False)
+        for email, file, name in parts.values_list("email", "file", "name"):
+            files[email][file] = name
+        return [
+            Entry(
+                id=f"held-{each.pk}",
+                cause=Cause.HELD.value,
+                title=each.subject,
+                reason=f"{each.verdict_reason} {REASONS[Cause.HELD]}".strip(),
+                at=each.received,
+                workflow=", ".join(sorted(holds[each.fingerprint])),
+                run=next(filter(None, holds[each.fingerprint].values()), None),
+                subject=each.subject,
+                record=each.pk,
+                files=list(files[each.pk]),
+                file_names=list(files[each.pk].values()),
+            )
+            for each in emails
+        ]
+
+    def retry(self, most: int | None = None) -> bulk.BulkResult:
+        passed_over = self._passed_over()
+        result = bulk.retry_each(self.items, self.user, most)
+        result.refused |= passed_over
+        by_ledger = defaultdict(list)
+        for failure in self.unsaved:
+            by_ledger[failure.ledger_id].append(failure)
+        for failures in by_ledger.values():
+            for some in batched(failures, RETRIED_A_REQUEST):
+                if most is not None and result.count >= most:
+                    result.left += len(some)
+                elif self._may_save(some, result):
+                    self._save_again(some, result)
+        return result
+
+    def _save_again(self, failures: Sequence[Outcome], result: bulk.BulkResult) -> None:
+        try:
+            result.runs += saving.retry(self.user, failures)
+            result.count += len(failures)
+        except SparkError as error:
+            result.refuse([_id_of(each) for each in failures], error)
+
+    def dismiss(self) -> bulk.BulkResult:
+        passed_over = self._passed_over()
+        result = bulk.dismiss_each(self.items, self.user)
+        result.refused |= passed_over
+        if self._may_save(failures := list(self.unsaved), result):
+            for failure in failures:
+                saving.dismiss_failure(failure)
+            result.count += len(failures)
+        return result
+
+    def _may_save(self, failures: Sequence[Outcome], result: bulk.BulkResult) -> bool:
+        try:
+            if self.user:
+                require(self.user, Scope.SAVE)
+        except SparkError as error:
+            result.refuse([_id_of(each) for each in failures], error)
+            return False
+        return True
+
+    def _passed_over(self) -> dict[str, list[str]]:
+        """By reason, the ids that were given and name nothing to retry or dismiss."""
+        found: dict[str, list[str]] = {}
+        listed = {_place_of(each.id): each for each in self} if self.ids else {}
+        for id in dict.fromkeys(self.ids or ()):
+            entry = listed.get(_place_of(id))
+            if not entry or entry.id.startswith("held-"):
+                found.setdefault(IS_HELD if entry else GONE, []).append(id)
+        return found
+
+
+def choose(
+    user: User | None, ids: Sequence[str], workflow: int | None, cause: str, everything: bool
+) -> AttentionList:
+    """What a command or a request acts on. Naming nothing never means everything."""
+    if not (ids or workflow is not None or cause or everything):
+        raise InvalidInput("Say which: give ids, a workflow, a cause, or all.", field="ids")
+    return AttentionList(user, workflow, cause, ids=ids or None)
+
+
+def _holds(user: User | None) -> HandlingQuerySet:
+    waiting = Handling.objects.needing_attention().visible_to(user)
+    return waiting.filter(cause=Cause.HELD, workflow__isnull=False)
+
+
+def _of_items(items: Sequence[Handling]) -> list[Entry]:
+    names = attention.names_of_files(items)
+    return [
+        Entry(
+            id=str(each.pk),
+            cause=each.cause,
+            title=attention.title_of(each, names),
+            reason=each.reason,
+            at=each.updated_at,
+            workflow=attention.workflow_name(each),
+            workflow_id=each.workflow_id,
+            run=each.run_id,
+            subject=each.email.subject if each.email else None,
+            record=each.email_id,
+            files=each.files_left,
+            file_names=attention.file_names(each, names),
+        )
+        for each in items
+    ]
+
+
+def _id_of(failure: Outcome) -> str:
+    return f"unsaved-{failure.pk}"
+
+
+def _of_unsaved(failures: Sequence[Any]) -> list[Entry]:
+    return [
+        Entry(
+            id=_id_of(each),
+            cause=UNSAVED,
+            title=" · ".join(filter(None, [f"An email in {folder.mailbox.name}", folder.name])),
+            reason=each.reason,
+            at=each.received,
+            mailbox=folder.mailbox.name,
+            folder=folder.name,
+            message=each.provider_id,
+        )
+        for each in failures
+        for folder in [each.ledger.folder]
+    ]

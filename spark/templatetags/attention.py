@@ -1,0 +1,22 @@
+from django import template
+
+from core.models import User
+from ingestion.attention import CAUSES, UNSAVED, AttentionList
+from workflows.handling.claims import Cause
+
+register = template.Library()
+
+
+@register.simple_tag
+def attention_count(user: User) -> int:
+    return AttentionList(user).count
+
+
+@register.filter
+def cause_label(cause: str) -> str:
+    return CAUSES.get(cause, "Needs attention")
+
+
+@register.filter
+def cause_tone(cause: str) -> str:
+    return "bad" if cause in (Cause.FAILED, UNSAVED) else "warn"

@@ -1,0 +1,98 @@
+"""Retrying or dismissing many items. One that is refused does not stop the others."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from core.errors import SparkError
+from core.iterables import batched
+from core.models import User
+from core.text import counted
+from workflows.access import require_open_items
+from workflows.editing import definition_of
+from workflows.handling import attention, retrying
+from workflows.handling.sources import source_for, sources_of
+from workflows.models import Handling, HandlingQuerySet, Run
+from workflows.validation import TRIGGER
+
+HELD = "Its email is held or was rejected. Release it first, or dismiss this."
+
+
+@dataclass
+class BulkResult:
+    count: int = 0
+    runs: list[Run] = field(default_factory=list)
+    # By reason, the ids of those that stay as they were.
+    refused: dict[str, list[str]] = field(default_factory=dict)
+    left: int = 0  # Beyond what one request takes.
+
+    def refuse(self, ids: Sequence[object], reason: object) -> None:
+        if ids:
+            self.refused.setdefault(str(reason), []).extend(map(str, ids))
+
+    def describe(self) -> dict[str, Any]:
+        """Without its runs."""
+        refused = [{"reason": reason, "ids": ids} for reason, ids in self.refused.items()]
+        return {"count": self.count, "refused": refused, "left": self.left}
+
+    def problems(self, verb: str) -> list[str]:
+        return [
+            f"{counted(len(ids), 'item')} could not be {verb}. {reason}"
+            for reason, ids in self.refused.items()
+        ]
+
+
+def retry_each(items: HandlingQuerySet, user: User | None, most: int | None = None) -> BulkResult:
+    """Oldest first, until `most` have been retried."""
+    result, chosen = BulkResult(), items.visible_to(user).needing_attention()
+    in_order = attention.with_subjects(chosen).prefetch_related("mailbox__connection")
+    found = list(in_order.order_by("email__received", "email__sequence", "pk"))
+    withheld = {each.pk for each in found if each.email and each.email.is_withheld}
+    result.refuse(sorted(withheld), HELD)
+    for ids, separable in _batches([each for each in found if each.pk not in withheld]):
+        if most is not None and result.count >= most:
+            result.left += len(ids)
+        else:
+            _retry(ids, separable, user, result)
+    return result
+
+
+def _batches(items: Sequence[Handling]) -> Iterator[tuple[Sequence[int], bool]]:
+    """A transaction each, and whether its items get runs of their own."""
+    workflows = {each.workflow_id: each.workflow for each in items}
+    sources = {pk: sources_of(definition_of(each)) for pk, each in workflows.items() if each}
+    groups: dict[tuple[object, ...], list[int]] = defaultdict(list)
+    for each in items:
+        source = source_for(each, sources.get(each.workflow_id, []))
+        own_run = source == TRIGGER
+        groups[own_run, each.workflow_id, own_run or each.run_id, source is None].append(each.pk)
+    for (alone, *_), ids in groups.items():
+        for some in batched(ids, retrying.RUNS_AT_ONCE if alone else retrying.ITEMS_A_RUN):
+            yield some, bool(alone)
+
+
+def _retry(ids: Sequence[int], separable: bool, user: User | None, result: BulkResult) -> None:
+    rows = Handling.objects.filter(pk__in=ids)
+    try:
+        require_open_items(rows, user)
+        count = rows.needing_attention().count()
+        result.runs += retrying.retry(rows, user)
+        result.count += count
+    except SparkError as error:
+        if not separable or len(ids) == 1:
+            result.refuse(ids, error)
+            return
+        for pk in ids:
+            _retry([pk], False, user, result)
+
+
+def dismiss_each(items: HandlingQuerySet, user: User | None) -> BulkResult:
+    result, chosen = BulkResult(), items.visible_to(user).needing_attention().order_by()
+    for workflow in list(chosen.values_list("workflow", flat=True).distinct()):
+        own = chosen.filter(workflow=workflow)
+        try:
+            result.count += attention.dismiss(own, user)
+        except SparkError as error:
+            result.refuse(list(own.values_list("pk", flat=True)), error)
+    return result
