@@ -36,7 +36,7 @@ def again(request: HttpRequest, pk: int) -> HttpResponse:
     require_open_items(run.handlings.needing_attention(), user_of(request))
     # Only the run's own page asks first, so a button anywhere else leads there.
     confirmed = "send_again" in request.POST
-    if not confirmed and (warning := rerunning.would_repeat(run)):
+    if not (confirmed or run.redone_by_id) and (warning := rerunning.would_repeat(run)):
         messages.warning(request, f"{warning} To go ahead, press Run again on this page.")
         return redirect("run-detail", pk)
     new = rerunning.run_again(run, user_of(request), send_again=confirmed)
