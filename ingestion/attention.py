@@ -260,6 +260,16 @@ class AttentionList:
         return found
 
 
+def count_for(user: User) -> int:
+    """Every page asks, and mostly there is nothing, which three small indexes can tell."""
+    anywhere: list[QuerySet[Any]] = [
+        Handling.objects.needing_attention(),
+        SavedEmail.objects.ever_held().filter(held=True),
+        Outcome.objects.filter(retry_at__isnull=False, dismissed=False),
+    ]
+    return AttentionList(user).count if any(rows.exists() for rows in anywhere) else 0
+
+
 def choose(
     user: User | None, ids: Sequence[str], workflow: int | None, cause: str, everything: bool
 ) -> AttentionList:

@@ -1,15 +1,10 @@
 from django import template
 
-from core.models import User
-from ingestion.attention import CAUSES, UNSAVED, AttentionList
+from ingestion.attention import CAUSES, UNSAVED, count_for
 from workflows.handling.claims import Cause
 
 register = template.Library()
-
-
-@register.simple_tag
-def attention_count(user: User) -> int:
-    return AttentionList(user).count
+register.simple_tag(count_for, name="attention_count")
 
 
 @register.filter
