@@ -22,7 +22,8 @@ def handled_context(
 
 
 def chosen_workflow(request: HttpRequest) -> Workflow:
-    if found := Workflow.objects.filter(pk=number_in(request.POST.get("workflow", ""))).first():
+    pk = number_in(request.POST.get("workflow", "")) or 0
+    if found := Workflow.objects.filter(pk=pk).first():
         return found
     raise InvalidInput("Choose a workflow to send it to.")
 

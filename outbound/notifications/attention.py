@@ -68,7 +68,7 @@ def _begin(workflow_id: int, cause: str) -> None:
     if not items.exists() or items.filter(run__status__in=UNFINISHED).exists():
         return
     workflow = Workflow.objects.get(pk=workflow_id)
-    definition, audience = definition_of(workflow), []
+    definition, audience = definition_of(workflow), list[Recipient]()
     if definition.notify_owner and workflow.state != WorkflowState.DRAFT:
         audience += map(person, owners(workflow.version.author))
     audience += on_lists(rule for rule in definition.notify if rule.on_failure)

@@ -85,8 +85,8 @@ def run_detail(request: HttpRequest, pk: int) -> HttpResponse:
         "items": [(each, attention.title_of(each, names)) for each in page],
         "item_count": left.count(),
         "can_retry": run.finished and bool(run.workflow) and attention.left_by(run, user).exists(),
-        "follows": visible.filter(pk=run.follows_id).values_list("pk", flat=True).first(),
-        "redone_by": visible.filter(pk=run.redone_by_id).values_list("pk", flat=True).first(),
+        "follows": visible.filter(pk=run.follows_id or 0).values_list("pk", flat=True).first(),
+        "redone_by": visible.filter(pk=run.redone_by_id or 0).values_list("pk", flat=True).first(),
         "followers": sorted(followers[:FOLLOWERS_SHOWN]),
     }
     return render_live(request, "workflows/runs/detail.html", "workflows/runs/run.html", context)
