@@ -262,12 +262,10 @@ class AttentionList:
 
 def count_for(user: User) -> int:
     """Every page asks, and mostly there is nothing, which three small indexes can tell."""
-    anywhere: list[QuerySet[Any]] = [
-        Handling.objects.needing_attention(),
-        SavedEmail.objects.ever_held().filter(held=True),
-        Outcome.objects.filter(retry_at__isnull=False, dismissed=False),
-    ]
-    return AttentionList(user).count if any(rows.exists() for rows in anywhere) else 0
+    items = Handling.objects.needing_attention().values("pk")
+    held = SavedEmail.objects.ever_held().filter(held=True).values("pk")
+    failed = Outcome.objects.filter(retry_at__isnull=False, dismissed=False).values("pk")
+    return AttentionList(user).count if items.union(held, failed, all=True).exists() else 0
 
 
 def choose(

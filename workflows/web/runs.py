@@ -1,9 +1,10 @@
 from typing import Any
 
-from django.db.models import OuterRef, Subquery
+from django.db.models import OuterRef, Q, Subquery
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 
+from core.models import User
 from core.web.access import for_viewers
 from core.web.live import render_live
 from core.web.paging import Page
@@ -69,11 +70,6 @@ def run_detail(request: HttpRequest, pk: int) -> HttpResponse:
         for name in request.GET
         if name.startswith(ROW_OF)
     }
-    user = user_of(request)
-    left = attention.needing_attention(user).filter(run=run)
-    page: Page[Handling] = Page(request, left, ITEMS_SHOWN)
-    names, visible = attention.names_of_files(page.rows), Run.objects.visible_to(user)
-    followers = visible.filter(follows=run).order_by("-pk").values_list("pk", flat=True)
     context = _summary(run) | {
         "steps": StepViews(user_of(request), rows).of(outline(run, rows)),
         "failed": run.status == Status.FAILED and not run.redone_by_id,
@@ -81,15 +77,34 @@ def run_detail(request: HttpRequest, pk: int) -> HttpResponse:
         "repeats": rerunning.would_repeat(run) if run.finished else "",
         "links": [(name, *link) for name, find in RUN_LINKS.items() if (link := find(run))],
         "variables": [(name, _shown(value)) for name, value in run.variables.items()],
+    }
+    context |= _items_of(request, run) | _other_passes(run, user_of(request))
+    return render_live(request, "workflows/runs/detail.html", "workflows/runs/run.html", context)
+
+
+def _items_of(request: HttpRequest, run: Run) -> dict[str, Any]:
+    left = attention.needing_attention(user_of(request)).filter(run=run)
+    page: Page[Handling] = Page(request, left, ITEMS_SHOWN)
+    if not (page or page.previous):
+        return {"can_retry": False}
+    names, undone = attention.names_of_files(page.rows), left.filter(attention.LEFT_UNDONE)
+    return {
         "page": page,
         "items": [(each, attention.title_of(each, names)) for each in page],
         "item_count": left.count(),
-        "can_retry": run.finished and bool(run.workflow) and attention.left_by(run, user).exists(),
-        "follows": visible.filter(pk=run.follows_id or 0).values_list("pk", flat=True).first(),
-        "redone_by": visible.filter(pk=run.redone_by_id or 0).values_list("pk", flat=True).first(),
-        "followers": sorted(followers[:FOLLOWERS_SHOWN]),
+        "can_retry": run.finished and bool(run.workflow_id) and undone.exists(),
     }
-    return render_live(request, "workflows/runs/detail.html", "workflows/runs/run.html", context)
+
+
+def _other_passes(run: Run, user: User) -> dict[str, Any]:
+    """The run that it took over from, and the latest that took over from it."""
+    near = Q(follows=run) | Q(pk__in=[run.follows_id or 0, run.redone_by_id or 0])
+    ids = sorted(Run.objects.visible_to(user).filter(near).values_list("pk", flat=True))
+    return {
+        "follows": run.follows_id if run.follows_id in ids else None,
+        "redone_by": run.redone_by_id if run.redone_by_id in ids else None,
+        "followers": [pk for pk in ids if pk != run.follows_id][-FOLLOWERS_SHOWN:],
+    }
 
 
 def _shown(value: object) -> str:

@@ -31,8 +31,7 @@ def test_failing_on_its_own_alerts_does_not_go_on_for_ever(relay, ann, inbox, wa
     inbox.receive()
     for _ in range(4):
         run_and_notify(workflow)
-    assert workflow.runs.latest("pk").status == "failed"
-    assert stuck()
+    assert workflow.runs.filter(status="failed").count() == len(stuck()) == 2
     run_and_notify(workflow)
     assert told(relay) == [("ann", "NAV failed")]
 

@@ -16,6 +16,10 @@ NEEDS = dict.fromkeys(TOOLS, "read") | {
     "save_emails": "save",
     "reconcile": "save",
     "run_workflow": "run",
+    "retry_items": "run",
+    "dismiss_items": "run",
+    "send_to_workflow": "run",
+    "decide_held_email": "manage",
 }
 
 
@@ -23,7 +27,10 @@ def test_tools_say_whether_they_only_read(agent):
     tools = agent.post("tools/list").json()["result"]["tools"]
 
     changing = {tool["name"] for tool in tools if not tool["annotations"]["readOnlyHint"]}
-    assert changing == {"save_emails", "reconcile", "run_workflow"}
+    assert changing == {
+        *("save_emails", "reconcile", "run_workflow", "send_to_workflow"),
+        *("retry_items", "dismiss_items", "decide_held_email"),
+    }
 
 
 def test_a_revoked_token_is_refused(agent):
