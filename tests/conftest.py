@@ -9,7 +9,9 @@ from tempfile import TemporaryDirectory
 
 import hypothesis
 import pytest
+from django.conf import settings as django_settings
 
+from tests.support import migrated
 from tests.support.certificates import Certificates
 from tests.support.dovecot import Dovecot
 from tests.support.installation import Installation
@@ -124,8 +126,27 @@ def _installation(directory, copy_of=None):
 
 
 @pytest.fixture(scope="session")
-def _migrated_installation(tmp_path_factory):
+def _migrated_sqlite(pytestconfig, tmp_path_factory, _warm_parents):
+    """None on the scaled stack."""
+    cache = getattr(pytestconfig, "cache", None)
+    folder = cache.mkdir("migrated") if cache else tmp_path_factory.mktemp("migrated")
+    return None if STACK else migrated.migrated_database(folder)
+
+
+@pytest.fixture(scope="session")
+def django_db_keepdb(django_db_modify_db_settings, _migrated_sqlite):
+    """Django then takes the copy for its own test database, and finds nothing to migrate."""
+    if _migrated_sqlite:
+        shutil.copy(_migrated_sqlite, django_settings.DATABASES["default"]["TEST"]["NAME"])
+    return bool(_migrated_sqlite)
+
+
+@pytest.fixture(scope="session")
+def _migrated_installation(tmp_path_factory, _migrated_sqlite):
     with _installation(tmp_path_factory.mktemp("template")) as template:
+        if _migrated_sqlite:
+            template.home.mkdir(mode=0o700)
+            shutil.copy(_migrated_sqlite, template.home / migrated.NAME)
         template("runs")
         yield template
 

@@ -58,6 +58,7 @@ def wait_for(spark, name, status, number):
     spark.wait_for(lambda: count(spark, name, status) == number, timeout=90)
 
 
+@pytest.mark.slow
 def test_full_queues_hold_up_no_other(spark):
     spark("workflow", "activate", "On file")
     start(spark, "worker")
@@ -80,6 +81,7 @@ def test_full_queues_hold_up_no_other(spark):
     assert count(spark, "Slow", "running") == SLOTS["runs"]
 
 
+@pytest.mark.slow
 def test_a_stopped_worker_hands_its_runs_back_and_none_counts_a_crash(spark):
     queue(spark, "Slow", times=2)
     # The second is suspected of killing workers, so it gets a process of its own.

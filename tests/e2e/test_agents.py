@@ -74,12 +74,14 @@ def test_mcp_over_stdio_with_no_server_and_no_token(spark):
     asyncio.run(journey(over_stdio(spark)))
 
 
+@pytest.mark.slow
 def test_mcp_over_stdio_beside_a_server(spark):
     token = spark("token", "Bot").stdout.strip()
     with spark.serve():
         asyncio.run(journey(over_stdio(spark, SPARK_TOKEN=token)))
 
 
+@pytest.mark.slow
 def test_mcp_over_http(spark):
     token = spark("token", "Bot", "--mailbox", "ops", "--expires", "1h").stdout.strip()
     with spark.serve() as server:
@@ -92,6 +94,7 @@ def test_an_empty_token_is_not_taken_for_the_admin(spark):
     assert "SPARK_TOKEN is unknown" in spark("mcp", ok=[1]).stderr
 
 
+@pytest.mark.slow
 def test_the_examples_of_the_docs_work(spark):
     script = "\n".join(re.findall(r"```python\n(.*?)```", PAGE.read_text("utf-8"), re.DOTALL))
     token = spark("token", "Bot").stdout.strip()

@@ -118,6 +118,7 @@ def test_single_sign_on_lets_in_only_those_who_are_linked_or_verified(spark, pag
     assert spark.sql("SELECT count(*) FROM core_user") == [(2,)]
 
 
+@pytest.mark.slow
 def test_behind_a_trusted_proxy_a_lock_out_holds_for_one_client(spark):
     spark.env["SPARK_TRUSTED_PROXY"] = "127.0.0.1"
     with spark.serve() as server, requests.Session() as session:

@@ -2,6 +2,8 @@ import json
 import signal
 import stat
 
+import pytest
+
 from tests.support.mail import make_email
 from tests.support.saving import MONDAY
 
@@ -73,6 +75,7 @@ def test_two_overlapping_runs_save_each_email_once(spark, imap_account, start_pr
     assert_each_saved_once(spark, 60)
 
 
+@pytest.mark.slow
 def test_kill_9_in_mid_run_then_a_rerun(spark, imap_account, start_proxy):
     fill(imap_account, 50, size=200_000)
     proxy = start_proxy(imap_account.imap_port, stall_after=30_000_000)

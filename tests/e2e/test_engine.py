@@ -117,6 +117,7 @@ def test_200_files_give_200_runs_through_kills_a_freeze_and_an_emptied_broker(sp
     assert spark.sql("select count(*) from workflows_run where attempt > 1")[0][0] >= 10
 
 
+@pytest.mark.slow
 def test_a_run_that_keeps_killing_its_worker_fails_and_its_neighbour_does_not(spark):
     spark.apply(ON_FILE.replace("NAP", "1.5") + """
 ---

@@ -1,3 +1,4 @@
+import pytest
 from playwright.sync_api import expect
 
 WORKFLOW = """
@@ -8,6 +9,7 @@ steps:
 """
 
 
+@pytest.mark.slow
 def test_a_body_is_formatted_and_shown_in_a_dry_run(spark, page, start_smtp):
     where = ("--host", "127.0.0.1", "--port", start_smtp().port, "--security", "none")
     spark("connect", "smtp", "out", *where, "--from-address", "ops@fund.example")

@@ -1,11 +1,14 @@
 import subprocess
 from urllib.parse import urlencode
 
+import pytest
+
 from tests.support.google.connecting import NO_WAITING, fill
 from tests.support.google.oauth import CLIENT_ID, CLIENT_SECRET, key_file
 from tests.support.google.server import ADDRESS, Google
 
 
+@pytest.mark.slow
 def test_gmail_is_connected_and_saved_by_overlapping_runs_with_no_secret_in_the_debug_log(
     spark, certificates
 ):

@@ -34,7 +34,7 @@ def isolate_environment() -> None:
 
 
 sys.dont_write_bytecode = False  # Or each worker of each run would compile every test again.
-gc.set_threshold(20_000)  # As SPARK sets it for itself.
+gc.set_threshold(100_000)  # Tests make many objects, and free most without its help.
 
 _cleanup = ExitStack()
 HOME = Path(_cleanup.enter_context(TemporaryDirectory("-spark-home")))

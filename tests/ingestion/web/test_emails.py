@@ -80,6 +80,7 @@ def test_the_record_is_shown_when_its_original_is_missing(admin_client, email, f
     assert "Plain words" in page
 
 
+@pytest.mark.slow
 def test_in_a_browser_an_email_opens_beside_the_list_with_its_own_images(spark, page):
     (spark.directory / "a.eml").write_bytes(RAW)
     (spark.directory / "b.eml").write_bytes(make_email("Neighbour"))

@@ -1,6 +1,8 @@
 import base64
 import json
 
+import pytest
+
 from tests.outbound.notifications.conftest import KEY
 from tests.support.processes import wait_for
 from tests.support.web_server import web_server
@@ -14,6 +16,7 @@ notify: [{webhook: pager}]
 ALLOW_LOOPBACK = "Workspace.current(); Workspace.objects.update(allowed_addresses='127.0.0.1')"
 
 
+@pytest.mark.slow
 def test_a_worker_posts_a_failure_that_came_while_no_server_ran(spark):
     with web_server() as receiver:
         receiver.pages["/in"] = (204, {}, b"")

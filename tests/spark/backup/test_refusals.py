@@ -6,6 +6,8 @@ import pytest
 from spark.backup import archive
 from vaults.encryption import new_key
 
+pytestmark = pytest.mark.slow
+
 
 def rewritten(backup, path, extra=None, **changes):
     """A whole backup with another manifest, or more members."""

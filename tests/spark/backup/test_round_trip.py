@@ -11,6 +11,8 @@ from tests.spark.backup.test_refusals import rewritten
 from tests.support.mail import make_email
 from tests.support.processes import HOST
 
+pytestmark = pytest.mark.slow
+
 # A restore writes to these.
 CHANGED = {"core_auditentry", "core_event", "outbound_notification", "workflows_workflow"}
 

@@ -1,6 +1,10 @@
 """The old installation went on after its backup. The new one must not repeat what it sent."""
 
+import pytest
+
 from tests.spark.backup.sample import inside
+
+pytestmark = pytest.mark.slow
 
 SEND = """
 from outbound.notifications.sending import send_due

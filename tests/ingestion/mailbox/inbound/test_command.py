@@ -2,6 +2,8 @@ import re
 import subprocess
 from urllib.parse import urlsplit
 
+import pytest
+
 from tests.support.environment import PROJECT_ROOT
 from tests.support.mail import make_email
 from tests.support.processes import find_program
@@ -9,6 +11,7 @@ from tests.support.processes import find_program
 POSTFIX_DEFERS, POSTFIX_BOUNCES = 75, 69
 
 
+@pytest.mark.slow
 def test_the_postfix_recipe_of_the_manual_works(spark, tmp_path):
     find_program("curl", install="curl")
     manual = (PROJECT_ROOT / "docs/inbound-http.md").read_text()

@@ -1,9 +1,12 @@
 import os
 import signal
 
+import pytest
+
 from tests.support.mailing import addresses, set_up_mailing
 
 
+@pytest.mark.slow
 def test_a_mailing_that_is_killed_and_resumed_gives_nobody_two_emails(spark, start_smtp):
     server = start_smtp()
     spark.env["SPARK_LEASE_SECONDS"] = "3"
