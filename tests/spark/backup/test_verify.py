@@ -11,6 +11,7 @@ def stored_path(spark, name):
     return spark.home / "files" / blobs.name_of(sha256)
 
 
+@pytest.mark.slow
 def test_it_names_what_a_missing_or_altered_file_belongs_to(old, backup):
     missing, altered = stored_path(old, "nav.csv"), stored_path(old, "positions.txt")
     missing.unlink()
@@ -34,6 +35,7 @@ def test_it_names_what_a_missing_or_altered_file_belongs_to(old, backup):
     assert "5 intact" in old("verify").stdout
 
 
+@pytest.mark.slow
 def test_a_backup_that_lacks_a_file_says_so_and_so_does_its_restore(old, spark):
     stored_path(old, "nav.csv").unlink()
 
