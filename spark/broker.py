@@ -51,6 +51,6 @@ class Transport(virtual.Transport):
     driver_type = driver_name = "folder"
     polling_interval = 0.1
 
-    def drain_events(self, connection: Any, timeout: float | None = None) -> None:
+    def drain_events(self, connection: Any, timeout: float | None = None, **_: Any) -> None:
         # A worker sees that it is to stop only between two waits, and Celery's take two seconds.
         super().drain_events(connection, timeout and min(timeout, self.polling_interval))

@@ -12,7 +12,6 @@ from django.db.models import Exists, Max, OuterRef, Q
 from core.data_migrations import changing_rows
 from core.iterables import batched
 from core.text import fingerprint
-from workflows.definition import Definition, each_step
 
 SAVES = ("save_emails", "save_all_emails")
 EMAIL_RECEIVED = "email.received"
@@ -46,19 +45,12 @@ def _give_start(workflow: Any, last_email: int, zone: ZoneInfo) -> None:
     has_run = workflow.last_success_at or workflow.runs.filter(dry_run=False).exists()
     if workflow.state != "draft" or has_run:
         workflow.start_at = datetime(1, 1, 2, tzinfo=UTC)
-        workflow.handled_up_to = 0 if _has_only_its_trigger(versions.last()) else last_email
+        workflow.handled_up_to = last_email
         workflow.start_fixed, workflow.used_from = workflow.state != "draft", versions.last().number
     else:
         made = versions.first().created_at.astimezone(zone)
         workflow.start_at = datetime.combine(made, time.min, zone)
     workflow.save()
-
-
-def _has_only_its_trigger(version: Any) -> bool:
-    """Email Received is also owed what others saved, and its events tell all that it has had."""
-    definition = Definition.model_validate(version.definition)
-    actions = {step.action for _, step in each_step(definition.steps)}
-    return definition.trigger_type == "email_received" and not actions & {*SAVES, "run_workflow"}
 
 
 def _note_undone_loads(apps: Any) -> None:
