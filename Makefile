@@ -7,7 +7,7 @@ COMPILE := uv pip compile --quiet --universal --python-version 3.11 --no-header 
 # Three workers for two cores, as some tests mostly wait.
 PYTEST := $(BIN)/pytest -n 3 --dist worksteal
 
-.PHONY: demo test test-slow lint bench soak fuzz lock
+.PHONY: demo test test-slow lint bench soak lives fuzz lock
 
 demo: $(VENV)/.installed
 	$(BIN)/spark demo
@@ -42,6 +42,9 @@ fuzz: $(VENV)/.installed-fuzz
 
 soak: $(VENV)/.installed-dev
 	$(BIN)/python -m tests.soak $(ARGS)
+
+lives: $(VENV)/.installed-dev
+	$(PYTEST) tests/lives --seeds 1-50 $(ARGS)
 
 lock:
 	$(COMPILE) pyproject.toml --extra dev -o requirements.txt $(ARGS)
