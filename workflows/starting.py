@@ -142,8 +142,9 @@ def following(earlier: Run | None, *, as_retry: bool) -> dict[str, Any]:
     return {"follows": earlier, "original_id": original if as_retry else None, "did_work": True}
 
 
-def note_redone(earlier: Run, by: Run, *, wholly: bool = True) -> None:
-    by.vaults.add(*earlier.vaults.all())
+def note_redone(earlier: Run, by: Run, *, wholly: bool = True, as_closed: bool = True) -> None:
+    if as_closed:
+        by.vaults.add(*earlier.vaults.all())
     Run.objects.filter(pk=by.pk).update(chain=earlier.chain)
     if wholly and not earlier.handlings.needing_attention().filter(started=True).exists():
         failed = Run.objects.filter(pk=earlier.pk, status__in=[Status.FAILED, Status.CANCELLED])

@@ -47,7 +47,8 @@ def output_vault(step: Step) -> Vault:
     if len(closed) > 1:
         raise SparkError(
             f"This run has read from both {closed[0]} and {closed[1]}, which are open to different "
-            "people, so there is no vault for what it makes. Use a workflow for each."
+            "people, so there is no vault for what it makes. Use a workflow for each. "
+            "If a connection has moved from one to the other, Retry takes their mail apart."
         )
     return closed[0] if closed else step.run.vaults.order_by("pk").first() or Vault.default()
 

@@ -109,7 +109,7 @@ def _by_hand(given: str, user: User | None) -> Start:
 
 def _start_for(handling: Handling) -> Start:
     if not handling.file:
-        raise SparkError("The workflow now takes single files. Run it on each file by hand.")
+        raise SparkError("It has no file that the workflow's trigger now takes. Dismiss it.")
     return _start_anew(handling.file)
 
 

@@ -30,15 +30,21 @@ class Share:
 def shares_of(step: Step, per_row: bool) -> list[Share]:
     """In a first pass, the whole input. In a retry, one for each set of people who have had it."""
     sent = _sent_earlier(step)
+
+    def had_by(part: str, row: Row | None) -> Had:
+        """An edit can turn a summary into a message for each row, or the other way round."""
+        whole = effects.part_of(row) if row and step.input.carries == Carries.ITEMS else part
+        return _had([*sent.get(part, []), *sent.get(whole, [])])
+
     if per_row:
         share = Share(step)
         for number, (key, row) in enumerate(effects.keyed(step.rows()), 1):
             share.parts[number] = {key: row}
-            share.had[number] = _had(sent.get(key, []))
+            share.had[number] = had_by(key, row)
         return [share]
-    parts, groups = effects.parts_in(step), defaultdict[Had, dict[str, Row | None]](dict)
+    parts, groups = effects.parts_in(step, sent), defaultdict[Had, dict[str, Row | None]](dict)
     for part, first in parts.items():
-        groups[_had(sent.get(part, []))][part] = first
+        groups[had_by(part, first)][part] = first
     return [
         Share(
             effects.only(step, own, parts),

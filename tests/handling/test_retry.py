@@ -34,6 +34,8 @@ from tests.handling.support import (
 from tests.support.saving import MONDAY, save_emails
 from tests.support.workflows import retry_all, settle, stuck
 from tests.tables.loading.support import lines
+from vaults.connections import move
+from vaults.models import Vault
 from workflows import editing
 from workflows.handling.attention import dismiss, needing_attention
 from workflows.handling.retrying import retry
@@ -374,3 +376,57 @@ class TestWithNoRows:
 
         assert run().error == ("" if where == "if" else "down")
         assert subjects(out) == ["Alert 0"] * sent
+
+
+@pytest.mark.parametrize("per_row_first", [True, False])
+def test_a_letter_that_was_reworded_by_row_or_as_a_summary_is_not_sent_again(
+    flow, out, per_row_first
+):
+    first, then = [SUMMARY, send("{{Fund}}")][:: -1 if per_row_first else 1]
+    flow(READ, first, FAIL)
+    flow(READ, then)
+
+    assert [each.status for each in retry_all()] == ["succeeded"]
+    assert subjects(out) == (["A", "B"] if per_row_first else ["Loaded 2"])
+
+
+def test_a_summary_in_place_of_a_letter_for_each_row_has_the_rows_that_did_not_go(flow, out):
+    out.on_message = lambda _: out.replies.update({"ann@fund.example": "451 4.3.0 Later"})
+    flow(READ, send("{{Fund}}"))
+    out.on_message, out.replies = lambda _: None, {}
+    flow(READ, SUMMARY)
+
+    retry_all()
+
+    assert (subjects(out), stuck()) == (["A", "Loaded 1"], [])
+
+
+def test_an_email_is_retried_file_by_file_once_the_workflow_takes_files(inbox, out):
+    inbox.receive(attachments=nav("A", name="a.csv") | nav("B", name="b.csv"))
+    activate(save(), READ, LOAD, send("{{Fund}}"), FAIL)
+    run()
+    apply(READ, LOAD, send("{{Fund}}"), trigger={"type": "file_received"})
+
+    assert [each.status for each in retry_all()] == ["succeeded"] * 2
+    assert (subjects(out), stuck()) == (["A", "B"], [])
+
+    undo(Load.objects.get(name="b.csv"))
+    assert stuck() == ["b.csv"]
+    retry_all()
+    assert (subjects(out), stuck(), lines()) == (["A", "B"], [], "A,1.5 B,1.5")
+
+
+def test_mail_from_before_and_after_a_move_between_vaults_is_retried_apart(inbox):
+    old, new = (Vault.objects.create(name=name, limited=True) for name in ("Old", "New"))
+    activate(save(), READ, LOAD)
+    for vault in (old, new):
+        move(inbox.connection, vault)
+        inbox.receive(attachments=nav("A", name=f"{vault.name}.csv"))
+        save_emails()
+    assert "Retry takes their mail apart" in run().error
+
+    runs = retry_all()
+
+    assert ([list(each.vaults.all()) for each in runs], stuck()) == ([[old], [new]], [])
+    loads = Load.objects.values_list("name", "object__vault__name")
+    assert dict(loads) == {"Old.csv": "Old", "New.csv": "New"}

@@ -85,6 +85,8 @@ class SecondPass:
     def _end(self, record: StepRun, passes_on: StepRun | None = None, **fields: Any) -> None:
         record.status, record.finished_at = Status.SUCCEEDED, timezone.now()
         record.passes_on = Table(passes_on).source if passes_on else None
+        if self._run.follows and (passes_on or "error" in fields):  # It shows what that run read.
+            self._run.vaults.add(*self._run.follows.vaults.all())
         for name, value in fields.items():
             setattr(record, name, value)
 

@@ -138,7 +138,10 @@ def rejected(email: SavedEmail) -> None:
 def load_undone(run: Run, email: int | None, file: int | None) -> None:
     """The email or file that this run loaded from is no longer done."""
     about = Q(email=email) if email else Q(file=file or 0)
-    for each in Handling.objects.filter(about, run__in=run.passes).select_for_update():
+    found = list(Handling.objects.filter(about, run__in=run.passes).select_for_update())
+    # An email may have been split into its files since.
+    own = [each for each in found if file and each.file_id == file]
+    for each in own or [each for each in found if not each.file_id] or found:
         whole = not file or (each.state != State.DONE and not each.failed_files)
         Handling.objects.filter(pk=each.pk).move(
             State.RUNNING if each.state == State.RUNNING else State.ATTENTION,

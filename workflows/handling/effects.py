@@ -22,14 +22,29 @@ def part_of(row: Row) -> str:
     return f"file {file}" if file else f"email {row.record}" if row.record else WHOLE_RUN
 
 
-def parts_in(step: Step) -> dict[str, Row | None]:
-    """Of its input, each with its first row. A digest of stored records is one part."""
+def parts_in(step: Step, known: Collection[str] = ()) -> dict[str, Row | None]:
+    """Of its input, each with its first row. A digest of stored records is one part.
+
+    A row whose own key is among the `known` parts is a part by itself.
+    """
     parts: dict[str, Row | None] = {}
     if step.input.carries == Carries.ITEMS:
         were_read = any(row.source for row in step.input[:1])  # A few files can be many rows.
-        for row in (row for _, row in step.input.first_rows()) if were_read else step.rows():
-            parts.setdefault(part_of(row), row)
+        few = were_read and not _has_row_keys(known)
+        rows = (row for _, row in step.input.first_rows()) if few else step.rows()
+        for part, row in _by_part(rows, known):
+            parts.setdefault(part, row)
     return parts or {WHOLE_RUN: None}
+
+
+def _has_row_keys(parts: Collection[str]) -> bool:
+    return not all(part.startswith(("file ", "email ", WHOLE_RUN)) for part in parts)
+
+
+def _by_part(rows: Iterable[Row], known: Collection[str]) -> Iterator[tuple[str, Row]]:
+    if not _has_row_keys(known):
+        return ((part_of(row), row) for row in rows)
+    return ((key if key in known else part_of(row), row) for key, row in keyed(rows))
 
 
 def keyed(rows: Iterable[Row]) -> Iterator[tuple[str, Row]]:
@@ -62,7 +77,7 @@ def only(step: Step, parts: Collection[str], of_all: Collection[str]) -> Step:
     """The step, with just the rows of these parts as its input."""
     if len(parts) == len(of_all):
         return step
-    rows = (row for row in step.rows() if part_of(row) in parts)
+    rows = (row for part, row in _by_part(step.rows(), of_all) if part in parts)
     table = step.stored_table(fingerprint(sorted(parts))[:12], step.input.columns, rows)
     return step.with_input(table)
 

@@ -14,6 +14,8 @@ from core.iterables import batched
 from core.models import User
 from core.text import counted
 from records.models import SavedEmail
+from vaults.models import Vault
+from workflows.definition import Definition
 from workflows.editing import definition_of
 from workflows.engine.ending import end
 from workflows.handling.claims import REASONS, Cause, Claimant, State, may_have_handled
@@ -58,20 +60,25 @@ def start_runs(
     workflow, earlier = items[0].workflow, items[0].run
     if not workflow:
         raise SparkError("Its workflow has been deleted. Dismiss it.")
-    sources, source_of = sources_of(definition_of(workflow)), {}
+    definition = definition_of(workflow)
+    sources, source_of = sources_of(definition), dict[Handling, str]()
     for each in items:
         if (key := source_for(each, sources)) is None:
             raise SparkError(
                 f"{workflow} no longer has a trigger or a step that takes mail. "
                 "Put one back, or dismiss this."
             )
-        source_of[each] = key
-    alone = [[each] for each in items if source_of[each] == TRIGGER]
-    together = [each for each in items if source_of[each] != TRIGGER]
+        source_of |= dict.fromkeys(_as_taken(each, definition) if key == TRIGGER else [each], key)
+    alone = [[each] for each, key in source_of.items() if key == TRIGGER]
+    together = [each for each, key in source_of.items() if key != TRIGGER]
     as_retry = not afresh and any(each.started for each in items)
     as_retry |= not afresh and bool(earlier and earlier.original_id)
     runs: list[Run] = []
-    for group in [*alone, *batched(together, ITEMS_A_RUN)]:
+    apart = {} if read_on else _kept_apart(list(source_of), earlier)
+    by_vault = defaultdict(list)
+    for each in together:
+        by_vault[apart.get(each)].append(each)
+    for group in [*alone, *(g for own in by_vault.values() for g in batched(own, ITEMS_A_RUN))]:
         start = _start_for(group[0], workflow) if source_of[group[0]] == TRIGGER else None
         run = start_workflow(
             workflow,
@@ -85,9 +92,54 @@ def start_runs(
         for key in {source_of[each] for each in group}:
             _give([each.pk for each in group if source_of[each] == key], key, run)
         if earlier:
-            note_redone(earlier, run, wholly=group[0].state != State.WAITING)
+            wholly = group[0].state != State.WAITING
+            note_redone(earlier, run, wholly=wholly, as_closed=not apart)
         runs.append(run)
     return runs
+
+
+def _kept_apart(items: list[Handling], earlier: Run | None) -> dict[Handling, Vault]:
+    """Each with its vault, if one run would be left with no vault for what it makes.
+
+    That follows a connection's move, when mail of the old vault is still to be handled. Empty
+    if the retry needs more of the earlier run than these emails.
+    """
+    if not all(each.email_id and each.fingerprint for each in items):
+        return {}
+    own = SavedEmail.objects.filter(pk__in=[each.email_id for each in items])
+    homes = dict(own.values_list("pk", "object__vault"))
+    vaults = Vault.objects.in_bulk(set(homes.values()))
+    met = {*vaults.values(), *(earlier.vaults.all() if earlier else ())}
+    if sum(not vault.is_open for vault in met) < 2:
+        return {}
+    if any(homes.keys() != {row.record} for row in start_of(earlier).rows):
+        return {}
+    return {each: vaults[homes[each.email_id]] for each in items}
+
+
+def _as_taken(handling: Handling, definition: Definition) -> list[Handling]:
+    """An email is split into its files, if the workflow's trigger now takes those one by one."""
+    trigger = TRIGGERS[definition.trigger_type]
+    if handling.file_id or not (trigger.items_in and handling.email):
+        return [handling]
+    settings = trigger.settings.model_validate(definition.trigger_settings)
+    files = [i for i in trigger.items_in(settings, handling.email) if i.file in handling.files_left]
+    shared = ["state", "run", "started", "email", "fingerprint", "mailbox"]
+    kept = {name: getattr(handling, name) for name in shared}
+    parts = [
+        Handling.objects.update_or_create(
+            workflow=handling.workflow,
+            step=TRIGGER,
+            item=each.key,
+            defaults=kept | {"file_id": each.file, "files": list(each.files)},
+        )[0]
+        for each in files
+    ]
+    if parts:  # The email's own row stays, as the claim on its other files.
+        Handling.objects.filter(pk=handling.pk).move(
+            State.DONE, cause="", reason="", failed_files=[]
+        )
+    return parts or [handling]
 
 
 def start_of(run: Run | None) -> Start:
