@@ -1,6 +1,8 @@
 """`make lives` chooses other lives than the few that always run."""
 
-SHORT_SET, STEPS = "1-3", 35
+# One of each theme. Between them they fail if arrival is part of an email's identity, if mail that
+# another saved is not handed over, if a retry repeats a send, or if a restore raises no doubt.
+SHORT_SET, STEPS = "1,3,11", 35
 
 
 def pytest_addoption(parser):

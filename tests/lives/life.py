@@ -42,9 +42,8 @@ class Life:
         self.random, self.story, self._scratch = Random(seed), [], scratch
         self.site, self.post = Site(clock, Random(seed)), Post(dovecot, smtp, scratch)
         self.model, self.person = Model(), Person(self)
-        self.may = defaultdict(
-            set
-        )  # By workflow. What was sent stays sent, so no restore resets it.
+        # By workflow, the emails that it may take. What was sent stays sent, so it has no backup.
+        self.may = defaultdict(set)
         self.has_restored, self._backup = False, None
         others = {name: 1 for each in THEMES for name in each if self.random.random() < 0.6}
         self._weights = ALWAYS | others | THEMES[seed % len(THEMES)]
@@ -236,7 +235,8 @@ class Life:
         step = self.random.choice(["log", "gate", "gate", "save"])
         if step == "save":
             (other,) = {"save_emails", "save_all_emails"} - {workflow.settings.save}
-            return self.edit(workflow, save=other)
+            self.edit(workflow, save=other)
+            return
         steps = [each for each in workflow.settings.steps if each != step]
         if step not in workflow.settings.steps or self.random.random() < 0.7:
             steps.insert(self.random.randint(0, len(steps)), step)
