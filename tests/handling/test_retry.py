@@ -430,3 +430,14 @@ def test_mail_from_before_and_after_a_move_between_vaults_is_retried_apart(inbox
     assert ([list(each.vaults.all()) for each in runs], stuck()) == ([[old], [new]], [])
     loads = Load.objects.values_list("name", "object__vault__name")
     assert dict(loads) == {"Old.csv": "Old", "New.csv": "New"}
+
+
+@pytest.mark.parametrize("gate", [[], [FAIL]], ids=["on that file", "before it"])
+def test_a_retry_that_fails_still_leaves_only_the_file_that_failed(inbox, gate):
+    inbox.receive(attachments=nav("A", "B", name="a.csv") | {"b.csv": b"Fund,NAV\nC,2\nD,TBC"})
+    activate(save(), READ, LOAD)
+    run()
+    apply(save(), *gate, READ, LOAD)
+
+    assert [each.status for each in retry_all()] == ["failed"]
+    assert stuck() == ["b.csv"]

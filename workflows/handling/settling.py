@@ -48,9 +48,10 @@ def settle(run: Run, cause: str = Cause.FAILED) -> None:
         items = _Items(list(running))
         stranded = set(_stranded(run, items)) if stopped else set()
         set_aside = _set_aside(run, items)
+        # A retry had only the files that were left, and the email's others are still done.
         for ids in batched((each.pk for each in stranded - set_aside.keys()), 900):
             rows = Handling.objects.filter(pk__in=ids)
-            rows.move(State.ATTENTION, cause=cause, reason=why, failed_files=[])
+            rows.move(State.ATTENTION, cause=cause, reason=why)
         for each, faults in set_aside.items():
             reasons = [*(fault.reason for fault in faults), *[why] * (each in stranded)]
             only_files = each not in stranded and all(fault.files for fault in faults)
@@ -59,7 +60,7 @@ def settle(run: Run, cause: str = Cause.FAILED) -> None:
                 State.ATTENTION,
                 cause=cause,
                 reason=" ".join(list(dict.fromkeys(reasons))[:REASONS_KEPT]),
-                failed_files=list(files) if only_files else [],
+                failed_files=list(files) if only_files else each.failed_files,
             )
     running.move(State.DONE, cause="", reason="", failed_files=[])
 
