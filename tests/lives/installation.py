@@ -8,6 +8,7 @@ from unittest.mock import patch
 from django.apps import apps
 from django.db import connection, connections
 
+from files.models import File
 from records.models import DataObject
 from spark.backup import database
 from spark.backup.restoring import restore
@@ -19,7 +20,7 @@ from workflows import editing
 from workflows.definition import Definition
 from workflows.engine.runner import execute
 from workflows.engine.sweeper import sweep
-from workflows.handling.attention import file_names, needing_attention
+from workflows.handling.attention import needing_attention
 from workflows.models import UNFINISHED, Handling, Run, Workflow
 from workflows.tasks import tick
 
@@ -126,7 +127,8 @@ class Site:
         found, ids = defaultdict(dict), {pk: id for id, pk in self._pks.items()}
         if Handling.objects.needing_attention().exists():  # The full query is slow to build.
             for item in needing_attention(None):
-                found[ids[item.workflow_id]][item] = set(file_names(item))
+                files = File.objects.filter(pk__in=item.files_left)
+                found[ids[item.workflow_id]][item] = set(files.values_list("name", flat=True))
         return found
 
     def loads(self, workflow):
