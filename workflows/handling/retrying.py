@@ -104,9 +104,10 @@ def _kept_apart(items: list[Handling], earlier: Run | None) -> dict[Handling, Va
     That follows a connection's move, when mail of the old vault is still to be handled. Empty
     if the retry needs more of the earlier run than these emails.
     """
-    if not all(each.email_id and each.fingerprint for each in items):
+    emails = {each: each.email_id for each in items if each.email_id and each.fingerprint}
+    if len(emails) < len(items):
         return {}
-    own = SavedEmail.objects.filter(pk__in=[each.email_id for each in items])
+    own = SavedEmail.objects.filter(pk__in=set(emails.values()))
     homes = dict(own.values_list("pk", "object__vault"))
     vaults = Vault.objects.in_bulk(set(homes.values()))
     met = {*vaults.values(), *(earlier.vaults.all() if earlier else ())}
@@ -114,7 +115,7 @@ def _kept_apart(items: list[Handling], earlier: Run | None) -> dict[Handling, Va
         return {}
     if any(homes.keys() != {row.record} for row in start_of(earlier).rows):
         return {}
-    return {each: vaults[homes[each.email_id]] for each in items}
+    return {each: vaults[homes[pk]] for each, pk in emails.items()}
 
 
 def _as_taken(handling: Handling, definition: Definition) -> list[Handling]:
