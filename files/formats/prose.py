@@ -63,16 +63,11 @@ def without_letter(text: str, keep_foot: bool) -> str:
     """An email's text without its greeting and sign-off. Lines keep their numbers."""
     lines = text.split("\n")
     start = next((at for at, line in enumerate(lines) if not _is_opening(line)), len(lines))
-    ends = (at for at in range(start, len(lines)) if _ends_letter(lines[at].strip()))
+    ends = (at for at in range(start, len(lines)) if _SIGN_OFF.fullmatch(lines[at].strip()))
     end = len(lines) if keep_foot else next(ends, len(lines))
     while end > start and not keep_foot and _is_closing(lines[end - 1], lines[start]):
         end -= 1
     return "\n" * start + "\n".join(lines[start:end])
-
-
-def _ends_letter(line: str) -> bool:
-    """What a reply quotes is not its own table."""
-    return line.startswith(">") or bool(_SIGN_OFF.fullmatch(line))
 
 
 def _is_closing(line: str, header: str) -> bool:
@@ -94,13 +89,15 @@ def is_data(rows: Sequence[Cells], marked: bool, in_grid: bool = False) -> bool:
     if not wide or _is_signature(wide):
         return False
     header, *below = wide
-    if _has_figures(below):
+    is_short = len(wide) <= LONGEST_SIGNATURE
+    has_contacts = is_short and any(
+        _CONTACT.search(cell) or _CONTACT_LABEL.match(cell) for row in wide for cell in row
+    )
+    if _has_amounts(wide) if has_contacts else _has_figures(below):
         return True
     if marked:
         return not is_sentence(header)
     is_regular = in_grid and len(below) > 1 and {len(row) for row in below} == {len(header)}
-    is_short = len(wide) <= LONGEST_SIGNATURE
-    has_contacts = is_short and any(_CONTACT.search(cell) for row in wide for cell in row)
     return is_regular and not has_contacts and not any(map(is_sentence, wide[:2]))
 
 
@@ -116,6 +113,14 @@ def _has_figures(rows: Sequence[Cells]) -> bool:
     """Whether some column is mostly numbers or dates."""
     columns = zip_longest(*rows, fillvalue="")
     return any(2 * sum(map(_is_figure, column)) >= len(rows) for column in columns)
+
+
+def _has_amounts(rows: Sequence[Cells]) -> bool:
+    """Whether a column has only figures. A floor or a phone number in a signature makes none."""
+    return any(
+        any(cells) and all(map(_is_figure, filled(cells))) and not _CONTACT_LABEL.match(name)
+        for name, *cells in zip_longest(*rows, fillvalue="")
+    )
 
 
 def _is_figure(cell: str) -> bool:

@@ -8,13 +8,22 @@ import sqlalchemy as sql
 
 from core.errors import SparkError
 from core.iterables import batched
-from core.text import header_key
+from core.text import fingerprint, header_key
 from outbound.databases.ledger import Ledger
 from outbound.databases.target import Target, Values, new_table
 from records.models import Attachment
 from tables.loading.fit import keep_types, require_columns
 from tables.loading.modes import Part, Places, place_of
-from tables.loading.siblings import Repeat, clash, content_of, near_repeat, stem_of
+from tables.loading.siblings import (
+    Repeat,
+    clash,
+    content_of,
+    format_of,
+    near_repeat,
+    second_load,
+    stem_of,
+)
+from workflows.models import StepRun
 from workflows.table import Row
 
 if TYPE_CHECKING:
@@ -23,6 +32,11 @@ if TYPE_CHECKING:
 # In place of the type of a column that files no longer have, or have always left empty.
 GONE, UNTYPED = "gone", "untyped"
 BATCH_ROWS = 900  # Some databases take no more than 1,000 values in a list.
+
+
+def _mark_of(step: StepRun) -> str:
+    """The same in every pass of a run, and in no other run."""
+    return fingerprint(step.run.original_id or step.run_id, step.key, step.turn)[:32]
 
 
 @dataclass
@@ -49,7 +63,9 @@ class Load:
             self._ledger.forget()
         self._ledger.hold_turn()
         if self._ledger.has_part():
+            self._refuse_second_load()
             return None
+        self._ledger.note("step", self.part.identity, value=_mark_of(self.part.step.record))
         self._ledger.join_email()
         self._require_fit(types := self._known_types(table))
         for about in self._require_new():
@@ -84,6 +100,12 @@ class Load:
             start += len(ids)
         return places
 
+    def _refuse_second_load(self) -> None:
+        step, maker = self.part.step, self._ledger.recall("step", self.part.identity)
+        others = step.run.steps.filter(action=step.record.action).exclude(pk=step.record.pk)
+        if maker and maker.met_by in map(_mark_of, others.select_related("run")):
+            raise SparkError(second_load(self.settings.table))
+
     def _known_types(self, table: sql.Table) -> dict[str, str]:
         """As earlier files had them: a table may have columns that none fills, or only text."""
         notes = {c.name: self._ledger.recall("column", header_key(c.name)) for c in table.c}
@@ -94,7 +116,7 @@ class Load:
             return
         known = [{"name": name, "type": type} for name, type in types.items()]
         if known and self.settings.mode != "upsert":  # That leaves a row's other columns alone.
-            require_columns(self.part, self.settings.table, [known])
+            require_columns(self.part, self.settings.table, [known], self._matching)
         keep_types(self.part, known)
 
     def _note_columns(self, types: dict[str, str]) -> None:
@@ -119,12 +141,15 @@ class Load:
         content = content_of(row.values for row in part)
         whole = (part.fingerprint, content.whole)
         words = (part.fingerprint, stem_of(part.name), content.words)
+        copy = (*whole, stem_of(part.name), part.blob)
         if same := self._ledger.recall(*whole):
-            raise Repeat(self._ledger.name_of(same.met_by))
+            name = self._ledger.name_of(same.met_by)
+            if format_of(name) != format_of(part.name) or self._ledger.recall(*copy):
+                raise Repeat(name)
         near = self.settings.mode != "upsert" and self._ledger.recall(*words)
-        if near and (name := self._ledger.name_of(near.met_by)) != part.name:
+        if near and format_of(name := self._ledger.name_of(near.met_by)) != format_of(part.name):
             raise near_repeat(name)
-        return [whole, words]
+        return [whole, words, copy]
 
     def _table(self) -> sql.Table:
         name, link = self.settings.table, self.link

@@ -7,14 +7,14 @@ from core.errors import PassingError, SparkError
 from core.schema import ADVANCED
 from core.text import counted
 from tables.actions.query_database import OnDatabase
-from tables.loading.modes import ModeSettings, Part, Places, parts_of, pass_on
+from tables.loading.modes import ModeSettings, Part, Places, no_rows, parts_of, pass_on
 from tables.loading.siblings import Repeat
 from vaults.connections import state_recorded
 from vaults.errors import ConnectionFault
 from vaults.models import Connection
 from workflows.engine.step import Step
 from workflows.registry import Action
-from workflows.step_io import WhenEmpty, nothing_turned_up, usable_connection
+from workflows.step_io import WhenEmpty, usable_connection
 
 LONG_WORK_ROWS = 50_000
 
@@ -49,7 +49,7 @@ def _write_to_database(settings: WriteSettings, step: Step) -> None:
     step.uses(connection.vault)
     if not len(step.input):
         step.pass_on(step.input)
-        nothing_turned_up(step, settings.when_empty, "There are no rows to write.")
+        no_rows(step, settings.when_empty, "There are no rows to write.")
         return
     settings.matching_columns(step.input.names)
     if len(step.input) > LONG_WORK_ROWS:

@@ -9,6 +9,7 @@ from core.schema import ADVANCED
 from core.server_folders import allowed_path
 from files.models import File
 from tables.loading.fit import is_unlike
+from tables.loading.modes import READ_ELSEWHERE, no_rows
 from tables.reading.batch import Batch
 from tables.reading.choosing import chosen_arrivals, fail_if_none_read
 from tables.reading.inputs import may_be_table, server_file, stored_input
@@ -16,7 +17,7 @@ from tables.reading.layouts import header_of
 from tables.reading.selection import Choice, Selector, TableChoice
 from workflows.engine.step import Step
 from workflows.registry import Action
-from workflows.step_io import WhenEmpty, nothing_turned_up
+from workflows.step_io import WhenEmpty
 
 LONG_WORK_BYTES = 5_000_000
 
@@ -56,7 +57,9 @@ def _choices(selector: Selector, settings: ReadTableSettings, step: Step) -> Ite
         return header_of(source, settings, step.deadline).keys if may_be_table(file) else set()
 
     def alike(sample: File, other: File) -> bool:
-        return bool(keys := columns(other)) and not is_unlike(keys, columns(sample))
+        return bool(keys := columns(other)) and not is_unlike(
+            keys, dict.fromkeys(columns(sample), "text")
+        )
 
     found = chosen_arrivals(settings, step, alike)
     for choice in selector.choices(found[::-1] if settings.emails == "latest" else found):
@@ -75,14 +78,18 @@ def _read_table(settings: ReadTableSettings, step: Step) -> None:
         step.set_aside(row, reason)
     batch = Batch(step, settings)
     batch.read(inputs)
-    if settings.different_columns == "set_aside":
+    is_strict = settings.different_columns == "set_aside"
+    batch.set_aside_notices(lambda: selector.usual if is_strict else [])
+    if is_strict:
         beside = [choice.beside for choice in choices if choice.beside]
         batch.set_aside_odd(lambda: selector.usual, beside)
     batch.finish()
     if not batch.reads:
         fail_if_none_read(step, step.record.set_aside.count())
     if not len(step.output):
-        nothing_turned_up(step, settings.when_empty, "No row turned up.")
+        if choices and all(choice.is_read_elsewhere for choice in choices):
+            step.report({READ_ELSEWHERE: True})
+        no_rows(step, settings.when_empty, "No row turned up.")
 
 
 READ_TABLE = Action(

@@ -12,14 +12,14 @@ from records.models import DataObject
 from tables.loading.cells import BadFile
 from tables.loading.fit import ISO_DATE, OtherColumns, keep_types, require_columns
 from tables.loading.loader import Loader
-from tables.loading.modes import ModeSettings, Part, Places, parts_of, pass_on, place_of
-from tables.loading.siblings import Repeat
+from tables.loading.modes import ModeSettings, Part, Places, no_rows, parts_of, pass_on, place_of
+from tables.loading.siblings import Repeat, second_load
 from tables.models import Load
 from tables.objects import data_object_for
 from tables.rows.kind import TABLE
 from workflows.engine.step import Step
 from workflows.registry import Action
-from workflows.step_io import WhenEmpty, nothing_turned_up, output_vault
+from workflows.step_io import WhenEmpty, output_vault
 
 LONG_WORK_ROWS = 100_000
 
@@ -40,7 +40,7 @@ def _save_rows(settings: SaveRowsSettings, step: Step) -> None:
     if not len(step.input):
         step.pass_on(step.input)
         message = f"There are no rows to save, so {table.name!r} stays as it is."
-        nothing_turned_up(step, settings.when_empty, message)
+        no_rows(step, settings.when_empty, message)
         return
     if len(step.input) > LONG_WORK_ROWS:
         step.make_way()
@@ -54,7 +54,7 @@ def _save_rows(settings: SaveRowsSettings, step: Step) -> None:
             if earlier := loader.earlier(part):
                 _retype_as_loaded(part, earlier)
             elif settings.when_layout_changes == "attention":
-                require_columns(part, table.name, layouts)
+                require_columns(part, table.name, layouts, loader.matching)
                 keep_types(part, known)
             loads |= _save(loader, part, earlier)
         except Repeat as repeat:
@@ -113,10 +113,15 @@ def _save(loader: Loader, part: Part, load: Load | None) -> dict[Part, Load | No
         step.log(f"Would load {what}.")
         return {part: None}
     load = load or loader.load(part)
+    if loader.is_of_another_step(load):
+        raise BadFile(f"{second_load(loader.table.name)} Undo load {load.pk} before a Retry.")
     if not loader.is_own(load):
-        _report_skipped(loader, part, load, step)
+        _report_earlier(loader, part, load, f"Skipped {part.name}: it")
         return {}
-    step.log(f"Loaded {what}, as load {load.pk}.")
+    if load.run_id == step.run.pk:
+        step.log(f"Loaded {what}, as load {load.pk}.")
+    else:
+        _report_earlier(loader, part, load, part.name)
     return {part: load}
 
 
@@ -142,12 +147,12 @@ def _require_dates(loader: Loader, part: Part) -> None:
                 )
 
 
-def _report_skipped(loader: Loader, part: Part, load: Load, step: Step) -> None:
-    skipped = f"Skipped {part.name}: it was loaded before, as load {load.pk}."
+def _report_earlier(loader: Loader, part: Part, load: Load, subject: str) -> None:
+    told = f"{subject} was loaded before, as load {load.pk}."
     if loader.digest(part) == load.digest:
-        step.log(skipped)
+        part.step.log(told)
     else:
-        step.warn(f"{skipped} These rows differ from those. To load them, undo that load first.")
+        part.step.warn(f"{told} These rows differ from those. To load them, undo that load first.")
 
 
 SAVE_ROWS = Action(

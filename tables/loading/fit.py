@@ -1,7 +1,7 @@
 """Whether a file belongs in a table: by its columns, and by what they hold."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from core.errors import listed
@@ -15,6 +15,7 @@ from workflows.table import Column, Row
 ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d(T.+)?")
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d+)?")
 _POINT_OR_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
+_IDENTIFIER = re.compile(r".*((?<![ab])id|no\.?|number|code|ref|#)|account|fund|year|month")
 ACCEPT = "If the layout has really changed, set When the layout changes to accept, and Retry."
 
 
@@ -22,10 +23,17 @@ class OtherColumns(BadFile):
     """It is another report."""
 
 
-def is_unlike(given: Collection[str], known: Collection[str]) -> bool:
-    """It lacks most of the known columns, or has others in place of half of them."""
-    shared = len(set(given) & set(known))
-    return 2 * shared < len(known) or (2 * shared == len(known) and len(given) > shared > 0)
+def is_unlike(given: Collection[str], known: Mapping[str, str]) -> bool:
+    """It lacks most of the known columns, or has others in place of half, or of all the figures.
+
+    `known` gives each column's type. Any two reports of one sender share a fund and a date.
+    """
+    shared = set(given) & set(known)
+    figures = {key for key in known if known[key] == "number" and not _IDENTIFIER.fullmatch(key)}
+    if 2 * len(shared) < len(known):
+        return True
+    is_replaced = 2 * len(shared) == len(known) > 0 or bool(figures and not figures & shared)
+    return is_replaced and len(given) > len(shared)
 
 
 def family(type: str) -> str:
@@ -46,11 +54,15 @@ def _named(row: Row, name: str, type: str) -> str:
     return f"{name} holds {family(type)}s, and this file has {cell!r} there, in {place_of(row)}."
 
 
-def require_columns(part: Part, table: str, layouts: Sequence[Sequence[Any]]) -> None:
-    """It must be like one of `layouts`, if there is any."""
+def require_columns(
+    part: Part, table: str, layouts: Sequence[Sequence[Any]], matching: Collection[str]
+) -> None:
+    """It must be like one of `layouts`, if there is any. A number in `matching` is no figure."""
     given = set(map(header_key, part.first.values))
+    keys = dict.fromkeys(map(header_key, matching), "text")
+    types = {header_key(c["name"]): c.get("type") for columns in layouts for c in columns} | keys
     known = [{header_key(each["name"]): each["name"] for each in columns} for columns in layouts]
-    if known and all(is_unlike(given, each) for each in known):
+    if known and all(is_unlike(given, {key: types[key] for key in each}) for each in known):
         lacking = listed(name for key, name in known[0].items() if key not in given)
         raise OtherColumns(f"It does not belong in {table!r}, as it lacks {lacking}. {ACCEPT}")
 

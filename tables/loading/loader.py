@@ -18,7 +18,7 @@ from tables.loading.siblings import Repeat, Sibling, require_new
 from tables.models import Load, TableRow
 from tables.objects import lock, stored
 from workflows.engine.step import Step
-from workflows.models import Status
+from workflows.models import Status, StepRun
 
 
 class Loader:
@@ -59,6 +59,15 @@ class Loader:
         if load.run_id == run.pk or not run.original_id:
             return (load.run_id, load.step) == (run.pk, self.step.record.path)
         return run.passes.filter(pk=load.run_id or 0).exists()
+
+    def is_of_another_step(self, load: Load) -> bool:
+        """Whether another step or turn of this run made it, now or in an earlier pass."""
+        run = self.step.run
+        if load.run_id != run.pk and not self.is_own(load):
+            return False
+        maker = StepRun.objects.filter(run=load.run_id or 0, path=load.step).first()
+        others = run.steps.exclude(pk=self.step.record.pk)
+        return bool(maker and others.filter(key=maker.key, turn=maker.turn).exists())
 
     def siblings(self, part: Part) -> list[Load]:
         """The loads in force of its email's other files."""

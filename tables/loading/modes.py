@@ -17,11 +17,13 @@ from files.models import File
 from records.emails import facts_of
 from records.models import SavedEmail
 from workflows.engine.step import Step
+from workflows.step_io import WhenEmpty, nothing_turned_up
 from workflows.table import CHUNK_ROWS, Column, Row
 
 Mode = Literal["append", "upsert", "replace"]
 Places = Collection[int] | None  # Of some of a part's rows. None is all of them.
 EMAIL_DIGITS = 44  # The start of a rank, which the files of one email share.
+READ_ELSEWHERE = "read_elsewhere"  # In the result of a Read Table.
 _Origin = tuple[int | None, int | None, str]  # The file, the email and the name.
 _COLUMNS: dict[str, Any] = {"picker": "column"}
 
@@ -48,7 +50,8 @@ class ModeSettings(Schema):
     when_layout_changes: Literal["attention", "accept"] = advanced(
         "attention",
         "When the layout changes",
-        "For a file that lacks most of the table's columns, or has text among numbers or dates.",
+        "For a file that lacks most of the table's columns or all its figures, or has text among "
+        "numbers or dates.",
     )
 
     @model_validator(mode="after")
@@ -97,6 +100,7 @@ class Part:
     columns: list[Column]
     sequence: int = 0
     fingerprint: str = ""  # Of its email.
+    blob: object = None  # The same for files with the same bytes.
     # What earlier versions knew it by, each with how the rank of such a load starts.
     former_identities: dict[str, str] = field(default_factory=dict)
     # Columns of text that take the table's type, in which n/a is then empty.
@@ -149,6 +153,12 @@ def parts_of(step: Step) -> list[Part]:
     return sorted(parts.values(), key=lambda part: part.rank)
 
 
+def no_rows(step: Step, when_empty: WhenEmpty, message: str) -> None:
+    """A file whose email gives its rows in another run is no empty delivery."""
+    elsewhere = step.run.steps.filter(result__has_key=READ_ELSEWHERE).exists()
+    nothing_turned_up(step, "carry_on" if elsewhere else when_empty, message)
+
+
 def pass_on(kept: Sequence[tuple[Part, Places]], step: Step) -> None:
     """Outputs these rows of these parts."""
     whole = [part for part, places in kept if places is None and part.columns == step.input.columns]
@@ -175,6 +185,7 @@ def _trace(parts: list[Part]) -> None:
     for part in parts:
         if file := files.get(part.file):
             part.arrived, part.identity = file.created_at, f"file {file.identity or file.pk}"
+            part.blob = file.blob_id
         if email := emails.get(part.email or 0):
             part.arrived, part.sequence = email.received, email.sequence
             part.fingerprint = email.fingerprint

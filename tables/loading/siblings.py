@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import PurePath
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from core.text import folded, header_key
 from tables.loading.cells import BadFile
@@ -59,6 +59,31 @@ def stem_of(name: str) -> str:
     return folded(PurePath(name).stem)
 
 
+def format_of(name: str) -> str:
+    return PurePath(name).suffix.lower()
+
+
+class Named(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def blob(self) -> object: ...
+
+
+def may_repeat(one: Named, other: Named) -> bool:
+    """Whether equal rows make them one report. In one format, two funds may have the same fee."""
+    is_copy = (stem_of(one.name), one.blob) == (stem_of(other.name), other.blob)
+    return is_copy or format_of(one.name) != format_of(other.name)
+
+
+def second_load(table: str) -> str:
+    return (
+        f"An earlier step or turn of this run has loaded it into {table!r}, and a file loads into "
+        "a table once. Load all its rows in one step, or these into another table."
+    )
+
+
 def near_repeat(name: str) -> BadFile:
     return BadFile(
         f"It is the same report as {name} in its email, but with other numbers. "
@@ -79,6 +104,7 @@ class Sibling:
     """A file of the same email that has loaded."""
 
     name: str
+    blob: object
     row_count: int
     rows: Callable[[], Iterable[Values]]
 
@@ -88,12 +114,13 @@ class Sibling:
             for cells in load.rows.values_list("cells", flat=True).iterator(chunk_size=5000):
                 yield dict(zip(order, json.loads(cells), strict=False))
 
-        return cls(load.name, load.row_count, rows)
+        return cls(load.name, load.file and load.file.blob_id, load.row_count, rows)
 
     @classmethod
     def of_part(cls, part: Part) -> "Sibling":
         return cls(
             part.name,
+            part.blob,
             len(part),
             lambda: ({header_key(name): cell for name, cell in row.values.items()} for row in part),
         )
@@ -101,7 +128,8 @@ class Sibling:
 
 def require_new(part: Part, siblings: Sequence[Sibling], key: Sequence[str]) -> None:
     """Raises Repeat or BadFile unless the part adds to the others."""
-    as_long = [(each, content_of(each.rows())) for each in siblings if each.row_count == len(part)]
+    twins = (each for each in siblings if each.row_count == len(part) and may_repeat(each, part))
+    as_long = [(each, content_of(each.rows())) for each in twins]
     own = content_of(row.values for row in part) if as_long else None
     for each, content in as_long:
         if content == own:

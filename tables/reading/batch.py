@@ -1,17 +1,17 @@
 """Reads several files into one table, without those that do not go with the rest."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import takewhile
-from pathlib import PurePath
 
 from core.deadline import OutOfTime
 from core.errors import PassingError, SparkError, listed
 from core.text import counted, header_key
 from files.formats.tables import ReadOptions, read_table
-from tables.loading.fit import family, stray_cell
-from tables.loading.siblings import Content, content_of
+from tables.loading.fit import family, is_unlike, stray_cell
+from tables.loading.siblings import Content, content_of, may_repeat
 from tables.reading.columns import SharedColumns
 from tables.reading.inputs import Input
 from tables.reading.layouts import Layout, layout_of, prevailing, prevailing_type
@@ -20,6 +20,11 @@ from workflows.engine.step import Step
 from workflows.table import Column, Row, Table
 
 COMBINE = "If its layout has really changed, set the step to combine columns, and Retry."
+_NOTICE = re.compile(
+    r"(error|exception|failure)\b\W*(\d|$)|.*\b(failed|not found|unavailable|denied|timed out)\W*$"
+    r"|error:|no (data|records|rows|results)\b",
+    re.IGNORECASE,
+)
 
 
 @dataclass(eq=False)
@@ -45,9 +50,7 @@ class Read:
         return content_of(row.values for row in self)
 
     def repeats(self, other: "Read") -> bool:
-        """Files that differ only in name may be told apart by it later, so both are kept."""
-        one, two = PurePath(self.source.name), PurePath(other.source.name)
-        could = (one == two or one.suffix != two.suffix) and len(self.span) == len(other.span)
+        could = may_repeat(self.source, other.source) and len(self.span) == len(other.span)
         return could and self.content == other.content
 
 
@@ -94,6 +97,27 @@ class Batch:
     @property
     def _filled(self) -> list[Read]:
         return [read for read in self.reads if read.span]
+
+    def set_aside_notices(self, usual: Callable[[], list[Layout]]) -> None:
+        """A line with no rows under it is a nil return only if it is the report's header."""
+        bare = [read for read in self.reads if read.layout and not read.span]
+        known = usual() if bare else []
+        or_else = f" {COMBINE}" if known else ""
+        for read in bare:
+            names = [each["name"] for each in read.columns]
+            if known:
+                layouts = [*known, *(each.layout for each in self._filled)]
+                is_header = not all(is_unlike(read.layout, each) for each in layouts)
+            else:
+                is_words = len(names) == 1 and len(names[0].split()) > 2
+                is_header = not (is_words or _NOTICE.match(names[0]))
+            if not is_header:
+                self.reads.remove(read)
+                self._step.set_aside(
+                    read.source.as_row,
+                    f"{read.source.title}: It has no rows, and {', '.join(names)[:200]!r} is not "
+                    f"the report's header. Ask the sender for the report.{or_else}",
+                )
 
     def set_aside_odd(self, usual: Callable[[], list[Layout]], beside: list[Layout]) -> None:
         """`beside` has the layouts of files of the same emails that were read in another run."""

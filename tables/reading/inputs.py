@@ -34,6 +34,7 @@ class Input:
     file: int | None = None
     email: int | None = None
     sheet: str = ""  # Of an email's HTML tables, the one that holds data.
+    blob: object = None  # The same for files with the same bytes.
 
     def options(self, given: ReadOptions) -> ReadOptions:
         return given.model_copy(update={"sheet": self.sheet}) if self.sheet else given
@@ -146,4 +147,4 @@ def stored_input(file: File, email: int | None, deadline: Deadline) -> Input:
         except FileLocked as error:
             raise SparkError(f"It is encrypted. {error}") from None
 
-    return Input(file.name, file.name, file.blob.size, opened, file.pk, email)
+    return Input(file.name, file.name, file.blob.size, opened, file.pk, email, blob=file.blob_id)

@@ -71,6 +71,12 @@ def layout_read(step: Step, file: File) -> Layout:
     return layout_of(Table(_earlier_reads(step).filter(chunks__least_file=file.pk).last()).columns)
 
 
+def is_read_elsewhere(step: Step, file: int | None) -> bool:
+    """Whether this step has read the file in another run, which this one is no retry of."""
+    reads = _earlier_reads(step).filter(key=step.record.key, chunks__least_file=file)
+    return reads.exclude(run__in=step.run.passes).exists()
+
+
 def _earlier_reads(step: Step) -> QuerySet[StepRun]:
     reads = StepRun.objects.filter(
         run__workflow=step.run.workflow_id,
@@ -92,7 +98,8 @@ def prevailing(batch: Sequence[Layout], usual: Sequence[Layout]) -> set[str] | N
     near = [keys for keys in votes if any(not is_unlike(keys, layout) for layout in usual)]
     most = max(votes[keys] for keys in near or votes)
     first, *tied = (keys for keys in near or votes if votes[keys] == most)
-    return None if any(is_unlike(keys, first) for keys in tied) else set(first)
+    typed = next(layout for layout in batch if set(layout) == first)
+    return None if any(is_unlike(keys, typed) for keys in tied) else set(first)
 
 
 def prevailing_type(key: str, types: Sequence[str], usual: Sequence[Layout]) -> str:

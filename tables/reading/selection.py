@@ -10,13 +10,15 @@ from typing import Literal
 from pydantic import Field
 
 from core.errors import listed
-from core.text import has_extension, matches_wildcards
+from core.text import has_extension
 from files.formats.tables import ReadOptions
 from files.models import File
 from records.emails import plain_text_of
 from tables.loading.fit import is_unlike
-from tables.reading.body import body_of
+from tables.loading.siblings import Repeat
+from tables.reading.body import body_of, only_quotes_a_table
 from tables.reading.choosing import FileChoice
+from tables.reading.file_runs import FileRuns, fires
 from tables.reading.inputs import (
     Arrival,
     Input,
@@ -58,6 +60,7 @@ class Choice:
     faults: list[tuple[Row, str]] = field(default_factory=list)
     # That of a file of this email which the step read in an earlier run.
     beside: Layout | None = None
+    is_read_elsewhere: bool = False  # Its email's table is, in another run.
 
 
 class Selector:
@@ -76,7 +79,41 @@ class Selector:
             first, *rest = same
             files = dict.fromkeys(file for each in (first, *rest) for file in each.files)
             whole = any(each.is_whole_email for each in (first, *rest))
-            yield self._choose(replace(first, files=list(files), is_whole_email=whole))
+            arrival = replace(first, files=list(files), is_whole_email=whole)
+            is_named = is_fixed(self._step.definition)
+            runs = None if is_named else FileRuns.of(self._step, self._settings, arrival)
+            yield self._share(arrival, runs) if runs else self._choose(arrival)
+
+    def _share(self, arrival: Arrival, runs: FileRuns) -> Choice:
+        """This run's part of what the email would give as a whole."""
+        if not (own := runs.own(arrival.files)):
+            self._step.log(f"{arrival.title} was passed over. Another run reads what it holds.")
+            return Choice(is_read_elsewhere=True)
+        arrival, together = replace(arrival, files=own), replace(arrival, files=runs.files)
+        tables = [self._input(file, arrival) for file in together.files if may_be_table(file)]
+        if self._settings.attachment:
+            tables = self._named(together).inputs
+        elif runs.all_reach_the_step and len(tables) > 1:
+            whole = self._like_the_largest(together, tables)
+            if whole.faults and any(map(may_be_table, own)):
+                return self._fault(arrival, whole.faults[0][1])
+            tables = whole.inputs
+            if chosen := {each.file for each in tables}:
+                own = [file for file in own if file.pk in chosen]
+                self._log_unread(arrival, chosen)
+        if not own:
+            return Choice(is_read_elsewhere=True)
+        choice = self._choose(replace(arrival, files=own))
+        for each in list(choice.inputs):
+            if original := runs.original_of(each, tables):
+                self._step.log(f"Skipped {each.title}: {Repeat(original.title)}")
+                choice.inputs.remove(each)
+                choice.is_read_elsewhere = True
+        return choice
+
+    def _log_unread(self, arrival: Arrival, read: set[int | None]) -> None:
+        if others := [file.name for file in arrival.files if file.pk not in read]:
+            self._step.log(f"Not read from {arrival.title}: {listed(others)}.")
 
     def _choose(self, arrival: Arrival) -> Choice:
         names = self._settings.attachment
@@ -84,13 +121,12 @@ class Selector:
         if choice.inputs or choice.faults:
             read = {each.file for each in choice.inputs}
             read |= {pk for row, _ in choice.faults for pk in row.files}
-            others = [file.name for file in arrival.files if file.pk not in read]
-            if others and choice.inputs:
-                self._step.log(f"Not read from {arrival.title}: {listed(others)}.")
+            if choice.inputs:
+                self._log_unread(arrival, read)
             return choice
         if self._passes_beside_a_table(arrival):
             self._step.log(f"{arrival.title} was passed over. Its email has a table file.")
-            return choice
+            return Choice(is_read_elsewhere=True)
         if names and not matching(arrival.files, names):
             return self._misnamed(arrival)
         return self._without_table(arrival, f"{arrival.title} has no table")
@@ -130,7 +166,7 @@ class Selector:
     def _like_the_largest(self, arrival: Arrival, tables: list[Input]) -> Choice:
         tables = [each for each in tables if not self._header(each).is_no_table]
         if not tables:
-            return self._body(arrival)
+            return self._body(arrival) if arrival.is_whole_email else Choice()
         largest = max(tables, key=lambda each: each.size)
         beside = self._read_before(arrival)
         keys = set(beside) if beside else self._report_among(tables, largest)
@@ -156,10 +192,11 @@ class Selector:
     def _report_among(self, tables: list[Input], largest: Input) -> set[str]:
         """The largest one's columns, unless it is unlike the usual report, and that is here too."""
         keys = self._header(largest).keys
-        if any(not is_unlike(keys, layout) for layout in self.usual):
-            return keys
         found = [self._header(each).keys for each in tables]
-        return next((set(layout) for layout in self.usual if set(layout) in found), keys)
+        like = [each for each in found if any(not is_unlike(each, known) for known in self.usual)]
+        if keys in like:
+            return keys
+        return next((set(each) for each in self.usual if set(each) in found), [*like, keys][0])
 
     def _body(self, arrival: Arrival) -> Choice:
         assert arrival.email
@@ -177,7 +214,8 @@ class Selector:
         others = self._likeliest(arrival)
         if not (others.inputs or others.faults):
             return self._without_table(arrival, lack)
-        titles = " and ".join(each.title for each in others.inputs) or "what it has"
+        titles = " and ".join(each.title if each.file else "its body" for each in others.inputs)
+        titles = titles or "what it has"
         was = "were" if len(others.inputs) > 1 else "was"
         if settings.when_no_name_matches == "attention" or not arrival.is_whole_email:
             remedy = "Change Attachment name if it was renamed, or ask the sender for the file."
@@ -202,6 +240,9 @@ class Selector:
         causes = [cause for file in arrival.files[:10] if (cause := self._cause(file, arrival))]
         if arrival.email and "-----BEGIN PGP MESSAGE" in plain_text_of(arrival.email):
             encrypted, causes = True, [*causes, "Its body is encrypted."]
+        email = arrival.email if arrival.is_whole_email else None
+        if email and only_quotes_a_table(email, self._settings, self._step.deadline):
+            causes.append("A table that it quotes from an earlier email is not read.")
         if self._settings.when_no_table == "pass_over" and not encrypted:
             self._step.log(" ".join([f"{lack}, so it was passed over.", *causes]))
             return Choice()
@@ -226,7 +267,7 @@ class Selector:
         if not by_file or is_fixed(self._step.definition):
             return bool(self._read_before(arrival))
         files = matching(self._other_files(arrival), self._settings.attachment or ["*"])
-        tables = (file for file in files if self._fires(file) and may_be_table(file))
+        tables = (file for file in files if fires(self._step, file) and may_be_table(file))
         return any(not self._header(self._input(file, arrival)).is_no_table for file in tables)
 
     def _read_before(self, arrival: Arrival) -> Layout | None:
@@ -239,14 +280,6 @@ class Selector:
         if not arrival.email:
             return []
         return [file for file in files_of_email(arrival.email) if file not in arrival.files]
-
-    def _fires(self, file: File) -> bool:
-        """Whether the trigger lets such a file through, if it goes by names."""
-        trigger = self._step.run.parsed.trigger_settings
-        names, extensions = trigger.get("name"), trigger.get("extension")
-        return (not names or any(matches_wildcards(file.name, each) for each in names)) and (
-            not extensions or has_extension(file.name, extensions)
-        )
 
     def _is_note(self, source: Input) -> bool:
         """A workbook is slow to open, and reading it will say if it is empty."""

@@ -187,6 +187,24 @@ def test_an_emails_files_add_up_in_any_order_and_each_report_is_written_once(boo
     assert books(NAV) == [("A", "1.5"), ("B", "1.5")]
 
 
+def test_two_files_of_one_format_with_equal_rows_add_up(books, inbox):
+    inbox.receive(attachments=dict.fromkeys(["a.csv", "b.csv"], csv("Fund,NAV A,1")))
+
+    assert (write_mail(mode="append").error, books(NAV)) == ("", [("A", "1")] * 2)
+
+
+def test_a_second_write_of_a_file_in_one_run_fails(books):
+    file = arrives("A,2026-03-02,1.5")
+    into = {"connection": "books", "table": "nav", "mode": "append"}
+    writes = [{"action": "write_to_database", "with": into}] * 2
+    steps = [{"action": "read_table", "with": {"file": file.pk}}, *writes]
+
+    failed = run(json.dumps({"name": "Twice", "steps": steps}))
+
+    assert "a file loads into a table once" in failed.error
+    assert books(NAV) == [("A", "1.5")]
+
+
 def test_keys_that_clash_between_an_emails_files_fail_the_second(books, inbox):
     inbox.receive(attachments={"a.csv": csv("Fund,NAV A,1"), "b.csv": csv("Fund,NAV A,2")})
 

@@ -1,6 +1,7 @@
 """Which files a table takes, and how those of one email add up."""
 
 import hashlib
+import json
 from importlib import import_module
 
 import pytest
@@ -9,6 +10,8 @@ from django.apps import apps
 from records.models import SavedEmail
 from tables.loading import loader
 from tables.models import Load
+from tests.handling.support import LOAD, READ, nav, save, step
+from tests.support import workflows
 from tests.support.saving import save_emails
 from tests.tables.loading.support import BY_FUND, arrive, lines, load, table, told
 from tests.tables.mail import (
@@ -127,19 +130,19 @@ def test_keys_that_clash_between_an_emails_files_need_attention(inbox):
 
 
 def test_a_file_that_another_run_publishes_meanwhile_still_counts(inbox, monkeypatch):
-    inbox.receive(attachments={"a.csv": A, "b.csv": A})
+    inbox.receive(attachments={"a.csv": A, "b.tsv": A.replace(b",", b"\t")})
     save_emails()
     insert = loader._insert
 
     def overtaken(*given):
         monkeypatch.setattr(loader, "_insert", insert)
-        hand_over(["b.csv"], "mode: append")
+        hand_over(["b.tsv"], "mode: append")
         insert(*given)
 
     monkeypatch.setattr(loader, "_insert", overtaken)
     hand_over(["a.csv"], "mode: append")
 
-    assert [each.name for each in Load.objects.all()] == ["b.csv"]
+    assert [each.name for each in Load.objects.all()] == ["b.tsv"]
 
 
 def test_a_file_adds_to_one_of_its_email_that_an_earlier_version_loaded(inbox):
@@ -178,3 +181,54 @@ def test_of_a_batch_only_the_rows_in_force_are_passed_on(inbox):
     inbox.receive(attachments={"nav.csv": csv("Fund,NAV A,2")})
 
     assert output(load_mail(BY_FUND)) == "B,1 A,2"
+
+
+@pytest.mark.parametrize(
+    ("key", "how"),
+    [
+        ("Fund", "mode: replace"),
+        ("Client_ID", "mode: replace"),
+        ("Book", "mode: upsert, key: Book"),
+    ],
+)
+def test_a_report_that_shares_only_the_keys_is_refused(key, how):
+    load(arrive(f"{key},Date,NAV 7,2026-03-02,1"), how)
+
+    run = load(arrive(f"{key},Date,Fee 7,2026-03-02,9", 1), how)
+
+    assert ("as it lacks NAV" in run.error, lines()) == (True, "7,2026-03-02,1")
+
+
+def test_such_a_report_is_no_yardstick_for_a_batch(inbox):
+    load(arrive("Fund,Date,NAV A,2026-03-02,1"))
+    fees = {"fees.csv": csv("Fund,Date,Fee A,2026-03-02,9")}
+    inbox.receive(attachments=fees)
+    load_mail()
+    for files in (fees, fees, {"nav.csv": csv("Fund,Date,NAV,Note B,2026-03-02,2,x")}):
+        inbox.receive(attachments=files)
+
+    assert (set_aside(load_mail()), lines()) == (["fees.csv"] * 2, "B,2026-03-02,2,x")
+
+
+def test_two_files_of_one_format_with_equal_rows_add_up(inbox):
+    inbox.receive(attachments={"a.csv": B, "b.csv": B})
+
+    assert (load_mail("mode: append").error, lines()) == ("", "B,2026-03-02,2.5 B,2026-03-02,2.5")
+
+
+def test_a_second_load_of_a_file_in_one_run_fails_and_so_does_its_retry(inbox):
+    def only(fund):
+        return step("filter_rows", column="Fund", operator="equals", compare_to=fund) | {
+            "input": "r"
+        }
+
+    inbox.receive(attachments=nav("A", "B"))
+    steps = [save(), READ | {"name": "r"}, only("A"), LOAD, only("B"), LOAD]
+
+    first = workflows.run(json.dumps({"name": "Split", "steps": steps}))
+    (again,) = workflows.retry_all()
+
+    assert all("a file loads into a table once" in run.error for run in (first, again))
+    assert (lines(), workflows.stuck()) == ("A,1.5", ["nav.csv"])
+    assert "nav.csv was loaded before, as load" in told(again)
+    assert "Loaded 1 row" not in told(again)

@@ -259,3 +259,32 @@ def test_a_lookup_file_is_read_by_name_after_a_trigger(inbox):
     (run,) = load_by_file(inbox, {"nav.csv": NAV}, "", "file: clients.csv")
 
     assert (run.error, output(run, "read_table")) == ("", "Jo,jo@client.example")
+
+
+@pytest.mark.parametrize(
+    ("text", "known"),
+    [
+        *((text, False) for text in (b"No data available\n", b"Error,report failed\n")),
+        *((text, True) for text in (b"No data available\n", b"Error,report failed\n")),
+        (b"Name,Phone\n", True),
+        (b"Fund,Fee\n", True),
+    ],
+)
+def test_a_line_that_is_not_the_reports_header_is_no_nil_return(inbox, text, known):
+    if known:
+        load(arrive("Fund,NAV A,1"))
+    inbox.receive(attachments={"odd.csv": text})
+    inbox.receive(attachments={"nil.csv": b"Fund,NAV\n"})
+
+    run = load_mail()
+
+    assert set_aside(run) == ["odd.csv"]
+    assert "is not the report's header" in run.error
+
+
+def test_the_usual_report_loads_beside_a_larger_file_that_cannot_be_opened(inbox):
+    load(arrive("Fund,NAV Z,1"))
+    files = {"pack.zip": b"PK\x03\x04" + b"broken" * 9, "nav.csv": csv("Fund,NAV,Note A,1.5,x")}
+    inbox.receive(attachments=files)
+
+    assert (set_aside(load_mail()), lines()) == (["pack.zip"], "A,1.5,x")
