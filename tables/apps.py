@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 from django.apps import AppConfig
 
 
@@ -14,6 +16,7 @@ class TablesConfig(AppConfig):
         from tables.kinds import register_kind
         from tables.loading import loads
         from tables.loading.expiry import ROW_EXPIRY
+        from tables.loading.staleness import was_superseded
         from tables.mapping import panel as mapping_panel
         from tables.reading import steps as reading
         from tables.retention import EXPIRIES
@@ -27,7 +30,7 @@ class TablesConfig(AppConfig):
 
         register_kind(TABLE)
         EXPIRIES[TABLE.name] = ROW_EXPIRY
-        register_action(SAVE_ROWS)
+        register_action(replace(SAVE_ROWS, is_stale=was_superseded))
         register_extras(SAVE_ROWS, Extras(icon="table", passes_on=True))
         for kind in (loads.LOADED, loads.UNDONE):
             register_news(kind, "load", loads.loads_for_feed)

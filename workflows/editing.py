@@ -1,24 +1,36 @@
 """Saving, activating, pausing and deleting workflows."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from django.db import transaction
-from django.db.models import OuterRef, QuerySet, Subquery, TextField
+from django.db.models import Min, OuterRef, QuerySet, Subquery, TextField
 from django.db.models.functions import Cast
 from django.utils import timezone
 
 from core import audit
 from core.errors import InvalidInput, SparkError, listed
-from core.models import User
+from core.models import Event, User
 from core.wake import wake_triggers
-from workflows.definition import RUN_WORKFLOW, Definition, each_step, tidy_name
-from workflows.models import UNFINISHED, Handling, Run, Version, Workflow, WorkflowState, midnight
-from workflows.registry import TRIGGERS
+from workflows.definition import RUN_WORKFLOW, Definition, StepDefinition, each_step, tidy_name
+from workflows.models import (
+    RESTORED,
+    UNFINISHED,
+    Handling,
+    Run,
+    Version,
+    Workflow,
+    WorkflowState,
+    midnight,
+)
+from workflows.registry import ACTIONS, TRIGGERS
 from workflows.step_ids import ids_for
 from workflows.validation import Problem, normalised, problems_of, unset_variables
 
 # How far back a step that was taken out is still recognised.
 VERSIONS_RECALLED = 20
+REMADE_WITHIN = timedelta(days=7)
+# A provider may list mail this long after it arrived.
+LISTING_LAG = timedelta(minutes=5)
 
 
 class EditConflict(SparkError):
@@ -86,7 +98,8 @@ def save_workflow(
     if latest and latest.definition == definition.as_data():
         return workflow
     if latest:
-        _restart_trigger(workflow, latest.parsed, definition)
+        _follow_trigger(workflow, latest.parsed, definition)
+        _give_back_todays_mail(workflow, definition)
     if workflow.name != definition.name:
         _refuse_if_called(workflow, "renamed")
         audit.record("Renamed a workflow", f"{workflow.name} to {definition.name}")
@@ -110,21 +123,60 @@ def save_workflow(
 def _row_for(name: str, workflow: Workflow | None) -> Workflow:
     rows = Workflow.objects.select_for_update(no_key=True)
     if workflow is None:
-        return rows.get_or_create(name=name, defaults={"start_at": midnight()})[0]
+        return rows.get_or_create(name=name, defaults=_of_a_new_one())[0]
     if Workflow.objects.filter(name=name).exclude(pk=workflow.pk).exists():
         raise _name_taken(name)
     return rows.get(pk=workflow.pk)
+
+
+def _of_a_new_one() -> dict[str, datetime]:
+    """Soon after a restore, it may be one that was first made after the backup."""
+    recent = Event.objects.filter(kind=RESTORED, created_at__gt=timezone.now() - REMADE_WITHIN)
+    if not (restore := recent.order_by("pk").last()):
+        return {"start_at": midnight()}
+    made_at = datetime.fromisoformat(restore.payload["made_at"])
+    return {"start_at": midnight(), "backed_up_at": made_at, "restored_at": restore.created_at}
 
 
 def _name_taken(name: str) -> InvalidInput:
     return InvalidInput(f"Another workflow is named {name!r}.", field="name")
 
 
-def _restart_trigger(workflow: Workflow, old: Definition, new: Definition) -> None:
-    """Another kind of trigger does not reach back to what came while it was otherwise."""
-    if old.trigger_type != new.trigger_type:
-        workflow.activated_at = workflow.polled_at = None
-        workflow.firings.filter(waiting=True).delete()
+def _follow_trigger(workflow: Workflow, old: Definition, new: Definition) -> None:
+    """An edited trigger looks back. Another kind goes on from where the mail had been read to."""
+    trigger = TRIGGERS[new.trigger_type]
+    if old.trigger_type == new.trigger_type:
+        if old.trigger != new.trigger and trigger.event and trigger.start_for:
+            workflow.look_back_after = 0 if workflow.activated_at else None
+        return
+    since, read_to = workflow.activated_at, workflow.last_success_at
+    owed = workflow.firings.filter(waiting=True).aggregate(first=Min("event__created_at"))["first"]
+    saved_mail = any(_saves(step) for _, step in each_step(old.steps))
+    if since and saved_mail:
+        since = max(workflow.start_at, (read_to or since) - LISTING_LAG)
+    else:
+        since = since and owed and owed - LISTING_LAG
+    workflow.activated_at, workflow.polled_at = since if trigger.poll else None, None
+    workflow.look_back_after = None
+    workflow.firings.filter(waiting=True).delete()
+
+
+def _saves(step: StepDefinition) -> bool:
+    return step.action in ACTIONS and ACTIONS[step.action].brings_in
+
+
+def only_saves(definition: Definition) -> bool:
+    """No step of it does anything with the mail."""
+    by_trigger = TRIGGERS[definition.trigger_type].start_for
+    return not by_trigger and all(_saves(step) for _, step in each_step(definition.steps))
+
+
+def _give_back_todays_mail(workflow: Workflow, new: Definition) -> None:
+    """A workflow that is built step by step has not used it up by only saving it."""
+    earlier = workflow.versions.order_by("-number").iterator()
+    if not only_saves(new) and all(only_saves(version.parsed) for version in earlier):
+        done = workflow.handlings.filter(state=Handling.State.DONE)
+        done.filter(email__received__gte=midnight()).delete()
 
 
 @transaction.atomic

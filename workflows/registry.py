@@ -9,7 +9,7 @@ from core.models import Event, User
 from core.schema import Schema
 from records.models import SavedEmail
 from workflows.definition import StepDefinition
-from workflows.models import Handling, Queue, StepRun, Workflow
+from workflows.models import Handling, Queue, Run, StepRun, Workflow
 from workflows.table import Column, Row
 from workflows.timing import Timing
 
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from workflows.engine.step import Step
 
 S = TypeVar("S", bound=Schema)
+# It gets the settings as they are written, and gives None if only a run can fill them in.
+FilesFor = Callable[[Mapping[str, Any], Handling, Run], list[int] | None]
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,10 @@ class Action(Generic[S]):
     looks_up: bool = False
     # Whether, with these settings as they are written, its table does not stem from its input.
     starts_table: Callable[[Mapping[str, Any]], bool] = lambda settings: False
+    # Whether the output of this finished step has been overtaken, so a resume must not use it.
+    is_stale: Callable[[StepRun], bool] | None = None
+    # The files of an email that it would hand over with these settings. It saves any that lack.
+    files_for: FilesFor | None = None
     # The lists of steps that it holds, such as `then` and `else`.
     branches: tuple[str, ...] = ()
     # It runs other steps, so each attempt goes through it again to reach them.
@@ -90,6 +96,7 @@ class Trigger(Generic[S]):
     start_for: Callable[[Handling], Start] | None = None
     # If its items are files: those of an email that someone sends to it by hand.
     items_in: Callable[[S, SavedEmail], list[Item]] | None = None
+    files_for: FilesFor | None = None
     # When it is due. With `poll`, that step runs then, and not the workflow.
     timings: Callable[[S], list[Timing]] = lambda settings: []
     poll: Callable[[S], StepDefinition] | None = None

@@ -10,8 +10,9 @@ from workflows.editing import definition_of
 from workflows.handling.claims import Cause, State
 from workflows.handling.effects import repeat_warning
 from workflows.handling.retrying import locked, start_of, start_runs
-from workflows.models import POLL, TRIGGER_PATH, HandlingQuerySet, Run, Status, Workflow
+from workflows.models import POLL, TRIGGER_PATH, HandlingQuerySet, Run, Sending, Status, Workflow
 from workflows.permissions import require_to_run
+from workflows.registry import ACTIONS
 from workflows.runs import audit_run, locked_run
 from workflows.starting import following, note_redone, start_workflow, wake_worker
 from workflows.validation import TRIGGER
@@ -23,12 +24,18 @@ def _left_by(run: Run) -> HandlingQuerySet:
     return left.filter(started=True) | left.filter(cause=Cause.FAILED)
 
 
-def _latest(run: Run) -> Run:
+def _had_by(run: Run) -> HandlingQuerySet:
+    """Those that it handed to its steps, and that are still there."""
+    had = run.handlings.filter(started=True, state=State.DONE)
+    return had.exclude(email=None, file=None)
+
+
+def _latest(run: Run, *, even_if_done: bool = False) -> Run:
     """The run itself or, if it was redone, the one that has the work now."""
     asked = locked_run(run)
     while run.redone_by and not _left_by(run).exists():
         run = locked_run(run.redone_by)
-    settled = run.status == Status.SUCCEEDED and not _left_by(run).exists()
+    settled = run.status == Status.SUCCEEDED and not (even_if_done or _left_by(run).exists())
     if run != asked and (settled or not run.finished):
         raise SparkError(f"Run {asked.pk} was redone by run {run.pk}, so nothing is left to do.")
     return run
@@ -43,6 +50,9 @@ def resume(run: Run, user: User | None = None) -> Run:
     asked, run = run, _latest(run)
     if run.emptied:
         raise SparkError(f"Records of run {run.pk} were deleted, so it cannot go on. Run it again.")
+    if run.partial and run.workflow and _left_by(run).exists():
+        audit_run("Resumed a run", run)
+        return _redo(run, run.workflow, user, as_retry=True)
     if not run.can_resume:
         raise SparkError(f"Run {run.pk} has no failed or cancelled step to go on from.")
     audit_run("Resumed a run", run)
@@ -58,12 +68,15 @@ def resume(run: Run, user: User | None = None) -> Run:
 
 
 def _is_outdated(run: Run, workflow: Workflow) -> bool:
-    """Whether going on as it was would fail again, or work on what it no longer has."""
+    """Whether going on as it was would fail again, or work on what no longer holds."""
     if not run.keeps_effects or run.dry_run:
         return False
     retried = Run.objects.filter(follows=run, original__isnull=False)
     if retried.exists() or run.handlings.filter(cause=Cause.UNDONE).exists():
         return True
+    for step in run.steps.filter(status=Status.SUCCEEDED, action__in=ACTIONS):
+        if (is_stale := ACTIONS[step.action].is_stale) and is_stale(step):
+            return True
     failed = run.steps.filter(status=Status.FAILED, ignored=False)
     pinned = [("", run.parsed, workflow)]
     for step in failed.filter(action=RUN_WORKFLOW).exclude(result={}):
@@ -98,7 +111,7 @@ class WouldRepeat(SparkError):
 @transaction.atomic
 def run_again(run: Run, user: User | None = None, *, send_again: bool = False) -> Run:
     """A new run of today's version, on this one's input and on what it left needing attention."""
-    run = locked_run(run) if send_again else _latest(run)
+    run = _latest(run, even_if_done=send_again)
     if not (can_run_again(run) and run.workflow):
         raise SparkError(
             "Only a finished run of a workflow that still exists can be run again, "
@@ -108,20 +121,21 @@ def run_again(run: Run, user: User | None = None, *, send_again: bool = False) -
         raise WouldRepeat(f"{warning} To go ahead, set send_again.", field="send_again")
     audit_run("Ran a workflow again", run)
     as_retry = not send_again and run.status != Status.SUCCEEDED
-    return _redo(run, run.workflow, user, as_retry=as_retry, afresh=send_again)
+    return _redo(run, run.workflow, user, as_retry=as_retry, send_again=send_again)
 
 
 def _redo(
-    run: Run, workflow: Workflow, user: User | None, *, as_retry: bool, afresh: bool = False
+    run: Run, workflow: Workflow, user: User | None, *, as_retry: bool, send_again: bool = False
 ) -> Run:
     if user:
         require_to_run(user, workflow, run.dry_run)
-    left = locked(_left_by(run))
+    left = locked(_left_by(run) | _had_by(run) if send_again else _left_by(run))
     if held := [each for each in left if each.email and each.email.is_withheld]:
         raise SparkError(f"Email {held[0].email_id} of run {run.pk} is held. Release it first.")
     if left:
         read_on = not (run.partial or run.only_items or run.status == Status.SUCCEEDED)
-        return start_runs(left, user, afresh=afresh, read_on=read_on)[0]
+        sending = Sending.AGAIN if send_again else ""
+        return start_runs(left, user, sending=sending, read_on=read_on)[0]
     earlier = None if run.dry_run or run.status == Status.SUCCEEDED else run
     again = start_workflow(
         workflow,

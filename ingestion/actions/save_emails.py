@@ -1,6 +1,7 @@
 from core.models import User
 from ingestion.mailboxes import mailbox_named
 from ingestion.saving.job import Caps
+from ingestion.saving.refitting import files_for
 from ingestion.saving.report import bounded_summary
 from ingestion.saving.save import Origin, save
 from ingestion.saving.settings import (
@@ -71,6 +72,7 @@ SAVE_EMAILS = Action(
     brings_in=True,
     summary=bounded_summary,
     check=_check,
+    files_for=files_for,
 )
 SAVE_ALL_EMAILS = Action(
     name="save_all_emails",
@@ -82,6 +84,7 @@ SAVE_ALL_EMAILS = Action(
     brings_in=True,
     summary=bounded_summary,
     check=_check,
+    files_for=files_for,
     queue=Queue.BACKFILLS,
 )
 SAVE_CHOSEN_EMAILS = Action(

@@ -36,6 +36,19 @@ class Keys(NamedTuple):
     event_key: str
 
 
+def origin_of(email: SavedEmail) -> dict[str, Any]:
+    """For the events of files that it gains after it was saved."""
+    return {
+        "email": email.pk,
+        "data_object": email.object_id,
+        "mailbox": email.mailbox.name if email.mailbox else "",
+        "from": email.sender,
+        "from_address": email.from_address,
+        "subject": email.subject,
+        "received": email.received.isoformat(),
+    }
+
+
 class Attacher:
     def __init__(self) -> None:
         self.new_rows: list[Attachment] = []

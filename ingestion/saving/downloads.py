@@ -14,7 +14,7 @@ from files.mime.names import safe_name, type_by_name
 from files.models import File, Label
 from files.passwords import passwords_for
 from files.unpack.tree import Found, Unpacking
-from ingestion.saving.attaching import Attacher, Keys, Terms
+from ingestion.saving.attaching import Attacher, Keys, Terms, origin_of
 from ingestion.saving.parts import Sieve
 from ingestion.saving.rules import Rules
 from ingestion.search import index_emails
@@ -73,7 +73,7 @@ class Download:
             if self.files():  # Another run was quicker.
                 return
             blobs.register(stored)
-            attacher, terms = Attacher(), Terms([], self._origin(), step.cause, quiet=False)
+            attacher, terms = Attacher(), Terms([], origin_of(email), step.cause, quiet=False)
             attacher.learn_from(email.other_copies())
             rows = attacher.attach(email, parts, [], terms, keys=self._keys())
             attacher.write()
@@ -81,15 +81,3 @@ class Download:
             put_labels([row.file_id for row in rows if row.file_id], labels, quiet=True)
             raise_for(email, [] if vault.is_personal else attacher.events())
             step.did_work()
-
-    def _origin(self) -> dict[str, object]:
-        email = self.email
-        return {
-            "email": email.pk,
-            "data_object": email.object_id,
-            "mailbox": email.mailbox.name if email.mailbox else "",
-            "from": email.sender,
-            "from_address": email.from_address,
-            "subject": email.subject,
-            "received": email.received.isoformat(),
-        }

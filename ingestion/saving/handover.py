@@ -8,21 +8,33 @@ from functools import cached_property
 
 from django.db.models import Exists, OuterRef, Q
 
+from core.text import fingerprint
 from core.wake import wake_triggers
 from ingestion.saving.edits import Edits
 from ingestion.saving.plan import Plan
 from ingestion.saving.start import Start
 from ingestion.sources.base import MailFolder
 from records.models import DataObject, Mailbox, SavedEmail
-from workflows.definition import each_step
-from workflows.editing import definition_of, definition_of_run
+from workflows.editing import definition_of, definition_of_run, only_saves
 from workflows.engine.step import Step
 from workflows.handling.claims import Cause, Claimant, may_have_handled
 from workflows.models import Workflow
-from workflows.registry import ACTIONS, Item
+from workflows.permissions import sends
+from workflows.registry import Item
+from workflows.tags import tags_in
 from workflows.validation import TRIGGER
 
+_VARYING = ("file_name", "file_type", "data_object")
+
 Records = Mapping[Plan, SavedEmail]
+
+
+def _variant_of(step: Step) -> str:
+    """In a loop, the values that choose its files or their place. Each set has its own work."""
+    written = [step.definition.settings.get(name) for name in _VARYING]
+    names = sorted(name for name in set(tags_in(written)) if not name.startswith("$"))
+    values = [step.scope.variables.get(name) for name in names]
+    return fingerprint(values) if step.record.turn and values else ""
 
 
 class Handover:
@@ -34,7 +46,9 @@ class Handover:
         in_full = step.run.of_workflow and not as_trigger
         self._definition = definition_of_run(step.run) if in_full else definition_of(workflow)
         key = TRIGGER if as_trigger else step.record.key
-        self._claimant = Claimant(workflow, self._definition, key, mailbox, step.record.turn)
+        turn, variant = step.record.turn, _variant_of(step)
+        self._claimant = Claimant(workflow, self._definition, key, mailbox, turn, variant)
+        self._key_of = self._claimant.key_of
         # Before the upgrade, a trigger's events told all that it had, whoever saved it.
         self._handled_up_to = 0 if as_trigger else workflow.handled_up_to
         self._pretended: set[str] = set()
@@ -70,12 +84,12 @@ class Handover:
             plan: record
             for plan, record in records.items()
             if not plan.message.waiting
-            and record.fingerprint not in self._pretended
+            and self._key_of(record) not in self._pretended
             and (not self.is_older(record.received) if plan in made else self._may_be_owed(record))
         }
-        items = [Item(record.fingerprint, email=record) for record in due.values()]
+        items = [Item(self._key_of(record), email=record) for record in due.values()]
         new = {item.key for item in self._claimant.new_among(items)}
-        return {p: r for p, r in due.items() if r.fingerprint in new or (again and p in made)}
+        return {p: r for p, r in due.items() if self._key_of(r) in new or (again and p in made)}
 
     def _may_be_owed(self, record: SavedEmail) -> bool:
         return record.received >= self._start.of_saved and record.pk > self._handled_up_to
@@ -89,7 +103,7 @@ class Handover:
     ) -> list[Plan]:
         """Gives those that go on now. A trigger's get a run each, later, oldest first."""
         items = {
-            plan: Item(record.fingerprint, files_of(plan), record)
+            plan: Item(self._key_of(record), files_of(plan), record)
             for plan, record in sorted(due.items(), key=lambda e: (e[1].received, e[1].sequence))
         }
         for plan, item in items.items():
@@ -111,7 +125,7 @@ class Handover:
         if record.rejected:
             return Cause.HELD
         # A trigger's run starts cancelled instead.
-        if not self._as_trigger and may_have_handled(self._workflow, record):
+        if not self._as_trigger and may_have_handled(self._workflow, record) and self._sends:
             return Cause.RESTORE
         # A mailbox that was migrated gives old mail a new arrival.
         copies = [each.received for each in plan.copies if each.object_id in self.readable]
@@ -121,9 +135,12 @@ class Handover:
         return Cause.HELD if record.held else ""
 
     @cached_property
+    def _sends(self) -> bool:
+        return sends([self._definition])
+
+    @cached_property
     def _has_later_steps(self) -> bool:
-        actions = (ACTIONS.get(step.action) for _, step in each_step(self._definition.steps))
-        return self._as_trigger or not all(action and action.brings_in for action in actions)
+        return not only_saves(self._definition)
 
     @cached_property
     def _edits(self) -> Edits:

@@ -6,6 +6,7 @@ from core.durations import Duration
 from core.errors import SparkError
 from core.models import User
 from ingestion.actions.save_emails import origin_of
+from ingestion.saving.refitting import files_for
 from ingestion.saving.save import save
 from ingestion.saving.settings import Selection
 from ingestion.triggers.mailbox_check import EMAIL_RECEIVED_TYPE, screen
@@ -107,6 +108,7 @@ EMAIL_RECEIVED_TRIGGER = Trigger(
     check=lambda settings, user: origin_of(settings, user).target(settings, user),
     variables=("email", "from", "from_address", "subject", "received"),
     start_for=_start_for,
+    files_for=files_for,
     subject="email",
     by_hand=_by_hand,
     timings=lambda settings: [Timing(every=settings.every)],

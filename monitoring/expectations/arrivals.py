@@ -196,8 +196,7 @@ def _seen_with(email: SavedEmail) -> QuerySet[Vault]:
 
 
 def _concerns(handling: Handling, arrival: Arrival) -> bool:
-    is_file = handling.item != arrival.email.fingerprint
-    return not (is_file and arrival.identities) or handling.item in arrival.identities
+    return not (handling.file_id and arrival.identities) or handling.item in arrival.identities
 
 
 def _is_at_fault(handling: Handling, arrival: Arrival) -> bool:

@@ -10,7 +10,7 @@ from outbound.email.delivery_log import MAY_HAVE_GONE
 from outbound.models import SentEmail, SentState
 from workflows.engine.step import Step
 from workflows.handling import effects
-from workflows.models import Carries
+from workflows.models import Carries, Sending
 from workflows.table import Row
 
 Had = frozenset[str]  # The addresses that an earlier pass wrote to, in lower case.
@@ -29,7 +29,7 @@ class Share:
 
 def shares_of(step: Step, per_row: bool) -> list[Share]:
     """In a first pass, the whole input. In a retry, one for each set of people who have had it."""
-    sent = _sent_earlier(step)
+    sent = {} if step.run.sending == Sending.AGAIN else _sent_earlier(step)
 
     def had_by(part: str, row: Row | None) -> Had:
         """An edit can turn a summary into a message for each row, or the other way round."""

@@ -15,10 +15,9 @@ from core.notices import Notice
 from records.models import SavedEmail
 from workflows.handling.claims import UNHANDLED_FOR
 from workflows.handling.retrying import MAY_HAVE_RUN
-from workflows.models import Run, Workflow, WorkflowState
+from workflows.models import RESTORED, Run, Sending, Workflow, WorkflowState
 from workflows.permissions import sends
 
-RESTORED = "workspace.restored"
 MAY_HAVE_GONE = "SPARK was restored from a backup, and this may have been sent after that was made."
 WHY_PAUSED = (
     "It sends, and the backup does not know what was sent after it was made. Activate it when you "
@@ -63,7 +62,9 @@ def _happened(event: Event) -> datetime:
 
 
 def hold_run(run: Run) -> str:
-    repeats = run.event and may_repeat(run.event)
+    cause = run.event.cause.get("run", 0) if run.event else 0
+    remade = Run.objects.filter(pk=cause, sending=Sending.NOTHING)
+    repeats = run.event and (may_repeat(run.event) or remade.exists())
     return MAY_HAVE_RUN if repeats and sends([run.parsed]) else ""
 
 

@@ -44,9 +44,9 @@ def _doubt_emails() -> int:
 
 
 def _doubt_mail(made_at: datetime) -> None:
-    """Also for one that was paused or a draft, as it may have been activated or run since."""
+    """For every workflow: it may have been activated, run, or made to send since."""
     senders = [each.workflow_id for each in editing.latest_versions() if sends([each.parsed])]
-    Workflow.objects.filter(pk__in=senders).update(backed_up_at=made_at, restored_at=timezone.now())
+    Workflow.objects.update(backed_up_at=made_at, restored_at=timezone.now())
     # Someone may have retried these since.
     stuck = Handling.objects.needing_attention().filter(workflow__in=senders)
     stuck.exclude(cause__in=[Cause.HELD, Cause.RESTORE]).update(

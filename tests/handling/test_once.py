@@ -221,6 +221,45 @@ def test_what_replaces_a_step_inherits_what_it_handled(inbox, out, clock, edited
     assert (subjects(out), stuck()) == (["After", "Before"], [])
 
 
+@pytest.mark.parametrize("has_run", [False, True])
+def test_mail_that_was_waiting_is_not_lost_when_the_trigger_changes(inbox, out, clock, has_run):
+    activate(save(), send())
+    if has_run:
+        inbox.receive("Handled", at=timezone.now())
+        run()
+    clock.shift(600)
+    inbox.receive("Waiting", at=timezone.now())
+    clock.shift(600)
+
+    apply(send(), trigger=ON_EMAIL)
+    poll(clock)
+
+    assert subjects(out) == [*["Handled"] * has_run, "Waiting"]
+
+
+def test_a_workflow_that_only_saved_has_not_used_up_todays_mail(inbox, out):
+    apply(save())
+    inbox.receive("NAV")
+    run()
+
+    for steps in ([save(), send()], [save()], [save(), send()]):
+        apply(*steps)
+        run()
+
+    assert subjects(out) == ["NAV"]
+
+
+def test_each_turn_of_a_loop_gets_the_files_that_it_chooses(inbox, out):
+    turn = [save(file_name="{{Fund}}*"), send("{{Attachments}}")]
+    funds = step("rows", rows=[{"Fund": "alpha"}, {"Fund": "beta"}])
+    activate(funds, {"action": "for_each", "steps": turn})
+    inbox.receive(attachments=nav("A", name="alpha.csv") | nav("B", name="beta.csv"))
+
+    run(), run()
+
+    assert subjects(out) == ["alpha.csv", "beta.csv"]
+
+
 def test_a_rename_and_the_pruning_of_runs_forget_nothing(inbox, out, clock):
     activate(save(), step("log", message="{{Subject}}"))
     inbox.receive()

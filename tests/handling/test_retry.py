@@ -129,6 +129,77 @@ def test_sending_again_is_still_possible_when_asked_for(flow, out, mended):
     assert subjects(out) == ["Loaded 2", "Loaded 2"]
 
 
+@pytest.mark.parametrize("failing", [[], [FAIL, send("End")]])
+def test_sending_again_tells_of_rows_that_are_loaded_already(flow, out, mended, failing):
+    first = flow(READ, LOAD, SUMMARY, *failing)
+    mended.add("down")
+
+    see_through(run_again(first, send_again=True))
+
+    assert subjects(out) == [*["End"] * bool(failing), "Loaded 2", "Loaded 2"]
+    assert (lines(), stuck()) == ("A,1.5 B,1.5", [])
+
+
+def test_a_resume_sends_no_row_that_a_correction_has_superseded(inbox, out):
+    upsert = step("save_rows", data_object="NAV", mode="upsert", key="Fund")
+    activate(save(), READ, upsert, send("{{Fund}} {{NAV}}"))
+    inbox.receive(attachments=nav("A", "B"))
+    out.replies["ann@fund.example"] = "450 Try later"
+    failed = run()
+    out.replies.clear()
+    inbox.receive(attachments={"nav.csv": b"Fund,NAV\nA,2"})
+    run()
+
+    see_through(resume(failed))
+
+    assert (subjects(out), stuck()) == (["A 2", "B 1.5"], [])
+
+
+@pytest.mark.parametrize(
+    "moved", [{"action": "for_each", "steps": [send()]}, step("run_workflow", workflow="Inner")]
+)
+def test_a_send_that_has_been_moved_is_not_repeated(inbox, out, moved):
+    apply(send(), name="Inner")
+    activate(save(), send(), FAIL)
+    inbox.receive("NAV")
+    run()
+    apply(save(), moved)
+
+    assert [each.status for each in retry_all()] == ["succeeded"]
+    assert (subjects(out), stuck()) == (["NAV"], [])
+
+
+@pytest.mark.parametrize("wrong", [{"file_type": "pdf"}, {"save_attachments": False}])
+@pytest.mark.parametrize("by_trigger", [False, True])
+def test_a_retry_gets_the_files_that_the_mended_save_chooses(inbox, clock, wrong, by_trigger):
+    def with_save(**settings):
+        if by_trigger:
+            activate(READ, LOAD, trigger={"type": "email_received", "mailbox": "ops"} | settings)
+        else:
+            activate(save(**settings), READ, LOAD)
+
+    with_save(**wrong)
+    inbox.receive(at=timezone.now(), attachments=nav("A") | {"terms.pdf": b"%PDF-1.7 " * 99})
+    clock.shift(3700)
+    settle()
+    assert len(stuck()) == 1
+    with_save()
+
+    retry_all()
+
+    assert (lines(), stuck()) == ("A,1.5", [])
+
+
+def test_each_email_is_told_only_its_own_fault(inbox):
+    activate(save(), READ)
+    for subject in ("First", "Second"):
+        inbox.receive(subject, attachments={f"{subject}.pdf": b"%PDF-1.7 " * 99})
+    run()
+
+    reasons = {each.email.subject: each.reason for each in needing_attention(None)}
+    assert ("Second" in reasons["First"], "First" in reasons["Second"]) == (False, False)
+
+
 def standing():
     check(Expectation.objects.get())
     return DueDay.objects.get(day=MONDAY.date()).state

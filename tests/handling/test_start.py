@@ -4,11 +4,15 @@ import pytest
 from django.utils import timezone
 
 from core.errors import SparkError
+from files.uploads import upload
 from records.models import SavedEmail
 from spark.backup.halting import halt_sending
 from tests.handling.support import (
     DAY,
     LAST_YEAR,
+    LOAD,
+    READ,
+    SUMMARY,
     activate,
     apply,
     nav,
@@ -21,9 +25,13 @@ from tests.handling.support import (
 from tests.support.mail import make_email
 from tests.support.saving import MONDAY, save_emails
 from tests.support.workflows import retry_all, settle, stuck
+from tests.tables.loading.support import lines
+from vaults.models import Vault
 from workflows import editing
 from workflows.handling.attention import dismiss, needing_attention
+from workflows.handling.bulk import dismiss_each
 from workflows.models import Workflow
+from workflows.runs import see_through
 
 
 def causes():
@@ -141,6 +149,27 @@ class TestWidening:
         assert stuck() == []
 
 
+def test_widening_file_received_offers_the_files_that_it_passed_over(out, clock):
+    def taking(name):
+        activate(send("{{Name}}"), trigger={"type": "file_received", "name": name})
+        settle()
+
+    taking("nav*")
+    for day in ("monday", "tuesday"):
+        clock.shift(DAY * (day == "tuesday"))
+        for name in ("nav", "fees"):
+            upload(f"{name}-{day}.csv", b"1", Vault.default())
+        settle()
+
+    taking("*")
+
+    assert subjects(out) == ["fees-tuesday.csv", "nav-monday.csv", "nav-tuesday.csv"]
+    assert (stuck(), causes()) == (["fees-monday.csv"], ["edit"])
+    retry_all()
+    taking("*.csv")
+    assert (len(out.received), stuck()) == (4, [])
+
+
 def test_an_earlier_date_in_the_step_offers_the_old_mail(old_and_new, out):
     activate(save(), send())
     run()
@@ -215,6 +244,25 @@ class TestAfterARestore:
         run()
 
         assert "Sent again" in stuck()
+
+
+@pytest.mark.parametrize("in_the_backup", [[], [save()], [save(), READ, LOAD, SUMMARY]])
+def test_mail_that_is_dismissed_after_a_restore_is_loaded_and_not_sent_for(
+    inbox, out, clock, in_the_backup
+):
+    if in_the_backup:
+        activate(*in_the_backup)
+    inbox.receive("NAV", attachments=nav("A"))
+    halt_sending(timezone.now())
+    clock.shift(60)
+    activate(save(), READ, LOAD, SUMMARY)
+    run()
+    assert causes() == ["restore"]
+
+    (redo,) = dismiss_each(needing_attention(None), None).runs
+
+    assert (see_through(redo).status, lines()) == ("succeeded", "A,1.5")
+    assert (subjects(out), stuck()) == ([], [])
 
 
 def test_what_needed_attention_in_the_backup_says_that_it_may_have_been_retried(inbox, out, mended):

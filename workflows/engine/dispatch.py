@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -15,7 +15,7 @@ from workflows.editing import latest_versions
 from workflows.engine.ending import end
 from workflows.handling.claims import Cause, State
 from workflows.handling.retrying import hold_if_in_doubt, start_waiting
-from workflows.models import Firing, Run, Status, Workflow, WorkflowState
+from workflows.models import Firing, Run, Status, Workflow, WorkflowState, midnight
 from workflows.registry import TRIGGERS, Start, Trigger
 from workflows.starting import start_workflow, trigger_claimant
 from workflows.validation import TRIGGER
@@ -24,6 +24,7 @@ logger = logging.getLogger(__name__)
 
 # Few, since their runs are made in one transaction, which holds SQLite's only write lock.
 EVENTS_AT_ONCE = 20
+LOOKED_BACK_AT_ONCE = 100
 # Each says why a new run must wait for a person to resume it, or nothing.
 HOLDS: dict[str, Callable[[Run], str]] = {}
 
@@ -77,6 +78,9 @@ def dispatch() -> None:
     while pending.exists() and _offer(pending):
         pass
     start_waiting()
+    edited = Workflow.objects.filter(look_back_after__isnull=False, state=WorkflowState.ACTIVE)
+    for pk in list(edited.values_list("pk", flat=True)):
+        _look_back(edited.filter(pk=pk))
 
 
 @transaction.atomic
@@ -137,3 +141,24 @@ def _release(waiting: QuerySet[Firing]) -> int:
         if listener and (start := _matched(listener, firing.event)):
             _start(listener.workflow, firing.event, start)
     return Firing.objects.filter(pk__in=[each.pk for each in firings]).update(waiting=False)
+
+
+@transaction.atomic
+def _look_back(edited: QuerySet[Workflow]) -> None:
+    """Offers an edited trigger what it passed over, a stretch at each tick."""
+    if not (workflow := edited.select_for_update(skip_locked=True, no_key=True).first()):
+        return
+    kind, version = TRIGGERS[workflow.trigger_type].event, workflow.version
+    passed = Event.objects.filter(kind=kind, offered=True, created_at__gte=workflow.activated_at)
+    passed = passed.filter(pk__gt=workflow.look_back_after).exclude(firings__workflow=workflow)
+    events, listener = list(passed.order_by("pk")[:LOOKED_BACK_AT_ONCE]), _listeners({kind})
+    day = midnight(version.created_at)
+    for event in events:
+        event.offered = False  # To this version, it is new.
+        start = _matched(listener[workflow.pk], event)
+        if start and start.item and event.created_at < day:
+            older = replace(start.item, waits_for=Cause.EDIT)
+            trigger_claimant(workflow, older).claim([older], None)
+        elif start:
+            fire(workflow, event, start)
+    edited.update(look_back_after=events[-1].pk if len(events) == LOOKED_BACK_AT_ONCE else None)

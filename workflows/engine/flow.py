@@ -20,7 +20,7 @@ from workflows.engine.leases import Lease
 from workflows.engine.second_pass import SecondPass
 from workflows.engine.step import Ending, Scope, Step, Watcher
 from workflows.engine.stopping import stop_here_if_asked
-from workflows.models import DIRECT, POLL, Carries, Queue, Status, StepRun
+from workflows.models import DIRECT, POLL, Carries, Queue, Sending, Status, StepRun
 from workflows.registry import ACTIONS, Action, workflow_action
 from workflows.table import Table
 from workflows.tags import templates_of
@@ -148,6 +148,10 @@ class Flow:
             scope = replace(scope, deadline=scope.deadline.at_most(limit))
         scope.deadline.check()
         context, settings = Step(self, step, record, source, scope), step.settings
+        if action.sends and self.run.sending == Sending.NOTHING:
+            context.pass_on(source)
+            context.log("Passed over: this was dismissed as already sent before the restore.")
+            return
         if self.run.of_workflow:
             own = templates_of(action.settings)
             settings = {k: v if k in own else context.tags.fill(v) for k, v in settings.items()}

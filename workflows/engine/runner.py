@@ -14,6 +14,7 @@ from workflows.engine import stopping, sweeper
 from workflows.engine.ending import end
 from workflows.engine.flow import Flow, RetryLater
 from workflows.engine.leases import Lease, LeaseLost, reserve
+from workflows.engine.second_pass import refit
 from workflows.engine.step import Ending, Scope, Watcher
 from workflows.models import TRIGGER_PATH, Run, Status
 from workflows.starting import close_like_its_files, days_for
@@ -65,11 +66,12 @@ def _walk(flow: Flow) -> Ending:
     run = flow.run
     definition = definition_of_run(run)
     _wait_for_other_passes(flow)
-    table = Table(run.steps.filter(path=TRIGGER_PATH).first())
     try:
         _fill_in_defaults(flow, definition)
+        refit(flow.lease, definition)
     except SparkError as error:
-        return Ending(table, str(error))
+        return Ending(Table(), str(error))
+    table = Table(run.steps.filter(path=TRIGGER_PATH).first())
     own = (run.workflow_id,) if run.workflow_id else ()
     scope = Scope(run.name, run.variables, own, named={TRIGGER: table})
     return flow.run_steps(definition.steps, "", table, scope)

@@ -6,17 +6,22 @@ from typing import Any
 from django.utils import timezone
 
 from core.text import counted
-from workflows.definition import StepDefinition, each_step
+from workflows.definition import Definition, StepDefinition, each_step
+from workflows.engine.leases import Lease
 from workflows.engine.step import Scope
 from workflows.handling.rows import EMAIL_COLUMNS, rows_of
-from workflows.models import Carries, Handling, HandlingQuerySet, Run, Status, StepRun
-from workflows.registry import Action
+from workflows.handling.sources import sources_of
+from workflows.models import TRIGGER_PATH, Carries, Handling, HandlingQuerySet, Run, Status, StepRun
+from workflows.registry import ACTIONS, TRIGGERS, Action
 from workflows.table import Row, Table
+from workflows.validation import TRIGGER
 
 
 class SecondPass:
     def __init__(self, run: Run) -> None:
-        self._run = run
+        self._run, self._follows = run, run.follows
+        while self._follows and self._follows.follows and not self._follows.started_at:
+            self._follows = self._follows.follows  # That one was cancelled before it began.
 
     @property
     def _items(self) -> HandlingQuerySet:
@@ -55,7 +60,7 @@ class SecondPass:
         self, step: StepDefinition, action: Action[Any], record: StepRun, scope: Scope
     ) -> None:
         """A step that has no part in these items keeps the outcome that it had."""
-        earlier, follows = self._earlier(record), self._run.follows
+        earlier, follows = self._earlier(record), self._follows
         unedited = bool(follows and follows.version_id == self._run.version_id)
         idle = action.brings_in or (record.carries == Carries.IDLE and not scope.tells_of_nothing)
         if action.nests and (not idle or self._leads_to_items(step, scope)):
@@ -72,7 +77,7 @@ class SecondPass:
 
     def _earlier(self, record: StepRun) -> StepRun | None:
         same = StepRun.objects.filter(key=record.key, turn=record.turn)
-        return same.filter(run=self._run.follows_id).first() if self._run.follows_id else None
+        return same.filter(run=self._follows).first() if self._follows else None
 
     def _leads_to_items(self, step: StepDefinition, scope: Scope) -> bool:
         inside = {scope.within + each.id for _, each in each_step([step])}
@@ -89,6 +94,31 @@ class SecondPass:
             self._run.vaults.add(*self._run.follows.vaults.all())
         for name, value in fields.items():
             setattr(record, name, value)
+
+
+def refit(lease: Lease, definition: Definition) -> None:
+    """Before the first step: after an edit, today's version says which files each email has."""
+    run, trigger = lease.run, TRIGGERS[definition.trigger_type]
+    begun = run.steps.exclude(path=TRIGGER_PATH)
+    if not run.follows or run.follows.version_id == run.version_id or begun.exists():
+        return
+    for source in sources_of(definition):
+        kind = ACTIONS[source.step.action] if source.step else trigger
+        written = source.step.settings if source.step else definition.trigger
+        for item in run.handlings.filter(step=source.key, state=Handling.State.RUNNING):
+            files = kind.files_for(written, item, run) if kind.files_for else None
+            if files is None or files == item.files:
+                continue
+            gained = [pk for pk in files if pk not in item.files]
+            dropped = set(item.files) - set(files)
+            left = [pk for pk in [*item.failed_files, *gained] if pk not in dropped]
+            item.files, item.failed_files = files, left if item.failed_files else []
+            with lease.transaction():
+                item.save(update_fields=["files", "failed_files"])
+                if source.key == TRIGGER:
+                    handed = Table(run.steps.get(path=TRIGGER_PATH))
+                    handed.clear()
+                    handed.append(rows_of([item]))
 
 
 def _left_of(table: Table, items: list[Handling]) -> list[Row]:

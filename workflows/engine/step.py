@@ -13,7 +13,9 @@ from core.errors import SparkError
 from core.models import User
 from vaults.models import Vault
 from workflows.definition import StepDefinition
+from workflows.editing import definition_of_run
 from workflows.engine.stopping import stop_here_if_asked
+from workflows.handling.sources import keys_in
 from workflows.models import TRIGGER_PATH, Queue, Run, Status, StepRun
 from workflows.table import Column, Row, Table
 from workflows.tags import Tags
@@ -95,18 +97,27 @@ class Step:
         """For the events that this step raises, so that they cannot start what led to them."""
         return {"run": self.run.pk, "workflows": [*self.run.chain, *self.scope.workflows]}
 
-    @property
+    @cached_property
     def earlier_passes(self) -> QuerySet[StepRun]:
-        """If the run is a retry, this step's records in the passes before."""
+        """If the run is a retry, this step's records in the passes before.
+
+        It may since have been moved into or out of a loop, or a workflow that this one runs.
+        """
         if not self.run.original_id:
             return StepRun.objects.none()
-        same = StepRun.objects.filter(key=self.record.key, turn=self.record.turn)
-        return same.filter(run__in=self.run.passes).exclude(run=self.run)
+        record, keys = self.record, keys_in(definition_of_run(self.run))
+        alike = StepRun.objects.filter(run__in=self.run.passes, action=record.action)
+        alike = alike.exclude(run=self.run)
+        if alike.filter(key=record.key).exists() or record.key not in keys:
+            alike = alike.filter(key=record.key)
+        else:
+            alike = alike.exclude(key__in=keys)
+        return alike.filter(turn__in=[record.turn, ""]) if record.turn else alike
 
     @cached_property
     def occasion(self) -> str:
         """Names this step of this run, and stays the same in every retry."""
-        first = self.earlier_passes.first() or self.record
+        first = self.earlier_passes.filter(turn=self.record.turn).first() or self.record
         return f"{first.run_id} {first.path}"
 
     def with_input(self, table: Table) -> "Step":

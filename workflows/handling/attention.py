@@ -12,6 +12,7 @@ from core.text import counted
 from files.models import File
 from workflows.access import require_open_items
 from workflows.handling.claims import Cause, State
+from workflows.handling.retrying import redo_without_sending
 from workflows.models import Handling, HandlingQuerySet, Run
 
 # No run failed for these. Many come at once, and one answer serves them all.
@@ -62,12 +63,18 @@ def workflow_name(item: Handling) -> str:
 
 @transaction.atomic
 def dismiss(items: HandlingQuerySet, user: User | None) -> int:
-    """Their later steps will not run. Held mail is released or rejected instead."""
+    """Their later steps will not run. Held mail is released or rejected instead.
+
+    A restore has also forgotten what was loaded from its mail, so that goes on without sending.
+    """
     chosen = items.visible_to(user).needing_attention().exclude(cause=Cause.HELD)
     rows = Handling.objects.needing_attention().filter(pk__in=chosen.values("pk"))
     require_open_items(rows, user)
     names = sorted(set(rows.values_list("workflow__name", flat=True)), key=str)
-    if count := rows.move(State.DISMISSED):
+    count = rows.count()
+    redo_without_sending(rows.filter(cause=Cause.RESTORE), user)
+    rows.move(State.DISMISSED)
+    if count:
         of = ", ".join(name or "a deleted workflow" for name in names)
         audit.record("Dismissed emails and files", f"{counted(count, 'item')} of {of}")
     return count

@@ -13,7 +13,7 @@ from workflows.access import require_open_items
 from workflows.editing import definition_of
 from workflows.handling import attention, retrying
 from workflows.handling.sources import source_for, sources_of
-from workflows.models import Handling, HandlingQuerySet, Run
+from workflows.models import Handling, HandlingQuerySet, Run, Sending
 from workflows.validation import TRIGGER
 
 HELD = "Its email is held or was rejected. Release it first, or dismiss this."
@@ -92,7 +92,11 @@ def dismiss_each(items: HandlingQuerySet, user: User | None) -> BulkResult:
     for workflow in list(chosen.values_list("workflow", flat=True).distinct()):
         own = chosen.filter(workflow=workflow)
         try:
+            ids = list(own.filter(cause=Handling.Cause.RESTORE).values_list("pk", flat=True))
             result.count += attention.dismiss(own, user)
+            for some in batched(ids, 900):
+                redoing = Run.objects.filter(handlings__in=some, sending=Sending.NOTHING)
+                result.runs += [run for run in redoing.distinct() if run not in result.runs]
         except SparkError as error:
             result.refuse(list(own.values_list("pk", flat=True)), error)
     return result

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from django.db.models import F, Q
 from django.utils import timezone
 
+from core.text import fingerprint
 from core.wake import wake_triggers
 from records.models import Mailbox, SavedEmail
 from workflows.definition import Definition
@@ -19,7 +20,7 @@ REASONS: dict[str, str] = {
     Cause.HELD: "Its sender is not verified. Release or reject it.",
     Cause.EDIT: "It matches since an edit, and arrived before the day of that edit.",
     Cause.RESTORE: "SPARK was restored from a backup, and this may have been handled after that "
-    "was made. Check what went out, then retry or dismiss it.",
+    "was made. Retry it to send for it, or dismiss it to load it without sending.",
     Cause.UNDONE: "Its load was undone. Retry it to load it again, or dismiss it.",
 }
 # Mail that was written this long before a backup may not have been handled until after it.
@@ -27,7 +28,7 @@ UNHANDLED_FOR = timedelta(days=1)
 
 
 def may_have_handled(workflow: Workflow, email: SavedEmail) -> bool:
-    """Whether the installation that a restore replaced may have sent something for it."""
+    """Whether the installation that a restore replaced may have had it."""
     if not (workflow.restored_at and workflow.backed_up_at):
         return False
     # What the Mailbox lost has to be sent again, and then only its Date tells.
@@ -46,7 +47,9 @@ class Claimant:
         step: str,
         mailbox: Mailbox | None,
         turn: str = "",
+        variant: str = "",
     ) -> None:
+        self._variant = variant
         self.workflow, self._step, self._mailbox, self._turn = workflow, step, mailbox, turn
         self._others = Q(pk__in=[])
         for source in sources_of(definition):
@@ -60,7 +63,14 @@ class Claimant:
         Only another step on the same mailbox, which has its own work to do, does not count.
         """
         beside = self._others & Q(mailbox=self._mailbox)
+        if self._variant:  # The step's other turns are as good as other steps.
+            beside |= Q(step=self._step, mailbox=self._mailbox) & ~Q(
+                variant__in=["", self._variant]
+            )
         return self.workflow.handlings.exclude(fingerprint="").exclude(beside)
+
+    def key_of(self, email: SavedEmail) -> str:
+        return fingerprint(email.fingerprint, self._variant) if self._variant else email.fingerprint
 
     def new_among(self, items: Sequence[Item]) -> list[Item]:
         """One for each key. A hold keeps back only the copy that was held."""
@@ -111,6 +121,7 @@ class Claimant:
             reason=REASONS.get(item.waits_for, ""),
             run=run,
             turn=self._turn,
+            variant=self._variant,
             started=bool(run and not item.waits_for),
             email_id=item.email.pk if item.email else None,
             fingerprint=item.email.fingerprint if item.email else "",

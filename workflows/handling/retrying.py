@@ -3,6 +3,7 @@
 import logging
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from django.db import InterfaceError, OperationalError, transaction
@@ -15,7 +16,7 @@ from core.models import User
 from core.text import counted
 from records.models import SavedEmail
 from vaults.models import Vault
-from workflows.definition import Definition
+from workflows.definition import Definition, each_step
 from workflows.editing import definition_of
 from workflows.engine.ending import end
 from workflows.handling.claims import REASONS, Cause, Claimant, State, may_have_handled
@@ -27,12 +28,13 @@ from workflows.models import (
     Handling,
     HandlingQuerySet,
     Run,
+    Sending,
     Status,
     Workflow,
     WorkflowState,
 )
-from workflows.permissions import require_to_run
-from workflows.registry import TRIGGERS, Item, Start
+from workflows.permissions import require_to_run, sends
+from workflows.registry import ACTIONS, TRIGGERS, Item, Start
 from workflows.starting import following, note_redone, start_workflow
 from workflows.table import Table
 from workflows.validation import TRIGGER
@@ -51,11 +53,11 @@ MAY_HAVE_RUN = (
 
 
 def start_runs(
-    items: Sequence[Handling], user: User | None, *, afresh: bool = False, read_on: bool = False
+    items: Sequence[Handling], user: User | None, *, sending: str = "", read_on: bool = False
 ) -> list[Run]:
     """Today's version, for items of one workflow and one earlier run, which the caller has locked.
 
-    `afresh` repeats what was sent for them. With `read_on`, the saves also look for new mail.
+    With `read_on`, the saves also look for new mail.
     """
     workflow, earlier = items[0].workflow, items[0].run
     if not workflow:
@@ -71,8 +73,9 @@ def start_runs(
         source_of |= dict.fromkeys(_as_taken(each, definition) if key == TRIGGER else [each], key)
     alone = [[each] for each, key in source_of.items() if key == TRIGGER]
     together = [each for each, key in source_of.items() if key != TRIGGER]
-    as_retry = not afresh and any(each.started for each in items)
-    as_retry |= not afresh and bool(earlier and earlier.original_id)
+    as_retry = any(each.started for each in items) or bool(earlier and earlier.original_id)
+    if earlier and earlier.sending == Sending.NOTHING:
+        sending = sending or earlier.sending
     runs: list[Run] = []
     apart = {} if read_on else _kept_apart(list(source_of), earlier)
     by_vault = defaultdict(list)
@@ -86,6 +89,7 @@ def start_runs(
             start=start or start_of(earlier),
             zone=earlier.zone if earlier else "",
             user=user,
+            sending=sending,
             only_items=not (start or read_on or "" in source_of.values()),
             **following(earlier, as_retry=as_retry),
         )
@@ -217,6 +221,18 @@ def retry(items: HandlingQuerySet, user: User | None) -> list[Run]:
     return runs
 
 
+def redo_without_sending(items: HandlingQuerySet, user: User | None) -> None:
+    """Those that no step could take, or that steps would only send for, are left as they are."""
+    free = items.exclude(email__in=SavedEmail.objects.withheld())
+    for group in _in_groups(locked(free)):
+        workflow = group[0].workflow
+        steps = each_step(definition_of(workflow).steps if workflow else [])
+        actions = [ACTIONS[step.action] for _, step in steps if step.action in ACTIONS]
+        if not all(action.sends or action.brings_in for action in actions):
+            with suppress(SparkError), transaction.atomic():
+                start_runs(group, user, sending=Sending.NOTHING)
+
+
 @transaction.atomic
 def send_by_hand(email: SavedEmail, workflow: Workflow, user: User | None) -> list[Run]:
     """Hands an email to a workflow whatever its filters and its start, if it has not had it."""
@@ -228,6 +244,10 @@ def send_by_hand(email: SavedEmail, workflow: Workflow, user: User | None) -> li
         state = "is held or was rejected" if email.is_withheld else "still lacks its attachments"
         raise SparkError(f"That email {state}, so no workflow can have it yet.", field="email")
     had = workflow.handlings.filter(fingerprint=email.fingerprint)
+    # One whose own copy is deleted, or closed to this person, is claimed anew with this copy.
+    usable = had.exclude(email=None).visible_to(user)
+    had.filter(state=State.DISMISSED).exclude(pk__in=usable).delete()
+    had = usable
     had.filter(state=State.DISMISSED).move(State.ATTENTION)
     if not had.needing_attention().exists():
         _claim_by_hand(email, workflow)
@@ -315,5 +335,6 @@ def hold_if_in_doubt(run: Run) -> None:
     """After a restore, a run that may have happened before starts cancelled."""
     emails = SavedEmail.objects.filter(handlings__run=run).defer("body")
     workflow = run.workflow
-    if workflow and workflow.restored_at and any(may_have_handled(workflow, e) for e in emails):
+    in_doubt = workflow and workflow.restored_at and sends([run.parsed])
+    if workflow and in_doubt and any(may_have_handled(workflow, each) for each in emails):
         end(run, Status.CANCELLED, MAY_HAVE_RUN, cause=Cause.RESTORE)

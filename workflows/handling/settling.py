@@ -28,8 +28,9 @@ class _Items:
                 self._by_file[pk].append(each)
 
     def behind(self, email: int | None, files: list[int]) -> list[Handling]:
-        if email:
-            return self._by_email.get(email, [])
+        if email:  # Several saves may each have taken some of its files.
+            own = self._by_email.get(email, [])
+            return [each for each in own if set(each.files) & set(files)] or own
         return [each for pk in files for each in self._by_file.get(pk, [])]
 
 
@@ -53,7 +54,12 @@ def settle(run: Run, cause: str = Cause.FAILED) -> None:
             rows = Handling.objects.filter(pk__in=ids)
             rows.move(State.ATTENTION, cause=cause, reason=why)
         for each, faults in set_aside.items():
-            reasons = [*(fault.reason for fault in faults), *[why] * (each in stranded)]
+            # A step in which every file failed stops the run with the first one's reason.
+            told = any(fault.step.status == Status.FAILED for fault in faults)
+            reasons = [
+                *(fault.reason for fault in faults),
+                *[why] * (each in stranded and not told),
+            ]
             only_files = each not in stranded and all(fault.files for fault in faults)
             files = dict.fromkeys(pk for fault in faults for pk in fault.files)
             Handling.objects.filter(pk=each.pk).move(
@@ -95,7 +101,7 @@ def _stranded(run: Run, items: _Items) -> Sequence[Handling]:
 def _set_aside(run: Run, items: _Items) -> dict[Handling, list[SetAside]]:
     found = defaultdict(list)
     looked_up = _looked_up(run) if run.partial else {}
-    for fault in SetAside.objects.filter(step__run=run):
+    for fault in SetAside.objects.filter(step__run=run).select_related("step"):
         behind: Sequence[Handling] = items.behind(fault.record, fault.files)
         lookup = looked_up.get((fault.record, None if fault.record else [*fault.files, 0][0]))
         if not (behind or lookup):

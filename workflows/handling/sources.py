@@ -31,21 +31,32 @@ class Source:
 def sources_of(definition: Definition) -> list[Source]:
     trigger = TRIGGERS[definition.trigger_type]
     own = [Source(TRIGGER, str(definition.trigger.get("mailbox", "")))] * bool(trigger.start_for)
-    return [*own, *_in_steps(definition, "", {definition.name})]
+    return [*own, *_in_steps(definition)]
 
 
-def _in_steps(definition: Definition, within: str, callers: set[str]) -> Iterator[Source]:
-    for _, step in each_step(definition.steps):
-        key, action = within + step.id, ACTIONS.get(step.action)
+def _in_steps(definition: Definition) -> Iterator[Source]:
+    for key, step in _each_key(definition, "", {definition.name}):
+        action = ACTIONS.get(step.action)
         if action and (action.brings_in or action.looks_up):
             yield Source(key, str(step.settings.get("mailbox", "")), action.looks_up, step)
-        name = tidy_name(str(step.settings.get("workflow", "")))
-        if step.action != RUN_WORKFLOW or name in callers:
-            continue
-        if any(tags_in(name)):
+        elif step.action == RUN_WORKFLOW and any(tags_in(step.settings.get("workflow"))):
             yield Source(f"{key}/")
-        for inner in Workflow.objects.filter(name=name):
-            yield from _in_steps(inner.version.parsed, f"{key}/", callers | {name})
+
+
+def keys_in(definition: Definition) -> set[str]:
+    return {key for key, _ in _each_key(definition, "", {definition.name})}
+
+
+def _each_key(
+    definition: Definition, within: str, callers: set[str]
+) -> Iterator[tuple[str, StepDefinition]]:
+    """Every step, those of the workflows that it runs too."""
+    for _, step in each_step(definition.steps):
+        yield (key := within + step.id), step
+        name = tidy_name(str(step.settings.get("workflow", "")))
+        if step.action == RUN_WORKFLOW and name not in callers:
+            for inner in Workflow.objects.filter(name=name):
+                yield from _each_key(inner.version.parsed, f"{key}/", callers | {name})
 
 
 def source_for(handling: Handling, sources: list[Source]) -> str | None:

@@ -1,4 +1,5 @@
 from workflows.models.definitions import (
+    RESTORED,
     Firing,
     Schedule,
     Version,
@@ -18,6 +19,7 @@ from workflows.models.runs import (
     LogLine,
     Queue,
     Run,
+    Sending,
     SetAside,
     Status,
     StepRun,
@@ -27,6 +29,7 @@ from workflows.models.runs import (
 __all__ = [
     "DIRECT",
     "POLL",
+    "RESTORED",
     "TRIGGER_PATH",
     "UNFINISHED",
     "Carries",
@@ -38,6 +41,7 @@ __all__ = [
     "Queue",
     "Run",
     "Schedule",
+    "Sending",
     "SetAside",
     "Status",
     "StepRun",

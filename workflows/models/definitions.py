@@ -13,6 +13,8 @@ from core.fields import OrderedJSONField
 from core.models import Event, Workspace
 from workflows.definition import Definition
 
+RESTORED = "workspace.restored"  # The kind of the event that a restore leaves.
+
 
 class WorkflowState(models.TextChoices):
     DRAFT = "draft"
@@ -51,6 +53,9 @@ class Workflow(models.Model):
     )
     handled_up_to = models.BigIntegerField(
         default=0, help_text="The last email saved by a release that kept no record of handling."
+    )
+    look_back_after = models.BigIntegerField(
+        null=True, blank=True, help_text="After an edit: the last event offered to it anew."
     )
     backed_up_at = models.DateTimeField(null=True, blank=True)
     restored_at = models.DateTimeField(

@@ -66,6 +66,9 @@ class Handling(models.Model):
     reason = models.TextField(blank=True)
     run = models.ForeignKey(Run, models.SET_NULL, null=True, blank=True, related_name="handlings")
     turn = models.CharField(max_length=64, blank=True, help_text="Of the loop around that step.")
+    variant = models.CharField(
+        max_length=64, blank=True, help_text="Of a save whose loop chooses its files or its target."
+    )
     started = models.BooleanField(default=False, help_text="That run has handed it to its steps.")
     email = models.ForeignKey(
         SavedEmail, models.SET_NULL, null=True, blank=True, related_name="handlings"

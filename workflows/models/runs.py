@@ -32,6 +32,13 @@ class Queue(models.TextChoices):
     BACKFILLS = "backfills"
 
 
+class Sending(models.TextChoices):
+    """Unless a run has one of these, it sends what no earlier pass has."""
+
+    AGAIN = "again"
+    NOTHING = "nothing"  # A restore has forgotten the run that sent it.
+
+
 class RunQuerySet(models.QuerySet["Run"]):
     def visible_to(self, user: User | None) -> "RunQuerySet":
         """A run shows what it read, so it is as closed as every vault that it used."""
@@ -105,6 +112,7 @@ class Run(models.Model):
     keeps_effects = models.BooleanField(
         default=True, help_text="False if it began before SPARK kept what each effect was for."
     )
+    sending = models.CharField(max_length=10, choices=Sending, blank=True)
     only_items = models.BooleanField(
         default=False, help_text="It reads no mailbox, and has just what it was given."
     )
