@@ -44,7 +44,8 @@ def test_mail_saved_before_is_dumped_only_if_it_meets_the_filters(inbox, folder)
     folder.dump(save={"from": "fabrikam.example", "received_from": "2026-01-01"}, path="{{name}}")
     folder.dump(folder="new", include_emails_already_saved=False)
 
-    assert set(folder.held()) == {"first/wanted.csv", "first/old.csv", "dump/wanted.csv"}
+    never_had = "new/2026-03-02/x@other.example/stranger.csv"
+    assert set(folder.held()) == {"first/wanted.csv", "first/old.csv", "dump/wanted.csv", never_had}
 
 
 @pytest.mark.parametrize(

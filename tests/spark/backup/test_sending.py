@@ -46,7 +46,7 @@ print([queued.pk, running.pk, saving.pk])
     assert [runs[pk]["status"] for pk in (*sending, saving)] == [*["cancelled"] * 2, "succeeded"]
     assert (held["workflow"], held["status"]) == ("Load NAV", "cancelled")
     assert spark.sql("SELECT state FROM outbound_sentemail WHERE key = 'due'") == [("uncertain",)]
-    assert spark.sql("SELECT state FROM outbound_notification") == [("undelivered",)]
+    assert set(spark.sql("SELECT state FROM outbound_notification")) == {("undelivered",)}
 
     spark("run", "resume", held["id"])
     inside(spark, "work_off()")

@@ -141,6 +141,5 @@ def test_a_restored_backup_does_the_same_once_a_person_has_decided(spark, tmp_pa
     steps = ["run_everything", "release_held_mail", "mend", "run_between", "retry_all"]
     sent, loaded = busy.do_all(*steps)
 
-    about_mail = [each for each in sent if each != "held-first Begun"]
-    assert (about_mail, loaded) == once([*WAITING, *HELD, *LEFT], UNFINISHED)
+    assert (sent, loaded) == once([*WAITING, *HELD, *LEFT], [*UNFINISHED, "held-first Begun"])
     assert [each["workflow"] for each in busy.unprocessed()] == ["deleted", "deleted-too"]
