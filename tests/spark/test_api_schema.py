@@ -173,6 +173,7 @@ def statuses_met(operation, headers, ids):
     return statuses
 
 
+@pytest.mark.slow
 def test_no_request_gets_a_server_error_or_a_reply_that_departs_from_the_schema(schema, real_ids):
     document, headers = schema
     met = {}

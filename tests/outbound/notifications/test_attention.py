@@ -7,7 +7,7 @@ from outbound.notifications.subscriptions import subscribe
 from outbound.notifications.tasks import notify
 from tests.outbound.notifications.conftest import run_and_notify, told
 from tests.spark.attention.conftest import LOAD, limit_to
-from tests.support.workflows import activate, retry_all, stuck
+from tests.support.workflows import activate, retry_all, settle, stuck
 from workflows import editing
 from workflows.handling.attention import dismiss, needing_attention
 from workflows.handling.retrying import retry
@@ -84,6 +84,7 @@ def test_items_for_which_no_run_failed_are_told_once(relay, ann, inbox, mended, 
 
     notify(), notify()
     dismiss(Handling.objects.all(), None)
+    settle()
     notify()
 
     assert [title for _, title in told(relay)] == [

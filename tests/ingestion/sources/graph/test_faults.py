@@ -9,6 +9,7 @@ from tests.support.saving import MONDAY, RunFailed, records, save_emails
 from vaults.models import Connection
 
 
+@pytest.mark.slow
 def test_2000_emails_are_saved_once_each_with_one_request_in_five_failing(microsoft, outlook):
     for number in range(2000):
         raw = f"From: a@b.example\r\nSubject: {number}\r\nMessage-ID: <{number}@b>\r\n\r\nNAV"
