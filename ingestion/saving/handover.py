@@ -3,13 +3,14 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cached_property
 
 from django.db.models import Exists, OuterRef, Q
 
 from core.text import fingerprint
 from core.wake import wake_triggers
+from ingestion.models import Folder, Listed
 from ingestion.saving.edits import Edits
 from ingestion.saving.plan import Plan
 from ingestion.saving.start import Start
@@ -24,6 +25,7 @@ from workflows.registry import Item
 from workflows.tags import tags_in
 from workflows.validation import TRIGGER
 
+TRAVELS_FOR = timedelta(days=1)
 _VARYING = ("file_name", "file_type", "data_object")
 
 Records = Mapping[Plan, SavedEmail]
@@ -130,9 +132,26 @@ class Handover:
         # A mailbox that was migrated gives old mail a new arrival.
         copies = [each.received for each in plan.copies if each.object_id in self.readable]
         arrived = min([record.received, *copies])
-        if self._has_later_steps and self._edits.made_it_match(plan, arrived, folder):
+        if self._has_later_steps and (
+            self._edits.made_it_match(plan, arrived, folder) or self._was_left_out(record, folder)
+        ):
             return Cause.EDIT
         return Cause.HELD if record.held else ""
+
+    def _was_left_out(self, record: SavedEmail, folder: MailFolder) -> bool:
+        """Whether it may be mail from before the start, which a migration has made arrive anew.
+
+        That was never saved, so only its Date tells, and a message of that day that has vanished.
+        """
+        since, dated = self._start.since, record.dated
+        if not (since and dated and dated < since.at - TRAVELS_FOR):
+            return False
+        folders = Folder.objects.filter(mailbox=self._mailbox, name=folder.name).order_by("pk")
+        vanished = Q(gone=True) | ~Q(folder=folders.last())
+        that_day = dated - TRAVELS_FOR, dated + TRAVELS_FOR
+        return Listed.objects.filter(
+            vanished, folder__in=folders, received__range=that_day
+        ).exists()
 
     @cached_property
     def _sends(self) -> bool:

@@ -20,7 +20,8 @@ def print_run(run: Run, as_json: bool) -> None:
         return
     for step in described["steps"]:
         head = f"{step['path']}. {step['name'] or step['action']}: {step['status']}"
-        lines = [head + " (ignored)" * step["ignored"], *step["log"], step["error"]]
+        lines = [head + " (ignored)" * step["ignored"], *step["log"]]
+        lines += [step["error"]] * (step["error"] not in lines)
         say("\n  ".join(filter(None, lines)))
     say(f"Run {run.pk} of {run.name}: {run.status}.")
     if run.redone_by_id:

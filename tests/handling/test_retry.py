@@ -200,6 +200,16 @@ def test_each_email_is_told_only_its_own_fault(inbox):
     assert ("Second" in reasons["First"], "First" in reasons["Second"]) == (False, False)
 
 
+def test_an_email_that_gave_no_rows_is_not_blamed_for_a_later_step(inbox, out):
+    activate(save(), READ, TYPO)
+    inbox.receive("Good", attachments=nav("A"))
+    inbox.receive("Bad", attachments={"nav.pdf": b"%PDF-1.7 " * 99})
+    run()
+
+    blamed = [each.email.subject for each in needing_attention(None) if "Rowz" in each.reason]
+    assert (blamed, len(stuck())) == (["Good"], 2)
+
+
 def standing():
     check(Expectation.objects.get())
     return DueDay.objects.get(day=MONDAY.date()).state

@@ -1,5 +1,7 @@
 """Old mail is not handled by surprise: not on activation, after an edit, or after a restore."""
 
+from email.utils import format_datetime
+
 import pytest
 from django.utils import timezone
 
@@ -23,7 +25,7 @@ from tests.handling.support import (
     subjects,
 )
 from tests.support.mail import make_email
-from tests.support.saving import MONDAY, save_emails
+from tests.support.saving import MONDAY, connect_imap, save_emails
 from tests.support.workflows import retry_all, settle, stuck
 from tests.tables.loading.support import lines
 from vaults.models import Vault
@@ -78,6 +80,25 @@ def test_old_mail_is_handled_when_that_is_asked_for(old_and_new, out, first, sta
     run()
 
     assert subjects(out) == ["New", "Old"]
+
+
+@pytest.mark.parametrize("elsewhere", [False, True])
+def test_mail_that_the_start_left_out_does_not_go_on_after_a_migration(
+    inbox, out, dovecot, elsewhere
+):
+    old = make_email("Old", headers={"Date": format_datetime(LAST_YEAR)})
+    message = inbox.receive(raw=old, at=LAST_YEAR)
+    activate(save(), send(), start="today")
+    run()
+    account = dovecot.new_account() if elsewhere else inbox.account
+    inbox.account.expunge(message)
+    connect_imap(account)
+
+    for raw in (old, make_email("New")):
+        account.deliver(raw, timezone.now())
+    run()
+
+    assert (subjects(out), stuck()) == (["New"], ["Old"])
 
 
 def test_a_draft_starts_on_the_day_it_was_made_and_activation_moves_that(inbox, out, clock):

@@ -18,7 +18,7 @@ State, Cause = Handling.State, Handling.Cause
 
 REASONS: dict[str, str] = {
     Cause.HELD: "Its sender is not verified. Release or reject it.",
-    Cause.EDIT: "It matches since an edit, and arrived before the day of that edit.",
+    Cause.EDIT: "It is older than the edit, or the migration of its mailbox, that made it match.",
     Cause.RESTORE: "SPARK was restored from a backup, and this may have been handled after that "
     "was made. Retry it to send for it, or dismiss it to load it without sending.",
     Cause.UNDONE: "Its load was undone. Retry it to load it again, or dismiss it.",

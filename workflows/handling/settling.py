@@ -54,14 +54,14 @@ def settle(run: Run, cause: str = Cause.FAILED) -> None:
             rows = Handling.objects.filter(pk__in=ids)
             rows.move(State.ATTENTION, cause=cause, reason=why)
         for each, faults in set_aside.items():
-            # A step in which every file failed stops the run with the first one's reason.
-            told = any(fault.step.status == Status.FAILED for fault in faults)
-            reasons = [
-                *(fault.reason for fault in faults),
-                *[why] * (each in stranded and not told),
-            ]
-            only_files = each not in stranded and all(fault.files for fault in faults)
             files = dict.fromkeys(pk for fault in faults for pk in fault.files)
+            # The run's error is about the files that went on, unless it repeats such a reason.
+            went_on = bool(files and set(each.files_left) - files.keys())
+            stopped_too = went_on and not any(f.step.status == Status.FAILED for f in faults)
+            reasons = [fault.reason for fault in faults] + [why] * (
+                each in stranded and stopped_too
+            )
+            only_files = each not in stranded and all(fault.files for fault in faults)
             Handling.objects.filter(pk=each.pk).move(
                 State.ATTENTION,
                 cause=cause,
