@@ -33,7 +33,7 @@ def not_yet_read(records: QuerySet, source: DataObject, step: Step) -> QuerySet:
         if busy := claims.filter(run__status__in=UNFINISHED).first():
             step.warn(f"Run {busy.run_id} is still at work on {source}. The next run goes on.")
             return records.none()
-        # What a partly failed run could not do is listed as unprocessed, so it is not read again.
+        # What a partly failed run could not do needs attention, so it is not read again.
         through = Q(run__status=Status.SUCCEEDED) | Q(run__partial=True)
         done = claims.filter(through, status=Status.SUCCEEDED)
         last = done.order_by("-result__claimed").first()

@@ -105,8 +105,9 @@ def postgres_server(port: int) -> Iterator[Restartable]:
         create = ["-Ddata", "-Uspark", "-Atrust", "-EUTF8", "--locale=C.UTF-8", "--no-sync"]
         subprocess.check_output([programs / "initdb", *create], **options)
         address = ["-h", HOST, "-p", str(port)]
+        limit = ["-N", "200"]  # As in the compose file: four busy workers need more than 100.
         with Restartable(
-            [programs / "postgres", "-D", "data", "-F", "-k", directory, *address],
+            [programs / "postgres", "-D", "data", "-F", "-k", directory, *address, *limit],
             ready=lambda: subprocess.call([programs / "pg_isready", "-q", *address]) == 0,
             log=Path(directory, "postgres.log"),
             stop_signal=signal.SIGQUIT,
