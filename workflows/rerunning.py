@@ -5,6 +5,7 @@ from django.utils import timezone
 
 from core.errors import SparkError
 from core.models import User
+from records.models import SavedEmail
 from workflows.definition import RUN_WORKFLOW, Definition
 from workflows.editing import definition_of
 from workflows.handling.claims import Cause, State
@@ -27,6 +28,7 @@ def _left_by(run: Run) -> HandlingQuerySet:
 def _had_by(run: Run) -> HandlingQuerySet:
     """Those that it handed to its steps, and that are still there."""
     had = run.handlings.filter(started=True, state=State.DONE)
+    had = had.exclude(email__in=SavedEmail.objects.withheld())
     return had.exclude(email=None, file=None)
 
 
@@ -50,6 +52,7 @@ def resume(run: Run, user: User | None = None) -> Run:
     asked, run = run, _latest(run)
     if run.emptied:
         raise SparkError(f"Records of run {run.pk} were deleted, so it cannot go on. Run it again.")
+    _refuse_withheld(run)
     if run.partial and run.workflow and _left_by(run).exists():
         audit_run("Resumed a run", run)
         return _redo(run, run.workflow, user, as_retry=True)
@@ -67,10 +70,24 @@ def resume(run: Run, user: User | None = None) -> Run:
     return run
 
 
+def _refuse_withheld(run: Run) -> None:
+    """An email may have been held or rejected since the run had it."""
+    due = _left_by(run) | run.handlings.filter(step=TRIGGER)
+    if email := SavedEmail.objects.withheld().filter(handlings__in=due).defer("body").first():
+        why = "is held. Release it first" if email.held else "was rejected, so it cannot go on"
+        raise SparkError(f"Email {email.pk} of run {run.pk} {why}.")
+
+
 def _is_outdated(run: Run, workflow: Workflow) -> bool:
     """Whether going on as it was would fail again, or work on what no longer holds."""
+    dismissed = run.handlings.filter(state=State.DISMISSED, started=True).exclude(step=TRIGGER)
+    if dismissed.filter(email__rejected=True).exists():
+        return True
     if not run.keeps_effects or run.dry_run:
         return False
+    # Its tables hold them all, and a person has dismissed only some.
+    if dismissed.exists() and _left_by(run).exists():
+        return True
     retried = Run.objects.filter(follows=run, original__isnull=False)
     if retried.exists() or run.handlings.filter(cause=Cause.UNDONE).exists():
         return True
@@ -117,6 +134,7 @@ def run_again(run: Run, user: User | None = None, *, send_again: bool = False) -
             "Only a finished run of a workflow that still exists can be run again, "
             "and none whose email or file was deleted."
         )
+    _refuse_withheld(run)
     if not send_again and (warning := would_repeat(run)):
         raise WouldRepeat(f"{warning} To go ahead, set send_again.", field="send_again")
     audit_run("Ran a workflow again", run)
@@ -130,8 +148,6 @@ def _redo(
     if user:
         require_to_run(user, workflow, run.dry_run)
     left = locked(_left_by(run) | _had_by(run) if send_again else _left_by(run))
-    if held := [each for each in left if each.email and each.email.is_withheld]:
-        raise SparkError(f"Email {held[0].email_id} of run {run.pk} is held. Release it first.")
     if left:
         read_on = not (run.partial or run.only_items or run.status == Status.SUCCEEDED)
         sending = Sending.AGAIN if send_again else ""

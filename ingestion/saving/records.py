@@ -19,6 +19,7 @@ from ingestion.verifying.gates import withhold
 from ingestion.verifying.holds import raise_unless_held
 from ingestion.verifying.stamps import evidence_in, trusted_receiver
 from records.models import Attachment, SavedEmail, SenderVerdict
+from workflows.handling.claims import take_over
 
 EMAIL_SAVED = "email.saved"
 NO_EVIDENCE = "It has no signature, and no result from a trusted receiver."
@@ -53,6 +54,9 @@ class BatchWriter:
         records = {**known, **made}
         kept = [record.pk for record in records.values() if record.pk]
         SavedEmail.objects.bulk_create(record for record in made.values() if not record.pk)
+        for plan, record in made.items():
+            if record.verdict == SenderVerdict.VERIFIED and any(c.is_withheld for c in plan.copies):
+                take_over(record)
         rows = defaultdict(list)
         for row in Attachment.objects.filter(email__in=kept).select_related("file"):
             rows[row.email_id].append(row)

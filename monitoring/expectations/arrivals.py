@@ -20,13 +20,16 @@ from ingestion.verifying.holds import falls_short
 from monitoring.expectations.settings import ExpectationSettings
 from monitoring.models import Expectation
 from records.models import Attachment, Automation, SavedEmail
+from tables.actions.read_table import READ_TABLE
 from tables.models import Load
 from vaults.models import Vault
 from workflows.handling.claims import Cause, State
-from workflows.models import Handling, Workflow
+from workflows.handling.effects import NIL_RETURN, PASSED_OVER
+from workflows.models import Effect, Handling, StepRun, Workflow
 
 NO_DELIVERY = (Automation.AUTO_REPLY, Automation.BOUNCE, Automation.OWN)
 USUAL_RUN = timedelta(minutes=5)
+DELETED = "A workflow, since deleted,"
 NOT_TAKEN = (Cause.EDIT, Cause.HELD)
 TROUBLES: dict[str, str] = {
     Cause.FAILED: "{} failed on it.",
@@ -174,17 +177,33 @@ def flaw_in_loading(arrival: Arrival, expectation: Expectation) -> Flaw | None:
     took = took.filter(workflow=required) if required else took.exclude(cause__in=NOT_TAKEN)
     # A copy in a closed vault never shows.
     took = took.filter(Q(email=None) | Q(email__object__vault__in=_seen_with(email)))
-    own = [each for each in took.select_related("workflow") if each.workflow]
-    own = [each for each in own if _concerns(each, arrival)]
+    own = [each for each in took.select_related("workflow") if _concerns(each, arrival)]
     for each in own:
         if each.state in (State.ATTENTION, State.DISMISSED) and _is_at_fault(each, arrival):
-            return Flaw(TROUBLES[each.cause or Cause.FAILED].format(each.workflow))
+            return Flaw(TROUBLES[each.cause or Cause.FAILED].format(each.workflow or DELETED))
     busy = next((each for each in own if each.state in (State.WAITING, State.RUNNING)), None)
     if busy or (required and not (own or _loaded_by(required, arrival))):
         workflow = busy.workflow if busy else required
         brief = bool(busy and timezone.now() - busy.updated_at < USUAL_RUN)
         return Flaw(f"It has arrived, but {workflow} has not yet succeeded on it.", True, brief)
+    if required and own and all(map(_was_passed_over, own)):
+        return Flaw(f"{required} found no table in it.", passing=True)
     return None
+
+
+def _was_passed_over(handling: Handling) -> bool:
+    """By every step of its run that reads tables."""
+    readers = StepRun.objects.filter(run=handling.run_id or 0, action=READ_TABLE.name)
+    passed = readers.filter(effects__part=f"email {handling.email_id}", effects__result=PASSED_OVER)
+    return passed.exists() and not readers.exclude(key__in=passed.values("key")).exists()
+
+
+def is_nil_return(arrival: Arrival) -> bool:
+    """One is like the next, so that is no sign of a stale file."""
+    files = File.objects.filter(identity__in=arrival.identities).values_list("pk", flat=True)
+    parts = [f"file {pk}" for pk in files]
+    read = Effect.objects.filter(step__run__handlings__fingerprint=arrival.email.fingerprint)
+    return read.filter(part__in=parts, result=NIL_RETURN).exists()
 
 
 def was_undone(email_id: int | None) -> bool:

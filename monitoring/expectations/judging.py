@@ -103,7 +103,10 @@ class Judge:
     def _flaw(self, arrival: Arrival, known: list[set[str]]) -> Flaw | None:
         flaw = arrivals.flaw_in_email(arrival.email, self.demand)
         flaw = flaw or arrivals.flaw_in_files(arrival)
-        if not flaw and arrival.hashes and arrival.hashes in known:
+        is_stale = (
+            arrival.hashes and arrival.hashes in known and not arrivals.is_nil_return(arrival)
+        )
+        if not flaw and is_stale:
             return Flaw(f"{arrival.parts[0].name} is identical to the last period's.")
         return flaw or arrivals.flaw_in_loading(arrival, self.expectation)
 

@@ -17,6 +17,7 @@ from tables.reading.inputs import Input
 from tables.reading.layouts import Layout, layout_of, prevailing, prevailing_type
 from tables.reading.rows import output_rows
 from workflows.engine.step import Step
+from workflows.handling import effects
 from workflows.table import Column, Row, Table
 
 COMBINE = "If its layout has really changed, set the step to combine columns, and Retry."
@@ -192,6 +193,10 @@ class Batch:
                 )
         with step.transaction():
             step.output.declare(shared.columns)
+            if nil := [
+                read.source.file for read in self.reads if read.source.file and not read.span
+            ]:
+                effects.record(step, {f"file {pk}": effects.NIL_RETURN for pk in nil})
         for read in self.reads:
             step.log(f"Read {counted(len(read.span), 'row')} from {read.source.title}.")
             for note in read.notes:

@@ -33,6 +33,7 @@ from tables.reading.inputs import (
 from tables.reading.layouts import Header, Layout, header_of, layout_read, usual_layouts
 from tables.reading.samples import is_fixed
 from workflows.engine.step import Step
+from workflows.handling import effects
 from workflows.table import Row
 
 _REPORTS = ["csv", "tsv", "xlsx", "xls"]
@@ -205,12 +206,18 @@ class Selector:
         body = body_of(arrival.email, arrival.title, self._settings, self._step.deadline)
         return Choice([body] if body and not self._header(body).is_no_table else [])
 
+    def _passed_over(self, arrival: Arrival) -> Choice:
+        """So that it does not count as an expected delivery."""
+        if arrival.email:
+            effects.record(self._step, {f"email {arrival.email}": effects.PASSED_OVER})
+        return Choice()
+
     def _misnamed(self, arrival: Arrival) -> Choice:
         settings = self._settings
         lack = f"{arrival.title} has no file named {' or '.join(settings.attachment)}"
         if settings.when_no_name_matches == "pass_over":
             self._step.warn(f"{lack}, so nothing was read from it.")
-            return Choice()
+            return self._passed_over(arrival)
         others = self._likeliest(arrival)
         if not (others.inputs or others.faults):
             return self._without_table(arrival, lack)
@@ -245,7 +252,7 @@ class Selector:
             causes.append("A table that it quotes from an earlier email is not read.")
         if self._settings.when_no_table == "pass_over" and not encrypted:
             self._step.log(" ".join([f"{lack}, so it was passed over.", *causes]))
-            return Choice()
+            return self._passed_over(arrival)
         remedy = "Ask the sender for a table file, or set the step to pass over mail with no table."
         if encrypted:
             remedy = "Ask the sender for a plain file, or a ZIP or workbook with a password."

@@ -1,5 +1,7 @@
 """A retry does what was left undone, in today's version, and nothing twice."""
 
+from contextlib import suppress
+
 import pytest
 from django.conf import settings
 from django.utils import timezone
@@ -7,13 +9,15 @@ from django.utils import timezone
 from core.errors import PassingError, SparkError
 from files.models import File
 from ingestion.sources.imap import ImapSource
+from ingestion.verifying.deciding import reject
+from ingestion.verifying.holds import hold
 from monitoring.expectations.checking import check
 from monitoring.expectations.editing import save_expectation
 from monitoring.expectations.settings import ExpectationSettings
 from monitoring.models import DueDay, Expectation
 from outbound.email.sent import mark_delivered
 from outbound.models import SentEmail
-from records.models import SavedEmail
+from records.models import Demand, SavedEmail
 from tables.loading.loads import undo
 from tables.models import Load
 from tests.handling.support import (
@@ -258,6 +262,84 @@ def test_today_counts_no_delivery_that_gave_no_rows_but_counts_a_nil_return(inbo
     inbox.receive(attachments=nav())
 
     assert (run().status, standing(), stuck()) == ("succeeded", "arrived", [])
+
+
+def test_a_deleted_workflows_failure_still_keeps_a_delivery_from_counting(inbox):
+    activate(save(), FAIL)
+    expect()
+    inbox.receive(attachments=nav("A"))
+    run()
+
+    editing.delete_workflow(Workflow.objects.get())
+
+    assert standing() == "needs_attention"
+
+
+def test_mail_that_is_passed_over_is_no_delivery(inbox):
+    activate(save(), step("read_table", when_no_table="pass_over"), LOAD)
+    expect(workflow="Flow")
+    inbox.receive("The NAV will be late")
+    assert (run().status, standing()) == ("succeeded", "waiting")
+
+    inbox.receive(attachments=nav("A"))
+
+    assert (run().status, standing()) == ("succeeded", "arrived")
+
+
+@pytest.mark.parametrize(("files", "state"), [(nav(), "arrived"), (nav("A"), "needs_attention")])
+def test_only_a_nil_return_may_be_like_the_last_periods(inbox, files, state):
+    activate(save(), READ, LOAD, start="beginning")
+    expect()
+    inbox.receive("Friday", at=MONDAY - 3 * DAY, attachments=files)
+    inbox.receive("Monday", attachments=files)
+
+    assert (run().status, standing()) == ("succeeded", state)
+
+
+def test_an_undo_that_was_dismissed_stays_undone(inbox):
+    activate(save(), READ, LOAD)
+    inbox.receive(attachments=nav("A") | nav("B", name="b.csv"))
+    run()
+    undo(Load.objects.get(name="nav.csv"))
+    dismiss(needing_attention(None), None)
+
+    undo(Load.objects.get(name="b.csv"))
+    retry_all()
+
+    assert lines() == "B,1.5"
+
+
+@pytest.mark.parametrize("decision", ["dismiss", "reject"])
+def test_a_resume_leaves_out_what_a_person_has_turned_down(inbox, mended, decision):
+    activate(save(), READ, FAIL, LOAD)
+    inbox.receive("Bad", attachments=nav("A"))
+    inbox.receive("Good", attachments=nav("B"))
+    failed, bad = run(), SavedEmail.objects.get(subject="Bad")
+    mended.add("down")
+    if decision == "dismiss":
+        dismiss(needing_attention(None).filter(email=bad), None)
+    else:
+        hold(bad, Demand.VERIFIED)
+        with pytest.raises(SparkError, match="is held"):
+            resume(failed)
+        reject(bad)
+
+    see_through(resume(failed))
+
+    assert (lines(), stuck()) == ("B,1.5", [])
+
+
+def test_a_run_for_an_email_that_was_rejected_since_does_not_go_on(flow, mended):
+    failed = flow(READ, FAIL, LOAD)
+    mended.add("down")
+    hold(email := SavedEmail.objects.get(), Demand.VERIFIED)
+    reject(email)
+
+    for way in (resume, run_again):
+        with suppress(SparkError):
+            see_through(way(failed))
+
+    assert (Load.objects.count(), stuck()) == (0, [])
 
 
 def test_a_file_that_was_set_aside_gets_a_summary_of_its_own(inbox, out):

@@ -23,6 +23,8 @@ REASONS: dict[str, str] = {
     "was made. Retry it to send for it, or dismiss it to load it without sending.",
     Cause.UNDONE: "Its load was undone. Retry it to load it again, or dismiss it.",
 }
+REJECTED = "It was rejected."
+SOUND_COPY = "It was held before its steps had finished, and a verified copy has come since."
 # Mail that was written this long before a backup may not have been handled until after it.
 UNHANDLED_FOR = timedelta(days=1)
 
@@ -143,7 +145,19 @@ def let_go(email: SavedEmail) -> None:
 
 
 def rejected(email: SavedEmail) -> None:
-    _held_for(email).move(State.DISMISSED, reason="It was rejected.")
+    unfinished = email.handlings.filter(state__in=[State.ATTENTION, State.WAITING])
+    unfinished.move(State.DISMISSED, reason=REJECTED)
+
+
+def take_over(sound: SavedEmail) -> None:
+    """What was left undone for a withheld copy can be retried with this one.
+
+    The files stay those that the earlier passes had, so that none of their effects is repeated.
+    """
+    withheld = SavedEmail.objects.withheld().filter(object__vault=sound.object.vault_id)
+    stuck = Handling.objects.filter(email__in=withheld.filter(fingerprint=sound.fingerprint))
+    stuck = stuck.filter(Q(state=State.ATTENTION) | Q(reason=REJECTED)).exclude(cause=Cause.HELD)
+    stuck.move(State.ATTENTION, email=sound, cause=Cause.FAILED, reason=SOUND_COPY)
 
 
 def load_undone(run: Run, email: int | None, file: int | None) -> None:
@@ -153,10 +167,12 @@ def load_undone(run: Run, email: int | None, file: int | None) -> None:
     # An email may have been split into its files since.
     own = [each for each in found if file and each.file_id == file]
     for each in own or [each for each in found if not each.file_id] or found:
-        whole = not file or (each.state != State.DONE and not each.failed_files)
+        is_open = each.state not in (State.DONE, State.DISMISSED)
+        whole = not file or (is_open and not each.failed_files)
+        left = each.failed_files if is_open else []
         Handling.objects.filter(pk=each.pk).move(
             State.RUNNING if each.state == State.RUNNING else State.ATTENTION,
             cause=Cause.UNDONE,
             reason=REASONS[Cause.UNDONE],
-            failed_files=[] if whole else list(dict.fromkeys([*each.failed_files, file])),
+            failed_files=[] if whole else list(dict.fromkeys([*left, file])),
         )

@@ -12,6 +12,8 @@ from workflows.models import Carries, Effect, Run
 from workflows.table import Row
 
 WHOLE_RUN = "run"
+# What a step that reads tables records of an email or file that gave it no rows.
+PASSED_OVER, NIL_RETURN = "passed over", "nil return"
 # Each says what a run did that a new run, unlike a retry, would do twice. Or nothing.
 REPEAT_WARNINGS: dict[str, Callable[[Run], str]] = {}
 

@@ -19,7 +19,7 @@ from vaults.models import Vault
 from workflows.definition import Definition, each_step
 from workflows.editing import definition_of
 from workflows.engine.ending import end
-from workflows.handling.claims import REASONS, Cause, Claimant, State, may_have_handled
+from workflows.handling.claims import REASONS, Cause, Claimant, State, may_have_handled, take_over
 from workflows.handling.effects import repeat_warning
 from workflows.handling.sources import source_for, sources_of
 from workflows.models import (
@@ -243,6 +243,7 @@ def send_by_hand(email: SavedEmail, workflow: Workflow, user: User | None) -> li
     if email.is_withheld or email.waiting:
         state = "is held or was rejected" if email.is_withheld else "still lacks its attachments"
         raise SparkError(f"That email {state}, so no workflow can have it yet.", field="email")
+    take_over(email)
     had = workflow.handlings.filter(fingerprint=email.fingerprint)
     # One whose own copy is deleted, or closed to this person, is claimed anew with this copy.
     usable = had.exclude(email=None).visible_to(user)

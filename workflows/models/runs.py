@@ -223,7 +223,7 @@ class StepRun(models.Model):
 
 
 class Effect(models.Model):
-    """Something that a step sent or made for a part of its input, which no retry repeats."""
+    """What a step sent, made or found for a part of its input. No retry repeats it."""
 
     step = models.ForeignKey(StepRun, models.CASCADE, related_name="effects", db_index=False)
     part = models.CharField(max_length=100, help_text="An email, a file, a row, or the whole run.")

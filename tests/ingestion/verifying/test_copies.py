@@ -9,13 +9,14 @@ from ingestion.mailbox.delivery import deliver
 from ingestion.models import Delivery, Outcome
 from ingestion.verifying.checking import check_senders
 from ingestion.verifying.deciding import held_emails, reject, release
-from records.models import SavedEmail
+from ingestion.verifying.holds import hold
+from records.models import Demand, SavedEmail
 from tests.ingestion.verifying.support import FILES, on_file, work
 from tests.support.copies import relayed
 from tests.support.mail import make_email
 from tests.support.saving import connect_imap, records, save_emails
 from tests.support.signing import signed
-from tests.support.workflows import logged
+from tests.support.workflows import logged, retry_all, run, stuck
 
 FORGED = make_email(attachments=FILES)
 GENUINE = signed(FORGED)
@@ -166,3 +167,25 @@ def test_the_mailbox_takes_an_email_that_is_resent(transactional_db):
     deliver(b"Resent-Date: Tue, 03 Mar 2026 06:00:00 +0000\r\n" + FORGED, "", "")
 
     assert save_emails("workspace").saved == 2
+
+
+@pytest.mark.parametrize("decide", [lambda email: None, reject], ids=["held", "rejected"])
+def test_a_verified_copy_finishes_what_was_left_for_one_that_was_held_later(inbox, mended, decide):
+    text = """
+        name: Load
+        steps:
+        - {action: save_emails, with: {mailbox: ops}}
+        - {action: fail, with: {message: down}}
+        - {action: log, with: {message: "Got {{Attachments}}"}}
+    """
+    inbox.receive(raw=FORGED)
+    run(text)
+    hold(forged := SavedEmail.objects.get(), Demand.VERIFIED)
+    decide(forged)
+    mended.add("down")
+    inbox.receive(raw=GENUINE)
+
+    run(text)
+    retry_all()
+
+    assert (logged(), stuck()) == (["Got nav.csv"], [])
