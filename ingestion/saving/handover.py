@@ -133,15 +133,16 @@ class Handover:
         copies = [each.received for each in plan.copies if each.object_id in self.readable]
         arrived = min([record.received, *copies])
         if self._has_later_steps and (
-            self._edits.made_it_match(plan, arrived, folder) or self._was_left_out(record, folder)
+            self._edits.made_it_match(plan, arrived, folder)
+            or self._was_left_out(plan, record, folder)
         ):
             return Cause.EDIT
         return Cause.HELD if record.held else ""
 
-    def _was_left_out(self, record: SavedEmail, folder: MailFolder) -> bool:
+    def _was_left_out(self, plan: Plan, record: SavedEmail, folder: MailFolder) -> bool:
         """Whether it may be mail from before the start, which a migration has made arrive anew.
 
-        That was never saved, so only its Date tells, and a message of that day that has vanished.
+        That was never saved, so only a vanished message of its size and its day tells.
         """
         since, dated = self._start.since, record.dated
         if not (since and dated and dated < since.at - TRAVELS_FOR):
@@ -149,9 +150,8 @@ class Handover:
         folders = Folder.objects.filter(mailbox=self._mailbox, name=folder.name).order_by("pk")
         vanished = Q(gone=True) | ~Q(folder=folders.last())
         that_day = dated - TRAVELS_FOR, dated + TRAVELS_FOR
-        return Listed.objects.filter(
-            vanished, folder__in=folders, received__range=that_day
-        ).exists()
+        alike = Listed.objects.filter(received__range=that_day, size=plan.message.ref.size)
+        return alike.filter(vanished, folder__in=folders).exists()
 
     @cached_property
     def _sends(self) -> bool:
