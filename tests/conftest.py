@@ -49,6 +49,17 @@ def pytest_collection_finish():
     gc.freeze()  # What is imported stays, so the collector need not walk it again and again.
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that drive a browser, or whole installations as processes, are the slow ones."""
+    of_processes = ("tests/e2e/", "tests/deployment/", "tests/spark/backup/", "tests/records/")
+    for item in items:
+        needs = set(item.fixturenames)
+        installation = item.nodeid.startswith(of_processes) and "tmp_path_factory" in needs
+        if installation or "page" in needs:
+            item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture(autouse=True)
 def network_guard():
     guard = NetworkGuard()
