@@ -4,19 +4,21 @@ import re
 import sys
 from collections.abc import Callable, Collection
 from pathlib import Path
-from typing import Any, Literal, TypeVar, get_args, get_origin
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, get_args, get_origin
 
 import click
-from pydantic import BaseModel
-from pydantic.fields import FieldInfo
 
 from common.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+    from pydantic.fields import FieldInfo
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 
 def options_from(
-    model: type[BaseModel], skip: Collection[str] = (), **flags: str
+    model: type["BaseModel"], skip: Collection[str] = (), **flags: str
 ) -> Callable[[F], F]:
     """An option for each setting. One that is not given is None. `flags` renames some."""
 
@@ -30,7 +32,7 @@ def options_from(
     return decorate
 
 
-def _option(flag: str, name: str, field: FieldInfo) -> Callable[[F], F]:
+def _option(flag: str, name: str, field: "FieldInfo") -> Callable[[F], F]:
     kind, text = field.annotation, field.description or f"{field.title}."
     extra = field.json_schema_extra if isinstance(field.json_schema_extra, dict) else {}
     if kind is bool:

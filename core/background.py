@@ -4,11 +4,12 @@ import logging
 import threading
 from collections.abc import Callable
 from datetime import timedelta
-from typing import Self
+from typing import Any, Self
 
-from celery import current_app
+from django.conf import settings
 from django.db import connection, transaction
 from django.utils import timezone
+from django.utils.module_loading import import_string
 
 from core.models import Heartbeat
 
@@ -46,12 +47,17 @@ class Repeating(threading.Thread):
 CLOCK_QUEUE = "clock"
 
 
+def _celery() -> Any:
+    """Loaded only by a command that has work for a worker."""
+    return import_string(settings.TASK_APP)
+
+
 def wake(task: str, queue: str, *ids: int) -> None:
     """Tell a worker of work once it is committed. The sweeper makes up for a lost call."""
 
     def send() -> None:
         try:
-            current_app.send_task(task, ids, queue=queue, retry=False)
+            _celery().send_task(task, ids, queue=queue, retry=False)
         except Exception as error:
             logger.warning("Work will start late: the broker is down (%s).", error)
 
@@ -61,7 +67,7 @@ def wake(task: str, queue: str, *ids: int) -> None:
 def calls_waiting(queue: str) -> int:
     """How many the broker holds. One that is down holds none."""
     try:
-        with current_app.connection_for_write() as broker, broker.channel() as channel:
+        with _celery().connection_for_write() as broker, broker.channel() as channel:
             return channel.queue_declare(queue).message_count
     except Exception:
         return 0

@@ -8,6 +8,7 @@ from typing import Any, Self
 from django.db import transaction
 from django.db.models import F, Max, Q, QuerySet
 
+from common.registry import Registry
 from core.accounts.actor import Actor
 from core.background import wake_triggers
 from core.models import Event, Workspace
@@ -54,7 +55,7 @@ class EventKind(str):
         return kind
 
 
-EVENT_KINDS: dict[str, EventKind] = {}
+EVENT_KINDS: Registry[EventKind] = Registry()
 
 
 def raise_events(events: Sequence[Event]) -> None:

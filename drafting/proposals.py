@@ -20,7 +20,7 @@ from formats.name_patterns import file_pattern, steady_text
 from ingestion.mailboxes import mail_connections
 from ingestion.saving.settings import Choice
 from tables.loading.modes import ModeSettings
-from vaults.connections import RESERVED_NAME
+from vaults.models import RESERVED_NAME
 
 MOST_STUDIED = 8
 SECONDS = 20

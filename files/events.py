@@ -9,7 +9,6 @@ from core.accounts.actor import Actor
 from core.background import wake_triggers
 from core.events import Alert, EventKind, Feed, offer_again
 from core.models import Event
-from files.content import FileOutput
 from files.models import File
 from files.search import for_listing
 
@@ -23,6 +22,8 @@ def _alert(event: Event) -> Alert | None:
 
 
 def _for_feed(ids: Collection[int], actor: Actor) -> dict[int, dict[str, Any]]:
+    from files.content import FileOutput  # It brings in every reader.
+
     files = for_listing(File.objects.visible_to(actor).filter(pk__in=ids))
     return {file.pk: FileOutput.of(file).data for file in files}
 

@@ -19,9 +19,9 @@ from ingestion.saving.filters import MailFilter
 from ingestion.sources.base import MailSource, SourceKind
 from ingestion.sources.workspace import WORKSPACE
 from records.models import Mailbox, may_use_own_mailbox
-from vaults.connections import RESERVED_NAME, state_recorded
+from vaults.connections import state_recorded
 from vaults.errors import SignInNeeded, Unreachable
-from vaults.models import Connection, Vault
+from vaults.models import RESERVED_NAME, Connection, Vault
 from vaults.registry import Connector, Use
 
 # In seconds, after each failure in a row. The last repeats.

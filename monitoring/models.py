@@ -1,19 +1,25 @@
 """Expected deliveries, health checks and reconciliation reports."""
 
+from typing import TYPE_CHECKING
+
 from django.db import models
 from django.utils import timezone
 
 from core.accounts.actor import Actor
 from core.models import User
-from ingestion.explorer.messages import mailboxes_of
-from monitoring.expectations.settings import ExpectationSettings
 from records.models import Mailbox, SavedEmail, may_use_own_mailbox
 from vaults.models import Connection, HoldsSecret, Vault
 from workflows.models import Run, Workflow
 
+# Every command loads the models, so they leave the saving of mail unloaded until it is used.
+if TYPE_CHECKING:
+    from monitoring.expectations.settings import ExpectationSettings
+
 
 class ExpectationQuerySet(models.QuerySet["Expectation"]):
     def visible_to(self, actor: Actor) -> "ExpectationQuerySet":
+        from ingestion.explorer.messages import mailboxes_of
+
         if actor.token and actor.token.data_objects:
             return self.none()  # It tells of a whole mailbox, whatever the data object.
         return self.filter(mailbox__in=mailboxes_of(actor))
@@ -41,7 +47,9 @@ class Expectation(models.Model):
         return self.name
 
     @property
-    def settings(self) -> ExpectationSettings:
+    def settings(self) -> "ExpectationSettings":
+        from monitoring.expectations.settings import ExpectationSettings
+
         workflow = self.workflow.name if self.workflow else ""
         names = {"name": self.name, "mailbox": self.mailbox.name, "workflow": workflow}
         return ExpectationSettings.model_validate(self.terms | names)

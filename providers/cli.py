@@ -116,7 +116,7 @@ def password_command(connector: Connector) -> click.Command:
 
 
 def provider_commands() -> Iterator[click.Command]:
-    for each in PROVIDERS:
+    for each in PROVIDERS.values():
         yield from [each.command] if each.command else map(service_command, each.connectors)
 
 

@@ -9,8 +9,7 @@ from core.accounts.actor import Actor
 from core.db import Alphabetical
 from core.models import Token
 from files.models import Blob, File
-from vaults.connections import RESERVED_NAME
-from vaults.models import Connection, Vault
+from vaults.models import RESERVED_NAME, Connection, Vault
 from vaults.policy import limited_against
 
 

@@ -11,8 +11,7 @@ from core.accounts.actor import Actor
 from core.accounts.tokens import require_keeper
 from core.models import Scope, Token, User
 from records.models import DataObject
-from vaults.connections import RESERVED_NAME
-from vaults.models import MAIL_KINDS, Connection
+from vaults.models import MAIL_KINDS, RESERVED_NAME, Connection
 
 USUAL_SCOPES = (Scope.READ, Scope.SAVE, Scope.RUN)
 

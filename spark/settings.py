@@ -130,10 +130,11 @@ BACKUP_FOLDER = (
 BACKUP_HOURS = _count("SPARK_BACKUP_HOURS", 24 if BACKUP_FOLDER else 0)
 BACKUP_KEEP = _count("SPARK_BACKUP_KEEP", 30)
 LEASE_SECONDS = float(_env("SPARK_LEASE_SECONDS", "30"))
+TASK_APP = "spark.celery.app"
 EXECUTE_COMMAND = [sys.executable, "-P", "-m", "spark", "execute"]
 
 INSTALLED_APPS = [
-    "django.contrib.admin",
+    "django.contrib.admin.apps.SimpleAdminConfig",  # The URLs load its pages.
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.messages",

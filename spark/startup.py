@@ -5,9 +5,12 @@ import gc
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
+from pkgutil import iter_modules
 
 import django
+from django.apps import apps
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from django.db import connection
@@ -18,12 +21,17 @@ MIGRATION_LOCK = 0x5350_4152_4B
 
 
 def load_django() -> None:
-    gc.set_threshold(20_000)  # Loading and batches make many objects, and need no collector.
+    gc.set_threshold(20_000)  # Batches make many objects, and need no collector.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # Or it searches every package.
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "spark.settings")
+    gc.disable()
     try:
         django.setup()
     except (ValueError, ImproperlyConfigured) as error:
         raise SparkError(f"A setting in the environment is not valid: {error}") from None
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def start() -> None:
@@ -58,7 +66,27 @@ def _migration_lock() -> Iterator[None]:
                 cursor.execute("SELECT pg_advisory_unlock(%s)", [MIGRATION_LOCK])
 
 
+def _has_every_migration() -> bool:
+    """By their names alone, which is far quicker than loading them."""
+    from django.db.migrations.loader import MigrationLoader
+    from django.db.migrations.recorder import MigrationRecorder
+
+    recorder = MigrationRecorder(connection)
+    if not recorder.has_table():
+        return False
+    applied = set(recorder.migration_qs.values_list("app", "name"))
+    for app in apps.get_app_configs():
+        package, _ = MigrationLoader.migrations_module(app.label)
+        spec = find_spec(package) if package else None
+        modules = iter_modules(spec.submodule_search_locations or []) if spec else []
+        if any((app.label, each.name) not in applied for each in modules):
+            return False
+    return True
+
+
 def _migrate() -> None:
+    if _has_every_migration():
+        return
     from django.core.management import call_command
     from django.db.migrations.executor import MigrationExecutor
 

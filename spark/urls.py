@@ -39,6 +39,7 @@ ENDPOINTS = [
     "core.api.urls",
 ]
 
+admin.autodiscover()
 urlpatterns = [
     *(path("", include(module)) for module in PAGES),
     *(path("api/v1/", include(module)) for module in ENDPOINTS),

@@ -5,10 +5,8 @@ from typing import Any
 
 from django.core.exceptions import ImproperlyConfigured
 
-from core.accounts.actor import Actor
-from core.accounts.users import deactivated
+from common.registry import Registry
 from core.events import EVENT_KINDS, EventKind
-from core.models import User
 from files.events import FILE_RECEIVED
 from ingestion.actions import save_emails
 from ingestion.actions.download_link import DOWNLOAD_LINK
@@ -180,7 +178,7 @@ def install(
     _add(PICKERS, "pickers", (pickers or {}).items())
 
 
-def _add(registry: dict[str, Any], noun: str, members: Iterable[tuple[str, Any]]) -> None:
+def _add(registry: Registry[Any], noun: str, members: Iterable[tuple[str, Any]]) -> None:
     for name, member in members:
         if name in registry:
             raise ImproperlyConfigured(f"Two {noun} have the name {name!r}. Rename one.")
@@ -188,7 +186,6 @@ def _add(registry: dict[str, Any], noun: str, members: Iterable[tuple[str, Any]]
 
 
 def install_built_ins() -> None:
-    deactivated.connect(_revoke_links)
     KINDS.update({kind.name: kind for kind in (TABLE, EMAIL)})
     install(
         providers=BUILT_IN_PROVIDERS,
@@ -197,9 +194,3 @@ def install_built_ins() -> None:
         event_kinds=BUILT_IN_EVENT_KINDS,
         pickers=STEP_PICKERS | TABLE_PICKERS | MAIL_PICKERS | SENDING_PICKERS,
     )
-
-
-def _revoke_links(user: User, actor: Actor, **signal: Any) -> None:
-    from tables.links.service import revoke_all  # It brings in the query engine.
-
-    revoke_all(user, actor)

@@ -8,6 +8,7 @@ from django import forms
 from django.db.models import QuerySet
 
 from common.errors import InvalidInput
+from common.registry import Registry
 from common.text import counted
 from core.accounts.actor import Actor
 from formats.tables.cells import Cells
@@ -133,7 +134,7 @@ class Kind(ABC):
         """For a workflow, oldest first, and with nothing of the `closed` vaults."""
 
 
-KINDS: dict[str, Kind] = {}
+KINDS: Registry[Kind] = Registry()
 
 
 def by_kind(sources: Sequence[DataObject]) -> Iterator[tuple[Kind, list[DataObject]]]:

@@ -34,7 +34,7 @@ from upkeep.emptying import (
     empty_runs_of,
 )
 from vaults import policy
-from vaults.connections import RESERVED_NAME
+from vaults.models import RESERVED_NAME
 from workflows.models import DIRECT, UNFINISHED, Queue, Run, WorkflowState
 
 # The Mailbox's copy of a deleted email goes once nobody else has it or is owed it.

@@ -13,10 +13,8 @@ from core.models import Scope
 from core.output import Output, UtcTime, read
 from vaults import policy
 from vaults.errors import ConnectionFault, SignInNeeded
-from vaults.models import Connection, ConnectionState, Vault
+from vaults.models import RESERVED_NAME, Connection, ConnectionState, Vault
 from vaults.registry import config_of, connector_of
-
-RESERVED_NAME = "workspace"
 
 
 def connection_named(name: str, actor: Actor) -> Connection:

@@ -4,6 +4,7 @@ from django.conf import settings
 from django.db import models
 from django.utils import timezone
 
+from common.registry import Registry
 from core.accounts.actor import Actor
 from core.models import Token
 from vaults import encryption
@@ -98,8 +99,9 @@ class HoldsSecret(models.Model):
         return {} if self.secret_is_locked else self.secret
 
 
+RESERVED_NAME = "workspace"  # The Mailbox's, which no connection may take.
 # The kinds of connection that mail is read from, as the installed providers declare them.
-MAIL_KINDS: set[str] = set()
+MAIL_KINDS: Registry[None] = Registry()
 
 
 class ConnectionQuerySet(models.QuerySet["Connection"]):

@@ -9,6 +9,7 @@ from django.core.exceptions import ImproperlyConfigured
 
 from common.deadline import Deadline
 from common.errors import SparkError, listed
+from common.registry import Registry
 from common.schema import Schema
 from vaults.models import MAIL_KINDS, Connection
 
@@ -136,18 +137,18 @@ class Provider:
     command: click.Command | None = None
 
 
-PROVIDERS: list[Provider] = []
+PROVIDERS: Registry[Provider] = Registry()  # By the name of each one's first connector.
 
 
 def register_provider(provider: Provider) -> None:
     if taken := connectors().keys() & {each.name for each in provider.connectors}:
         raise ImproperlyConfigured(f"Two providers have the kind {listed(taken)}. Rename one.")
-    PROVIDERS.append(provider)
-    MAIL_KINDS.update(kinds_with(READ_MAIL))
+    PROVIDERS[provider.connectors[0].name] = provider
+    MAIL_KINDS.update(dict.fromkeys(kinds_with(READ_MAIL)))
 
 
 def connectors() -> dict[str, Connector]:
-    return {each.name: each for provider in PROVIDERS for each in provider.connectors}
+    return {each.name: each for provider in PROVIDERS.values() for each in provider.connectors}
 
 
 def connector_of(kind: str) -> Connector:

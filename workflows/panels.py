@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from common.registry import Registry
 from core.accounts.actor import Actor
 from core.web.controls import Choice
 from core.web.forms import controls_for
@@ -82,7 +83,7 @@ class Panel:
     )
 
 
-PICKERS: dict[str, Picker] = {}
+PICKERS: Registry[Picker] = Registry()
 
 
 def initial_values(kind: Any) -> dict[str, Any]:

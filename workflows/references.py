@@ -16,8 +16,7 @@ from core.accounts.actor import Actor
 from files.models import File
 from records.lookups import id_or_name
 from records.models import DataObject
-from vaults.connections import RESERVED_NAME
-from vaults.models import Connection, Vault
+from vaults.models import RESERVED_NAME, Connection, Vault
 from vaults.registry import kinds_with
 from workflows.definitions.variables import FileValue
 

@@ -6,6 +6,7 @@ from datetime import date
 from typing import Any, Generic, TypeVar
 
 from common.errors import InvalidInput, listed
+from common.registry import Registry
 from common.schema import Schema
 from core.accounts.actor import Actor
 from core.models import Event
@@ -146,8 +147,8 @@ class Trigger(Declaration[S]):
     caution: Callable[[S], str] = lambda settings: ""
 
 
-ACTIONS: dict[str, Action[Any]] = {}
-TRIGGERS: dict[str, Trigger[Any]] = {}
+ACTIONS: Registry[Action[Any]] = Registry()
+TRIGGERS: Registry[Trigger[Any]] = Registry()
 
 
 def workflow_actions() -> Mapping[str, Action[Any]]:

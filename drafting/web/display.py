@@ -19,7 +19,7 @@ from drafting.samples import Sample
 from drafting.web.screen import Screen
 from files.viewer import Document, Outline, Place, Viewer, viewer_for
 from monitoring.expectations.settings import Weekday
-from records.lookups import body_document
+from records.bodies import body_document
 from tables.mapping.cells import text_of
 from tables.mapping.settings import Mapped
 from workflows.models import Queue

@@ -22,7 +22,7 @@ from formats.mime import Email, parse, safe_name
 from formats.programs import program_kind
 from ingestion.saving.attachments import Download
 from ingestion.triggers.file_received import COLUMNS
-from records.lookups import with_decrypted
+from records.bodies import with_decrypted
 from records.models import SavedEmail
 from workflows.actions.support import WhenEmpty, nothing_turned_up
 from workflows.engine.step import Step

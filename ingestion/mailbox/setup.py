@@ -12,7 +12,7 @@ from core.models import Scope
 from ingestion.mailbox.address import address_of, workspace_mailbox
 from ingestion.mailbox.delivery import deliver
 from ingestion.models import Delivery
-from vaults.connections import RESERVED_NAME
+from vaults.models import RESERVED_NAME
 from workflows.definitions.editing import save_workflow
 from workflows.definitions.schema import Definition, StepDefinition
 from workflows.models import Workflow

@@ -12,7 +12,7 @@ from common.text import counted, folded
 from files.store.blobs import sha256_of
 from formats.mime import MAX_BYTES, Envelope, parse_envelope
 from records.models import Mailbox, SavedEmail
-from vaults.connections import RESERVED_NAME
+from vaults.models import RESERVED_NAME
 from vaults.registry import READ_MAIL, Capability, Use, config_of
 
 SAMPLES_TRIED = 5

@@ -14,7 +14,7 @@ from ingestion.sender_checks.holds import require_free
 from ingestion.triggers.mailbox_check import EMAIL_RECEIVED_TYPE, polling, screen
 from ingestion.turns import taking_turns
 from records.models import SavedEmail
-from vaults.connections import RESERVED_NAME
+from vaults.models import RESERVED_NAME
 from workflows.definitions.schema import StepDefinition
 from workflows.definitions.timing import Timing
 from workflows.engine.step import Step

@@ -30,7 +30,7 @@ from ingestion.saving.settings import Selection
 from ingestion.triggers.screening import Findings, LeftOut, Screen, Watcher
 from ingestion.turns import turn_on
 from records.models import Mailbox
-from vaults.connections import RESERVED_NAME
+from vaults.models import RESERVED_NAME
 from vaults.registry import Use
 from workflows.definitions.editing import latest_versions
 from workflows.definitions.schema import StepDefinition

@@ -23,7 +23,7 @@ from formats.mime.headers import header_text
 from ingestion.email_html import clean_page
 from ingestion.email_objects import open_original, with_files
 from ingestion.sender_checks import review
-from records.lookups import with_decrypted
+from records.bodies import with_decrypted
 from records.models import SavedEmail
 from tables.web import listing
 from workflows.handling import history

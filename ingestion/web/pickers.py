@@ -20,8 +20,7 @@ from ingestion.sources.base import SourceKind
 from ingestion.triggers.file_received import FileReceivedSettings
 from records.models import DataObject, SavedEmail
 from tables.kinds import KINDS
-from vaults.connections import RESERVED_NAME
-from vaults.models import Vault
+from vaults.models import RESERVED_NAME, Vault
 from workflows.panels import Picker, Situation
 from workflows.web.pickers import CLOSED, connection_choices, dated_choice, named, recent_files
 

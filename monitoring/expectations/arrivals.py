@@ -18,8 +18,8 @@ from ingestion.sender_checks.holds import escapes, falls_short
 from ingestion.sources.base import is_outgoing
 from monitoring.expectations.settings import ExpectationSettings
 from monitoring.models import Expectation
+from records.bodies import with_decrypted
 from records.identity import parse_original
-from records.lookups import with_decrypted
 from records.models import Attachment, Automation, SavedEmail
 from tables.actions.read_table import READ_TABLE
 from tables.models import Load

@@ -5,15 +5,17 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from common.cli import inert
 from core.accounts.actor import Actor
 from core.accounts.users import user_named
-from core.output import Output, OutputEncoder
 from spark import startup
+
+if TYPE_CHECKING:
+    from core.output import Output
 
 
 class HomeCommand(click.Command):
@@ -32,6 +34,8 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print one JS
 
 
 def print_json(value: object) -> None:
+    from core.output import OutputEncoder
+
     click.echo(json.dumps(value, cls=OutputEncoder))
 
 
@@ -40,6 +44,8 @@ def _shown(cell: object) -> object:
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    if not (rows := list(rows)):
+        return
     from rich.console import Console
     from rich.table import Column, Table
     from rich.text import Text
@@ -47,11 +53,10 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
     table = Table(*(Column(name, overflow="fold") for name in headings), box=None, pad_edge=False)
     for row in rows:
         table.add_row(*(Text(inert(_shown(cell))) for cell in row))
-    if table.rows:
-        Console(width=None if sys.stdout.isatty() else 1000).print(table)
+    Console(width=None if sys.stdout.isatty() else 1000).print(table)
 
 
-def print_list(outputs: Iterable[Output], columns: Sequence[str], as_json: bool) -> None:
+def print_list(outputs: Iterable["Output"], columns: Sequence[str], as_json: bool) -> None:
     if as_json:
         print_json(list(outputs))
         return

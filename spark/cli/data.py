@@ -10,8 +10,6 @@ from common.cli import say
 from common.errors import InvalidInput, NotFound
 from core.accounts.actor import Actor
 from files import uploads
-from files.labels import create_label
-from files.models import Label
 from files.search import labels_named
 from spark.cli.base import HomeCommand, actor_named, as_option, json_option, print_json, print_table
 from tables.data_objects import data_object_named, export
@@ -60,20 +58,6 @@ def export_records(
     source = data_object_named(data_object, actor_named(acting), vault)
     query = Query(filters=wanted | ({"_as_of": as_of} if as_of else {}))
     sys.stdout.buffer.writelines(export(source, form, actor_named(acting), query, files))
-
-
-@click.command(cls=HomeCommand)
-@click.argument("names", nargs=-1)
-@json_option
-def labels(names: tuple[str, ...], as_json: bool) -> None:
-    """Add any NAMES to the workspace's labels, and list them all."""
-    for name in names:
-        create_label(name, Actor.system())
-    known = [label.name for label in Label.objects.all()]
-    if as_json:
-        print_json(known)
-    else:
-        say("\n".join(known) or "There are no labels yet.")
 
 
 @click.command("upload", cls=HomeCommand)
@@ -132,4 +116,4 @@ def loads(
         print_table([name.capitalize() for name in SHOWN], rows)
 
 
-COMMANDS = [export_records, labels, upload_file, loads]
+COMMANDS = [export_records, upload_file, loads]

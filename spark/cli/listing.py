@@ -24,7 +24,7 @@ LISTING = {
     "health": Listed("monitoring", "List what is wrong now."),
     "import": Listed("emails", "Save .eml files, mbox files and Maildirs."),
     "inbound": Listed("inbound", "Let a mail service post the Mailbox's mail by HTTP."),
-    "labels": Listed("data", "Add and list labels."),
+    "labels": Listed("labels", "Add and list labels."),
     "loads": Listed("data", "List a table's loads."),
     "login": Listed("accounts", "Print a sign-in link."),
     "mailbox": Listed("emails", "Show or change the workspace's Mailbox."),

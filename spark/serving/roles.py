@@ -12,6 +12,7 @@ from importlib import import_module
 from django.conf import settings
 from django.urls import reverse
 
+from common import registry
 from common.errors import SparkError
 from core import background
 from core.background import CLOCK_QUEUE, Repeating
@@ -46,6 +47,7 @@ NEEDED = ["beat", "smtp", *(f"worker:{queue}" for queue in QUEUES)]
 
 def load_all() -> None:
     """What several roles would each load, for a parent that is about to fork them."""
+    registry.fill()
     app.loader.import_default_modules()
     for name in ("celery.apps.beat", "celery.apps.worker", "celery.bin.celery"):
         import_module(name)
@@ -105,6 +107,7 @@ def log_what_python_would_print() -> None:
 
 
 def _begin(role: str) -> None:
+    registry.fill()  # Before any thread, and before a request has to wait for it.
     log_what_python_would_print()
     logger.info("Starting %s", role)
     keep_checking()

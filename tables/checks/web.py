@@ -22,7 +22,7 @@ from files.outlines import PAGE
 from files.viewer import Document, Outline, Place, Viewer, viewer_for
 from formats.viewing.finding import Sought, find_on_pages
 from formats.viewing.likeness import Value
-from records.lookups import body_document
+from records.bodies import body_document
 from tables.checks.output import findings_of
 from tables.checks.results import decisions_on, earlier_decisions, results_for, results_of
 from tables.models import Load

@@ -16,7 +16,8 @@ from formats.reader import ReadOptions, cells_as_they_stand, is_table
 from formats.tables.grid import sheets_named
 from formats.tables.markup import html_tables
 from formats.tables.prose import ROWS_JUDGED, is_data, is_spaced, without_letter
-from records.lookups import facts_of, html_of, plain_text_of
+from records.bodies import html_of, plain_text_of
+from records.lookups import facts_of
 from tables.reading.inputs import HEAD_BYTES, Input
 
 _TAGGED = r"\s*(\[[^\]]*\]\s*|ext(ernal)?:\s*)*"

@@ -5,7 +5,8 @@ from itertools import islice, zip_longest
 from common.errors import InvalidInput
 from formats.fields.rows import Rows, rows_of_html, rows_of_text
 from formats.mime import TEXT_CUT
-from records.lookups import facts_of, html_of, plain_text_of
+from records.bodies import html_of, plain_text_of
+from records.lookups import facts_of
 from tables.reading.body import MOST_FORWARDS, html_messages, plain_messages
 
 

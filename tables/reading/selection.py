@@ -15,7 +15,8 @@ from files.models import File
 from files.search import type_of
 from files.text import SMALLEST_PICTURE
 from formats.fields.columns import TableOptions
-from records.lookups import email_of, plain_text_of
+from records.bodies import plain_text_of
+from records.lookups import email_of
 from tables.loading.fit import is_unlike
 from tables.loading.siblings import Repeat
 from tables.reading.body import body_of, only_quotes_a_table

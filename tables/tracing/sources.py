@@ -17,7 +17,7 @@ from formats.tables.options import ReadOptions
 from formats.viewing import finding
 from formats.viewing.finding import Found, Sought
 from formats.viewing.likeness import Value
-from records.lookups import body_document
+from records.bodies import body_document
 from records.models import SavedEmail
 from tables.checks.results import decisions_on
 from tables.models import Load

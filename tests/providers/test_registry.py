@@ -33,9 +33,9 @@ SHELF = Connector(
 
 @pytest.fixture
 def shelf():
-    register_provider(provider := Provider([SHELF]))
+    register_provider(Provider([SHELF]))
     yield
-    PROVIDERS.remove(provider)
+    del PROVIDERS[SHELF.name]
 
 
 def test_it_is_in_the_chooser(shelf, editor, client):

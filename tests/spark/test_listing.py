@@ -3,6 +3,7 @@ import subprocess
 import sys
 from importlib import import_module
 
+import pytest
 from click.testing import CliRunner
 
 import spark.cli
@@ -29,6 +30,18 @@ def test_help_lists_the_commands_without_loading_django():
     assert "click" in shown.stderr
     assert "django" not in shown.stderr
     assert "pydantic" not in shown.stderr
+
+
+@pytest.mark.parametrize("command", ["labels", "runs"])
+def test_a_command_with_nothing_to_do_loads_no_action_reader_or_broker(spark, command):
+    spark.popen = subprocess.Popen
+    spark.env.pop("SPARK_APPS", None)
+    spark.env["PYTHONPROFILEIMPORTTIME"] = "1"
+
+    loaded = {line.rpartition(" ")[2] for line in spark(command).stderr.splitlines()}
+
+    assert "django.db.models" in loaded
+    assert not loaded & {"spark.wiring", "formats.reader", "celery", "rest_framework"}
 
 
 def test_a_mistyped_command_gets_a_suggestion():

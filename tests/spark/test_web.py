@@ -44,6 +44,7 @@ def test_admin_shows_every_model_and_never_a_secret(client, inbox):
     client.force_login(user)
     secrets = [inbox.account.password, inbox.connection.sealed_secret, user.password[-20:]]
 
+    admin.autodiscover()
     for model in (model for label in PACKAGES for model in apps.get_app_config(label).get_models()):
         assert admin.site.is_registered(model)
         pages = [f"/admin/{model._meta.app_label}/{model._meta.model_name}/"]

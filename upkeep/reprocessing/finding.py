@@ -27,7 +27,7 @@ from ingestion.saving.save import Origin, planned_files
 from ingestion.saving.settings import Selection
 from ingestion.sender_checks.holds import falls_short
 from ingestion.triggers.file_received import FILE_RECEIVED_TRIGGER, FileReceivedSettings
-from records.lookups import with_decrypted
+from records.bodies import with_decrypted
 from records.models import SavedEmail
 from tables.actions.read_records import ReadRecordsSettings
 from tables.data_objects import data_object_named

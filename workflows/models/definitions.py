@@ -2,6 +2,7 @@
 
 import secrets
 from datetime import date, datetime, time
+from typing import TYPE_CHECKING
 from zoneinfo import ZoneInfo
 
 from django.conf import settings
@@ -12,7 +13,9 @@ from django.utils import timezone
 from core.accounts.actor import Actor
 from core.db import OrderedJSONField
 from core.models import Event, Workspace
-from workflows.definitions.schema import Definition
+
+if TYPE_CHECKING:  # Every command loads the models, and many need no pydantic.
+    from workflows.definitions.schema import Definition
 
 RESTORED = "workspace.restored"  # The kind of the event that a restore leaves.
 
@@ -105,7 +108,9 @@ class Version(models.Model):
         return Actor.of(self.author) if self.author else Actor.system()
 
     @property
-    def parsed(self) -> Definition:
+    def parsed(self) -> "Definition":
+        from workflows.definitions.schema import Definition
+
         return Definition.model_validate(self.definition).identified(self.step_ids)
 
 

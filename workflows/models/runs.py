@@ -1,7 +1,7 @@
 """Runs, their steps, and what those leave behind."""
 
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from django.conf import settings
 from django.core.serializers.json import DjangoJSONEncoder
@@ -12,8 +12,10 @@ from core.accounts.actor import Actor
 from core.db import OrderedJSONField
 from core.models import Event, Token
 from vaults.models import Vault
-from workflows.definitions.schema import Definition
 from workflows.models.definitions import Version, Workflow
+
+if TYPE_CHECKING:  # Every command loads the models, and many need no pydantic.
+    from workflows.definitions.schema import Definition
 
 
 class Status(models.TextChoices):
@@ -180,7 +182,9 @@ class Run(models.Model):
         return Actor.of(self.user, self.token) if self.user else Actor.system()
 
     @property
-    def parsed(self) -> Definition:
+    def parsed(self) -> "Definition":
+        from workflows.definitions.schema import Definition
+
         return Definition.model_validate(self.definition)
 
     @property

@@ -489,6 +489,9 @@ ADMIN = dict.fromkeys(PLAIN_MODELS.split(), "") | {
 }
 
 
+admin.autodiscover()
+
+
 def test_every_model_in_django_admin_has_a_case():
     assert_covered([each.__name__ for each in admin.site._registry], ADMIN, "model", "ADMIN")
 

@@ -13,7 +13,7 @@ from files.models import File
 from files.store import blobs
 from ingestion.models import Outcome
 from ingestion.saving.attachments import retry_locked
-from records.lookups import html_of
+from records.bodies import html_of
 from records.models import EmailWords, SavedEmail
 from tests.handling import support as handling
 from tests.ingestion.saving.test_unpacking import fired, listed

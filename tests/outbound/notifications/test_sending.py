@@ -70,7 +70,7 @@ def test_no_socket_is_opened_to_an_address_that_is_not_allowed(receiver, monkeyp
     allow_addresses("")
     opened = []
     monkeypatch.setattr(socket.socket, "connect", lambda self, address: opened.append(address))
-    monkeypatch.setattr("core.background.current_app.send_task", lambda *_, **__: None)
+    monkeypatch.setattr("spark.celery.app.send_task", lambda *_, **__: None)
     run_and_notify(activate(PAGED))
     assert "private or local address" in Notification.objects.get().error
     assert opened == []

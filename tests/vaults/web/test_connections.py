@@ -137,14 +137,14 @@ def test_a_new_kind_needs_no_page_of_its_own(client, monkeypatch):
         phrase: str = Field(title="Phrase")
 
     kind = Connector("zip", "ZIP password", Archive, Phrase, group="Files", description="Opens it.")
-    monkeypatch.setattr(registry, "PROVIDERS", [*registry.PROVIDERS, Provider([kind])])
+    monkeypatch.setitem(registry.PROVIDERS, kind.name, Provider([kind]))
     place = {"connection-name": "statements", "connection-vault": Vault.default().pk}
 
     chooser = client.get("/vaults/connect/")
     page = client.post(
         "/vaults/connect/zip/", place | {"name": "*.zip", "secret-phrase": "sesame"}, follow=True
     )
-    registry.PROVIDERS.pop()
+    monkeypatch.delitem(registry.PROVIDERS, kind.name)
 
     assert "<h2>Files</h2>" in chooser.text and "Opens it." in chooser.text
     assert "Connected" in page.text and "Default filters" not in page.text
