@@ -1,23 +1,24 @@
 """Runs a reader of hostile documents in a process of its own, which can be limited and killed."""
 
-import os
 import pickle
 import resource
-import subprocess
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from io import BufferedReader
-from pathlib import Path
 from typing import IO, Any, Self, TypeVar
 
 from common.deadline import Deadline
 from common.errors import SparkError
+from common.fork_server import Fork, is_safe_to_fork
 
 Result = TypeVar("Result")
 
 MOST_MEMORY = 2 << 30
-_RESULT, _FAULT, _END = range(3)
+_RESULT, _IMPORTED, _FAULT, _END = range(4)
+# What the readers of each module have had to import, so that later ones find it loaded.
+_needs: dict[str, tuple[str, ...]] = {}
 
 
 class ReaderFailed(SparkError):
@@ -40,7 +41,7 @@ def run_isolated(
 
 
 class ReaderProcess:
-    """Runs one reader after another, since starting a process costs more than most files do.
+    """Runs one reader after another in the same process.
 
     A reader that fails, runs out of time or is not read to its end takes the process with it,
     and the next gets a new one.
@@ -48,14 +49,14 @@ class ReaderProcess:
 
     def __init__(self, memory: int = MOST_MEMORY) -> None:
         self._memory = memory
-        self._idle: subprocess.Popen[bytes] | None = None
+        self._idle: Fork | None = None
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exc_info: object) -> None:
         if self._idle:
-            _end(self._idle)
+            self._idle.end()
             self._idle = None
 
     @property
@@ -66,24 +67,18 @@ class ReaderProcess:
         self, reader: Callable[..., Iterable[Result]], *arguments: Any, deadline: Deadline
     ) -> Iterator[Result]:
         deadline.check()
-        child, self._idle = self._idle or self._start(), None
+        child, self._idle = self._idle or self._start(reader.__module__, deadline), None
         try:
             with deadline.interrupting(child.kill):
-                _ask(child.stdin, reader, arguments)
-                yield from _results(child.stdout, deadline)
+                _ask(child.requests, reader, arguments)
+                yield from _results(child.results, reader.__module__, deadline)
         except BaseException:
-            _end(child)
+            child.end()
             raise
         self._idle = child
 
-    def _start(self) -> subprocess.Popen[bytes]:
-        return subprocess.Popen(
-            [sys.executable, "-m", __name__, str(self._memory)],
-            cwd=Path(__file__).parents[1],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-        )
+    def _start(self, module: str, deadline: Deadline) -> Fork:
+        return Fork(partial(_serve, self._memory), _needs.get(module, ()), deadline)
 
 
 def _ask(pipe: Any, reader: object, arguments: object) -> None:
@@ -93,12 +88,7 @@ def _ask(pipe: Any, reader: object, arguments: object) -> None:
         pipe.flush()
 
 
-def _end(child: subprocess.Popen[bytes]) -> None:
-    with suppress(BrokenPipeError), child:
-        child.kill()
-
-
-def _results(pipe: Any, deadline: Deadline) -> Iterator[Any]:
+def _results(pipe: Any, module: str, deadline: Deadline) -> Iterator[Any]:
     while True:
         try:
             kind, value = pickle.load(pipe)
@@ -111,23 +101,34 @@ def _results(pipe: Any, deadline: Deadline) -> Iterator[Any]:
             return
         if kind == _FAULT:
             raise value
-        yield value
+        if kind == _IMPORTED:
+            _needs[module] = tuple(dict.fromkeys((*_needs.get(module, ()), *value)))
+        else:
+            yield value
 
 
-def _serve(requests: BufferedReader, pipe: IO[bytes]) -> None:
-    # Run as a program, this module is __main__, under which the parent would not find the class.
-    from common.isolated_process import ReaderFailed
-
+def _serve(memory: int, requests: BufferedReader, pipe: IO[bytes]) -> None:
     def send(kind: int, value: object = None) -> None:
         pickle.dump((kind, value), pipe)
         pipe.flush()
 
-    try:
-        while requests.peek(1):
+    def read() -> None:
+        loaded = set(sys.modules)
+        try:
             sys.path[:] = pickle.load(requests)
             reader, arguments = pickle.load(requests)
             for result in reader(*arguments):
                 send(_RESULT, result)
+        finally:
+            imported = [name for name in list(sys.modules) if name not in loaded]
+            if imported and is_safe_to_fork():
+                send(_IMPORTED, imported)
+
+    with suppress(ValueError):  # macOS has no such limit.
+        resource.setrlimit(resource.RLIMIT_DATA, (memory, memory))
+    try:
+        while requests.peek(1):
+            read()
             send(_END)
     except SparkError as error:
         send(_FAULT, error)
@@ -136,11 +137,3 @@ def _serve(requests: BufferedReader, pipe: IO[bytes]) -> None:
     except Exception as error:
         why = f"{type(error).__name__}: {str(error)[:200]}"
         send(_FAULT, ReaderFailed(f"The file cannot be read ({why}). Ask for a new copy."))
-
-
-if __name__ == "__main__":
-    with suppress(ValueError):  # macOS has no such limit.
-        resource.setrlimit(resource.RLIMIT_DATA, (int(sys.argv[1]),) * 2)
-    results = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # What a library prints must not land among the results.
-    _serve(os.fdopen(0, "rb"), results)
