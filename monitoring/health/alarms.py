@@ -204,16 +204,15 @@ def _disks() -> list[tuple[str, Path]]:
 
 
 def alarms_for(actor: Actor) -> list[Alarm]:
-    visible = {
-        "sign_in": Connection.objects.visible_to(actor),
-        "mailbox": Connection.objects.visible_to(actor),
-        "schedule": actor.within_limits(Workflow.objects.all()),
-    }
-    return [
-        alarm
-        for alarm in all_alarms()
-        if alarm.kind not in visible or visible[alarm.kind].filter(pk=alarm.subject).exists()
-    ]
+    connections = Connection.objects.visible_to(actor)
+    workflows = actor.within_limits(Workflow.objects.all())
+
+    def is_visible(alarm: Alarm) -> bool:
+        if alarm.connection:
+            return connections.filter(pk=alarm.connection.pk).exists()
+        return alarm.kind != "schedule" or workflows.filter(pk=alarm.subject).exists()
+
+    return list(filter(is_visible, all_alarms()))
 
 
 def health_notices(actor: Actor) -> Iterator[Notice]:

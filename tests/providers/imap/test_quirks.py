@@ -10,9 +10,10 @@ from django.utils import timezone
 from common.deadline import Deadline
 from common.errors import SparkError
 from ingestion.models import Outage, Outcome
-from monitoring.health.alarms import all_alarms
+from monitoring.health.alarms import alarms_for
 from providers.mail_server import tls_context
 from tests.support import workflows
+from tests.support.actors import SYSTEM
 from tests.support.imap_quirks import QuirkyImap
 from tests.support.saving import RunFailed, connect_imap, save_emails
 from tests.tables.mail import SAVE
@@ -32,7 +33,7 @@ def server(inbox):
 
 
 def alarms():
-    return [each.title for each in all_alarms() if each.connection]
+    return [each.title for each in alarms_for(SYSTEM) if each.connection]
 
 
 @pytest.mark.parametrize("only_unread", [False, True])
