@@ -22,7 +22,7 @@ from workflows.actions.support import WhenEmpty, nothing_turned_up
 from workflows.definitions.editing import definition_of_run
 from workflows.engine.step import Step
 from workflows.handling.sources import sources_of
-from workflows.models import THROUGH, UNFINISHED, ReprocessItem, Status, StepRun
+from workflows.models import THROUGH, UNFINISHED, ReprocessItem, Run, Status, StepRun
 from workflows.references import DataObjectRef
 from workflows.registry import Action
 
@@ -33,6 +33,26 @@ from workflows.registry import Action
 
 
 READ_RECORDS_NAME = "read_records"
+# What a partly failed run could not do needs attention, so it is not read again.
+_WENT_THROUGH = Q(run__status__in=THROUGH) | Q(run__partial=True)
+
+
+def _claims_beside(run: Run, data_object: int) -> QuerySet[StepRun]:
+    return StepRun.objects.filter(
+        action=READ_RECORDS_NAME,
+        run__workflow=run.workflow_id or 0,
+        run__dry_run=False,
+        result__data_object=data_object,
+    ).exclude(run=run)
+
+
+def _was_overtaken(record: StepRun) -> bool:
+    """Whether another run has had its records since, or has them now."""
+    if "claimed" not in record.result:
+        return False
+    since = _WENT_THROUGH & Q(run__finished_at__gte=record.finished_at)
+    others = _claims_beside(record.run, record.result["data_object"])
+    return others.filter(since | Q(run__status__in=UNFINISHED)).exists()
 
 
 def not_yet_read(
@@ -43,24 +63,20 @@ def not_yet_read(
         raise SparkError("Only a workflow has a last successful run. Choose another period.")
     kind = KINDS[source.kind]
     order = kind.commit_order
-    claims = StepRun.objects.filter(
-        action=READ_RECORDS_NAME,
-        run__workflow=step.run.workflow_id,
-        run__dry_run=False,
-        result__data_object=source.pk,
-    ).exclude(run=step.run)
+    claims = _claims_beside(step.run, source.pk)
+    # A retry sends no digest that its run has sent, so newer records are for the next run.
+    stopped = claims.filter(run__in=step.run.passes).exclude(_WENT_THROUGH).order_by("pk").last()
+    within = Q(**{f"{order}__lte": stopped.result["read_to"]}) if stopped else Q()
     with step.transaction():
         lock(source)  # No writer is between numbering its records and committing them.
         if busy := claims.filter(run__status__in=UNFINISHED).first():
             step.warn(f"Run {busy.run_id} is still at work on {source}. The next run goes on.")
             return records.none()
-        # What a partly failed run could not do needs attention, so it is not read again.
-        through = Q(run__status__in=THROUGH) | Q(run__partial=True)
-        done = claims.filter(through, status=Status.SUCCEEDED)
+        done = claims.filter(_WENT_THROUGH, status=Status.SUCCEEDED)
         last = done.order_by("-result__claimed").first()
         place = last.result if last else {}
         new = _after(order, place.get("read_to"))
-        top = records.filter(new).aggregate(top=Max(order))["top"]
+        top = records.filter(new, within).aggregate(top=Max(order))["top"]
         # Those that are held or rejected are passed over, and owed to a later run.
         owed = place.get("owed", [])
         due = new | Q(pk__in=owed)
@@ -192,5 +208,6 @@ READ_RECORDS = Action(
     ReadRecordsSettings,
     _read_records,
     looks_up=True,
+    is_stale=_was_overtaken,
     icon="database",
 )

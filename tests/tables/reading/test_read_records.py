@@ -8,7 +8,7 @@ from tests.support.workflows import apply, run
 from vaults.models import Vault
 from workflows.models import Run
 from workflows.runs.control import see_through
-from workflows.runs.resuming import run_again
+from workflows.runs.resuming import resume, run_again
 from workflows.table import Table
 
 pytestmark = pytest.mark.django_db
@@ -61,6 +61,39 @@ def test_what_a_failed_run_read_is_read_again(inbox, mended):
     assert run(reading(SINCE, "{action: fail, with: {message: Down}}")).status == "failed"
 
     assert read(run(reading(SINCE))) == ["A"]
+
+
+def test_resuming_a_failed_run_repeats_nothing_that_the_next_has_read(inbox, mended):
+    flow = reading(SINCE, "{action: fail, with: {message: Down}}")
+    arrive(inbox, "A")
+    failed = run(flow)
+    mended.add("Down")
+    assert read(run(flow)) == ["A"]
+
+    resumed = see_through(resume(failed, SYSTEM))
+
+    assert (resumed.status, read(resumed)) == ("succeeded", [])
+
+
+def test_two_failed_runs_that_are_both_resumed_share_no_record(inbox, mended):
+    flow, failed = reading(SINCE, "{action: fail, with: {message: Down}}"), []
+    for subject in "AB":
+        arrive(inbox, subject)
+        failed.append(run(flow))
+    mended.add("Down")
+
+    assert [read(see_through(resume(each, SYSTEM))) for each in failed] == [["A"], ["B"]]
+
+
+def test_a_retry_leaves_newer_records_to_the_next_run(inbox, mended):
+    flow = reading(SINCE, "{action: fail, with: {message: Down}}")
+    arrive(inbox, "A")
+    failed = run(flow)
+    mended.add("Down")
+    arrive(inbox, "B")
+
+    assert read(see_through(run_again(failed, SYSTEM))) == ["A"]
+    assert read(run(flow)) == ["B"]
 
 
 def test_overlapping_runs_neither_share_nor_lose_a_record(inbox):
