@@ -1,4 +1,4 @@
-"""An XLSX sheet's merged cells, hidden rows and currencies, which calamine is slow at or omits."""
+"""What calamine is slow at or omits in an XLSX sheet, such as merged cells and hidden rows."""
 
 import io
 import posixpath
@@ -15,6 +15,7 @@ from formats.tables.values import CURRENCY
 MOST_MARKS = 100_000
 STYLES = "xl/styles.xml"
 _CHUNK = 1 << 20
+_LONGEST_CELL = 1 << 16  # A formula has 8,192 characters at most.
 _MERGED = re.compile(rb"mergeCell\s+ref=[\"']([A-Z]{1,3})(\d{1,7}):([A-Z]{1,3})(\d{1,7})")
 _HIDDEN = re.compile(rb" hidden=[\"'](?:1|true)")
 _ROW = re.compile(rb"<(?:\w+:)?row\b[^>]*? r=[\"'](\d{1,7})")
@@ -23,6 +24,8 @@ _NO_RESULT = re.compile(
     rb"<(?:\w+:)?f\b[^<>]*(?:/>|>[^<]*</(?:\w+:)?f>)"
     rb"(?:<(?:\w+:)?v ?/>|<(?:\w+:)?v></(?:\w+:)?v>)?</(?:\w+:)?c>"
 )
+# That pattern is slow, and each match has one of these.
+_SIGNS_OF_NO_RESULT = (b"f></", b"/></c>", b"<v></", b":c>")
 _DOLLAR_FORMATS = ("5", "6", "7", "8", "42", "44")  # Built in, unless the workbook has its own.
 # Spacing, colours and locales, and the marks around literal text.
 _UNSHOWN = re.compile(r'[_*].|\[(?!\$)[^\]]*\]|\[\$|-[^\]\[]*\]|["\\]')
@@ -32,11 +35,12 @@ _CODE = re.compile(r"(?<![A-Za-z])[A-Z]{3}(?![A-Za-z])")
 class Marks(NamedTuple):
     merged: list[Span]  # By line, and by column from 0.
     hidden: list[int]
+    uncalculated: list[tuple[int, int]]  # Formulas with no result, by line and column from 1.
     left: int = 0
 
 
 def marks_in(data: bytes, name: str) -> Marks:
-    found = Marks([], [])
+    found = Marks([], [], [])
     for xml in _pieces(data, name):
         for left, top, right, bottom in _MERGED.findall(xml) if b"mergeCell" in xml else ():
             found.merged.append((int(top), _column(left), int(bottom), _column(right)))
@@ -44,14 +48,11 @@ def marks_in(data: bytes, name: str) -> Marks:
             if row := _ROW.match(xml, xml.rfind(b"<", 0, each.start())):
                 found.hidden.append(int(row[1]))
         del found.merged[MOST_MARKS:], found.hidden[MOST_MARKS:]
+        has_formulas = b"<f" in xml or b":f" in xml
+        if has_formulas and any(sign in xml for sign in _SIGNS_OF_NO_RESULT):
+            for letters, line in _NO_RESULT.findall(xml):
+                found.uncalculated.append((int(line), _column(letters) + 1))
     return found
-
-
-def uncalculated_in(data: bytes, name: str) -> Iterator[tuple[int, int]]:
-    """The formulas that were saved with no result, by line and column from 1."""
-    for xml in _pieces(data, name):
-        for letters, line in _NO_RESULT.findall(xml) if b"f>" in xml else ():
-            yield int(line), _column(letters) + 1
 
 
 def currencies_in(data: bytes, name: str) -> dict[tuple[int, int], str]:
@@ -115,13 +116,22 @@ def part_of(archive: zipfile.ZipFile, name: str) -> str:
 
 
 def _pieces(data: bytes, name: str) -> Iterator[bytes]:
-    """Of the sheet's XML, cut between tags."""
+    """Of the sheet's XML, cut between cells or, where there are none, between tags."""
     with (
         zipfile.ZipFile(io.BytesIO(data)) as archive,
         archive.open(part_of(archive, name)) as sheet,
     ):
         rest = b""
         while chunk := sheet.read(_CHUNK):
-            whole, mark, tail = (rest + chunk).rpartition(b"<")
-            rest = (mark + tail)[:_CHUNK]
-            yield whole
+            xml = rest + chunk
+            cut = _cut_in(xml)
+            yield xml[:cut]
+            rest = xml[cut:]
+        yield rest
+
+
+def _cut_in(xml: bytes) -> int:
+    tail = max(0, len(xml) - _LONGEST_CELL)
+    if (end := max(xml.rfind(b"/c>", tail), xml.rfind(b":c>", tail))) >= 0:
+        return end + len(b"/c>")
+    return at if (at := xml.rfind(b"<", 0, tail)) > 0 else tail

@@ -4,7 +4,6 @@ import io
 import re
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from datetime import date, datetime, time, timedelta
 from functools import lru_cache, partial
 from itertools import chain, groupby
@@ -29,7 +28,7 @@ from formats.tables.grid import (
     sheets_named,
 )
 from formats.tables.header import only_words
-from formats.tables.sheet_marks import STYLES, Marks, currencies_in, marks_in, uncalculated_in
+from formats.tables.sheet_marks import STYLES, Marks, currencies_in, marks_in
 from formats.tables.values import MOST_DIGITS, STORED, UNCALCULATED, stored
 
 _TOP_ROWS = 200
@@ -68,7 +67,7 @@ def _source(results: Iterable[Any]) -> Source:
         if isinstance(result, str):
             notes.append(result)
         elif isinstance(result[1], Marks):
-            name, (merged, hidden, left) = result[0], result[1]
+            name, (merged, hidden, _, left) = result[0], result[1]
             own = partial(batches, name)
             sheets[name] = Sheet(name, own, None, merged, frozenset(hidden), left=left)
         else:
@@ -107,20 +106,17 @@ def _read(data: bytes, wanted: str) -> Iterator[str | tuple[str, _Packed | Marks
     for name in chosen:
         if not (sheet := opened(name)).start:
             continue
-        with ThreadPoolExecutor(1) as beside:
-            marks = beside.submit(marks_in, data, name) if _is_xlsx(data) else None
-            currencies = currencies_in(data, name) if marks else {}
-            texts = _padded_numbers(data, name)
-            texts |= dict.fromkeys(uncalculated_in(data, name) if marks else (), UNCALCULATED)
-            for each in _batches(sheet, texts, currencies):
-                yield name, each
-        merged, hidden_rows, _ = marks.result() if marks else Marks([], [])
+        is_xlsx = _is_xlsx(data)
+        merged, hidden_rows, uncalculated, _ = marks_in(data, name) if is_xlsx else ([], [], [], 0)
+        texts = _padded_numbers(data, name) | dict.fromkeys(uncalculated, UNCALCULATED)
+        for each in _batches(sheet, texts, currencies_in(data, name) if is_xlsx else {}):
+            yield name, each
         if not data.startswith(b"PK"):  # Of the other formats, calamine has them only for XLS.
             ranges = book.get_sheet_by_name(name).merged_cell_ranges or ()
             merged = [(t + 1, a, b + 1, z) for (t, a), (b, z) in ranges]
         left = sheet.start[1]
         merged = [(t, a - left, b, z - left) for t, a, b, z in merged if a >= left]
-        yield name, Marks(merged, hidden_rows, left)
+        yield name, Marks(merged, hidden_rows, [], left)
 
 
 def _is_xlsx(data: bytes) -> bool:

@@ -10,6 +10,7 @@ from common.deadline import Deadline
 from common.errors import InvalidInput
 from formats.detection import open_source
 from formats.reader import cells_as_they_stand
+from formats.tables import sheet_marks
 from formats.tables.options import ReadOptions
 from tests.formats.tables.binary_workbooks import xlsb, xlsm
 from tests.formats.tables.reading import read, table, workbook
@@ -106,6 +107,19 @@ def test_a_formula_that_was_never_calculated_is_not_an_empty_cell():
         ["B", "#UNCALCULATED", "2"],
         ["C", "3", "3"],
     ]
+
+
+@pytest.mark.parametrize("piece", range(60, 100, 7))
+def test_such_a_formula_is_found_wherever_the_sheet_is_cut_into_pieces(piece, monkeypatch):
+    monkeypatch.setattr(sheet_marks, "_CHUNK", piece)
+    book, data = openpyxl.Workbook(), io.BytesIO()
+    for number in range(20):
+        book.active.append([number, "=1+1"])
+    book.save(data)
+
+    found = sheet_marks.marks_in(data.getvalue(), "Sheet")
+
+    assert found.uncalculated == [(line, 2) for line in range(1, 21)]
 
 
 def test_several_sheets_line_up_by_column_name():
