@@ -19,6 +19,7 @@ from drafting.draft import TableDraft
 from drafting.history import Earlier, earlier_mail
 from drafting.samples import Sample
 from records.models import SavedEmail
+from tables.loading.modes import key_or_scope
 from tables.models import Load
 from workflows.definitions.schema import Definition
 from workflows.definitions.validation import problems_of
@@ -32,12 +33,6 @@ from workflows.table import Table
 MOST_TRIED = 10
 MOST_FILES = 4  # Of one email, where each has a run of its own.
 ROWS_COMPARED = 500
-# Save Rows advises a reprocess. In a trial, it may well be the draft that misreads the file.
-REPROCESS = "These rows differ from those. To load them, reprocess it."
-READ_OTHERWISE = (
-    "With these settings it would give other values than it did. Check which are right before "
-    "you save. A reprocess would replace them."
-)
 Verdict = Literal["trying", "loads", "loaded", "waits", "fails", "nothing"]
 
 
@@ -163,8 +158,7 @@ def _of_run(run: Run, covered: dict[tuple[object, ...], str]) -> Iterator[dict[s
             own = {"rows": saved[name], "reason": " ".join(notes)}
             yield {"file": _file(name), "verdict": "loads", **own}
         elif saving and name and _is_loaded(run, name):
-            reason = " ".join(warnings).replace(REPROCESS, READ_OTHERWISE)
-            yield {"file": _file(name), "verdict": "loaded", "reason": reason}
+            yield {"file": _file(name), "verdict": "loaded", "reason": " ".join(warnings)}
         else:
             said = saving.log.values_list("message", flat=True)[:3] if saving and name else []
             reason = " ".join([*said] or warnings) or "It has no rows."
@@ -196,7 +190,7 @@ def _replaced(
     settings = next((s.settings for s in run.parsed.steps if s.action == "save_rows"), {})
     if not saving or settings.get("mode") == "append":
         return []
-    table, wanted = Table(saving), settings.get("key") or settings.get("scope") or []
+    table, wanted = Table(saving), key_or_scope(settings)
     names = [each for each in table.names if header_key(each) in map(header_key, wanted)]
     rows = (row for row in table[:ROWS_COMPARED] if row.title == name)
     keys = {tuple(row.values.get(each) for each in names) for row in rows}

@@ -21,7 +21,7 @@ from files.models import File
 from files.store import blobs
 from formats.tables.cells import Cells
 from ingestion.search import COLUMN_VALUES, ORDERS, email_filters, select_emails
-from records.models import Attachment, DataObject, SavedEmail
+from records.models import OLDEST_FIRST, Attachment, DataObject, SavedEmail
 from tables.kinds import Kind, Place, Records, Selection
 from tables.writer import Batch, batches_of
 from vaults import policy
@@ -222,7 +222,7 @@ class EmailKind(Kind):
     def read(
         self, source: DataObject, arrivals: QuerySet[Any], closed: Collection[int], step: Step
     ) -> tuple[list[Column], Iterator[Block]]:
-        order, emails = ("received", "sequence", "pk"), with_files(SavedEmail.objects.all())
+        order, emails = OLDEST_FIRST, with_files(SavedEmail.objects.all())
         # One query settles which emails, however long the reading takes.
         ids = arrivals.exclude(vault__in=closed).order_by(*order).values_list("pk", flat=True)
         rows = (

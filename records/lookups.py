@@ -25,8 +25,12 @@ class EmailFacts:
 
     @property
     def arrived(self) -> datetime:
-        """What decides which of two reports is the later."""
-        return self.first_received or self.received
+        return first_arrival(self)
+
+
+def first_arrival(email: SavedEmail | EmailFacts) -> datetime:
+    """What decides which of two reports is the later."""
+    return email.first_received or email.received
 
 
 def facts_of(ids: Iterable[int | None]) -> dict[int, EmailFacts]:

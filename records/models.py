@@ -132,6 +132,9 @@ class Demand(models.TextChoices):
 _EVER_HELD = ~models.Q(demand="")
 
 
+OLDEST_FIRST = ("received", "sequence", "pk")
+
+
 class SavedEmailQuerySet(models.QuerySet["SavedEmail"]):
     def visible_to(self, actor: Actor) -> "SavedEmailQuerySet":
         return self.filter(object__in=DataObject.objects.visible_to(actor)).open_to(actor)

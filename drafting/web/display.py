@@ -84,7 +84,7 @@ class Offer:
 class Heading:
     at: int
     column: Mapped
-    cells: list[str]  # Never empty: with no rows, it has one blank.
+    cells: list[str]
     source: str  # The file's column that fills it.
     example: str = ""  # Of that column, even while the rows cannot be mapped.
 
@@ -101,7 +101,7 @@ def pointing(screen: Screen) -> dict[str, Any]:
         Heading(
             at,
             column,
-            [text_of(row.get(column.name)) for row in rows] or [""],
+            [text_of(row.get(column.name)) for row in rows],
             picking.heading_in(column, shown.read.columns),
         )
         for at, column in enumerate(draft.columns)

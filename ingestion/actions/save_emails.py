@@ -31,7 +31,7 @@ from ingestion.sender_checks.holds import falls_short
 from ingestion.sources.base import SourceKind
 from ingestion.sources.disk import DiskSource
 from ingestion.turns import taking_turns
-from records.models import Attachment, Mailbox, SavedEmail
+from records.models import OLDEST_FIRST, Attachment, Mailbox, SavedEmail
 from vaults.models import Vault
 from workflows.actions.support import nothing_turned_up
 from workflows.engine.step import Step
@@ -188,8 +188,6 @@ IMPORT_EMAILS = Action(
     # It reads any path, which is for whoever has a shell here and not for every editor.
     in_workflows=False,
 )
-
-OLDEST_FIRST = ("received", "sequence", "pk")
 
 
 def rows_saved_earlier(table: Table) -> Iterator[Row]:

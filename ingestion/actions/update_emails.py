@@ -13,7 +13,7 @@ from pydantic import Field, model_validator
 from common.errors import SparkError
 from common.iterables import batched
 from common.schema import Schema
-from common.text import counted, fingerprint
+from common.text import counted
 from core.accounts.actor import Actor
 from files.store import blobs
 from formats.mime import MAX_BYTES
@@ -29,6 +29,7 @@ from ingestion.sources.base import (
     Result,
     Target,
     Verb,
+    folder_key,
 )
 from ingestion.turns import taking_turns
 from records.identity import is_copy_of
@@ -76,8 +77,7 @@ class Locator:
 
     def __init__(self, source: MailSource) -> None:
         self._source = source
-        # The key holds the account too, so an id is never trusted on another one.
-        self._by_key = {fingerprint(source.identity, each.id): each for each in source.folders()}
+        self._by_key = {folder_key(source, each): each for each in source.folders()}
         self._by_name = {each.name: each for each in self._by_key.values() if each.name}
 
     def messages_of(self, email: SavedEmail, places: set[Place]) -> set[tuple[MailFolder, str]]:

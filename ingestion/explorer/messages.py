@@ -10,14 +10,13 @@ from django.db.models.functions import Coalesce
 
 from common.deadline import Deadline
 from common.errors import NotFound, SparkError
-from common.text import fingerprint
 from core.accounts.actor import Actor
 from ingestion.mailbox.address import workspace_mailbox
 from ingestion.mailboxes import mail_connections, opened, source_of
 from ingestion.models import Ledger, Outcome
 from ingestion.models import OutcomeState as State
 from ingestion.saving.matching import size_problem
-from ingestion.sources.base import Failure, MailFolder, MailSource, RawMessage, Ref
+from ingestion.sources.base import Failure, MailFolder, MailSource, RawMessage, Ref, folder_key
 from records.models import DataObject, Mailbox, SavedEmail, may_use_own_mailbox
 from vaults.models import Vault
 from vaults.registry import Use
@@ -88,9 +87,9 @@ class FolderOutcomes:
             ledger__folder__mailbox=mailbox, fate__in=[State.SAVED, State.DELETED]
         )
         if not source.ids_span_folders:
-            saved = saved.filter(ledger__folder__key=fingerprint(source.identity, folder.id))
+            saved = saved.filter(ledger__folder__key=folder_key(source, folder))
         self._saved, self._vaults = saved, Vault.objects.visible_to(actor)
-        self._here = ledgers.filter(folder__key=fingerprint(source.identity, folder.id))
+        self._here = ledgers.filter(folder__key=folder_key(source, folder))
         self._relevant = Q(ledger__in=self._here)
         if source.ids_span_folders:
             account = source_of(mailbox).account(mailbox)

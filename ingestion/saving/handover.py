@@ -20,7 +20,7 @@ from ingestion.models import Folder, Listed
 from ingestion.saving.filters import ALL_TIME, BEFORE_ACTIVATION, MailFilter, Rules, Since
 from ingestion.saving.plan import Plan
 from ingestion.saving.settings import Choice
-from ingestion.sources.base import MailFolder
+from ingestion.sources.base import MailFolder, folder_meant
 from records.models import DataObject, Mailbox, SavedEmail
 from workflows.access import sends
 from workflows.definitions.activation import BEFORE_ALL_MAIL
@@ -146,7 +146,7 @@ class Edits:
             old = Choice.model_validate(self._step.tags.fill(dict(written)))
         except (SparkError, ValidationError):
             return False
-        wanted, name = folded(old.folder.strip("/")) or "inbox", folded(folder.name)
+        wanted, name = folder_meant(old.folder), folded(folder.name)
         in_folder = wanted in (name, folded(folder.id), folder.alias, "inbox" * folder.is_inbox)
         return (
             folded(old.mailbox) == folded(self._mailbox.name)

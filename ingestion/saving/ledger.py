@@ -15,7 +15,15 @@ from ingestion.models import Folder, Ledger, Listed, Outcome
 from ingestion.models import OutcomeState as State
 from ingestion.saving.job import Job
 from ingestion.saving.matching import Verdict
-from ingestion.sources.base import Listing, MailFolder, MailSource, RawMessage, Ref
+from ingestion.sources.base import (
+    Listing,
+    MailFolder,
+    MailSource,
+    RawMessage,
+    Ref,
+    folder_key,
+    folder_meant,
+)
 from records.models import SavedEmail
 
 ROWS_A_WRITE = 2000
@@ -61,7 +69,7 @@ def _explains_all(listing: Listing, known: set[str]) -> bool:
 
 def names_meant(mailbox: int, folder: str) -> set[str]:
     """The folded names that a Folder setting stands for, without asking the mailbox."""
-    wanted = folded(folder.strip("/")) or "inbox"
+    wanted = folder_meant(folder)
     ledgers = Ledger.objects.filter(folder__mailbox=mailbox, settings__has_key="aliases")
     known = ledgers.values_list("folder__name", "settings")
     return {wanted, *(folded(name) for name, each in known if wanted in each["aliases"])}
@@ -97,7 +105,7 @@ class FolderLedger:
         job, settings = self._job, self._job.ledger_settings()
         where: dict[str, Any] = {
             "mailbox": job.mailbox,
-            "key": fingerprint(self._source.identity, self.folder.id),
+            "key": folder_key(self._source, self.folder),
         }
         how = {"object_id": job.target.pk, "fingerprint": fingerprint(settings)}
         if job.step.dry_run:

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Literal, Protocol
 
 from common.errors import SparkError, listed
-from common.text import counted, folded
+from common.text import counted, fingerprint, folded
 from files.store.blobs import sha256_of
 from formats.mime import MAX_BYTES, Envelope, parse_envelope
 from records.models import Mailbox, SavedEmail
@@ -29,6 +29,16 @@ class MailFolder:
     is_inbox: bool = False
     # What it was picked by, folded, if that is not its name: "inbox" for a Posteingang.
     alias: str = field(default="", compare=False)
+
+
+def folder_meant(setting: str) -> str:
+    """As the names of folders are compared. Empty means the Inbox."""
+    return folded(setting.strip("/")) or "inbox"
+
+
+def folder_key(source: "MailSource", folder: MailFolder) -> str:
+    """It holds the account too, so that an id is never trusted on another one."""
+    return fingerprint(source.identity, folder.id)
 
 
 def is_outgoing(folder_name: str) -> bool:

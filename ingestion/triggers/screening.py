@@ -10,11 +10,10 @@ from typing import Any, TypedDict
 
 from common.deadline import Deadline
 from common.errors import SparkError
-from common.text import fingerprint
 from ingestion.models import Ledger, OutcomeState, Watch
 from ingestion.saving.matching import Matcher, ScannedMessage, scan
 from ingestion.saving.settings import Selection
-from ingestion.sources.base import Listing, MailFolder, MailSource, Ref
+from ingestion.sources.base import Listing, MailFolder, MailSource, Ref, folder_key
 
 MARKS_KEPT = 10
 
@@ -58,7 +57,7 @@ class Screen:
     def look(self, watchers: list[Watcher], cursors: Mapping[str, Cursor]) -> Findings:
         """Marks the watchers that need a poll."""
         for folder, its_watchers in self._by_folder(watchers).items():
-            key = fingerprint(self._source.identity, folder.id)
+            key = folder_key(self._source, folder)
             listing, self._found.cursors[key] = self._list(folder, cursors.get(key))
             self._found.new_mail |= bool(listing.refs)
             # As after a lost cursor. Their ledgers know which of these they have dealt with.

@@ -39,9 +39,6 @@ from records.models import Mailbox
 from workflows.models import Run
 from workflows.web.runs import number_in
 
-# The page comes at once. Each part that needs the mail server is a request of its own.
-
-
 IN_THE_TOOLBAR = "subject_contains"
 # What they mean to a save is not what they mean to a search.
 HELP = {

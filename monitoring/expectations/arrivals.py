@@ -15,7 +15,7 @@ from formats.mime import Envelope
 from ingestion.models import Outcome
 from ingestion.saving.filters import IN_THE_TEXT, Rules
 from ingestion.sender_checks.holds import escapes, falls_short
-from ingestion.sources.base import is_outgoing
+from ingestion.sources.base import folder_meant, is_outgoing
 from monitoring.expectations.settings import ExpectationSettings
 from monitoring.models import Expectation
 from records.bodies import with_decrypted
@@ -107,10 +107,10 @@ def emails_for(
 
 
 def _in_folder(email: SavedEmail, settings: ExpectationSettings) -> bool:
-    wanted, folder = folded(settings.folder.strip("/")), folded(email.folder)
+    wanted, folder = folder_meant(settings.folder), folded(email.folder)
     below = settings.include_subfolders and folder.startswith(f"{wanted}/")
     # Whoever saves it from Junk, or another folder, means it to count.
-    return wanted == folder or below or (wanted in ("", "inbox") and not is_outgoing(folder))
+    return wanted == folder or below or (wanted == "inbox" and not is_outgoing(folder))
 
 
 def _passes(email: SavedEmail, settings: ExpectationSettings) -> bool:

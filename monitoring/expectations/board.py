@@ -16,9 +16,6 @@ from monitoring.expectations.timetable import DAY
 from monitoring.models import DeliveryState, DueDay, Expectation
 from records.models import SavedEmail
 
-# How each expectation stands on a day. It reads only the database.
-
-
 HISTORY_DAYS = 30
 
 

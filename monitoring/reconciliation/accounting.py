@@ -10,13 +10,12 @@ from django.db.models import Q
 
 from common.deadline import Deadline
 from common.iterables import batched
-from common.text import fingerprint
 from ingestion.models import Ledger, Outcome
 from ingestion.models import OutcomeState as State
 from ingestion.saving.ledger import changed_among
 from ingestion.saving.matching import ScannedMessage, Verdict, download, scan
 from ingestion.saving.plan import key_of
-from ingestion.sources.base import MailFolder, MailSource, RawMessage, Ref
+from ingestion.sources.base import MailFolder, MailSource, RawMessage, Ref, folder_key
 from monitoring.models import ReconciledState
 from monitoring.reconciliation.readers import Reader
 from records.identity import header_key_of, is_copy_of
@@ -83,7 +82,7 @@ class Evidence:
         deadline: Deadline,
     ) -> None:
         self.folder, self._source, self._deadline = folder, source, deadline
-        self.key = fingerprint(source.identity, folder.id)
+        self.key = folder_key(source, folder)
         ledgers = Ledger.objects.filter(folder__mailbox=mailbox, folder__key=self.key)
         self._ledgers = ledgers.in_bulk()
         self._folder_pk = next((each.folder_id for each in self._ledgers.values()), 0)

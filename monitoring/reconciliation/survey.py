@@ -7,11 +7,10 @@ from typing import Any
 from django.db.models import Q
 from django.utils import timezone
 
-from common.text import fingerprint
 from ingestion.mailboxes import source_of
 from ingestion.models import Ledger
 from ingestion.saving.scan import newest_first
-from ingestion.sources.base import MailFolder, MailSource, is_outgoing
+from ingestion.sources.base import MailFolder, MailSource, folder_key, is_outgoing
 from monitoring.models import ReconciledState, Reconciliation
 from monitoring.reconciliation.accounting import (
     COPY,
@@ -65,7 +64,7 @@ class Survey:
         folders = [inbox, *(each for each in source.folders() if each.id != inbox.id)]
         keys = set(self._ledgers.values_list("folder__key", flat=True))
         read = {id for reader in self._readers for id in reader.folders}
-        read |= {each.id for each in folders if fingerprint(source.identity, each.id) in keys}
+        read |= {each.id for each in folders if folder_key(source, each) in keys}
         in_use = [each for each in folders if each.id in read]
         for folder in in_use:
             self._count(folder)

@@ -13,6 +13,7 @@ from files.store import blobs
 from formats.mime import safe_name
 from ingestion.actions.save_emails import rows_saved_earlier
 from outbound.copying.settings import CopyFilesSettings
+from records.lookups import first_arrival
 from records.models import SavedEmail
 from workflows.engine.step import Step
 from workflows.table import Row
@@ -40,10 +41,7 @@ class Item:
     def rank(self) -> str:
         """It sorts in order of arrival. A date in the future must not outrank all that follows."""
         if email := self.email:
-            at, order = (
-                min(email.first_received or email.received, email.saved_at),
-                (email.sequence, email.pk),
-            )
+            at, order = min(first_arrival(email), email.saved_at), (email.sequence, email.pk)
         else:
             at, order = self.arrived, (0, self.file.pk if self.file else 0)
         return f"{max(0, int(at.timestamp())):012}{max(0, order[0]):020}{order[1]:020}"

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ValidationError
 
 from common.text import folded
 from ingestion.models import Folder
-from ingestion.sources.base import Listing, MailFolder, Period, Ref, find_folder
+from ingestion.sources.base import Listing, MailFolder, Period, Ref, find_folder, folder_meant
 from providers.microsoft.graph import BadLink, Call, Graph, GraphError, path_of
 from providers.microsoft.http import BUSY, NO_ANSWER
 from records.models import Mailbox
@@ -75,13 +75,13 @@ class Tree:
 
     def pick(self, name: str, subfolders: bool) -> list[GraphFolder]:
         top = self._named(name)
-        if (asked := folded(name.strip("/")) or "inbox") != folded(top.name):
+        if (asked := folder_meant(name)) != folded(top.name):
             top = replace(top, alias=asked)
         return self._with_descendants([top]) if subfolders else [top]
 
     def _named(self, name: str) -> GraphFolder:
         first, _, rest = name.strip("/").partition("/")
-        if (alias := folded(first) or "inbox") in WELL_KNOWN:
+        if (alias := folder_meant(first)) in WELL_KNOWN:
             known = _folder(self._graph.get(self._call(alias)), None)
             if not rest:
                 return known

@@ -24,9 +24,6 @@ from spark.serving.roles import NEEDED
 from vaults.models import Connection, ConnectionState
 from workflows.models import Handling, Queue, Run, Schedule, Status
 
-# Prometheus metrics. Each is read from the database, through an index of what is outstanding.
-
-
 # Failed runs are found by when they were last queued, which is indexed.
 LONGEST_RUN = timedelta(days=7)
 

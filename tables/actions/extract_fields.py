@@ -17,7 +17,15 @@ from formats.fields.rows import Rows, rows_of_file, rows_of_text
 from records.lookups import facts_of
 from tables.checks.scans import review_scans
 from tables.reading.email_rows import parts_of
-from tables.reading.inputs import Arrival, Input, is_encrypted, matching, may_be_table, stored_input
+from tables.reading.inputs import (
+    LONG_WORK_BYTES,
+    Arrival,
+    Input,
+    is_encrypted,
+    matching,
+    may_be_table,
+    stored_input,
+)
 from tables.reading.scans import report_scans
 from tables.reading.settings import FileChoice, chosen_arrivals, fail_if_none_read
 from workflows.actions.support import WhenEmpty, nothing_turned_up
@@ -25,7 +33,6 @@ from workflows.engine.step import Step
 from workflows.registry import Action
 from workflows.table import Row, Source
 
-LONG_WORK_BYTES = 5_000_000
 _NO_DOCUMENTS = ["ics", "vcf", "p7s", "asc", "sig"]
 
 

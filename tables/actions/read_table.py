@@ -12,15 +12,13 @@ from tables.checks.scans import review_scans
 from tables.loading.fit import is_unlike
 from tables.loading.modes import READ_ELSEWHERE, no_rows
 from tables.reading.batch import Batch
-from tables.reading.inputs import may_be_table, server_file, stored_input
+from tables.reading.inputs import LONG_WORK_BYTES, may_be_table, server_file, stored_input
 from tables.reading.layouts import header_of
 from tables.reading.selection import Choice, Selector, TableChoice
 from tables.reading.settings import chosen_arrivals, fail_if_none_read
 from workflows.actions.support import WhenEmpty
 from workflows.engine.step import Step
 from workflows.registry import Action
-
-LONG_WORK_BYTES = 5_000_000
 
 
 class ReadTableSettings(TableChoice):

@@ -31,6 +31,7 @@ from workflows.actions.support import (
 from workflows.engine.step import Step
 from workflows.references import TargetRef
 from workflows.registry import Action
+from workflows.runs.starting import TRIAL
 
 
 class SaveRowsSettings(ModeSettings):
@@ -193,6 +194,11 @@ def _report_earlier(loader: Loader, part: Part, load: Load, subject: str) -> Non
     told = f"{subject} was loaded before, as load {load.pk}."
     if load.state == Load.State.EXPIRED or loader.has_same_rows(part, load):
         part.step.log(told)
+    elif part.step.run.trigger == TRIAL:  # It may well be the draft that misreads the file.
+        part.step.warn(
+            f"{told} With these settings it would give other values than it did. Check which are "
+            "right before you save. A reprocess would replace them."
+        )
     else:
         part.step.warn(f"{told} These rows differ from those. To load them, reprocess it.")
 

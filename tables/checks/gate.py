@@ -12,7 +12,7 @@ from common.errors import SparkError
 from common.text import as_text, fingerprint
 from tables.checks.corrections import Carried
 from tables.combining.shares import is_stored
-from tables.loading.modes import Part, parts_of
+from tables.loading.modes import Part, key_or_scope, parts_of
 from workflows.columns import find_column
 from workflows.engine.gates import WAITING, corrected
 from workflows.engine.step import Step
@@ -340,9 +340,7 @@ def _key_for(step: Step) -> tuple[list[str], bool]:
         if action and action.sends and later.action not in LOADERS:
             break  # It would send for both files, whatever a later step makes of them.
         if later.action in LOADERS and later.settings.get("mode") in ("upsert", "replace"):
-            given = later.settings.get("key") or later.settings.get("scope") or []
-            written = given if isinstance(given, list) else [given]
-            named += (find_column(str(name), step.input.names) for name in written)
+            named += (find_column(name, step.input.names) for name in key_or_scope(later.settings))
             is_sure = True
     # A history needs both files, and only a date could show that they are about the same day.
     appends = any(e.action in LOADERS and e.settings.get("mode") == "append" for e in ahead)

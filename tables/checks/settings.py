@@ -4,13 +4,13 @@ import re
 from decimal import Decimal
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from common.errors import listed
 from common.schema import Schema, Several
 from tables.combining.amounts import ToleranceText
 from tables.mapping.cells import text_of
-from tables.mapping.expressions import Expression
+from tables.mapping.expressions import ExpressionText
 from workflows.references import DataObjectRef
 
 MOST_RULES = 200
@@ -81,7 +81,7 @@ class Rule(Schema):
     unique: Several = Field(
         [], title="Unique", description="No two rows agree in all these.", json_schema_extra=_COLUMN
     )
-    expression: str = Field(
+    expression: ExpressionText = Field(
         "", title="True in each row", description="Such as abs(Quantity * Price - Value) <= 0.01."
     )
     sum: str = Field("", title="Sum of", json_schema_extra=_COLUMN)
@@ -110,13 +110,6 @@ class Rule(Schema):
         json_schema_extra=_COLUMN,
     )
     within: ToleranceText = Field("", title="Within", description="Such as 0.01 or 3%.")
-
-    @field_validator("expression")
-    @classmethod
-    def _readable(cls, text: str) -> str:
-        if text:
-            Expression(text)
-        return text
 
     @model_validator(mode="after")
     def _is_one_rule(self) -> Self:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from formats.tables.cells import Cells
-from tables.loading.modes import Part, parts_of
+from tables.loading.modes import Part, key_or_scope, parts_of
 from tables.storage.segments import CLEARING_LINE
 from workflows.columns import find_column
 from workflows.definitions.schema import StepDefinition
@@ -27,9 +27,7 @@ def saves_after(step: Step, key: Sequence[str]) -> Iterator[tuple[str, list[str]
         for later in _fed_by(step.definition.name, steps):
             settings = later.settings
             if later.action == "save_rows" and settings.get("mode") in ("upsert", "replace"):
-                given = settings.get("key") or settings.get("scope") or []
-                written = given if isinstance(given, list) else [given]
-                names = [find_column(str(name), key) for name in written]
+                names = [find_column(name, key) for name in key_or_scope(settings)]
                 if None not in names:
                     yield _place(later), list(dict.fromkeys(filter(None, names)))
 

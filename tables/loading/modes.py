@@ -1,7 +1,7 @@
 """What Save Rows and Write to Database share: the modes, and their input file by file."""
 
 import hashlib
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from itertools import chain, pairwise
@@ -78,6 +78,12 @@ class ModeSettings(Schema):
                     field=setting,
                 )
         return list(dict.fromkeys(spelt[header_key(name)] for name in self.key or self.scope))
+
+
+def key_or_scope(written: Mapping[str, Any]) -> list[str]:
+    """Of another step's settings, in which a tag may stand for the list."""
+    given = written.get("key") or written.get("scope") or []
+    return [str(name) for name in (given if isinstance(given, list) else [given])]
 
 
 def place_of(row: Row) -> str:

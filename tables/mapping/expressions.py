@@ -11,7 +11,9 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal, DecimalException
 from itertools import compress, count
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import AfterValidator
 
 from common.errors import listed
 from formats.mime.charsets import storable
@@ -155,3 +157,12 @@ class Expression:
                 part.value = EXACT.create_decimal(digits.replace("_", ""))  # type: ignore[assignment]
             except DecimalException:
                 raise ValueError(f"{digits[:40]} is no number that can be used here") from None
+
+
+def _readable(text: str) -> str:
+    if text:
+        Expression(text)
+    return text
+
+
+ExpressionText = Annotated[str, AfterValidator(_readable)]

@@ -6,7 +6,7 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 from common.schema import ADVANCED, Schema
 from common.text import header_key
 from tables.mapping.cells import text_of
-from tables.mapping.expressions import Expression
+from tables.mapping.expressions import ExpressionText
 from workflows.actions.support import WhenEmpty
 from workflows.references import FileRef
 
@@ -51,20 +51,13 @@ class Mapped(Schema):
     value: Literally = Field(
         "", title="Value", description="The same in every row.", json_schema_extra=ADVANCED
     )
-    expression: str = Field(
+    expression: ExpressionText = Field(
         "",
         title="Expression",
         description="Such as [Net Assets] / Shares.",
         json_schema_extra=ADVANCED,
     )
     email_field: EmailField | None = Field(None, title="Email field", json_schema_extra=ADVANCED)
-
-    @field_validator("expression")
-    @classmethod
-    def _readable(cls, text: str) -> str:
-        if text:
-            Expression(text)
-        return text
 
     @model_validator(mode="after")
     def _one_origin(self) -> Self:

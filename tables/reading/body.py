@@ -163,6 +163,11 @@ def _fields(texts: Sequence[str]) -> list[re.Match[str]]:
 MOST_FORWARDS = 10
 
 
+def require_whole(text: str) -> None:
+    if text.endswith(TEXT_CUT):
+        raise InvalidInput("It is too long to be read whole. Ask the sender to attach it.")
+
+
 def body_of(email: int, subject: str, options: ReadOptions, deadline: Deadline) -> Input | None:
     """The sender's own table, or else that of the message which is forwarded."""
     whole = plain_text_of(email)
@@ -175,8 +180,7 @@ def body_of(email: int, subject: str, options: ReadOptions, deadline: Deadline) 
     data = text.encode("utf-8-sig")
 
     def opened() -> io.BytesIO:
-        if whole.endswith(TEXT_CUT):
-            raise InvalidInput("It is too long to be read whole. Ask the sender to attach it.")
+        require_whole(whole)
         return io.BytesIO(data)
 
     name = "body.html" if sheet else "body"

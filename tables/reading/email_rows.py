@@ -2,18 +2,15 @@
 
 from itertools import islice, zip_longest
 
-from common.errors import InvalidInput
 from formats.fields.rows import Rows, rows_of_html, rows_of_text
-from formats.mime import TEXT_CUT
 from records.bodies import html_of, plain_text_of
 from records.lookups import facts_of
-from tables.reading.body import MOST_FORWARDS, html_messages, plain_messages
+from tables.reading.body import MOST_FORWARDS, html_messages, plain_messages, require_whole
 
 
 def body_parts(subject: str, text: str, html: str) -> list[Rows]:
     """The sender's text and then HTML, and the same of what is forwarded. Never what is quoted."""
-    if text.endswith(TEXT_CUT):
-        raise InvalidInput("It is too long to be read whole. Ask the sender to attach it.")
+    require_whole(text)
     texts = list(islice(plain_messages(text, subject), MOST_FORWARDS))
     pages = list(islice(html_messages(html, subject), MOST_FORWARDS))
     # If only one of the two shows where a quotation starts, the other holds it unmarked.

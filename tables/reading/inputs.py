@@ -24,6 +24,7 @@ from workflows.table import Row, Source
 
 Options = TypeVar("Options", bound=ReadOptions)
 HEAD_BYTES = 8192
+LONG_WORK_BYTES = 5_000_000
 _ENCRYPTED_TYPES = ["pgp", "gpg", "p7m", "enc", "aes", "age", "rpmsg"]
 _NOTHING_CAME_OUT = (
     "It is an upload, is empty or of an unknown kind, or was saved with Unpack off. "

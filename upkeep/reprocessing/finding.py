@@ -10,7 +10,6 @@ from django.db.models import Q, QuerySet
 from pydantic import ValidationError
 
 from common.errors import SparkError
-from common.text import folded
 from core.models import Event
 from files.events import FILE_RECEIVED
 from files.models import File
@@ -26,9 +25,10 @@ from ingestion.saving.ledger import names_meant
 from ingestion.saving.save import Origin, planned_files
 from ingestion.saving.settings import Selection
 from ingestion.sender_checks.holds import falls_short
+from ingestion.sources.base import folder_meant
 from ingestion.triggers.file_received import FILE_RECEIVED_TRIGGER, FileReceivedSettings
 from records.bodies import with_decrypted
-from records.models import SavedEmail
+from records.models import OLDEST_FIRST, SavedEmail
 from tables.actions.read_records import ReadRecordsSettings
 from tables.data_objects import data_object_named
 from tables.models import Load
@@ -113,7 +113,7 @@ class Finder:
             copies = found.filter(named).values("fingerprint")
             found = found.filter(fingerprint__in=copies)
         found = found.filter(received__range=choice.window).defer("body")
-        return found.select_related("mailbox__connection").order_by("received", "sequence", "pk")
+        return found.select_related("mailbox__connection").order_by(*OLDEST_FIRST)
 
     def _chosen(self, emails: QuerySet[SavedEmail]) -> Iterator[SavedEmail]:
         return (each for each in emails if self._choice.takes_sender(each.from_address))
@@ -183,7 +183,7 @@ class Finder:
         met = Folder.objects.filter(mailbox=mailbox, ledgers__outcomes__email=email)
         names = [*met.values_list("name", flat=True)] + [email.folder] * (email.mailbox == mailbox)
         return any(
-            (own := folded(name) or "inbox") == wanted
+            (own := folder_meant(name)) == wanted
             or (save.settings.include_subfolders and own.startswith(f"{wanted}/"))
             for wanted in save.folders
             for name in names

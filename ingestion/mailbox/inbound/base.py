@@ -21,8 +21,6 @@ from common.errors import RetryableError, SparkError
 from common.schema import Schema
 from ingestion.mailbox.delivery import MAX_BYTES
 
-# What a mail service declares. Its command and its form are made from it.
-
 
 class Refusal(SparkError):
     """The post is not taken. The service may try again, by when its set-up may be mended."""

@@ -93,9 +93,6 @@ def _key_at(url: str) -> RSAPublicKey:
     return key
 
 
-# Amazon SES through SNS. The email is in the notification, or in S3.
-
-
 MAX_POST_BYTES = 2 * 1024 * 1024  # SNS carries 256 KB, before JSON's escapes.
 SET_UP_TEST = "AMAZON_SES_SETUP_NOTIFICATION"
 
