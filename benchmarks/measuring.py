@@ -12,6 +12,7 @@ import sys
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -53,6 +54,9 @@ def read_job() -> dict[str, Any]:
 
 @contextmanager
 def measured() -> Iterator[None]:
+    if registry := sys.modules.get("common.registry"):  # SPARK puts off this part of its start-up.
+        registry.fill()
+        import_module("spark.celery")
     cpu, start = _cpu_seconds(), time.perf_counter()
     yield
     result = Measurement(time.perf_counter() - start, _cpu_seconds() - cpu, _peak_megabytes())

@@ -10,7 +10,7 @@ from common.text import folded, has_extension
 from core.accounts.actor import Actor
 from core.db import Alphabetical, Orders, in_order
 from core.search.index import having_words, write_words
-from core.search.words import terms_of, words_of
+from core.search.words import entry_of, terms_of, words_of
 from files.models import File, FileWords, Label
 
 ORDERS: Orders = {"added": [F("pk")], "name": [Alphabetical("name"), F("pk")]}
@@ -58,9 +58,9 @@ def index_files(files: Iterable[File]) -> None:
     write_words(FileWords, {file.pk: _words_of_name(file) for file in files})
 
 
-def set_file_text(file: File, text: str) -> None:
-    """From now on a search finds the file by this text, as well as by its name."""
-    write_words(FileWords, {file.pk: _words_of_name(file) + words_of(text)})
+def entry_for(file: File, text: str) -> str:
+    """With it, a search finds the file by this text, as well as by its name."""
+    return entry_of(_words_of_name(file) + words_of(text))
 
 
 def _words_of_name(file: File) -> list[str]:

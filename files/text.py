@@ -1,28 +1,33 @@
 """Reading the text of stored files, and keeping it for search, pages and programs."""
 
 import threading
+from collections import deque
 from collections.abc import Iterable
 from contextlib import suppress
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from celery import shared_task
 from django.db import transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from common.deadline import Deadline, OutOfTime
 from common.errors import RetryableError, SparkError
 from common.isolated_process import ReaderFailed, ReaderProcess
+from common.iterables import batched
 from common.text import has_extension
-from files.models import File, FileText
+from core.search.index import write_entries
+from files.models import File, FileText, FileWords
 from files.passwords import readable_bytes
-from files.search import set_file_text
+from files.search import entry_for
 from files.store import blobs
 from formats.pdf import pictures
 from formats.text import READERS, plain_text
 
 MOST_CHARACTERS = 2_000_000
 SECONDS_A_FILE = 60
-CLAIM = timedelta(minutes=5)
+CLAIM, CLAIMS_APART = timedelta(minutes=5), timedelta(seconds=10)
+FILES_A_COMMIT, SECONDS_A_COMMIT = 25, 1
 NO_TEXT = "It has no text."
 SCAN = "It has no text, so it is probably a scan."
 SMALLEST_PICTURE = 30_000  # In bytes. Logos and signatures are not worth a process.
@@ -55,13 +60,13 @@ def _may_be_a_scan(file: File) -> bool:
 
 def text_for(file: File, deadline: Deadline) -> FileText:
     """What was kept, or else what is read now. A fault is tried anew: a password may have come."""
+    if kept := FileText.objects.filter(file=file, failed=False).first():
+        return kept
     with ReaderProcess() as process:
         return _text_for(file, deadline, process)
 
 
 def _text_for(file: File, deadline: Deadline, process: ReaderProcess) -> FileText:
-    if kept := FileText.objects.filter(file=file, failed=False).first():
-        return kept
     try:
         limit = deadline.at_most(SECONDS_A_FILE)
         if process.is_used:
@@ -105,11 +110,24 @@ def _joined(file: File, pieces: Iterable[str]) -> FileText:
     return FileText(file=file, text="\n\n".join(kept), note=note)
 
 
-@transaction.atomic
 def keep_text(found: FileText) -> None:
-    File.objects.filter(pk=found.file_id).update(text_due=None)
-    found.save()
-    set_file_text(found.file, found.text)
+    _keep([found], File.objects.all())
+
+
+def _keep(texts: list[FileText], wanted: QuerySet[File]) -> None:
+    """A file that has been deleted meanwhile, or is no longer among `wanted`, is passed over."""
+    entries = {each.file_id: entry_for(each.file, each.text) for each in texts}
+    with transaction.atomic():
+        rows = wanted.filter(pk__in=entries).select_for_update(no_key=True).order_by("pk")
+        ids = set(rows.values_list("pk", flat=True))
+        File.objects.filter(pk__in=ids).update(text_due=None)
+        FileText.objects.bulk_create(
+            [each for each in texts if each.file_id in ids],
+            update_conflicts=True,
+            unique_fields=["file"],
+            update_fields=["note", "failed", "text"],
+        )
+        write_entries(FileWords, {pk: entries[pk] for pk in ids})
 
 
 def read_due_files(seconds: float) -> None:
@@ -122,12 +140,37 @@ def read_due_files(seconds: float) -> None:
         others = [file.pk for file in files if not document_type(file)]
         File.objects.filter(pk__in=others).update(text_due=None)
         with ReaderProcess() as process:
-            for file in filter(document_type, files):
-                # If this worker dies, the file comes up again when the claim runs out.
-                if patience.remaining and due.filter(pk=file.pk).update(
-                    text_due=timezone.now() + CLAIM
-                ):
-                    keep_text(_text_for(file, Deadline(), process))
+            for some in batched(filter(document_type, files), FILES_A_COMMIT):
+                if patience.remaining:
+                    _read_together(_claim(some, due), process)
+
+
+@transaction.atomic
+def _claim(files: list[File], due: QuerySet[File]) -> dict[File, datetime]:
+    """If this worker dies, they come up again one by one, so that the one to blame is alone."""
+    now = timezone.now()
+    claims = {file: now + CLAIM + place * CLAIMS_APART for place, file in enumerate(files)}
+    return {
+        file: until
+        for file, until in claims.items()
+        if due.filter(pk=file.pk).update(text_due=until)
+    }
+
+
+def _read_together(claims: dict[File, datetime], process: ReaderProcess) -> None:
+    """One commit for many files, since it costs more than reading most of them."""
+    claimed = File.objects.filter(text_due__in=claims.values())
+    left, texts = deque(claims), list[FileText]()
+    patience, room = Deadline(SECONDS_A_COMMIT), MOST_CHARACTERS
+    try:
+        while left and (not texts or (patience.remaining and room > 0)):
+            texts.append(_text_for(left.popleft(), Deadline(), process))
+            room -= len(texts[-1].text)
+    finally:
+        with transaction.atomic():
+            for file in left:
+                claimed.filter(pk=file.pk).update(text_due=file.text_due)
+        _keep(texts, claimed)
 
 
 SECONDS_AT_A_TIME = 30

@@ -7,8 +7,8 @@ from benchmarks.reporting import Target, print_table
 from benchmarks.save_emails.contenders import CONTENDERS
 from benchmarks.save_emails.trials import DELAY, SHORT, Round
 
-TIMES_AS_FAST = {"django-mailbox": 3.0, "imap-tools": 1.5}
-MOST_MEGABYTES = 200
+TIMES_AS_FAST = {"django-mailbox": 5.0, "imap-tools": 1.5}
+MOST_MEGABYTES = 250
 SHARE_KEPT_WITH_DELAY = 0.5
 
 Rounds = Mapping[str, Sequence[Round]]

@@ -20,6 +20,7 @@ def parse_options() -> argparse.Namespace:
     add("--only", nargs="+", choices=PARTS, default=PARTS, help="which parts to run")
     add("--sizes", nargs="+", type=int, default=[1000, 10_000, 100_000], help="of the mailboxes")
     add("--rounds", type=int, default=3, help="for the smallest mailbox, and workers (default: 3)")
+    add("--against", metavar="PYTHONPATH", help="of the first release, for `afterwards`")
     add("--scratch", type=Path, default="/var/tmp", help="a folder on the disk to save to")
     options = parser.parse_args()
     if min(options.rounds, *options.sizes) < 1:

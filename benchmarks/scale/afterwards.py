@@ -4,6 +4,7 @@ from argparse import Namespace
 from collections.abc import Iterator
 from email import message_from_bytes
 from email.utils import parseaddr
+from pathlib import Path
 
 from benchmarks.reporting import Target, print_table
 from benchmarks.sample_mail import SampleEmail, sample_emails
@@ -22,13 +23,25 @@ from tests.support.installation import Installation
 from tests.support.signing import local_resolver, signed
 
 COUNT = 1000
+TIMES_AS_FAST = 8
 
 
 def run(server: Dovecot, options: Namespace) -> list[Target]:
     mail = ServedMail(server, _signed_emails())
+    print(f"\n{mail.describe()}, all signed.")
+    seconds = _seconds(mail, options.scratch)
+    wording = f"Saved, checked and searchable {TIMES_AS_FAST}x as fast as in the first release"
+    if not options.against:
+        return [Target(wording)]
+    print("\nThe first release:")
+    ratio = _seconds(mail, options.scratch, PYTHONPATH=options.against) / seconds
+    return [Target(wording, f"{ratio:.1f}x", ratio >= TIMES_AS_FAST)]
+
+
+def _seconds(mail: ServedMail, scratch: Path, **settings: str) -> float:
     with local_resolver() as resolver:
         dns = "{}:{}".format(*resolver.server_address)
-        with installation(options.scratch, mail.account_with(), SPARK_DNS=dns) as spark:
+        with installation(scratch, mail.account_with(), SPARK_DNS=dns, **settings) as spark:
             figures = {
                 "Saving": measure_save(spark, *SAVE, "--all", saved=COUNT),
                 "Sender checks": measure(spark, "tasks", task="check_senders"),
@@ -37,7 +50,6 @@ def run(server: Dovecot, options: Namespace) -> list[Target]:
             check_saved(spark, mail, COUNT)
             _check_results(spark)
             database, store = kilobytes_an_email(spark, COUNT)
-    print(f"\n{mail.describe()}, all signed. {len(resolver.asked)} DNS lookups.")
     print_table(
         ["Work", "ms an email", "CPU ms an email", "Peak MB"],
         (
@@ -46,7 +58,8 @@ def run(server: Dovecot, options: Namespace) -> list[Target]:
         ),
     )
     print(f"\nAn email then takes {database:.0f} KB of database and {store:.0f} KB of files.")
-    return []
+    print(f"There were {len(resolver.asked)} DNS lookups.")
+    return sum(each.seconds for each in figures.values())
 
 
 def _signed_emails() -> Iterator[SampleEmail]:
@@ -57,7 +70,11 @@ def _signed_emails() -> Iterator[SampleEmail]:
 
 
 def _check_results(spark: Installation) -> None:
-    verdicts = spark.sql("select verdict, count(*) from records_savedemail group by verdict")
+    # The first release has it in another app.
+    ((emails,),) = spark.sql(
+        "select name from sqlite_master where type = 'table' and name like '%savedemail'"
+    )
+    verdicts = spark.sql(f"select verdict, count(*) from {emails} group by verdict")
     require("Verdicts", verdicts, [("verified", COUNT)])
     # Each generated document names its email's reference, which starts with S1.
     without_text = spark.sql(

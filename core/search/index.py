@@ -99,13 +99,17 @@ _DIALECTS = {
 
 def write_words(index: type[Model], words: Mapping[int, Iterable[str]]) -> None:
     """Replace the words of the rows with these ids."""
+    write_entries(index, {pk: entry_of(each) for pk, each in words.items()})
+
+
+def write_entries(index: type[Model], entries: Mapping[int, str]) -> None:
     dialect = _DIALECTS[connection.vendor]
     with connection.cursor() as cursor:
-        for batch in batched(sorted(words), 400):
+        for batch in batched(sorted(entries), 400):
             rows = ", ".join([dialect.row] * len(batch))
             cursor.execute(
                 dialect.write.format(table=index._meta.db_table, rows=rows),
-                [value for pk in batch for value in (pk, entry_of(words[pk]))],
+                [value for pk in batch for value in (pk, entries[pk])],
             )
 
 

@@ -55,11 +55,24 @@ def _is_in_words(character: str) -> bool:
 
 
 _PLAIN = _Plain()
+_ASCII = bytes(range(128))
+
+
+def _without_a_few_accents(text: str) -> str:
+    """Only for speed: one accent makes `translate` many times as slow on all that follows."""
+    if len(text) < 2000 or text.isascii():
+        return text
+    others = text.encode(errors="ignore").translate(None, _ASCII).decode()
+    if len(others) < len(text) // 10 and len(distinct := set(others)) <= 20:
+        for each in distinct:
+            if (plain := _PLAIN[ord(each)]).isascii():
+                text = text.replace(each, plain)
+    return text
 
 
 def _runs(text: str) -> tuple[list[str], list[str]]:
     """The words, and the runs of characters in which no space marks them."""
-    plain = text.translate(_PLAIN)
+    plain = _without_a_few_accents(text).translate(_PLAIN)
     pieces = [plain] if plain.isascii() else _UNSPACED.split(plain)
     return [word[:LONGEST_WORD] for word in " ".join(pieces[::2]).split()], pieces[1::2]
 

@@ -1,6 +1,5 @@
 """Whether a message comes from the domain in its From header: DKIM, or a receiver's word."""
 
-import logging
 import re
 from email.utils import getaddresses
 from urllib.parse import urlsplit
@@ -14,6 +13,7 @@ from dkim.util import InvalidTagValueList, parse_tag_value
 
 from common.errors import RetryableError
 from formats.mime import header_values
+from ingestion.sender_checks.signed_message import SignedMessage, head_of
 from records.models import Mailbox, SenderVerdict
 from vaults.registry import config_of
 
@@ -21,7 +21,6 @@ LOOKUP_SECONDS = 4.0
 # Values of a mailbox's Trusted receiver that are no server's name.
 MICROSOFT, NO_RECEIVER = "microsoft", "none"
 LONGEST_STAMP = 8000
-_HEADER_END = re.compile(rb"\n\r?\n")
 _TOKEN = re.compile(r'\\.|[()"]|[^\\()"]+', re.S)
 _DMARC = re.compile(r"\s*dmarc\s*=\s*(\w+)")
 _HEADER_FROM = re.compile(r"\sheader\.from\s*=\s*(\S+)")
@@ -33,8 +32,6 @@ _WELL_FORMED = re.compile(
     rb"(?:From [^\r\n]*+\r?\n)?"  # An mbox's first line.
     rb"(?:(?!--)[!-9;-~]{1,200}+:[^\r\n]*+\r?\n(?:[ \t][^\r\n]*+\r?\n)*+)++(?:\r?\n|\Z)"
 )
-# The library logs each bad key as an error, though that is no fault of this installation.
-_SILENT = logging.Logger(__name__, logging.CRITICAL)
 
 
 class Keys:
@@ -83,7 +80,7 @@ def trusted_receiver(mailbox: Mailbox) -> str:
 
 def evidence_in(raw: bytes, receiver: str) -> tuple[bool, str]:
     """Whether it may be signed, and its trusted stamp. Every save pays for this."""
-    head = raw[: end.end()] if (end := _HEADER_END.search(raw)) else raw
+    head = head_of(raw)
     return b"dkim-signature" in head.lower(), _stamp_of(head, receiver) if receiver else ""
 
 
@@ -150,7 +147,7 @@ def _is_unambiguous(raw: bytes, address: str) -> bool:
 
 def _is_signed_by(domain: str, raw: bytes, keys: Keys) -> bool:
     try:
-        message = dkim.DKIM(raw, logger=_SILENT)
+        message = SignedMessage(raw)
     except (dkim.DKIMException, IndexError):
         return False
     signatures = [value for name, value in message.headers if name.lower() == b"dkim-signature"]

@@ -2,12 +2,16 @@
 
 import logging
 import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 
 from django.db import InterfaceError, OperationalError, transaction
 from django.utils import timezone
 
 from common.errors import RetryableError
+from common.iterables import batched
 from files.store import blobs
 from ingestion.sender_checks.authentication import Keys, judge_sender
 from ingestion.sender_checks.holds import review
@@ -18,23 +22,54 @@ logger = logging.getLogger(__name__)
 
 RETRY_MINUTES = [1, 5, 30, 120, 360, 1440]
 SECONDS_A_TURN = 4
-EMAILS_A_TURN = 2000
+EMAILS_A_TURN, EMAILS_A_COMMIT = 2000, 100
+
+Judged = dict[SavedEmail, tuple[SenderVerdict, str]]
 
 
 def check_senders() -> None:
     keys, stop = Keys(), time.monotonic() + SECONDS_A_TURN
-    due = SavedEmail.objects.filter(check_at__lte=timezone.now())
-    for pk in list(due.order_by("-held", "check_at").values_list("pk", flat=True)[:EMAILS_A_TURN]):
-        if email := due.filter(pk=pk).select_related("object").defer("body").first():
-            _check(email, keys)
+    due = SavedEmail.objects.filter(check_at__lte=timezone.now()).order_by("-held", "check_at")
+    for ids in batched(list(due.values_list("pk", flat=True)[:EMAILS_A_TURN]), EMAILS_A_COMMIT):
+        judged: Judged = {}
+        for email in list(due.filter(pk__in=ids).prefetch_related("object").defer("body")):
+            with _tried_later_on_fault(email):
+                raw = blobs.read(email.original_id)
+                found = judge_sender(raw, email.from_address, email.stamp, keys)
+                if email.held:  # Something waits for it.
+                    _record(email, *found)
+                else:
+                    judged[email] = found
+            if time.monotonic() > stop:
+                break
+        _record_together(judged)
         if time.monotonic() > stop:
             break
 
 
-def _check(email: SavedEmail, keys: Keys) -> None:
+def _record_together(judged: Judged) -> None:
+    """A commit costs more than a check."""
+    alike = defaultdict(list)
+    for email, found in judged.items():
+        alike[email.object, *found].append(email)
+    for (home, verdict, reason), emails in alike.items():
+        with transaction.atomic():
+            lock(home)
+            free = SavedEmail.objects.filter(pk__in=[each.pk for each in emails], held=False)
+            originals = dict(free.select_for_update(no_key=True).values_list("pk", "original"))
+            same = {each.pk for each in emails if originals.get(each.pk) == each.original_id}
+            unjudged = SavedEmail.objects.filter(pk__in=same, verdict="")
+            unjudged.update(verdict=verdict, verdict_reason=reason, check_at=None)
+        for email in emails:
+            if email.pk not in same:  # It may have been held meanwhile.
+                with _tried_later_on_fault(email):
+                    _record(email, verdict, reason)
+
+
+@contextmanager
+def _tried_later_on_fault(email: SavedEmail) -> Iterator[None]:
     try:
-        raw = blobs.read(email.original_id)
-        _record(email, *judge_sender(raw, email.from_address, email.stamp, keys))
+        yield
     except (OperationalError, InterfaceError):
         raise
     except RetryableError as error:

@@ -5,8 +5,9 @@ import pytest
 
 from common.errors import InvalidInput
 from files.content import text_of
-from files.models import File, FileText
+from files.models import File, FileText, FileWords
 from files.search import FileQuery, find_files
+from files.store import blobs
 from files.text import read_documents
 from files.uploads import upload
 from tests.support.actors import SYSTEM
@@ -132,3 +133,57 @@ def test_a_damaged_file_among_others_fails_alone():
 
     found = FileText.objects.order_by("file").values_list("text", "failed")
     assert list(found) == [("First", False), ("", True), ("Second", False), ("Third", False)]
+
+
+def test_files_that_one_commit_has_no_room_for_go_into_the_next(monkeypatch):
+    monkeypatch.setattr("files.text.MOST_CHARACTERS", 10)
+    words = [f"word{number}x" for number in range(5)]
+    files = [stored(f"{number}.txt", word.encode()) for number, word in enumerate(words)]
+
+    read_documents()
+
+    assert [find_files(SYSTEM, FileQuery(word)).get() for word in words] == files
+
+
+def test_a_fault_of_the_store_keeps_what_was_read_and_delays_only_its_own_file(monkeypatch):
+    first, bad, last = (stored(f"{name}.txt", name.encode()) for name in ("first", "bad", "last"))
+    open_blob = blobs.open_blob
+
+    def unless_bad(sha256):
+        if sha256 == bad.blob_id:
+            raise blobs.StorageDown("The file store cannot be read.")
+        return open_blob(sha256)
+
+    monkeypatch.setattr(blobs, "open_blob", unless_bad)
+    with pytest.raises(blobs.StorageDown):
+        read_documents()
+    assert FileText.objects.get().file == first
+
+    read_documents()
+
+    assert {each.file for each in FileText.objects.all()} == {first, last}
+    assert File.objects.exclude(text_due=None).get() == bad
+
+
+def test_a_file_that_is_deleted_while_others_are_read_leaves_no_text(monkeypatch):
+    gone, kept = stored("gone.txt", b"Secret"), stored("kept.txt", b"Fine")
+    open_blob = blobs.open_blob
+
+    def delete_and_open(sha256):
+        if sha256 == kept.blob_id:
+            File.objects.filter(pk=gone.pk).delete()
+        return open_blob(sha256)
+
+    monkeypatch.setattr(blobs, "open_blob", delete_and_open)
+    read_documents()
+
+    assert FileText.objects.get().file == kept
+    assert list(FileWords.objects.values_list("pk", flat=True)) == [kept.pk]
+
+
+def test_a_long_text_with_a_few_accents_is_found_like_a_short_one():
+    file = stored("a.txt", ("Fund,NAV\n" * 500 + "Européen Straße™ Жук co\xadop").encode())
+
+    read_documents()
+
+    assert find_files(SYSTEM, FileQuery("europeen strasse жук coop")).get() == file

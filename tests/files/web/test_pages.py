@@ -6,8 +6,8 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from core.models import AuditEntry, Event, User
 from files import uploads
 from files.labels import create_label
-from files.models import File, Label
-from files.search import set_file_text
+from files.models import File, FileText, Label
+from files.text import keep_text
 from tests.support.actors import SYSTEM, acting
 from tests.support.saving import save_emails
 from vaults.models import Vault
@@ -50,8 +50,8 @@ def test_files_are_searched_filtered_and_sorted(admin_client):
 
 def test_a_file_is_found_by_the_text_that_it_was_last_given(admin_client):
     file = kept("scan.pdf")
-    set_file_text(file, "draft")
-    set_file_text(file, "Capital call")
+    keep_text(FileText(file=file, text="draft"))
+    keep_text(FileText(file=file, text="Capital call"))
 
     assert names(admin_client, "q=capital+scan&type=pdf") == ["scan.pdf"]
     assert names(admin_client, "q=draft") == []

@@ -1,7 +1,13 @@
+import re
+from itertools import product
+
+import dkim
 import pytest
 from django.utils import timezone
+from dkim.canonicalization import ALGORITHMS
 
 from ingestion.sender_checks.authentication import Keys, evidence_in, judge_sender
+from ingestion.sender_checks.signed_message import canonical_body
 from ingestion.sender_checks.verdicts import check_senders
 from records.models import SavedEmail
 from tests.support.mail import make_email
@@ -90,3 +96,45 @@ def test_a_dns_failure_is_tried_again_later(inbox, resolver):
     check_senders()
 
     assert records()[0]["verdict"] == "verified"
+
+
+@pytest.mark.parametrize("way", [b"simple", b"relaxed"])
+def test_a_body_is_made_canonical_exactly_as_dkimpy_does_it(way):
+    for size in range(7):
+        for body in map(bytes, product(b"a \t\r\n", repeat=size)):
+            theirs = ALGORITHMS[way].canonicalize_body(dkim.rfc822_parse(b"A: b\n\n" + body)[1])
+            assert canonical_body(body, relaxed=way == b"relaxed") == theirs, body
+
+
+@pytest.mark.parametrize("head", [b"simple", b"relaxed"])
+@pytest.mark.parametrize(("body", "respaced"), [(b"simple", "unknown"), (b"relaxed", "verified")])
+def test_only_a_relaxed_body_may_change_and_only_in_its_spaces(head, body, respaced):
+    raw = signed(RAW + b"Pay 10 now\r\n", canonicalize=(head, body))
+
+    assert verdict(raw) == verdict(raw + b"\r\n") == "verified"
+    assert verdict(raw.replace(b"Pay 10 now", b"Pay \t10 now ")) == respaced
+    assert verdict(raw.replace(b"Pay 10 now", b"Pay 1 0 now")) == "unknown"
+
+
+def test_a_changed_body_with_its_own_hash_is_unknown():
+    hashed = re.compile(rb"bh=[^;]+")
+    other = hashed.search(signed(RAW + b"More\r\n"))[0]
+
+    assert verdict(hashed.sub(other, signed(RAW)) + b"More\r\n") == "unknown"
+
+
+def test_each_of_a_batch_gets_its_own_verdict_unless_its_original_was_replaced(inbox, monkeypatch):
+    for subject, tail in [("Good", b""), ("Changed", b"More\r\n"), ("Replaced", b"")]:
+        inbox.account.deliver(signed(make_email(subject=subject)) + tail)
+    save_emails()
+    other = SavedEmail.objects.get(subject="Changed").original_id
+
+    def judge_and_replace(*arguments):
+        SavedEmail.objects.filter(subject="Replaced").update(original=other)
+        return judge_sender(*arguments)
+
+    monkeypatch.setattr("ingestion.sender_checks.verdicts.judge_sender", judge_and_replace)
+    check_senders()
+
+    found = dict(SavedEmail.objects.values_list("subject", "verdict"))
+    assert found == {"Good": "verified", "Changed": "unknown", "Replaced": ""}
