@@ -5,6 +5,7 @@ from django.core.exceptions import ValidationError
 from django.db import models
 from django.utils import timezone
 
+from core import prepared
 from core.net.addresses import validate_allowed_addresses
 from formats.programs import DEFAULT_BLOCKED_EXTENSIONS
 
@@ -80,6 +81,8 @@ class Workspace(models.Model):
 
     @classmethod
     def current(cls) -> "Workspace":
+        if workspace := prepared.first(lambda: Workspace.objects.filter(pk=1)):
+            return workspace
         blocked = " ".join(DEFAULT_BLOCKED_EXTENSIONS)
         return cls.objects.get_or_create(pk=1, defaults={"blocked_extensions": blocked})[0]
 

@@ -1,10 +1,12 @@
 from collections.abc import Iterable
+from typing import Any
 
 from django.apps import apps
 from django.db import models
 from django.utils import timezone
 from django.utils.functional import cached_property
 
+from core import prepared
 from core.accounts.actor import Actor
 from core.db import Alphabetical
 from core.models import Token
@@ -114,7 +116,11 @@ class File(models.Model):
 
     @property
     def vault_ids(self) -> list[int]:
-        return [self.vault_id, *self.other_vaults.values_list("pk", flat=True)]
+        return [self.vault_id, *prepared.fetch(_other_vaults, self.pk)]
+
+
+def _other_vaults(file: int) -> models.QuerySet[Any, int]:
+    return File.other_vaults.through.objects.filter(file=file).values_list("vault", flat=True)
 
 
 class FileText(models.Model):

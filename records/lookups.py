@@ -1,13 +1,15 @@
 """Looking up the saved emails and files that a workflow may ask for."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from datetime import datetime
+from typing import Any
 
 from django.db.models import Q, QuerySet
 
 from common.errors import SparkError
 from common.iterables import batched
+from core import prepared
 from core.accounts.actor import Actor
 from files.models import File
 from records.models import Attachment, SavedEmail, SenderVerdict
@@ -35,11 +37,15 @@ def first_arrival(email: SavedEmail | EmailFacts) -> datetime:
 
 def facts_of(ids: Iterable[int | None]) -> dict[int, EmailFacts]:
     """By id. An email that no longer exists is left out."""
-    names = [each.name for each in fields(EmailFacts)]
+
+    def facts(ids: Sequence[int]) -> QuerySet[SavedEmail, tuple[Any, ...]]:
+        names = [each.name for each in fields(EmailFacts)]
+        return SavedEmail.objects.filter(pk__in=ids).values_list("pk", *names)
+
     return {
         row[0]: EmailFacts(*row[1:])
         for batch in batched({pk for pk in ids if pk is not None}, 500)
-        for row in SavedEmail.objects.filter(pk__in=batch).values_list("pk", *names)
+        for row in prepared.fetch(facts, batch)
     }
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from django.utils import timezone
 
 from common.errors import InvalidInput, NotAllowed, SparkError, listed
+from core import prepared
 from core.accounts import audit
 from core.accounts.actor import Actor
 from core.models import Scope, Workspace
@@ -27,10 +28,12 @@ def data_object_for(name: str, kind: Kind, vault: Vault, actor: Actor) -> DataOb
         raise NotAllowed(
             f"This token cannot save into {name!r}. Use: {listed(allowed)}.", field="data_object"
         )
-    named = DataObject.objects.filter(name=name).order_by("pk")
-    found = named.filter(vault=vault).first()
-    if found is None and vault.is_open:
-        found = named.filter(vault__in=Vault.objects.open()).first()
+    named = prepared.fetch(
+        lambda name: DataObject.objects.filter(name=name).select_related("vault").order_by("pk"),
+        str(name),
+    )
+    shared = (each for each in named if vault.is_open and each.vault.is_open)
+    found = next((each for each in named if each.vault_id == vault.pk), next(shared, None))
     if found is None:
         return DataObject(
             vault=vault, name=name, kind=kind.name, group=kind.group, columns=kind.columns
@@ -55,8 +58,17 @@ def stored(target: DataObject) -> DataObject:
 
 def lock(target: DataObject) -> DataObject:
     """Until the transaction ends, nobody else writes records to it. Gives it as it is now."""
-    locked = DataObject.objects.select_for_update(no_key=True)
-    return locked.only("keep_days", "legal_hold", "deletions").get(pk=target.pk)
+    locked = prepared.first(
+        lambda pk: (
+            DataObject.objects.filter(pk=pk)
+            .select_for_update(no_key=True)
+            .only("keep_days", "legal_hold", "deletions")
+        ),
+        target.pk,
+    )
+    if not locked:
+        raise DataObject.DoesNotExist
+    return locked
 
 
 def data_object_named(

@@ -11,6 +11,7 @@ from django.db.models.functions import Cast
 from pydantic_core import from_json, to_json
 
 from common.iterables import batched
+from core import prepared
 from files.outlines import PAGE
 from formats.tables.cells import Cells, pack, rows_a_block, unpack
 from workflows.models import StepRun, TableChunk
@@ -219,15 +220,29 @@ def _loaded(stored: list[list[Any]]) -> list[Row]:
     return rows
 
 
-def _stored_in(chunks: QuerySet[TableChunk]) -> Iterator[tuple[int, Block | list[Row]]]:
-    """Each with its start."""
-    for start, text, packed in chunks.values_list("start", _ROWS_AS_TEXT, "packed"):
-        rows = _loaded(from_json(text))
-        if packed is None:
-            yield start, rows
-        else:
-            lines, names, *columns = unpack(bytes(packed))
-            yield start, Block(dict(zip(names.values, columns, strict=True)), lines, rows[0])
+def _as_stored(chunks: QuerySet[TableChunk]) -> QuerySet[TableChunk, tuple[int, str, Any]]:
+    return chunks.values_list("start", _ROWS_AS_TEXT, "packed")
+
+
+def _holding(step: int, place: int) -> QuerySet[TableChunk, tuple[int, str, Any]]:
+    return _as_stored(TableChunk.objects.filter(step=step, start__lte=place).order_by("-start"))
+
+
+def _chunks_of(step: int) -> QuerySet[TableChunk, int]:
+    return TableChunk.objects.filter(step=step).order_by("start").values_list("pk", flat=True)
+
+
+def _firsts_of(ids: Sequence[int]) -> QuerySet[TableChunk, tuple[int, bool, str]]:
+    chunks = TableChunk.objects.filter(pk__in=ids).order_by("start")
+    return chunks.values_list("start", "one_origin", _ROWS_AS_TEXT)
+
+
+def _unpacked(text: str, packed: Any) -> Block | list[Row]:
+    rows = _loaded(from_json(text))
+    if packed is None:
+        return rows
+    lines, names, *columns = unpack(bytes(packed))
+    return Block(dict(zip(names.values, columns, strict=True)), lines, rows[0])
 
 
 def origins_in(chunk: int) -> list[Row]:
@@ -247,7 +262,8 @@ def empty_chunk(chunk: int, goes: Callable[[Row], bool], left: Callable[[Row], R
 
     stored = TableChunk.objects.filter(pk=chunk)
     list(stored.select_for_update(no_key=True).values("pk"))
-    for _, rows in _stored_in(stored):
+    for _, text, packed in _as_stored(stored):
+        rows = _unpacked(text, packed)
         if not isinstance(rows, Block):
             stored.update(**_fields([emptied(row) if goes(row) else row for row in rows]))
         elif goes(rows.origin):
@@ -309,8 +325,8 @@ class Table:
             start = span.start
             while start < span.stop:
                 if not first <= start < first + len(held):
-                    holding = self.source.chunks.filter(start__lte=start).order_by("-start")
-                    first, held = next(_stored_in(holding[:1]), (start, []))
+                    found = prepared.first(_holding, self.source.pk, start)
+                    first, held = (found[0], _unpacked(*found[1:])) if found else (start, [])
                 is_whole = start == first and first + len(held) <= span.stop
                 stored = held if is_whole else held[start - first : span.stop - first]
                 if not len(stored):
@@ -327,16 +343,15 @@ class Table:
 
     def first_rows(self) -> Iterator[tuple[int, Row]]:
         """With their places, at least the rows that have another origin than the one before."""
-        chunks = self.source.chunks.order_by("start") if len(self) else TableChunk.objects.none()
-        for some in batched(list(chunks.values_list("pk", flat=True)), CHUNKS_A_QUERY):
-            found = chunks.filter(pk__in=some).values_list("start", "one_origin", _ROWS_AS_TEXT)
-            for start, one_origin, text in found:
+        chunks = prepared.fetch(_chunks_of, self.source.pk) if len(self) else []
+        for some in batched(chunks, CHUNKS_A_QUERY):
+            for start, one_origin, text in prepared.fetch(_firsts_of, some):
                 stored = from_json(text)
                 yield from enumerate(_loaded(stored[:1] if one_origin else stored), start)
 
     def declare(self, columns: list[Column]) -> None:
         self.source.columns = columns
-        self.source.save(update_fields=["columns"])
+        prepared.save(self.source, "columns")
 
     def append(self, rows: Iterable[Row]) -> None:
         """Call it in the step's transaction, so that rows commit with the work they tell of."""
@@ -351,13 +366,13 @@ class Table:
     def _append(self, pieces: Iterable[Block | Sequence[Row]]) -> None:
         before = len(self)
         for piece in pieces:
-            self.source.chunks.create(start=len(self), **_fields(piece))
+            TableChunk(step=self.source, start=len(self), **_fields(piece)).save()
             self.source.row_count += len(piece)
         if len(self) > before:
-            self.source.save(update_fields=["row_count"])
+            prepared.save(self.source, "row_count")
 
     def clear(self) -> None:
         if len(self):
             self.source.chunks.all().delete()
             self.source.row_count = 0
-            self.source.save(update_fields=["row_count"])
+            prepared.save(self.source, "row_count")

@@ -17,6 +17,7 @@ from django.db import connection
 from common.errors import RetryableError, SparkError
 from common.iterables import batched
 from common.spool import CHUNK, Content, chunks_of
+from core import prepared
 from files.models import Blob, Removal
 from files.store.folder import DurableFolderStorage
 
@@ -48,7 +49,12 @@ def generations_of(hashes: Collection[str]) -> dict[str, int]:
     """How often each was removed, which for nearly all is never."""
     found = dict.fromkeys(hashes, 0)
     for batch in batched(hashes, 10_000):
-        found.update(Removal.objects.filter(pk__in=batch).values_list("pk", "generation"))
+        found.update(
+            prepared.fetch(
+                lambda ids: Removal.objects.filter(pk__in=ids).values_list("pk", "generation"),
+                batch,
+            )
+        )
     return found
 
 

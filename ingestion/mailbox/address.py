@@ -6,6 +6,7 @@ import secrets
 from django.conf import settings
 from django.db.models import QuerySet
 
+from core import prepared
 from core.accounts import audit
 from core.accounts.actor import Actor
 from core.models import Role
@@ -13,7 +14,8 @@ from records.models import Mailbox
 
 
 def workspace_mailbox() -> Mailbox:
-    return Mailbox.objects.get_or_create(kind="workspace", connection=None)[0]
+    found = prepared.first(lambda: Mailbox.objects.filter(kind="workspace", connection=None))
+    return found or Mailbox.objects.get_or_create(kind="workspace", connection=None)[0]
 
 
 def address_of(mailbox: Mailbox) -> str:

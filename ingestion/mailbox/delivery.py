@@ -9,6 +9,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from common.text import fingerprint
+from core import prepared
 from core.logs import fields
 from files.store import blobs
 from formats.mime import header_values, parse_envelope, split_message
@@ -43,7 +44,9 @@ def deliver(raw: bytes, mail_from: str, recipient: str) -> Delivery:
 def _store_once(raw: bytes, mail_from: str, recipient: str) -> Delivery:
     mailbox = workspace_mailbox()
     digest, stamped = redelivery_digest(raw)
-    earlier = mailbox.deliveries.filter(digest=digest).first()
+    earlier = prepared.first(
+        lambda pk, digest: Delivery.objects.filter(mailbox=pk, digest=digest), mailbox.pk, digest
+    )
     if earlier and stamped and (proof := _new_proof(raw, earlier)):
         # The first may be a forgery of this one. Saving decides which of them to believe.
         digest = fingerprint(digest, proof)

@@ -6,6 +6,7 @@ from pydantic import Field, field_validator
 
 from common.errors import SparkError
 from common.schema import Duration
+from core import prepared
 from core.accounts.actor import Actor
 from ingestion.actions.save_emails import SAVING_PANEL, origin_of
 from ingestion.saving.save import files_for, save
@@ -13,7 +14,7 @@ from ingestion.saving.settings import Selection
 from ingestion.sender_checks.holds import require_free
 from ingestion.triggers.mailbox_check import EMAIL_RECEIVED_TYPE, polling, screen
 from ingestion.turns import taking_turns
-from records.models import SavedEmail
+from records.models import Attachment, SavedEmail
 from vaults.models import RESERVED_NAME
 from workflows.definitions.schema import StepDefinition
 from workflows.definitions.timing import Timing
@@ -71,7 +72,12 @@ def _by_hand(given: str, actor: Actor) -> Start:
 
 
 def _start(email: SavedEmail, only: list[int] | None) -> Start:
-    saved = email.attachments.exclude(file=None).values_list("file", "name")
+    saved = prepared.fetch(
+        lambda pk: (
+            Attachment.objects.filter(email=pk).exclude(file=None).values_list("file", "name")
+        ),
+        email.pk,
+    )
     files = {pk: name for pk, name in saved if only is None or pk in only}
     variables = {
         "email": str(email.pk),

@@ -10,6 +10,7 @@ from pydantic import Field
 from common.errors import SparkError
 from common.schema import Addresses, Several
 from common.text import folded, has_extension, is_from, matches_wildcards
+from core import prepared
 from core.accounts.actor import Actor
 from core.models import Event
 from core.notices import Notice
@@ -111,13 +112,24 @@ def _file_of(event: Event) -> File | None:
     Each workflow asks, so it is kept on the instance, which lasts for one transaction.
     """
     if "_file" not in (kept := vars(event)):
-        same = Q(vault=event.payload["vault"]) | Q(pk=event.payload["file"])
-        kept["_file"] = File.objects.filter(same, event_key=event.key).order_by("pk").last()
+        kept["_file"] = prepared.first(
+            lambda key, vault, pk: File.objects.filter(
+                Q(vault=vault) | Q(pk=pk), event_key=key
+            ).order_by("-pk"),
+            event.key,
+            event.payload["vault"],
+            event.payload["file"],
+        )
     return kept["_file"]
 
 
 def _email_of(file: File) -> SavedEmail | None:
-    return SavedEmail.objects.filter(attachments__file=file).defer("body").first()
+    return prepared.first(
+        lambda pk: (
+            SavedEmail.objects.filter(attachments__file=pk).select_related("mailbox").defer("body")
+        ),
+        file.pk,
+    )
 
 
 def _by_hand(given: str, actor: Actor) -> Start:

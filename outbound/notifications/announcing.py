@@ -3,7 +3,9 @@
 import logging
 
 from django.db import InterfaceError, OperationalError, transaction
+from django.db.models import QuerySet
 
+from core import prepared
 from core.events import EVENT_KINDS, Alert
 from core.models import Event
 from ingestion.events import EMAIL_HELD
@@ -23,8 +25,12 @@ TOLD_AT_ONCE = 20
 PASSED_AT_ONCE = 900
 
 
+def _new() -> QuerySet[Event]:
+    return Event.objects.filter(announced=False, quiet=False)
+
+
 def announce() -> None:
-    while Event.objects.filter(announced=False, quiet=False).exists() and _announce_some():
+    while prepared.exists(_new) and _announce_some():
         pass
     announce_items()
 
@@ -38,12 +44,12 @@ def _announce_some() -> int:
         *Subscription.objects.values_list("kind", flat=True),
     }
     # It waits for a lock, and skips none: a recovery must not overtake its failure.
-    new = Event.objects.filter(announced=False, quiet=False).select_for_update(no_key=True)
+    new = _new().select_for_update(no_key=True)
     done, told = [], 0
     for pk, kind in new.order_by("pk").values_list("pk", "kind")[:PASSED_AT_ONCE]:
         done.append(pk)
         if kind in wanted:
-            _announce_safely(Event.objects.get(pk=pk))
+            _announce_safely(*prepared.fetch(lambda pk: Event.objects.filter(pk=pk), pk))
             if (told := told + 1) == TOLD_AT_ONCE:
                 break
     return Event.objects.filter(pk__in=done).update(announced=True)

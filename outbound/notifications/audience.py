@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
+from core import prepared
 from core.accounts.actor import Actor
 from core.models import User
 from outbound.models import Notification, Subscription
@@ -51,8 +52,14 @@ def on_lists(rules: Iterable[Notify]) -> Iterator[Recipient]:
 
 
 def subscribers(kind: str, at: datetime) -> Iterable[Recipient]:
-    found = Subscription.objects.filter(kind=kind, created_at__lte=at, user__is_active=True)
-    for each in found.select_related("user"):
+    found = prepared.fetch(
+        lambda kind, at: Subscription.objects.filter(
+            kind=kind, created_at__lte=at, user__is_active=True
+        ).select_related("user"),
+        str(kind),
+        at,
+    )
+    for each in found:
         if not each.webhook:
             yield person(each.user, each)
         elif each.user.can_edit:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from core import prepared
 from core.events import EVENT_KINDS, Alert
 from core.models import Event
 from outbound.models import Fault
@@ -29,7 +30,7 @@ LONGEST_NAME = 150
 
 
 def announce_outcome(event: Event) -> None:
-    workflow = Workflow.objects.filter(pk=event.payload["workflow"]).first()
+    workflow = prepared.first(lambda pk: Workflow.objects.filter(pk=pk), event.payload["workflow"])
     if not workflow:
         return
     if event.kind == FAILED:
@@ -69,9 +70,9 @@ def _fail(workflow: Workflow, event: Event, alert: Alert) -> None:
 def _recover(workflow: Workflow, event: Event) -> None:
     """A scheduled run leaves the faults of the other schedules. Any other run ends them all."""
     due, key = event.payload["schedules"], _key(workflow, event)
-    faults = Fault.objects.filter(workflow=workflow, key__startswith=key)
-    if not faults.exists():
+    if not prepared.exists(lambda pk: Fault.objects.filter(workflow=pk), workflow.pk):
         return
+    faults = Fault.objects.filter(workflow=workflow, key__startswith=key)
     others = [key + _mark(each) for each in _several_schedules(workflow) if due and each not in due]
     faults = faults.exclude(key__in=others)
     if event.kind != CHECK_RECOVERED and tells_only_of(RETURNED_ALERT, event):

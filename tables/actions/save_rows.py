@@ -4,10 +4,12 @@ from collections import Counter
 from contextlib import suppress
 from typing import Any
 
+from django.db.models import QuerySet
 from pydantic import Field
 
 from common.errors import SparkError, listed
 from common.text import counted, header_key
+from core import prepared
 from tables.data_objects import data_object_for
 from tables.loading.clearing import parts_to_save
 from tables.loading.fit import ISO_DATE, BadFile, OtherColumns, keep_types, require_columns
@@ -79,9 +81,8 @@ def _load_all(
     step, table = loader.step, loader.table
     unread = unread_vaults(step)
     known = columns_without(loader.table, unread)
-    last = Load.objects.in_force().filter(object=loader.table.pk).outside(unread)
     # After a change of layout that was accepted, the table still has the old columns too.
-    layouts = [each.columns for each in last.order_by("-serial")[:1]]
+    layouts = prepared.fetch(_last_layout, table.pk, unread)
     layouts += [known] if layouts else []
     loads: dict[Part, Load | None] = {}
     item = step.run.reprocessing
@@ -114,6 +115,11 @@ def _load_all(
     if loads:
         _report_columns(known, table.name, step)
     return loads
+
+
+def _last_layout(table: int, unread: list[int]) -> QuerySet[Load, Any]:
+    loads = Load.objects.in_force().filter(object=table).outside(unread)
+    return loads.order_by("-serial").values_list("columns", flat=True)[:1]
 
 
 def _is_due(loader: Loader, old: Load | None) -> bool:

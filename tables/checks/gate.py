@@ -10,6 +10,7 @@ from django.db.models import Q
 
 from common.errors import SparkError
 from common.text import as_text, fingerprint
+from core import prepared
 from tables.checks.corrections import Carried
 from tables.combining.shares import is_stored
 from tables.loading.modes import Part, key_or_scope, parts_of
@@ -97,15 +98,26 @@ def _digest_of(blocks: Iterable[Block]) -> str:
     return fingerprint({name: each.hexdigest() for name, each in columns.items()})
 
 
+def _at_step(workflow: int, key: str) -> ReviewQuerySet:
+    return Review.objects.filter(workflow=workflow, step__key=key)
+
+
+def _rivals(workflow: int, key: str, replaced: list[int]) -> ReviewQuerySet:
+    is_open = Q(state=Review.State.WAITING) | Q(state=Review.State.PENDING)
+    found = _at_step(workflow, key).filter(Q(is_open, settled=False) | Q(pk__in=replaced))
+    return found.exclude(email=None, file=None)
+
+
 class Gate:
     """For one attempt at a step, whose input it judges. Call `finish` last."""
 
     def __init__(self, step: Step) -> None:
         self._step, self._waiting = step, 0
+        self._place = step.run.workflow_id or 0, step.record.key
         self._kept: list[Case] = []
-        own = Review.objects.filter(step=step.record)
         self._replaced: list[int] = []
-        if own.exists():
+        if prepared.exists(lambda pk: Review.objects.filter(step=pk), step.record.pk):
+            own = Review.objects.filter(step=step.record)
             # An attempt that died may have made these obsolete, by reviews that now go.
             self._replaced += Review.objects.filter(replaced_by__in=own).values_list(
                 "pk", flat=True
@@ -116,8 +128,7 @@ class Gate:
 
     @property
     def _at_this_step(self) -> ReviewQuerySet:
-        step = self._step
-        return Review.objects.filter(workflow=step.run.workflow_id or 0, step__key=step.record.key)
+        return _at_step(*self._place)
 
     @cached_property
     def _decided(self) -> set[str]:
@@ -252,22 +263,20 @@ class Gate:
             step.report(step.record.result | {WAITING: self._waiting}, failures=step.record.error)
             step.record.carries = step.record.carries if kept else Carries.NOTHING
 
-    @cached_property
-    def _rivals(self) -> ReviewQuerySet:
-        is_open = Q(state=Review.State.WAITING) | Q(state=Review.State.PENDING)
-        found = self._at_this_step.filter(Q(is_open, settled=False) | Q(pk__in=self._replaced))
-        return found.exclude(email=None, file=None)
-
     @property
     def has_rivals(self) -> bool:
-        return not self._step.dry_run and self._rivals.exists()
+        return not self._step.dry_run and prepared.exists(_rivals, *self._place, self._replaced)
 
     def supersede(self, cases: Sequence[Case]) -> None:
         """A waiting file is obsolete once a later one has every row that it would load."""
         if not self.has_rivals:
             return
         key, is_sure = _key_for(self._step)
-        latest = self._rivals.select_related("rows", "run").order_by("-rank")[:RIVALS_COMPARED]
+        latest = (
+            _rivals(*self._place, self._replaced)
+            .select_related("rows", "run")
+            .order_by("-rank")[:RIVALS_COMPARED]
+        )
         waiting = {
             each: _keys_in(Table(each.rows).blocks(), key)
             for each in latest

@@ -8,16 +8,20 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from django.db.models import QuerySet
+
+from core import prepared
 from formats.tables.cells import Cells
 from tables.loading.modes import Part, key_or_scope, parts_of
 from tables.storage.segments import CLEARING_LINE
 from workflows.columns import find_column
 from workflows.definitions.schema import StepDefinition
 from workflows.engine.step import Step
-from workflows.models import TRIGGER_PATH, SetAside
+from workflows.models import TRIGGER_PATH, SetAside, StepRun
 from workflows.registry import ACTIONS
 from workflows.table import Block, Table
 
+_COVERS = "covers-"
 _KEEP_THE_KEY = ("map_columns", "look_up", "filter_rows", "write_file")
 
 
@@ -42,7 +46,11 @@ def _fed_by(name: str, steps: Sequence[StepDefinition]) -> Iterator[StepDefiniti
 
 
 def _place(save: StepDefinition) -> str:
-    return f"covers-{save.id}"
+    return _COVERS + save.id
+
+
+def _inner_inputs(run: int) -> QuerySet[StepRun]:
+    return StepRun.objects.filter(run=run, path__contains=f".{_COVERS}").order_by("-pk")
 
 
 def _covered(step: Step) -> Table:
@@ -50,7 +58,8 @@ def _covered(step: Step) -> Table:
     end = f".{_place(step.definition)}.{TRIGGER_PATH}"
     run = step.run
     while True:
-        for record in run.steps.filter(path__endswith=end).order_by("-pk"):
+        inputs = prepared.fetch(_inner_inputs, run.pk)
+        for record in (each for each in inputs if each.path.endswith(end)):
             own_list, dot, _ = record.path.removesuffix(end).rpartition(".")
             if step.record.path.startswith(own_list + dot):
                 return Table(record)

@@ -5,6 +5,7 @@ from functools import cached_property
 
 from django.db.models import Q
 
+from core import prepared
 from tables.loading.fit import BadFile
 from tables.loading.modes import Part, hashed
 from tables.loading.row_changes import Line, lines_in, lines_of
@@ -33,7 +34,11 @@ class EarlierLoads:
     def of(self, part: Part, table: int | None) -> Load | None:
         """The load of these rows, if in force or expired, or an earlier attempt made it."""
         identities = map(hashed, [part.identity, *part.former_identities])
-        loads = Load.objects.filter(object=table, identity__in=list(identities))
+        loads = prepared.fetch(
+            lambda table, identities: Load.objects.filter(object=table, identity__in=identities),
+            table,
+            list(identities),
+        )
         own = self._run.pk, self._step.record.path
         # Chosen here, since an order or a state would make SQLite go through the table's loads.
         found = [e for e in loads if e.state != Load.State.UNDONE or (e.run_id, e.step) == own]

@@ -6,10 +6,11 @@ from functools import cached_property, partial
 from itertools import chain
 from typing import Any, NamedTuple
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
 from common.errors import SparkError, listed
 from common.text import header_key
+from core import prepared
 from files.models import Blob
 from files.store import blobs
 from records.models import DataObject, SavedEmail
@@ -94,10 +95,9 @@ class Loader(ExitStack):
             return Siblings(self.key)
         if not self._email or self._email[0] != (part.fingerprint or part.identity):
             self._email = part.fingerprint or part.identity, Siblings(self.key)
-            copies = SavedEmail.objects.filter(fingerprint=part.fingerprint).values("pk")
-            # Not by its table, of which SQLite would then go through every load.
-            its = Q(email__in=copies) if part.fingerprint else Q(file=part.file)
-            loads = Load.objects.in_force().filter(its).select_related("file")
+            loads = prepared.fetch(
+                _loads_from, part.fingerprint, None if part.fingerprint else part.file
+            )
             for load in sorted(loads, key=lambda each: each.pk):
                 is_there = load.object_id == self.table.pk and load.serial <= self._state.serial
                 if is_there and load.pk not in self._ignored:
@@ -251,7 +251,7 @@ class Loader(ExitStack):
             slot=self.earlier_loads.slot,
             reprocess_id=item.reprocess_id if item else None,
         )
-        load.vaults.add(*self.step.run.vaults.all())
+        load.vaults.add(*self.step.run.used_vaults())
         load.claim, load.rank = self._standing(part, load.pk)
         return load
 
@@ -325,6 +325,13 @@ class Loader(ExitStack):
         rule = Rule(keyed, max(state.floor, top_preview if self._replaces_all else ""))
         rows = f"SELECT load, list(place) FROM ({rule.shown(rule.current(segments, {}))})"
         return dict(sql.run(f"{rows} WHERE load IN {sql.numbers(loads)} GROUP BY load"))
+
+
+def _loads_from(fingerprint: str, file: int | None) -> QuerySet[Load]:
+    """Not by their table, of which SQLite would then go through every load."""
+    copies = SavedEmail.objects.filter(fingerprint=fingerprint).values("pk")
+    its = Q(email__in=copies) if fingerprint else Q(file=file)
+    return Load.objects.in_force().filter(its).select_related("file")
 
 
 def _as_sibling(part: Part, rank: str) -> Sibling:

@@ -12,6 +12,7 @@ from django.utils import timezone
 from pydantic import Field
 
 from common.errors import InvalidInput, SparkError
+from core import prepared
 from core.accounts import audit
 from core.accounts.actor import Actor
 from core.events import Alert, EventKind, Feed, raise_events
@@ -31,7 +32,7 @@ def publish(load: Load, state: TableState, *, quiet: bool = False) -> None:
     """Call it with the table locked. With `quiet`, the feed has it but nobody is notified."""
     load.loaded_at = timezone.now()
     load.new_at = load.new_at or load.loaded_at
-    load.save(update_fields=["rank", "claim", "loaded_at", "new_at"])
+    prepared.save(load, "rank", "claim", "loaded_at", "new_at")
     note_added(state, load)
     _announce(load, LOADED, quiet)
 

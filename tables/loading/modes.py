@@ -7,12 +7,14 @@ from datetime import UTC, datetime
 from itertools import chain, pairwise
 from typing import Any, Literal, Self
 
+from django.db.models import QuerySet
 from pydantic import Field, model_validator
 
 from common.errors import SparkError, listed
 from common.iterables import batched
 from common.schema import Schema, Several, advanced
 from common.text import header_key
+from core import prepared
 from files.models import File
 from formats.tables.cells import Cells
 from formats.tables.values import is_missing
@@ -227,8 +229,13 @@ def _blocks_at(part: Part, places: Places) -> Iterator[Block]:
         yield block if places is None else block.only([place in places for place in span])
 
 
+def _event_keys(identity: str) -> QuerySet[File, str]:
+    return File.objects.filter(identity=identity).values_list("event_key", flat=True)
+
+
 def _trace(parts: list[Part]) -> None:
-    files = File.objects.in_bulk([part.file for part in parts if part.file])
+    ids = [part.file for part in parts if part.file]
+    files = {e.pk: e for e in prepared.fetch(lambda ids: File.objects.filter(pk__in=ids), ids)}
     emails = facts_of([part.email for part in parts if part.email])
     for part in parts:
         if file := files.get(part.file):
@@ -240,8 +247,8 @@ def _trace(parts: list[Part]) -> None:
         else:
             part.email = None  # Rows of a table outlive their email.
         if email and file:
-            keys = File.objects.filter(identity=file.identity).values_list("event_key", flat=True)
-            part.former_identities = {f"file {key}": "" for key in keys if file.identity}
+            keys = prepared.fetch(_event_keys, file.identity) if file.identity else []
+            part.former_identities = {f"file {key}": "" for key in keys}
         elif email:
             part.identity = f"body {email.fingerprint}"
             copies = SavedEmail.objects.filter(fingerprint=email.fingerprint)

@@ -4,18 +4,19 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
 from itertools import takewhile
 
-from django.db.models import Exists, OuterRef
+from django.db.models import Exists, OuterRef, QuerySet
 
 from common.deadline import OutOfTime
 from common.errors import RetryableError, SparkError
 from common.text import folded
+from core import prepared
 from core.models import Event
 from files.events import FILE_RECEIVED
 from files.models import File
 from formats.fields.columns import FieldReading, TableOptions
 from tables.loading.siblings import Content, content_of, may_repeat
 from tables.reading.email_rows import parts_of
-from tables.reading.inputs import Arrival, Input, innermost
+from tables.reading.inputs import Arrival, Input, files_inside, files_with, innermost
 from tables.reading.layouts import is_read_elsewhere
 from workflows.engine.step import Step
 from workflows.models import TRIGGER_PATH
@@ -31,6 +32,11 @@ def fires(step: Step, file: File) -> bool:
     return settings.fits(file) and (
         not labels or any(folded(each.name) in labels for each in file.labels.all())
     )
+
+
+def _announced(email: int) -> QuerySet[File]:
+    quiet = Event.objects.filter(kind=FILE_RECEIVED, key=OuterRef("event_key"), quiet=True)
+    return File.objects.filter(~Exists(quiet), attachment__email=email)
 
 
 class FileRuns:
@@ -49,8 +55,8 @@ class FileRuns:
         trigger = first.parsed.trigger_type if first.reprocessing_id else first.trigger
         if trigger != "file_received" or arrival.is_whole_email or not arrival.email:
             return None
-        rows = Table(step.run.steps.filter(path=TRIGGER_PATH).first())[:1]
-        file = File.objects.filter(pk__in=[pk for row in rows for pk in row.files]).first()
+        ids = [pk for row in Table(step.run.step_at(TRIGGER_PATH))[:1] for pk in row.files]
+        file = next(iter(files_with(ids)), None)
         if not file or set(arrival.files) != set(innermost([file])):
             return None
         return cls(step, options, file, arrival.email)
@@ -67,9 +73,8 @@ class FileRuns:
     @cached_property
     def _fired(self) -> list[File]:
         """The email's other files that have a run."""
-        others = File.objects.filter(attachment__email=self._email).exclude(pk=self._file.pk)
-        quiet = Event.objects.filter(kind=FILE_RECEIVED, key=OuterRef("event_key"), quiet=True)
-        return [each for each in others.filter(~Exists(quiet)) if fires(self._step, each)]
+        others = prepared.fetch(_announced, self._email)
+        return [each for each in others if each != self._file and fires(self._step, each)]
 
     @property
     def files(self) -> list[File]:
@@ -122,5 +127,5 @@ class FileRuns:
 
 def _within(file: File) -> Iterator[File]:
     yield file
-    for each in file.contents.all():
+    for each in files_inside([file]):
         yield from _within(each)

@@ -1,16 +1,19 @@
 """What a reading step is to read: files, the files inside them, or an email's body."""
 
 import io
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from typing import IO, TypeVar
 
+from django.db.models import QuerySet
+
 from common.deadline import Deadline
 from common.errors import SparkError
 from common.iterables import batched
 from common.text import has_extension, matches_wildcards
+from core import prepared
 from files.models import File
 from files.passwords import FileLocked, readable_bytes
 from files.search import type_of
@@ -69,15 +72,25 @@ class Arrival:
     is_whole_email: bool = False
 
 
+def _files(**which: object) -> QuerySet[File]:
+    return File.objects.filter(**which).select_related("blob", "vault").order_by("pk")
+
+
+def files_with(ids: Sequence[int]) -> list[File]:
+    return prepared.fetch(lambda ids: _files(pk__in=ids), ids)
+
+
+def files_inside(containers: Sequence[File]) -> Iterator[File]:
+    for some in batched((each.pk for each in containers), 500):
+        yield from prepared.fetch(lambda ids: _files(parent__in=ids), some)
+
+
 def innermost(files: Sequence[File]) -> list[File]:
     """Each container gives way to the files inside it."""
     found: dict[int, File] = {}
     inside: dict[int | None, list[File]] = {}
-    for some in batched(files, 500):
-        for each in (
-            File.objects.filter(parent__in=some).select_related("blob", "vault").order_by("pk")
-        ):
-            inside.setdefault(each.parent_id, []).append(each)
+    for each in files_inside(files):
+        inside.setdefault(each.parent_id, []).append(each)
     for file in files:
         found |= {e.pk: e for e in (innermost(inside[file.pk]) if file.pk in inside else [file])}
     return list(found.values())
@@ -104,8 +117,7 @@ def arrivals(step: Step) -> list[Arrival]:
     stopped = stopped_files(step)
     for (email, ids), (title, is_email) in rows.items():
         step.deadline.check()
-        stored = File.objects.filter(pk__in=ids).select_related("blob", "vault")
-        files = [each for each in innermost(list(stored.order_by("pk"))) if each not in stopped]
+        files = [each for each in innermost(files_with(ids)) if each not in stopped]
         if email and (known := facts.get(email)):
             found.append(Arrival(known.arrived, title or known.subject, email, files, is_email))
         elif files:
@@ -132,8 +144,7 @@ def server_file(path: Path) -> Input:
 
 
 def files_of_email(email: int) -> list[File]:
-    files = File.objects.filter(attachment__email=email, contents=None)
-    return list(files.select_related("blob", "vault").order_by("pk"))
+    return prepared.fetch(lambda pk: _files(attachment__email=pk, contents=None), email)
 
 
 def may_be_table(file: File) -> bool:

@@ -10,13 +10,15 @@ from typing import Any
 from django.db.models import F, Max, QuerySet, TextField
 from django.db.models.functions import Cast
 
+from core import prepared
 from records.models import DataObject
 from tables.models import Load, RowCounter, TableState
 from tables.storage.columns import StoredColumn, merged
 
 
 def state_of(table: DataObject) -> TableState:
-    return TableState.objects.filter(table=table.pk).first() or TableState(table_id=table.pk)
+    found = prepared.first(lambda pk: TableState.objects.filter(table=pk), table.pk)
+    return found or TableState(table_id=table.pk)
 
 
 def columns_in(loads: QuerySet[Load]) -> list[StoredColumn]:
@@ -44,9 +46,16 @@ def summarise(state: Any, loads: QuerySet[Load]) -> Any:
 
 def take_row_ids(count: int) -> int:
     """The first of so many, which no row of any table has had."""
-    if not RowCounter.objects.update(last=F("last") + count):
-        RowCounter.objects.create(pk=1, last=count)
-    return RowCounter.objects.get().last - count + 1
+    counter = prepared.first(lambda: RowCounter.objects.select_for_update(no_key=True))
+    counter = (
+        counter
+        or RowCounter.objects.select_for_update(no_key=True).get_or_create(
+            pk=1, defaults={"last": 0}
+        )[0]
+    )
+    counter.last += count
+    prepared.save(counter, "last")
+    return counter.last - count + 1
 
 
 def note_added(state: TableState, load: Load) -> None:
@@ -84,4 +93,4 @@ def refresh(table: DataObject) -> None:
 def _save(state: TableState, table: DataObject) -> None:
     state.save()
     table.columns = [StoredColumn.of(each).described for each in state.columns]
-    table.save(update_fields=["columns"])
+    prepared.save(table, "columns")

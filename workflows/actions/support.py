@@ -7,6 +7,7 @@ from pydantic import Field
 
 from common.errors import SparkError
 from common.schema import ADVANCED
+from core import prepared
 from files.models import File
 from records.lookups import file_named, later_namesake
 from vaults.connections import require_trusted
@@ -80,20 +81,22 @@ def named_file(step: Step, given: str) -> File:
 
 def unread_vaults(step: Step) -> list[int]:
     """The limited vaults that its run has not used, and so must not tell of."""
-    unread = Vault.objects.shared().filter(limited=True).exclude(runs=step.run)
-    return list(unread.values_list("pk", flat=True))
+    limited = prepared.fetch(lambda: Vault.objects.shared().filter(limited=True))
+    used = step.run.used_vaults() if limited else []
+    return [vault.pk for vault in limited if vault not in used]
 
 
 def output_vault(step: Step) -> Vault:
     """What a step makes is as closed as what its run has read."""
-    closed = [vault for vault in step.run.vaults.order_by("pk") if not vault.is_open]
+    used = step.run.used_vaults()
+    closed = [vault for vault in used if not vault.is_open]
     if len(closed) > 1:
         raise SparkError(
             f"This run has read from both {closed[0]} and {closed[1]}, which are open to different "
             "people, so there is no vault for what it makes. Use a workflow for each. "
             "If a connection has moved from one to the other, Retry takes their mail apart."
         )
-    return closed[0] if closed else step.run.vaults.order_by("pk").first() or Vault.default()
+    return next(iter(closed or used), None) or Vault.default()
 
 
 def connection_for(step: Step, name: str, capability: type[Capability]) -> Connection:

@@ -1,12 +1,15 @@
 """What follows from the end of a run, written in the transaction that ends it."""
 
 import logging
+from datetime import datetime
+from enum import StrEnum
 
 from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.urls import reverse
 from django.utils import timezone
 
+from core import prepared
 from core.background import wake_triggers
 from core.events import Alert, EventKind, raise_events
 from core.logs import fields
@@ -66,7 +69,7 @@ def raise_outcome(run: Run) -> None:
         "check": run.trigger == POLL,
         "schedules": run.schedules,
         "error": run.error[:2000],
-        "vaults": list(run.vaults.values_list("pk", flat=True)),
+        "vaults": [vault.pk for vault in run.used_vaults()],
     }
     raise_events([Event(kind=kind, key=f"{run.pk}.{run.round}", payload=payload, pending=False)])
 
@@ -84,14 +87,26 @@ def _outcome_of(run: Run) -> str | None:
 
 def _is_empty(run: Run) -> bool:
     """Whether the last table that it made, outside any branch or loop, has no rows."""
-    steps = run.steps.exclude(path__contains=".").filter(passes_on=None)
-    counts = [count for columns, count in steps.values_list("columns", "row_count") if columns]
+    made = prepared.fetch(
+        lambda pk: (
+            StepRun.objects.filter(run=pk, passes_on=None)
+            .exclude(path__contains=".")
+            .values_list("columns", "row_count")
+        ),
+        run.pk,
+    )
+    counts = [count for columns, count in made if columns]
     return counts[-1:] == [0]
 
 
 logger = logging.getLogger(__name__)
 
 SCHEDULE = "schedule"
+
+
+class _Stamp(StrEnum):
+    SUCCESS = "last_success_at"
+    POLL = "polled_at"
 
 
 def end(
@@ -105,7 +120,7 @@ def end(
     """The caller holds the lock on the run's row. `cause` is why its items may need attention."""
     run.status, run.error, run.partial = status, error, partial
     run.lease_until, run.retry_at, run.finished_at = None, None, timezone.now()
-    run.save(update_fields=["status", "error", "partial", "lease_until", "retry_at", "finished_at"])
+    prepared.save(run, "status", "error", "partial", "lease_until", "retry_at", "finished_at")
     tell_actions(run)
     seconds = (run.finished_at - (run.started_at or run.finished_at)).total_seconds()
     details = fields(run=run.pk, status=status, seconds=round(seconds, 3))
@@ -133,7 +148,7 @@ def end(
         and not run.decision
         and not any(step.error or step.result.get("unfinished") for step in _bringing_in(run))
     ):
-        _stamp(run, "last_success_at")
+        _stamp(run, _Stamp.SUCCESS)
     if run.trigger == SCHEDULE and status != Status.CANCELLED:
         _catch_up(run)
 
@@ -144,21 +159,27 @@ def tell_actions(run: Run) -> None:
         action.on_stop(run)
 
 
-def _bringing_in(run: Run) -> QuerySet[StepRun]:
-    return run.steps.filter(action__in=[name for name, each in ACTIONS.items() if each.brings_in])
+def _bringing_in(run: Run) -> list[StepRun]:
+    return prepared.fetch(
+        lambda pk, actions: StepRun.objects.filter(run=pk, action__in=actions),
+        run.pk,
+        [name for name, each in ACTIONS.items() if each.brings_in],
+    )
 
 
-def _stamp(run: Run, field: str) -> None:
-    if run.reprocessing_id:
-        return
-    earlier = Q(**{f"{field}__lt": run.started_at}) | Q(**{field: None})
-    Workflow.objects.filter(earlier, pk=run.workflow_id or 0).update(**{field: run.started_at})
+def _stamp(run: Run, field: _Stamp) -> None:
+    def earlier(pk: int, field: _Stamp, at: datetime | None) -> QuerySet[Workflow]:
+        return Workflow.objects.filter(Q((f"{field}__lt", at)) | Q((f"{field}", None)), pk=pk)
+
+    if not run.reprocessing_id:
+        at = run.started_at
+        prepared.update(earlier, run.workflow_id or 0, field, at, **{f"{field}": at})
 
 
 def _end_poll(run: Run) -> None:
     wake_triggers()  # More may have come while it ran.
     if run.status == Status.SUCCEEDED:
-        _stamp(run, "polled_at")
+        _stamp(run, _Stamp.POLL)
         Run.objects.filter(pk=run.pk, did_work=False).delete()
 
 

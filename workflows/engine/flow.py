@@ -13,6 +13,7 @@ from pydantic import ValidationError
 
 from common.errors import RetryableError, SparkError, invalid
 from common.schema import length_of
+from core import prepared
 from core.logs import fields, kinds_of
 from core.models import Workspace
 from files.store.blobs import RemovedMeanwhile, StorageDown
@@ -94,8 +95,7 @@ class Flow:
     @property
     def waits(self) -> bool:
         """Whether any step has kept rows back for a person."""
-        waiting = SetAside.objects.filter(step__run=self.run, waits=True)
-        return self._gates.met and waiting.exists()
+        return self._gates.met and SetAside.objects.filter(step__run=self.run, waits=True).exists()
 
     def _taken_over(self, path: str) -> StepRun:
         with self.lease.transaction():
@@ -152,15 +152,15 @@ class Flow:
             record.ignored = _ignores(step, record.error)
         record.finished_at = timezone.now()
         with self.lease.transaction():
-            ended = ["status", "error", "ignored", "passes_on", "carries", "finished_at"]
-            record.save(update_fields=ended)
+            prepared.save(
+                record, "status", "error", "ignored", "passes_on", "carries", "finished_at"
+            )
         return record
 
     def _open(self, step: StepDefinition, path: str, source: Table, scope: Scope) -> StepRun:
         """The step's record: running if there is something to do, and else as it ended."""
         action = ACTIONS.get(step.action)
-        stored = self.run.steps.filter(path=path)
-        record = stored.first() if stored.exists() else None  # Asking is far cheaper.
+        record = self.run.step_at(path)
         if record and record.status != Status.RUNNING:
             settled = record.status == Status.SUCCEEDED or record.ignored
             if not settled and record.round < self.run.round:
@@ -261,8 +261,11 @@ def _comes_from_the_store(error: BaseException | None) -> bool:
 
 
 def _failures_in(record: StepRun) -> str:
-    failed = record.set_aside.filter(waits=False).exclude(reason=record.error)
-    reasons = list(failed.values_list("reason", flat=True))
+    failed = prepared.fetch(
+        lambda pk: SetAside.objects.filter(step=pk, waits=False).values_list("reason", flat=True),
+        record.pk,
+    )
+    reasons = [reason for reason in failed if reason != record.error]
     others = [f"The log names {len(reasons) - 1:,} more that failed."] * (len(reasons) > 1)
     return " ".join(filter(None, [record.error, *reasons[:1], *others]))
 

@@ -10,15 +10,13 @@ from typing import Self
 
 from django.conf import settings
 from django.db import connection, transaction
-from django.db.models import F, Value
-from django.db.models.functions import Coalesce
+from django.db.models import QuerySet
 from django.utils import timezone
 
+from core import prepared
 from core.background import Repeating
 from core.logs import fields
 from workflows.models import Run, Status
-
-RENEW = "UPDATE workflows_run SET lease_until = %s WHERE id = %s AND attempt = %s AND status = %s"
 
 
 class LeaseLost(BaseException):
@@ -38,34 +36,41 @@ def reserve(run: Run) -> Repeating | None:
     return Repeating(lambda: queued.update(lease_until=_expiry()), seconds, at_once=False)
 
 
+def _due(pk: int, now: datetime) -> QuerySet[Run]:
+    return Run.objects.filter(pk=pk, status=Status.QUEUED).exclude(retry_at__gt=now)
+
+
+def _with_its_workflow(pk: int) -> QuerySet[Run]:
+    return Run.objects.filter(pk=pk).select_related("workflow", "version", "user")
+
+
+def _held(pk: int, attempt: int) -> QuerySet[Run]:
+    return Run.objects.filter(pk=pk, attempt=attempt, status=Status.RUNNING)
+
+
 class Lease:
     """The right to write for one attempt at a run."""
 
     def __init__(self, run: Run) -> None:
         self.run, self._attempt = run, run.attempt
-        self._held = Run.objects.filter(pk=run.pk, attempt=run.attempt, status=Status.RUNNING)
 
     @classmethod
     @transaction.atomic
     def claim(cls, run_id: int) -> Self | None:
-        ready = Run.objects.filter(pk=run_id, status=Status.QUEUED)
-        claimed = ready.exclude(retry_at__gt=timezone.now()).update(
-            retry_at=None,
-            status=Status.RUNNING,
-            attempt=F("attempt") + 1,
-            lease_until=_expiry(),
-            started_at=Coalesce("started_at", Value(timezone.now())),
-        )
-        if not claimed:
+        now = timezone.now()
+        if not prepared.update(_due, run_id, now, status=Status.RUNNING):
             return None
-        return cls(Run.objects.get(pk=run_id))
+        (run,) = prepared.fetch(_with_its_workflow, run_id)
+        run.attempt, run.started_at = run.attempt + 1, run.started_at or now
+        run.retry_at, run.lease_until = None, _expiry()
+        prepared.save(run, "attempt", "started_at", "retry_at", "lease_until")
+        return cls(run)
+
+    def _update(self, **fields: object) -> bool:
+        return bool(prepared.update(_held, self.run.pk, self._attempt, **fields))
 
     def renew(self) -> bool:
-        """Every write of a run begins with it, and the ORM costs more than the query."""
-        until = connection.ops.adapt_datetimefield_value(_expiry())
-        with connection.cursor() as cursor:
-            cursor.execute(RENEW, [until, self.run.pk, self._attempt, Status.RUNNING.value])
-            return bool(cursor.rowcount)
+        return self._update(lease_until=_expiry())
 
     def kept_alive(self) -> Repeating:
         return Repeating(self.renew, settings.LEASE_SECONDS / 3, at_once=False)
@@ -79,7 +84,7 @@ class Lease:
             yield
 
     def release_until(self, when: datetime) -> None:
-        self._held.update(status=Status.QUEUED, retry_at=when, lease_until=None)
+        self._update(status=Status.QUEUED, retry_at=when, lease_until=None)
 
 
 # A process that is asked to stop hands its runs back, so that none waits out its lease.

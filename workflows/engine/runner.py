@@ -4,9 +4,11 @@ from contextlib import suppress
 from datetime import timedelta
 
 from django.conf import settings
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from common.errors import SparkError
+from core import prepared
 from core.accounts.actor import Actor
 from core.logs import fields, naming_run
 from core.models import User
@@ -27,12 +29,15 @@ from workflows.table import Table
 logger = logging.getLogger(__name__)
 
 
+def _suspect(pk: int) -> QuerySet[Run]:
+    return Run.objects.filter(pk=pk, status=Status.QUEUED, stalls__gte=sweeper.SUSPECT_AFTER)
+
+
 def execute_on_worker(run_id: int) -> None:
     """A worker's threads die together, so a run that may be the cause gets a process to itself."""
-    suspect = Run.objects.filter(pk=run_id, status=Status.QUEUED, stalls__gte=sweeper.SUSPECT_AFTER)
     if leases.asked.is_set():
         leases.pass_up(run_id)
-    elif not (suspect.exists() and (run := suspect.first())):
+    elif not (run := prepared.first(_suspect, run_id)):
         execute(run_id)
     elif reservation := reserve(run):
         with reservation:
@@ -73,12 +78,12 @@ def _walk(flow: Flow) -> Ending:
     scope = Scope(run.name, {}, own, authors=_other_author(run), callers=callers)
     try:
         _fill_in_defaults(flow, definition)
-        for vault in run.vaults.all() if scope.authors or callers else ():
+        for vault in run.used_vaults() if scope.authors or callers else ():
             scope.require_open(vault)
         refit(flow.lease, definition)
     except SparkError as error:
         return Ending(Table(), str(error))
-    table = Table(run.steps.filter(path=TRIGGER_PATH).first())
+    table = Table(run.step_at(TRIGGER_PATH))
     scope.variables, scope.named = run.variables, {TRIGGER: table}
     return flow.run_steps(definition.steps, "", table, scope)
 

@@ -13,6 +13,7 @@ from pydantic import ValidationError
 
 from common.schema import split_duration
 from common.text import counted
+from core import prepared
 from core.background import wake_triggers
 from workflows.definitions.editing import definition_of, latest_versions
 from workflows.definitions.schema import Definition, StepDefinition
@@ -122,7 +123,9 @@ def _free(rows: QuerySet[Workflow] | QuerySet[Schedule]) -> list[int]:
 
 def make_due(topic: str) -> None:
     """There is news of this, so the triggers that poll for it need not wait their turn."""
-    if Schedule.objects.filter(topic=topic).update(due_at=timezone.now()):
+    if prepared.update(
+        lambda topic: Schedule.objects.filter(topic=topic), topic, due_at=timezone.now()
+    ):
         wake_triggers()
 
 

@@ -13,6 +13,7 @@ from django.db.models import QuerySet
 
 from common.deadline import Deadline
 from common.errors import SparkError, listed
+from core import prepared
 from core.accounts.actor import Actor
 from formats.tables.cells import CELLS_A_BLOCK
 from vaults import policy
@@ -238,13 +239,14 @@ class Step:
 
     def did_work(self) -> None:
         """Call it in the transaction that saves, loads or sends: the run is then never pruned."""
-        Run.objects.filter(pk=self.run.pk).update(did_work=True)
+        prepared.update(lambda pk: Run.objects.filter(pk=pk), self.run.pk, did_work=True)
 
     def uses(self, vault: Vault) -> None:
         """Call it before showing anything from a vault: the run becomes as closed as it is."""
         self.scope.require_open(vault)
-        with self.transaction():
-            self.run.vaults.add(vault)
+        if vault not in self.run.used_vaults():
+            with self.transaction():
+                self.run.vaults.add(vault)
 
     def pass_on(self, table: Table) -> None:
         """Make another step's table this one's output. It is stored when the step ends."""
@@ -285,7 +287,7 @@ class Step:
 
     def log(self, message: str, level: str = "info") -> None:
         with self.transaction():
-            self.record.log.create(message=message, level=level)
+            LogLine(step=self.record, message=message, level=level).save()
 
     def log_all(self, messages: Iterable[str]) -> None:
         lines = [LogLine(step=self.record, message=each, level="info") for each in messages]
@@ -346,4 +348,4 @@ class Step:
         for name, value in fields.items():
             setattr(self.record, name, value)
         with self.transaction():
-            self.record.save(update_fields=list(fields))
+            prepared.save(self.record, *fields)

@@ -7,6 +7,7 @@ from datetime import datetime
 
 from django.db.models import Max, Q
 
+from core import prepared
 from core.models import Event
 from records.models import SavedEmail
 from workflows.access import sends
@@ -22,7 +23,7 @@ MAY_HAVE_RUN = (
 
 def may_repeat(event: Event) -> bool:
     """Whether the installation that was backed up may have acted on the same thing."""
-    for restore in Event.objects.filter(kind=RESTORED):
+    for restore in prepared.fetch(lambda: Event.objects.filter(kind=RESTORED)):
         start = datetime.fromisoformat(restore.payload["made_at"]) - UNHANDLED_FOR
         if event.pk < restore.pk or start < _happened(event) < restore.created_at:
             return True
@@ -54,8 +55,9 @@ def hold_if_in_doubt(run: Run, event: Event | None = None) -> None:
 def _event_in_doubt(event: Event | None) -> bool:
     if not event:
         return False
-    remade = Run.objects.filter(pk=event.cause.get("run", 0), sending=Sending.NOTHING)
-    return may_repeat(event) or remade.exists()
+    return may_repeat(event) or prepared.exists(
+        lambda pk: Run.objects.filter(pk=pk, sending=Sending.NOTHING), event.cause.get("run", 0)
+    )
 
 
 def _mail_in_doubt(run: Run) -> bool:

@@ -149,7 +149,7 @@ def start_of(run: Run | None) -> Start:
     """What that run began with."""
     if not run:
         return Start()
-    handed = Table(run.steps.filter(path=TRIGGER_PATH).first())
+    handed = Table(run.step_at(TRIGGER_PATH))
     return Start(run.variables, handed.columns, list(handed), callers=run.callers)
 
 

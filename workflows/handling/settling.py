@@ -2,13 +2,27 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Any
+
+from django.db.models import Q
+from django.utils import timezone
 
 from common.iterables import batched
 from common.text import fingerprint
+from core import prepared
 from files.models import File
 from records.models import SavedEmail
 from workflows.handling.claims import Cause, State
-from workflows.models import THROUGH, Carries, Handling, Run, SetAside, Status, StepRun
+from workflows.models import (
+    THROUGH,
+    Carries,
+    Handling,
+    HandlingQuerySet,
+    Run,
+    SetAside,
+    Status,
+    StepRun,
+)
 from workflows.registry import ACTIONS
 from workflows.table import Table
 
@@ -34,6 +48,17 @@ class Claims:
         return [each for pk in files for each in self._by_file.get(pk, [])]
 
 
+_DONE: dict[str, Any] = {"state": State.DONE, "cause": "", "reason": "", "failed_files": []}
+
+
+def _running(run: int) -> HandlingQuerySet:
+    return Handling.objects.filter(run=run, state=State.RUNNING)
+
+
+def _not_taken_or_undone(run: int) -> HandlingQuerySet:
+    return _running(run).filter(Q(started=False) | Q(cause=Cause.UNDONE))
+
+
 def settle(run: Run, cause: str = Cause.FAILED, *, keeps_waiting: bool = False) -> None:
     """Call it in the transaction that ends the run.
 
@@ -41,7 +66,10 @@ def settle(run: Run, cause: str = Cause.FAILED, *, keeps_waiting: bool = False) 
     """
     if run.reprocessing and run.reprocessing.leaves_handlings:
         return
-    running = run.handlings.filter(state=State.RUNNING)
+    if run.status in THROUGH and not prepared.exists(_not_taken_or_undone, run.pk):
+        prepared.update(_running, run.pk, updated_at=timezone.now(), **_DONE)
+        return
+    running = _running(run.pk)
     stopped = not run.went_through
     why = run.error or "The run was cancelled."
     running.filter(started=False).move(
@@ -74,7 +102,7 @@ def settle(run: Run, cause: str = Cause.FAILED, *, keeps_waiting: bool = False) 
                 reason=" ".join(list(dict.fromkeys(reasons))[:REASONS_KEPT]),
                 failed_files=list(files) if only_files else each.failed_files,
             )
-    running.move(State.DONE, cause="", reason="", failed_files=[])
+    running.move(**_DONE)
 
 
 def _pass_on_from_failed_saves(run: Run) -> None:

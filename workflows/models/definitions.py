@@ -10,6 +10,7 @@ from django.core.serializers.json import DjangoJSONEncoder
 from django.db import models
 from django.utils import timezone
 
+from core import prepared
 from core.accounts.actor import Actor
 from core.db import OrderedJSONField
 from core.models import Event, Workspace
@@ -78,7 +79,16 @@ class Workflow(models.Model):
 
     @property
     def version(self) -> "Version":
-        return self.versions.latest("number")
+        latest = prepared.first(
+            lambda pk: (
+                Version.objects.filter(workflow=pk).select_related("author").order_by("-number")
+            ),
+            self.pk,
+        )
+        if not latest:
+            raise Version.DoesNotExist
+        latest.workflow = self
+        return latest
 
 
 class Version(models.Model):

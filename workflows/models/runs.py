@@ -8,6 +8,7 @@ from django.core.serializers.json import DjangoJSONEncoder
 from django.db import models
 from django.utils import timezone
 
+from core import prepared
 from core.accounts.actor import Actor
 from core.db import OrderedJSONField
 from core.models import Event, Token
@@ -221,6 +222,17 @@ class Run(models.Model):
         """It, and those that have gone on with rows that it kept back."""
         later = Run.objects.filter(continues__run=self, continues__taken_over=False).order_by("pk")
         return [self, *(run for each in later for run in each.with_continuations())]
+
+    def step_at(self, path: str) -> "StepRun | None":
+        found = prepared.first(
+            lambda pk, at: StepRun.objects.filter(run=pk, path=at), self.pk, path
+        )
+        if found:
+            found.run = self
+        return found
+
+    def used_vaults(self) -> list[Vault]:
+        return prepared.fetch(lambda pk: Vault.objects.filter(runs=pk).order_by("pk"), self.pk)
 
     @property
     def passes(self) -> "RunQuerySet":

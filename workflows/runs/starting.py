@@ -9,6 +9,7 @@ from django.utils import timezone
 
 from common.errors import InvalidInput
 from common.schema import Schema
+from core import prepared
 from core.accounts.actor import Actor
 from core.background import wake
 from core.models import Event, Workspace
@@ -113,7 +114,8 @@ def start_trial(definition: Definition, start: Start, actor: Actor) -> Run:
 def close_like_its_files(run: Run, variables: Mapping[str, Any]) -> None:
     files = [value["file"] for value in variables.values() if isinstance(value, dict)]
     if files:
-        run.vaults.add(*(pk for each in File.objects.filter(pk__in=files) for pk in each.vault_ids))
+        found = prepared.fetch(lambda ids: File.objects.filter(pk__in=ids), files)
+        run.vaults.add(*(pk for each in found for pk in each.vault_ids))
 
 
 def hand_over(run: Run, start: Start) -> None:
