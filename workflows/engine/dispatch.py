@@ -7,7 +7,9 @@ from typing import Any
 
 from django.db import InterfaceError, OperationalError, transaction
 from django.db.models import QuerySet
+from django.utils import timezone
 
+from core import prepared
 from core.accounts.actor import Actor
 from core.models import Event
 from vaults.models import Vault
@@ -16,7 +18,7 @@ from workflows.definitions.validation import TRIGGER
 from workflows.handling.claims import Cause, State
 from workflows.handling.restores import hold_if_in_doubt
 from workflows.handling.retrying import start_waiting
-from workflows.models import Firing, Run, Workflow, WorkflowState, midnight
+from workflows.models import Firing, Handling, Run, Workflow, WorkflowState, midnight
 from workflows.registry import TRIGGERS, Start, Trigger
 from workflows.reviews.continuing import carry_on
 from workflows.runs.starting import start_workflow, trigger_claimant
@@ -69,18 +71,27 @@ def _shared_vaults(author: Actor) -> set[int]:
     return set(Vault.objects.visible_to(author).shared().values_list("pk", flat=True))
 
 
+def _waiting() -> QuerySet[Firing]:
+    return Firing.objects.filter(waiting=True, workflow__state=WorkflowState.ACTIVE)
+
+
+def _pending() -> QuerySet[Event]:
+    return Event.objects.filter(pending=True)
+
+
+def _edited() -> QuerySet[Workflow]:
+    return Workflow.objects.filter(look_back_after__isnull=False, state=WorkflowState.ACTIVE)
+
+
 def dispatch() -> None:
-    waiting = Firing.objects.filter(waiting=True, workflow__state=WorkflowState.ACTIVE)
-    while waiting.exists() and _release(waiting):
+    while prepared.exists(_waiting) and _release(_waiting()):
         pass
-    pending = Event.objects.filter(pending=True)
-    while pending.exists() and _offer(pending):
+    while prepared.exists(_pending) and _offer(_pending()):
         pass
     start_waiting()
     carry_on()
-    edited = Workflow.objects.filter(look_back_after__isnull=False, state=WorkflowState.ACTIVE)
-    for pk in list(edited.values_list("pk", flat=True)):
-        _look_back(edited.filter(pk=pk))
+    for workflow in prepared.fetch(_edited):
+        _look_back(_edited().filter(pk=workflow.pk))
 
 
 @transaction.atomic
@@ -114,13 +125,14 @@ def fire(workflow: Workflow, event: Event, start: Start) -> Run | None:
     return _start(workflow, event, start) if first and not paused else None
 
 
+def _claim_on(workflow: int, item: str) -> QuerySet[Handling]:
+    return Handling.objects.filter(workflow=workflow, step=TRIGGER, item=item)
+
+
 def _start(workflow: Workflow, event: Event, start: Start) -> Run | None:
     """None if the workflow has had a copy of the same email or file."""
-    claimed = workflow.handlings.none()
-    if item := start.item:
-        if not trigger_claimant(workflow, item).claim([item], None):
-            return None
-        claimed = workflow.handlings.filter(step=TRIGGER, item=item.key)
+    if (item := start.item) and not trigger_claimant(workflow, item).claim([item], None):
+        return None
     run = start_workflow(
         workflow,
         trigger=workflow.trigger_type,
@@ -128,7 +140,9 @@ def _start(workflow: Workflow, event: Event, start: Start) -> Run | None:
         event=event,
         actor=workflow.version.actor,
     )
-    claimed.move(State.RUNNING, run=run, started=True)
+    if item:
+        given = {"state": State.RUNNING, "run": run.pk, "started": True}
+        prepared.update(_claim_on, workflow.pk, item.key, updated_at=timezone.now(), **given)
     hold_if_in_doubt(run, event)
     return run
 

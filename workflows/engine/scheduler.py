@@ -29,14 +29,17 @@ POLLS_AT_ONCE = 3
 FREQUENT = timedelta(hours=1)
 
 
+def _due_by(time: datetime) -> QuerySet[Schedule]:
+    return Schedule.objects.filter(due_at__lte=time)
+
+
 def start_due() -> None:
     """One run for each workflow that is due, however many ticks it has missed."""
-    due = Schedule.objects.filter(due_at__lte=timezone.now())
-    if not due.exists():
+    if not prepared.exists(_due_by, now := timezone.now()):
         return
     busy = Run.objects.filter(trigger__in=[SCHEDULE, POLL], status__in=UNFINISHED)
     # A busy one stays due, and starts when that run has ended.
-    ready = due.exclude(workflow__in=busy.exclude(workflow=None).values("workflow"))
+    ready = _due_by(now).exclude(workflow__in=busy.exclude(workflow=None).values("workflow"))
     for pk in _admitted(ready):
         with transaction.atomic():
             workflow = Workflow.objects.select_for_update(no_key=True).filter(pk=pk).first()

@@ -109,8 +109,7 @@ def refit(lease: Lease, definition: Definition) -> None:
     says which files each email has.
     """
     run, trigger = lease.run, TRIGGERS[definition.trigger_type]
-    begun = run.steps.exclude(path=TRIGGER_PATH)
-    if not run.follows or begun.exists():
+    if not run.follows or run.steps.exclude(path=TRIGGER_PATH).exists():
         return
     edited = run.follows.version_id != run.version_id
     for source in sources_of(definition):

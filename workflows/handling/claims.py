@@ -4,10 +4,11 @@ from collections.abc import Sequence, Set
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from django.db.models import F, Q
+from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
 from common.text import fingerprint
+from core import prepared
 from core.background import wake_triggers
 from records.models import Mailbox, SavedEmail
 from workflows.definitions.schema import Definition
@@ -53,6 +54,28 @@ class EarlierClaims:
         return not (keys & self.taken or (keys & self.held and item.waits_for == Cause.HELD))
 
 
+def _own(workflow: int, step: str, keys: list[str]) -> HandlingQuerySet:
+    return Handling.objects.filter(workflow=workflow, step=step, item__in=keys)
+
+
+def _claimed(
+    workflow: int, step: str, keys: list[str], run: int | None, at: datetime
+) -> QuerySet[Handling, str]:
+    return (
+        _own(workflow, step, keys)
+        .filter(run=run, updated_at=at, cause="")
+        .values_list("item", flat=True)
+    )
+
+
+def _of_emails(workflow: int, fingerprints: list[str]) -> HandlingQuerySet:
+    return Handling.objects.filter(workflow=workflow, fingerprint__in=fingerprints)
+
+
+def _fingerprints(items: Sequence[Item]) -> list[str]:
+    return list({item.email.fingerprint for item in items if item.email})
+
+
 class Claimant:
     """A workflow's trigger, or one of its saves, at work on one mailbox."""
 
@@ -89,8 +112,14 @@ class Claimant:
         return fingerprint(email.fingerprint, self._variant) if self._variant else email.fingerprint
 
     def earlier_claims(self, items: Sequence[Item]) -> EarlierClaims:
-        whole = {item.email.fingerprint for item in items if item.email}
-        own = self.workflow.handlings.filter(step=self._step, item__in=[i.key for i in items])
+        whole = _fingerprints(items)
+        keys = [item.key for item in items]
+        pk = self.workflow.pk
+        if not (
+            prepared.exists(_own, pk, self._step, keys) or prepared.exists(_of_emails, pk, whole)
+        ):
+            return EarlierClaims()
+        own = _own(pk, self._step, keys)
         of_emails = self.emails.filter(fingerprint__in=whole)
         if any(item.file for item in items):  # Each file of an email is an item of its own.
             of_emails = of_emails.filter(item=F("fingerprint")).exclude(self._others)
@@ -116,15 +145,16 @@ class Claimant:
         if not (new := list(filter(earlier.allow, firsts))):
             return set()
         keys, now = [item.key for item in new], timezone.now()
-        own = self.workflow.handlings.filter(step=self._step, item__in=keys)
+        own = self.workflow.pk, self._step, keys
         # Or releasing the copy that was held would hand the email over a second time.
-        self.emails.filter(item__in=keys, cause=Cause.HELD).delete()
+        if prepared.exists(_of_emails, self.workflow.pk, _fingerprints(new)):
+            self.emails.filter(item__in=keys, cause=Cause.HELD).delete()
         if again:
-            own.delete()
+            _own(*own).delete()
         rows = [self._row(item, run, now) for item in new]
         Handling.objects.bulk_create(rows, ignore_conflicts=True)
         # The constraint has dropped any that another run claimed meanwhile.
-        return set(own.filter(run=run, updated_at=now, cause="").values_list("item", flat=True))
+        return set(prepared.fetch(_claimed, *own, run.pk if run else None, now))
 
     def _row(self, item: Item, run: Run | None, now: datetime) -> Handling:
         going = State.RUNNING if run else State.WAITING

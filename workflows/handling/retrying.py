@@ -8,10 +8,12 @@ from dataclasses import replace
 
 from django.db import InterfaceError, OperationalError, transaction
 from django.db.models import Q
+from django.utils import timezone
 
 from common.errors import SparkError
 from common.iterables import batched
 from common.text import counted
+from core import prepared
 from core.accounts import audit
 from core.accounts.actor import Actor
 from core.background import wake_triggers
@@ -167,12 +169,21 @@ def _trigger_for(handling: Handling, workflow: Workflow, by_trigger: bool) -> st
     return workflow.trigger_type if by_trigger or not handling.run else handling.run.trigger
 
 
+def _with_ids(ids: list[int]) -> HandlingQuerySet:
+    return Handling.objects.filter(pk__in=ids)
+
+
 def _give(ids: list[int], source: str, run: Run) -> None:
-    rows = Handling.objects.filter(pk__in=ids)
-    if inherited := list(rows.exclude(step=source).values_list("item", flat=True)):
+    inherited = prepared.fetch(
+        lambda ids, step: _with_ids(ids).exclude(step=step).values_list("item", flat=True),
+        ids,
+        source,
+    )
+    if inherited:
         Handling.objects.filter(workflow=run.workflow, step=source, item__in=inherited).delete()
-        rows.exclude(step=source).update(step=source, turn="")
-    rows.move(State.RUNNING, run=run, started=source in ("", TRIGGER), cause="", reason="")
+        _with_ids(ids).exclude(step=source).update(step=source, turn="")
+    given = {"run": run.pk, "started": source in ("", TRIGGER), "cause": "", "reason": ""}
+    prepared.update(_with_ids, ids, state=State.RUNNING, updated_at=timezone.now(), **given)
 
 
 def _in_groups(items: Sequence[Handling]) -> list[list[Handling]]:
@@ -306,14 +317,18 @@ def retry_unlocked(email: SavedEmail, file: File) -> None:
         wake_triggers()
 
 
-def start_waiting() -> None:
-    """What Email Received has claimed, held mail that was let go, and what a key has opened."""
-    ready = (
+def _ready() -> HandlingQuerySet:
+    return (
         Handling.objects.filter(state=State.WAITING, workflow__isnull=False)
         .exclude(Q(workflow__state=WorkflowState.PAUSED) | Q(run__status__in=UNFINISHED))
         .order_by("pk")
     )
-    while first := ready.first():
+
+
+def start_waiting() -> None:
+    """What Email Received has claimed, held mail that was let go, and what a key has opened."""
+    while first := prepared.first(_ready):
+        ready = _ready()
         most = RUNS_AT_ONCE if first.step == TRIGGER else ITEMS_A_RUN
         alike = ready.filter(step=first.step, run=first.run_id)
         with transaction.atomic():

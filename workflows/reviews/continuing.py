@@ -1,12 +1,14 @@
 """What follows from a decision: a run that goes on from the step, or the end of the matter."""
 
 from copy import copy
+from datetime import datetime
 
 from django.db import transaction
 from django.db.models import Exists, OuterRef, Q
 from django.db.models.functions import Coalesce
 from django.utils import timezone
 
+from core import prepared
 from records.models import SavedEmail
 from workflows.handling.claims import State
 from workflows.handling.retrying import start_of
@@ -25,12 +27,16 @@ _BEGINS_ANEW = (
 )
 
 
+def _due_by(time: datetime) -> ReviewQuerySet:
+    due = ~Q(state__in=UNDECIDED) | Q(deadline__lte=time) | Q(remind_at__lte=time)
+    return Review.objects.filter(due, settled=False)
+
+
 def carry_on() -> None:
     """At each tick. It also makes up for a process that died after a decision."""
-    unsettled, now = Review.objects.filter(settled=False), timezone.now()
-    due = ~Q(state__in=UNDECIDED) | Q(deadline__lte=now) | Q(remind_at__lte=now)
-    if not unsettled.filter(due).exists():
+    if not prepared.exists(_due_by, now := timezone.now()):
         return
+    unsettled = Review.objects.filter(settled=False)
     unsettled.waiting().filter(deadline__lte=now).close(Review.State.EXPIRED, TOO_LATE)
     _remind(unsettled.waiting().filter(remind_at__lte=now))
     for pk in list(_ready().order_by("rank", "pk").values_list("pk", flat=True)):
