@@ -108,7 +108,7 @@ class _Statement:
 
     def __init__(self, build: Callable[..., QuerySet], stand_ins: list[Any], wanted: Any) -> None:
         self._rows = _cut(build(*stand_ins), wanted)
-        query = self._rows.query
+        query: Any = self._rows.query
         if isinstance(wanted, tuple):
             query = query.chain(UpdateQuery)
             query.add_update_values(dict.fromkeys(wanted, RawSQL("%s", [None])))

@@ -315,7 +315,7 @@ class Gate:
     def _make_obsolete(self, review: Review, case: Case) -> None:
         note = f"{case.part.name} came later, and has taken its place."
         with self._step.transaction():
-            self._rivals.filter(pk=review.pk).close(
+            _rivals(*self._place, self._replaced).filter(pk=review.pk).close(
                 Review.State.OBSOLETE, note, replaced_by=self._held.get(case)
             )
         self._step.log(f"{case.part.name} takes the place of {review.name}, which had waited.")

@@ -238,7 +238,7 @@ def _trace(parts: list[Part]) -> None:
     files = {e.pk: e for e in prepared.fetch(lambda ids: File.objects.filter(pk__in=ids), ids)}
     emails = facts_of([part.email for part in parts if part.email])
     for part in parts:
-        if file := files.get(part.file):
+        if file := files.get(part.file or 0):
             part.arrived, part.identity = file.created_at, f"file {file.identity or file.pk}"
             part.blob = file.blob_id
         if email := emails.get(part.email or 0):
