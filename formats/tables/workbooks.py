@@ -138,7 +138,7 @@ def _first_table(opened: Callable[[str], Any], names: list[str]) -> str:
 
 def _is_cover(name: str, rows: list[list[Any]], width: int) -> bool:
     """One line of nothing but names may be an empty report, so that takes the sheet's word."""
-    if _COVER.match(name) and (len(rows) == 1 or width == 2):
+    if _COVER.match(name) and (len(rows) == 1 or width <= _WIDEST_COVER):
         return True
     if len(rows) > 1 or width > _WIDEST_COVER:
         return False

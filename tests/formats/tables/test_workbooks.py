@@ -81,6 +81,7 @@ def test_a_cover_that_is_spread_over_several_columns_is_still_a_cover():
         ("Sheet1", [["Daily NAV", "Alpha", date(2026, 3, 2)]]),
         ("Cover", [["Fabrikam", "Daily NAV", "Confidential"]]),
         ("Cover page", [["Fund", "Alpha"], ["Manager", "Fabrikam"]]),
+        ("Cover", [["Report", "NAV pack", "Final"], ["Prepared by", "Fabrikam"]]),
     ],
 )
 def test_a_cover_as_wide_as_the_table_is_not_taken_for_it(name, cover):
