@@ -11,6 +11,7 @@ from django.db.models import F, Max, Q, QuerySet
 from common.registry import Registry
 from core.accounts.actor import Actor
 from core.background import wake_triggers
+from core.inserting import insert
 from core.models import Event, Workspace
 
 
@@ -63,7 +64,7 @@ def raise_events(events: Sequence[Event]) -> None:
     for event in events:
         if event.cause.get("quiet"):
             event.quiet, event.pending = True, False
-    Event.objects.bulk_create(events, ignore_conflicts=True)
+    insert(events, ignore_conflicts=True)
     if any(event.pending for event in events):
         wake_triggers()
 

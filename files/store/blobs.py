@@ -18,6 +18,7 @@ from common.errors import RetryableError, SparkError
 from common.iterables import batched
 from common.spool import CHUNK, Content, chunks_of
 from core import prepared
+from core.inserting import insert
 from files.models import Blob, Removal
 from files.store.folder import DurableFolderStorage
 
@@ -131,7 +132,7 @@ def register(blobs: Collection[Blob]) -> None:
             "The same bytes were being removed from the file store. Try again; nothing is lost."
         )
     # In one order, so that two transactions cannot wait for each other.
-    Blob.objects.bulk_create(sorted(blobs, key=lambda blob: blob.sha256), ignore_conflicts=True)
+    insert(sorted(blobs, key=lambda blob: blob.sha256), ignore_conflicts=True)
 
 
 def open_blob(sha256: str) -> IO[bytes]:

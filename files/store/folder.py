@@ -4,8 +4,8 @@ import os
 import shutil
 import tempfile
 import time
-from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,30 +16,45 @@ from core.private_files import sync
 
 ABANDONED_AFTER_SECONDS = 3600
 # Syncs that wait side by side share the file system's journal commits.
-_syncing = ThreadPoolExecutor(8, "sync")
+AT_ONCE = 8
+_syncing = ThreadPoolExecutor(AT_ONCE, "sync")
 
 
 class DurableFolderStorage(FileSystemStorage):
     """A folder in which a name, once it exists, always holds all of its bytes."""
 
     def save_durably(self, contents: Mapping[str, Content]) -> None:
-        root = Path(self.location)
-        staging = root / "staging"
+        root = self.location  # Paths are plain text here, as pathlib would cost more than the disk.
+        staging = Path(root, "staging")
         staging.mkdir(mode=0o700, parents=True, exist_ok=True)
         _clear_abandoned(staging)
-        paths = {root / name: data for name, data in contents.items()}
-        folders = {path.parent for path in paths}
+        drafts: dict[str, str] = {}
+
+        def draft(name: str) -> None:
+            if not os.access(f"{root}/{name}", os.F_OK):
+                drafts[name] = f"{scratch}/{name.rpartition('/')[2]}"
+                _write(drafts[name], contents[name])
+
+        def place(name: str) -> None:
+            sync(drafts[name])
+            _move(drafts[name], f"{root}/{name}")
+
         with tempfile.TemporaryDirectory(dir=staging) as scratch:
-            staged = {path: Path(scratch, path.name) for path in paths if not path.exists()}
-            for path, draft in staged.items():
-                _write(draft, paths[path])
-            list(_syncing.map(sync, staged.values()))
-            for folder in folders:
-                folder.mkdir(mode=0o700, exist_ok=True)
-            for path, draft in staged.items():
-                draft.replace(path)
-            # Also for names that were there: whoever wrote them may have died before this step.
-            list(_syncing.map(sync, [*folders, root]))
+            _side_by_side(draft, list(contents))
+            _side_by_side(place, list(drafts))
+        # Also for names that were there: whoever wrote them may have died before this step.
+        _side_by_side(sync, [*{f"{root}/{name}".rpartition("/")[0] for name in contents}, root])
+
+
+def _side_by_side(work: Callable[[str], None], names: Sequence[str]) -> None:
+    def each_of(share: Sequence[str]) -> None:
+        for name in share:
+            work(name)
+
+    shares = [_syncing.submit(each_of, names[n::AT_ONCE]) for n in range(min(AT_ONCE, len(names)))]
+    wait(shares)
+    for share in shares:
+        share.result()
 
 
 def _clear_abandoned(staging: Path) -> None:
@@ -50,6 +65,23 @@ def _clear_abandoned(staging: Path) -> None:
                 shutil.rmtree(folder, ignore_errors=True)
 
 
-def _write(path: Path, data: Content) -> None:
-    with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
-        file.writelines(chunks_of(data))
+def _write(path: str, data: Content) -> None:
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT, 0o600)
+    try:
+        for chunk in map(memoryview, chunks_of(data)):
+            while chunk:
+                chunk = chunk[os.write(descriptor, chunk) :]
+        if hasattr(
+            os, "posix_fadvise"
+        ):  # On Linux it starts the writing, which a sync then awaits.
+            os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
+    finally:
+        os.close(descriptor)
+
+
+def _move(draft: str, path: str) -> None:
+    try:
+        os.replace(draft, path)  # noqa: PTH105
+    except FileNotFoundError:
+        Path(path).parent.mkdir(mode=0o700, exist_ok=True)
+        Path(draft).replace(path)

@@ -13,6 +13,7 @@ _MESSAGE_LEVELS = 3  # attached messages below this are hashed as they stand
 _CHUNK = 1 << 20
 _LINE_END = re.compile(rb"\r++\n?")
 _CRS_AND_LF = re.compile(rb"\r(?<!\r\r)\r*+\n")
+_BARE_CR = re.compile(rb"\r(?!\n)")
 _MBOX_ESCAPE = re.compile(rb"^>++(?=From )", re.M)
 
 
@@ -31,7 +32,8 @@ def leaf_hash(leaf: Entity, data: bytes, sha256: str = "") -> str:
 def content_hash(data: bytes, sha256: str = "") -> str:
     if b"\0" in data:
         return sha256 or hashlib.sha256(data).hexdigest()
-    if b">From " in data:  # An mbox adds such marks, and a reader cannot tell which to take off.
+    # An mbox adds such marks, and a reader cannot tell which to take off. One byte is found fast.
+    if b">" in data and b">From " in data:
         data = _MBOX_ESCAPE.sub(b"", data)
     hasher, at, length = hashlib.sha256(), 0, len(data.rstrip(b"\r\n"))
     while at < length:
@@ -44,8 +46,9 @@ def content_hash(data: bytes, sha256: str = "") -> str:
 
 def _with_lf(text: bytes) -> bytes:
     """A line that ends in an encoded CR has two in a copy with CRLF, and is still one line."""
-    text = text.replace(b"\r\n", b"\n")
-    return _CRS_AND_LF.sub(b"\n", text).replace(b"\r", b"\n") if b"\r" in text else text
+    if not _BARE_CR.search(text):
+        return text.replace(b"\r", b"")
+    return _CRS_AND_LF.sub(b"\n", text.replace(b"\r\n", b"\n")).replace(b"\r", b"\n")
 
 
 def _message_hash(raw: bytes, start: int, end: int, levels: int) -> str:

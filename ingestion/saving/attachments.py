@@ -15,6 +15,7 @@ from common.deadline import Deadline
 from common.errors import SparkError
 from common.text import fingerprint
 from core.background import wake
+from core.inserting import insert
 from core.models import Event
 from files.events import file_received
 from files.labels import put_labels
@@ -164,10 +165,8 @@ class Attacher:
     def write(self) -> None:
         # A file names its container's id, so the outer ones go first.
         for level in sorted({part.level for _, part, _ in self.new_files}):
-            File.objects.bulk_create(
-                file for file, part, _ in self.new_files if part.level == level
-            )
-        Attachment.objects.bulk_create(self.new_rows)
+            insert(file for file, part, _ in self.new_files if part.level == level)
+        insert(self.new_rows)
         Attachment.objects.bulk_update(self._filled_rows, ["file", "reason"])
         Lock.objects.bulk_create(self._locks, ignore_conflicts=True)
         if self._locks:  # A password that came since the file was tried found no lock to open.

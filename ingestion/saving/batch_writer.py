@@ -6,6 +6,7 @@ from typing import Any
 
 from django.utils import timezone
 
+from core.inserting import insert
 from core.models import Event
 from files.events import files_changed, files_wanted
 from files.labels import put_labels
@@ -56,7 +57,7 @@ class BatchWriter:
                 self._replace(plan, known[plan], made[plan])
         records = {**known, **made}
         kept = [record.pk for record in records.values() if record.pk]
-        SavedEmail.objects.bulk_create(record for record in made.values() if not record.pk)
+        insert(record for record in made.values() if not record.pk)
         for plan, record in made.items():
             if record.verdict == SenderVerdict.VERIFIED and any(
                 c.is_held_or_rejected for c in plan.copies

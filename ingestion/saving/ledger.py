@@ -11,6 +11,7 @@ from django.utils import timezone
 
 from common.iterables import batched
 from common.text import fingerprint, folded
+from core.inserting import insert
 from ingestion.models import Folder, Ledger, Listed, Outcome
 from ingestion.models import OutcomeState as State
 from ingestion.saving.job import Job
@@ -184,12 +185,11 @@ class FolderLedger:
             return
         # One writer at a time, or two could wait for each other's rows.
         Folder.objects.select_for_update(no_key=True).values("pk").get(pk=self._row.pk)
-        Listed.objects.bulk_create(
+        insert(
             [
                 Listed(folder=self._row, provider_id=ref.id, received=ref.received, size=ref.size)
                 for ref in refs
             ],
-            update_conflicts=True,
             unique_fields=["folder", "provider_id"],
             update_fields=columns,
         )
@@ -335,9 +335,8 @@ class FolderLedger:
         earlier = dict(
             self._outcomes.filter(provider_id__in=failed).values_list("provider_id", "failures")
         )
-        Outcome.objects.bulk_create(
+        insert(
             [self._outcome(verdict, earlier.get(verdict.ref.id, 0)) for verdict in verdicts],
-            update_conflicts=True,
             unique_fields=["ledger", "provider_id"],
             update_fields=["fate", "reason", "email", "is_copy", "failures", "retry_at"],
         )

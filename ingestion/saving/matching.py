@@ -30,8 +30,8 @@ from ingestion.sources.base import Failure, Head, MailSource, RawMessage, Ref
 
 logger = logging.getLogger(__name__)
 
-# A save holds three at once: one being stored, one being parsed and one being downloaded.
-BYTES_A_BATCH = 11 * 1024 * 1024
+# A save holds four at once: those being downloaded, parsed, stored and committed.
+BYTES_A_BATCH = 13 * 1024 * 1024
 TEXT_IS_LOCKED = (
     "Its text is encrypted, so the filters cannot be applied to it. "
     "Add its private key under Vaults, and the next run takes it."

@@ -5,6 +5,7 @@ import pickle
 import time
 from collections import deque
 from collections.abc import Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -36,6 +37,7 @@ from workflows.handling.claims import Cause
 SECONDS_A_BATCH = 3
 # When only the whole message can tell whether it counts, fetch this many past the cap at once.
 GUESSES_A_BATCH = 10
+PAGES_JOINED = 10
 FAILURES_SHOWN = 50
 MAX_EMAILS, MAX_EXAMINED = "max_emails", "max_examined"
 
@@ -97,6 +99,8 @@ class Pager:
         undated = not all(ref.received for ref in pending)
         # Headers cost such a source a request each, and the cap needs none if all are under it.
         capped = bool(job.caps and (not undated or len(pending) > job.caps.saves))
+        if not (job.caps or job.filter.reads_headers or undated) and all(r.size for r in pending):
+            size *= PAGES_JOINED  # Reading ahead stops at the end of a page.
         # Pickled, a backlog takes a quarter of the memory while it waits.
         waiting = deque(map(pickle.dumps, batched(pending, size)))
         del pending
@@ -199,6 +203,8 @@ class SaveScan:
         self._ledgers: dict[str, FolderLedger] = {}
         self._committer = Committer(job, self._ledgers, self._known)
         self._dry_run = DryRunCommitter(job, self._ledgers, self._known, deadline)
+        self._parser = ThreadPoolExecutor(1, "parse")
+        self._parsing: Future[list[ScannedMessage]] | None = None
         self._staged: Staged | None = None
         self._done = self._total = self._unopened = 0
         self._oldest_seen: datetime | None = None
@@ -209,14 +215,17 @@ class SaveScan:
 
     def read(self, folders: list[MailFolder]) -> None:
         pages, past_scan_cap = self._choose(folders)
-        with closing(self._committer):
+        with closing(self._committer), self._parser:
             try:
                 for page in pages:
                     self._read_page(page)
                     if self._counts.stopped_by:
                         return
             except Exception:
-                self._commit_staged()  # What was read before the fault is kept.
+                try:  # What was read before the fault is kept.
+                    self._read_parsed()
+                finally:
+                    self._commit_staged()
                 raise
             self._commit_staged()
         self._job.step.progress(self._total, self._total)
@@ -267,10 +276,11 @@ class SaveScan:
             refs = self._take(queue, page.surely_new)
             then = self._sure_to_follow(queue)
             for batch in _in_batches(fetch(refs, self._source, self._ledgers, then)):
-                self._read_batch(batch)
+                self._read_batch(batch, more_follow=bool(then))
                 if self._counts.stopped_by:
                     return
                 self._deadline.check()
+        self._read_parsed()
 
     def _sure_to_follow(self, queue: deque[Ref]) -> list[Ref]:
         """The next batch, unless a cap may stop the run first, or it is one huge message."""
@@ -281,8 +291,9 @@ class SaveScan:
     def _take(self, queue: deque[Ref], surely_new: set[Ref]) -> list[Ref]:
         """What to fetch next: bounded in bytes, and not much more than the cap has room for."""
         refs = [queue.popleft()]
+        most = self._room + GUESSES_A_BATCH if self._job.caps else self._source.page
         size, sure = refs[0].size, int(refs[0] in surely_new)
-        while queue and len(refs) < self._room + GUESSES_A_BATCH:
+        while queue and len(refs) < most:
             size += queue[0].size
             sure += queue[0] in surely_new
             if size > BYTES_A_BATCH or sure > self._room:
@@ -290,29 +301,44 @@ class SaveScan:
             refs.append(queue.popleft())
         return refs
 
-    def _read_batch(self, items: list[RawMessage | Failure]) -> None:
+    def _read_batch(self, items: list[RawMessage | Failure], *, more_follow: bool) -> None:
+        """In a long save, a thread parses it while the batch before waits for the database."""
         _note_arrivals([item.ref for item in items], self._ledgers)
+        items = [item for item in items if self._job.filter.covers(item.ref.received)]
+        size = sum(len(item.raw) for item in items if isinstance(item, RawMessage))
+        if (more_follow or self._parsing) and size <= BYTES_A_BATCH:
+            parsing = self._parser.submit(_parsed, items)
+            self._read_parsed()
+            self._parsing = parsing
+        else:
+            self._read_parsed()
+            self._read_messages(_parsed(items))
+
+    def _read_parsed(self) -> None:
+        parsing, self._parsing = self._parsing, None
+        if parsing:
+            self._read_messages(parsing.result())
+
+    def _read_messages(self, messages: list[ScannedMessage]) -> None:
         judged: list[Plan | Verdict] = []
         unpacked = 0
-        for item in items:
+        messages.reverse()
+        while messages:  # Each is let go of, with what it unpacks to.
             if unpacked > BYTES_A_BATCH:  # Small emails can hold a great deal.
                 self._settle_judged(judged)
                 judged, unpacked = [], 0
                 if self._counts.stopped_by:
                     return
-            if self._job.filter.covers(item.ref.received):
-                judged.append(outcome := self._judge(item))
-                unpacked += outcome.unpacked_bytes if isinstance(outcome, Plan) else 0
+            judged.append(outcome := self._judge(messages.pop()))
+            unpacked += outcome.unpacked_bytes if isinstance(outcome, Plan) else 0
         self._settle_judged(judged)
 
-    def _judge(self, item: RawMessage | Failure) -> Plan | Verdict:
-        message = ScannedMessage(item.ref)
-        message.add(item, in_full=True)
+    def _judge(self, message: ScannedMessage) -> Plan | Verdict:
         if verdict := self._matcher.verdict(message):
             return verdict
         with message.noting_problems():
             return plan_for(message, self._matcher, self._job.options.save_attachments)
-        return Verdict(item.ref, State.FAILED, message.problem)
+        return Verdict(message.ref, State.FAILED, message.problem)
 
     def _settle_judged(self, judged: list[Plan | Verdict]) -> None:
         plans = [item for item in judged if isinstance(item, Plan)]
@@ -403,6 +429,13 @@ class SaveScan:
             self._counts.failures.append({"id": ref.id, "received": ref.received, "reason": reason})
             when = f", received {ref.received:%Y-%m-%d %H:%M} UTC" if ref.received else ""
             self._job.step.warn(f"Failed: {ref.id}{when}. {reason}")
+
+
+def _parsed(items: list[RawMessage | Failure]) -> list[ScannedMessage]:
+    messages = [ScannedMessage(item.ref) for item in items]
+    for message, item in zip(messages, items, strict=True):
+        message.add(item, in_full=True)
+    return messages
 
 
 def _in_batches(items: Iterator[RawMessage | Failure]) -> Iterator[list[RawMessage | Failure]]:

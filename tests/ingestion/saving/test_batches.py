@@ -30,7 +30,7 @@ def while_judging(monkeypatch, subject, act):
     judge = scan.SaveScan._judge
 
     def watched(reading, item):
-        if subject.encode() in item.raw:
+        if subject.encode() in item.whole.raw:
             act()
         return judge(reading, item)
 
@@ -38,7 +38,7 @@ def while_judging(monkeypatch, subject, act):
 
 
 def test_the_next_batch_is_asked_for_while_this_one_is_read_and_only_once(proxy, monkeypatch):
-    while_judging(monkeypatch, "NAV 5", lambda: wait_for(lambda: len(proxy.body_fetches) == 2))
+    while_judging(monkeypatch, "NAV 5", lambda: wait_for(lambda: len(proxy.body_fetches) == 3))
     assert save_emails(all=True).subjects == SUBJECTS[::-1]
     assert len(proxy.body_fetches) == 3
 
@@ -66,12 +66,26 @@ def test_a_run_that_fails_does_not_wait_for_a_silent_server(proxy, monkeypatch):
         assert proxy.stalled.wait(30)
         raise SparkError("No more.")
 
-    proxy.stall_after = 30_000
+    proxy.stall_after = 50_000
     while_judging(monkeypatch, "NAV 5", fail)
     with pytest.raises(RunFailed, match="No more"):
         save_emails(all=True)
     assert proxy.stalled.is_set()
     assert not [each for each in threading.enumerate() if each.name.startswith("read-ahead")]
+
+
+def test_a_fault_in_downloading_keeps_the_batches_that_were_still_being_parsed(proxy, monkeypatch):
+    fetch = scan.fetch
+
+    def but_not_the_last(refs, source, ledgers, then):
+        if not then:
+            raise SparkError("No more.")
+        return fetch(refs, source, ledgers, then)
+
+    monkeypatch.setattr(scan, "fetch", but_not_the_last)
+    with pytest.raises(RunFailed, match="No more"):
+        save_emails(all=True)
+    assert sorted(record["subject"] for record in records()) == SUBJECTS[2:]
 
 
 def test_the_emails_of_a_save_are_streamed_newest_first(proxy, monkeypatch):

@@ -5,8 +5,8 @@ import pytest
 from django.db import DataError
 from django.utils import timezone
 
+from core.inserting import insert
 from ingestion.models import Outcome
-from records.models import SavedEmail
 from tests.support.saving import RunFailed, records, save_emails
 
 TOO_MANY_PARTS = (
@@ -40,7 +40,7 @@ def test_an_email_past_the_size_limit_is_not_even_fetched(inbox, start_proxy, mo
 def test_an_email_that_the_database_refuses_does_not_sink_its_batch(inbox, monkeypatch):
     for subject in ("before", "poison", "after"):
         inbox.receive(subject)
-    bulk_create = SavedEmail.objects.bulk_create
+    bulk_create = insert
 
     def refusing(rows):
         if any(row.subject == "poison" for row in rows):
@@ -48,7 +48,7 @@ def test_an_email_that_the_database_refuses_does_not_sink_its_batch(inbox, monke
         return bulk_create(rows)
 
     with monkeypatch.context() as patched:
-        patched.setattr(SavedEmail.objects, "bulk_create", refusing)
+        patched.setattr("ingestion.saving.batch_writer.insert", refusing)
         first = save_emails()
 
     assert (first.subjects, first.failed) == (["after", "before"], 1)
