@@ -40,12 +40,12 @@ def test_an_email_past_the_size_limit_is_not_even_fetched(inbox, start_proxy, mo
 def test_an_email_that_the_database_refuses_does_not_sink_its_batch(inbox, monkeypatch):
     for subject in ("before", "poison", "after"):
         inbox.receive(subject)
-    bulk_create = insert
 
     def refusing(rows):
+        rows = list(rows)
         if any(row.subject == "poison" for row in rows):
             raise DataError
-        return bulk_create(rows)
+        return insert(rows)
 
     with monkeypatch.context() as patched:
         patched.setattr("ingestion.saving.batch_writer.insert", refusing)
