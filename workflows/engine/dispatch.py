@@ -131,14 +131,16 @@ def _claim_on(workflow: int, item: str) -> QuerySet[Handling]:
 
 def _start(workflow: Workflow, event: Event, start: Start) -> Run | None:
     """None if the workflow has had a copy of the same email or file."""
-    if (item := start.item) and not trigger_claimant(workflow, item).claim([item], None):
+    version = workflow.version
+    if (item := start.item) and not trigger_claimant(version, item).claim([item], None):
         return None
     run = start_workflow(
         workflow,
         trigger=workflow.trigger_type,
         start=start,
         event=event,
-        actor=workflow.version.actor,
+        actor=version.actor,
+        version=version,
     )
     if item:
         given = {"state": State.RUNNING, "run": run.pk, "started": True}
@@ -175,7 +177,7 @@ def _look_back(edited: QuerySet[Workflow]) -> None:
         start = _matched(listener[workflow.pk], event)
         if start and start.item and event.created_at < day:
             older = replace(start.item, waits_for=Cause.EDIT)
-            trigger_claimant(workflow, older).claim([older], None)
+            trigger_claimant(version, older).claim([older], None)
         elif start:
             fire(workflow, event, start)
     edited.update(look_back_after=events[-1].pk if len(events) == LOOKED_BACK_AT_ONCE else None)

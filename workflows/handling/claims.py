@@ -68,8 +68,13 @@ def _claimed(
     )
 
 
-def _of_emails(workflow: int, fingerprints: list[str]) -> HandlingQuerySet:
-    return Handling.objects.filter(workflow=workflow, fingerprint__in=fingerprints)
+def _of_emails(workflow: int, fingerprints: list[str], only_whole: bool) -> HandlingQuerySet:
+    found = Handling.objects.filter(workflow=workflow, fingerprint__in=fingerprints)
+    return found.filter(item=F("fingerprint")) if only_whole else found
+
+
+def _held(workflow: int, fingerprints: list[str]) -> HandlingQuerySet:
+    return _of_emails(workflow, fingerprints, only_whole=False).filter(cause=Cause.HELD)
 
 
 def _fingerprints(items: Sequence[Item]) -> list[str]:
@@ -112,18 +117,19 @@ class Claimant:
         return fingerprint(email.fingerprint, self._variant) if self._variant else email.fingerprint
 
     def earlier_claims(self, items: Sequence[Item]) -> EarlierClaims:
-        whole = _fingerprints(items)
-        keys = [item.key for item in items]
-        pk = self.workflow.pk
-        if not (
-            prepared.exists(_own, pk, self._step, keys) or prepared.exists(_of_emails, pk, whole)
-        ):
+        own = self.workflow.pk, self._step, [item.key for item in items]
+        # Each file of an email is an item of its own.
+        are_files = any(item.file for item in items)
+        whole = self.workflow.pk, _fingerprints(items), are_files
+        if not (prepared.exists(_own, *own) or prepared.exists(_of_emails, *whole)):
             return EarlierClaims()
-        own = _own(pk, self._step, keys)
-        of_emails = self.emails.filter(fingerprint__in=whole)
-        if any(item.file for item in items):  # Each file of an email is an item of its own.
-            of_emails = of_emails.filter(item=F("fingerprint")).exclude(self._others)
-        had = [*own.values_list("item", "cause"), *of_emails.values_list("fingerprint", "cause")]
+        of_emails = self.emails & _of_emails(*whole)
+        if are_files:
+            of_emails = of_emails.exclude(self._others)
+        had = [
+            *_own(*own).values_list("item", "cause"),
+            *of_emails.values_list("fingerprint", "cause"),
+        ]
         taken = {key for key, cause in had if cause != Cause.HELD}
         still_held = {key for key, cause in had if cause == Cause.HELD}
         return EarlierClaims(taken, still_held)
@@ -147,7 +153,7 @@ class Claimant:
         keys, now = [item.key for item in new], timezone.now()
         own = self.workflow.pk, self._step, keys
         # Or releasing the copy that was held would hand the email over a second time.
-        if prepared.exists(_of_emails, self.workflow.pk, _fingerprints(new)):
+        if prepared.exists(_held, self.workflow.pk, _fingerprints(new)):
             self.emails.filter(item__in=keys, cause=Cause.HELD).delete()
         if again:
             _own(*own).delete()

@@ -20,7 +20,17 @@ from workflows.definitions.schema import Definition, StepDefinition, each_step
 from workflows.definitions.validation import TRIGGER
 from workflows.definitions.variables import Days, values_for
 from workflows.handling.claims import Claimant
-from workflows.models import DIRECT, TRIGGER_PATH, Carries, Handling, Queue, Run, Status, Workflow
+from workflows.models import (
+    DIRECT,
+    TRIGGER_PATH,
+    Carries,
+    Handling,
+    Queue,
+    Run,
+    Status,
+    Version,
+    Workflow,
+)
 from workflows.registry import ACTIONS, TRIGGERS, Action, Item, Start
 from workflows.table import Table
 
@@ -59,10 +69,14 @@ def start_workflow(
     actor: Actor,
     unsaved: Definition | None = None,
     wakes: bool = True,
+    version: Version | None = None,
     **fields: Any,
 ) -> Run:
-    """It has the access of the user who started it by hand, or else that of its last author."""
-    version, start = workflow.version, start or Start()
+    """It has the access of the user who started it by hand, or else that of its last author.
+
+    Give the latest `version` if it has been read already.
+    """
+    version, start = version or workflow.version, start or Start()
     definition = unsaved or version.parsed
     if fields.get("reprocessing"):
         fields["only_items"] = True
@@ -133,9 +147,9 @@ def hand_over(run: Run, start: Start) -> None:
         Table(record).append(start.rows)
 
 
-def trigger_claimant(workflow: Workflow, item: Item) -> Claimant:
+def trigger_claimant(version: Version, item: Item) -> Claimant:
     mailbox = item.email.mailbox if item.email else None
-    return Claimant(workflow, definition_of(workflow), TRIGGER, mailbox)
+    return Claimant(version.workflow, version.parsed, TRIGGER, mailbox)
 
 
 @transaction.atomic
@@ -157,7 +171,7 @@ def start_for_item(workflow: Workflow, start: Start, item: Item, actor: Actor) -
     earlier = stuck.run if stuck else None
     run = start_workflow(workflow, start=start, actor=actor, **following(earlier, as_retry=True))
     if not claimed.filter(state=Handling.State.RUNNING).exists():
-        trigger_claimant(workflow, item).claim([item], run, again=True)
+        trigger_claimant(workflow.version, item).claim([item], run, again=True)
     if earlier:
         note_redone(earlier, run)
     return run
