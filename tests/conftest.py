@@ -4,7 +4,7 @@ import gc
 import os
 import shutil
 import uuid
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -12,10 +12,12 @@ import hypothesis
 import pytest
 from django.conf import settings as django_settings
 from django.core.files.storage import storages
+from django.db.models.signals import post_migrate
 
 from tests.support import migrated
 from tests.support.certificates import Certificates
 from tests.support.dovecot import Dovecot
+from tests.support.environment import SCRATCH
 from tests.support.installation import Installation
 from tests.support.network_guard import NetworkGuard
 from tests.support.plugin import apps as plugin
@@ -70,16 +72,25 @@ def network_guard():
     assert not guard.refused, "The test tried to leave loopback."
 
 
-@pytest.fixture(autouse=True)
-def file_store(settings):
-    """The folder of this test's own, empty file store."""
-    with TemporaryDirectory("-files") as path:
-        store = {
-            "BACKEND": "files.store.folder.DurableFolderStorage",
-            "OPTIONS": {"location": path},
-        }
-        settings.STORAGES = {**settings.STORAGES, "default": store}
+@pytest.fixture(scope="session")
+def _stores():
+    with TemporaryDirectory("-files", dir=SCRATCH) as path:
         yield Path(path)
+
+
+@pytest.fixture(autouse=True)
+def file_store(settings, _stores):
+    """The folder of this test's own, empty file store."""
+    path = _stores / "files"  # Always the same, since DuckDB connects anew for another.
+    path.mkdir(mode=0o700)
+    store = {
+        "BACKEND": "files.store.folder.DurableFolderStorage",
+        "OPTIONS": {"location": str(path)},
+    }
+    settings.STORAGES = {**settings.STORAGES, "default": store}
+    yield path
+    with TemporaryDirectory(dir=_stores) as waste, suppress(FileNotFoundError):
+        path.rename(Path(waste, "files"))
 
 
 @pytest.fixture(scope="session")
@@ -155,6 +166,12 @@ def django_db_keepdb(django_db_modify_db_settings, _migrated_sqlite):
     if _migrated_sqlite:
         shutil.copy(_migrated_sqlite, django_settings.DATABASES["default"]["TEST"]["NAME"])
     return bool(_migrated_sqlite)
+
+
+@pytest.fixture(scope="session")
+def django_db_setup(django_db_setup):
+    """SPARK uses no permission rows, which Django would make anew after each test that commits."""
+    post_migrate.disconnect(dispatch_uid="django.contrib.auth.management.create_permissions")
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,7 @@
 """Built into every template."""
 
 from datetime import datetime, timedelta
+from functools import lru_cache
 from typing import Any
 
 from django import forms, template
@@ -32,6 +33,7 @@ TONES = {
 
 
 @register.simple_tag
+@lru_cache(512)  # A page has hundreds, and each would be built as XML.
 def icon(name: str, size: int = 16) -> str:
     return lucide(name, size=size, **{"class": "icon", "aria-hidden": "true"})
 

@@ -16,6 +16,7 @@ from tempfile import TemporaryDirectory
 from typing import Self
 
 from tests.support.certificates import Certificates, ServerCertificate
+from tests.support.environment import SCRATCH
 from tests.support.mail_account import MailAccount
 from tests.support.processes import HOST, MissingProgram, find_program, free_ports, running_server
 
@@ -40,8 +41,8 @@ class Dovecot:
     def __enter__(self) -> Self:
         program = _find_dovecot()
         with ExitStack() as stack:
-            # Under /tmp, as `nobody` must reach it and a Unix socket's path must be short.
-            self.directory = Path(stack.enter_context(TemporaryDirectory("-dovecot", dir="/tmp")))
+            # Not under pytest's own folder, as `nobody` must reach it.
+            self.directory = Path(stack.enter_context(TemporaryDirectory("-dovecot", dir=SCRATCH)))
             self.directory.chmod(0o755)
             token_port = stack.enter_context(_token_service(self._accounts))
             command = [program, "-F", "-c", self._write_config(token_port)]

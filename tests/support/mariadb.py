@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 import pymysql
 
 from tests.support.certificates import ServerCertificate
+from tests.support.environment import SCRATCH
 from tests.support.processes import HOST, find_program, running_server
 
 USER, PASSWORD = "spark", "right hörse €"
@@ -50,7 +51,7 @@ def mariadb_server(port: int, certificate: ServerCertificate) -> Iterator[None]:
             return False
         return True
 
-    with TemporaryDirectory("-mariadb", dir="/tmp") as directory:
+    with TemporaryDirectory("-mariadb", dir=SCRATCH) as directory:
         options = ["--no-defaults", f"--datadir={directory}/data", *SMALL]
         options += ["--user=root"] if os.geteuid() == 0 else []
         subprocess.check_output([install, *options, "--skip-test-db"], stderr=subprocess.STDOUT)

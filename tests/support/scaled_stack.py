@@ -48,11 +48,14 @@ class Restartable:
 class ScaledStack:
     """A context manager. `environment` points SPARK at database 0 of each server."""
 
+    def __init__(self, folder: str = "/tmp") -> None:
+        self._folder = folder
+
     def __enter__(self) -> Self:
         self._postgres_port, self._redis_port = free_ports(2)
         self._numbers = itertools.count(1)
         with ExitStack() as stack:
-            self.postgres = stack.enter_context(postgres_server(self._postgres_port))
+            self.postgres = stack.enter_context(postgres_server(self._postgres_port, self._folder))
             self.redis = stack.enter_context(redis_server(self._redis_port))
             self._execute("CREATE DATABASE spark_0")
             self._cleanup = stack.pop_all()
@@ -93,11 +96,11 @@ class ScaledStack:
 
 
 @contextmanager
-def postgres_server(port: int) -> Iterator[Restartable]:
+def postgres_server(port: int, folder: str = "/tmp") -> Iterator[Restartable]:
     """It is stopped in immediate mode, so a restart recovers as after a crash."""
     debian_folders = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
     programs = find_program("initdb", install="postgresql", also_in=debian_folders).resolve().parent
-    with TemporaryDirectory("-postgres", dir="/tmp") as directory:
+    with TemporaryDirectory("-postgres", dir=folder) as directory:
         options: dict[str, Any] = {"cwd": directory}
         if os.geteuid() == 0:  # PostgreSQL refuses to run as root.
             shutil.chown(directory, "nobody")

@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 
 import pytest
 
-from tests.support.environment import NO_DNS, is_spark_setting
+from tests.support.environment import NO_DNS, SCRATCH, is_spark_setting
 from tests.support.processes import MissingProgram
 from tests.support.scaled_stack import ScaledStack
 
@@ -20,7 +20,7 @@ def _start_stack() -> ScaledStack | None:
     if name not in ("embedded", "scaled"):
         raise pytest.UsageError(f"SPARK_TEST_STACK is {name!r}. Use embedded or scaled.")
     try:
-        return _cleanup.enter_context(ScaledStack()) if name == "scaled" else None
+        return _cleanup.enter_context(ScaledStack(SCRATCH)) if name == "scaled" else None
     except MissingProgram as error:
         raise pytest.UsageError(f"SPARK_TEST_STACK=scaled cannot run: {error}") from None
 
@@ -37,6 +37,6 @@ sys.dont_write_bytecode = False  # Or each worker of each run would compile ever
 gc.set_threshold(100_000)  # Tests make many objects, and free most without its help.
 
 _cleanup = ExitStack()
-HOME = Path(_cleanup.enter_context(TemporaryDirectory("-spark-home")))
+HOME = Path(_cleanup.enter_context(TemporaryDirectory("-spark-home", dir=SCRATCH)))
 atexit.register(_cleanup.close)
 STACK = _start_stack()

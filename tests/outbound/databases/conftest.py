@@ -10,6 +10,7 @@ import pytest
 
 from core.workspace import allowed_path
 from outbound.databases.fitting import plain_number
+from tests.support.environment import SCRATCH
 from tests.support.mariadb import PASSWORD, USER, mariadb_server, open_mariadb
 from tests.support.processes import HOST, MissingProgram, free_ports
 from tests.support.scaled_stack import postgres_server
@@ -57,7 +58,7 @@ def postgres_port():
     (port,) = free_ports(1)
     with ExitStack() as stack:
         try:
-            stack.enter_context(postgres_server(port))
+            stack.enter_context(postgres_server(port, SCRATCH))
         except MissingProgram as error:
             pytest.skip(str(error))
         yield port
@@ -75,7 +76,9 @@ def postgres(db, postgres_port):
         link.execute(f"CREATE DATABASE {name}")
     allow_addresses(HOST)
     place = {"host": HOST, "port": postgres_port, "user": "spark", "security": "none"}
-    return Books(lambda: open_(name), database=name, **place)
+    yield Books(lambda: open_(name), database=name, **place)
+    with open_("postgres") as link:
+        link.execute(f"DROP DATABASE IF EXISTS {name} WITH (FORCE)")
 
 
 @pytest.fixture(scope="session")
