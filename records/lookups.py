@@ -12,7 +12,7 @@ from common.iterables import batched
 from core import prepared
 from core.accounts.actor import Actor
 from files.models import File
-from records.models import Attachment, SavedEmail, SenderVerdict
+from records.models import Attachment, SavedEmail, SenderVerdict, first_arrival_of
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class EmailFacts:
 
 
 def first_arrival(email: SavedEmail | EmailFacts) -> datetime:
-    """What decides which of two reports is the later."""
+    """As `first_arrival_of`."""
     return email.first_received or email.received
 
 
@@ -86,7 +86,8 @@ def _meant(alike: QuerySet[File]) -> File | None:
     """The latest upload, or else the first sender's latest: anyone can email a file of any name."""
     if upload := alike.filter(attachment=None).order_by("pk").last():
         return upload
-    emailed = alike.order_by("attachment__email__received", "attachment__email__sequence", "pk")
+    arrival = first_arrival_of("attachment__email__")
+    emailed = alike.order_by(arrival, "attachment__email__sequence", "pk")
     forged = Q(attachment__email__verdict=SenderVerdict.FAILED, attachment__email__released=False)
     trusted = emailed.exclude(forged)
     sender = trusted.values_list("attachment__email__from_address", flat=True).first()
@@ -97,7 +98,8 @@ def _meant(alike: QuerySet[File]) -> File | None:
 
 def later_namesake(file: File, actor: Actor) -> Attachment | None:
     """An emailed file that came after the one that its name means."""
-    own = Attachment.objects.filter(file=file).values_list("email__received", flat=True).first()
-    later = Q(email__received__gt=own) if own else Q(file__gt=file.pk)
+    parts = Attachment.objects.annotate(arrived=first_arrival_of("email__"))
+    own = parts.filter(file=file).values_list("arrived", flat=True).first()
+    later = Q(arrived__gt=own) if own else Q(file__gt=file.pk)
     alike = usable_files(actor).filter(name=file.name)
-    return Attachment.objects.filter(later, file__in=alike).last()
+    return parts.filter(later, file__in=alike).last()

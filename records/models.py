@@ -1,6 +1,7 @@
 """Mailboxes, data objects and saved emails."""
 
 from django.db import models
+from django.db.models.functions import Coalesce
 from django.utils import timezone
 from django.utils.functional import cached_property
 
@@ -132,7 +133,12 @@ class Demand(models.TextChoices):
 _EVER_HELD = ~models.Q(demand="")
 
 
-OLDEST_FIRST = ("received", "sequence", "pk")
+def first_arrival_of(path: str = "") -> Coalesce:
+    """What decides which of two reports is the later. `path` leads to the email."""
+    return Coalesce(f"{path}first_received", f"{path}received")
+
+
+OLDEST_FIRST = (first_arrival_of(), "sequence", "pk")
 
 
 class SavedEmailQuerySet(models.QuerySet["SavedEmail"]):
@@ -205,6 +211,7 @@ class SavedEmail(models.Model):
     to = models.TextField(blank=True)
     cc = models.TextField(blank=True)
     received = models.DateTimeField()
+    # Also if `received` lay in the future: then it is when the email was saved.
     first_received = models.DateTimeField(
         null=True, blank=True, help_text="If a migration of its mailbox made it arrive anew."
     )

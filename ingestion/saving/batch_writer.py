@@ -171,6 +171,13 @@ class BatchWriter:
     def files_of(self, plan: Plan) -> list[int]:
         return [row.file_id for row in self._wanted.get(plan, []) if row.file_id]
 
+    def _place_in_order(self, plan: Plan) -> dict[str, Any]:
+        """A date in the future must not outrank all that follows. It only orders such emails."""
+        sequence, latest = plan.message.ref.sequence, self._job.listed_by
+        if plan.received <= latest:
+            return {"sequence": sequence}
+        return {"first_received": latest, "sequence": sequence or int(plan.received.timestamp())}
+
     def _record(self, plan: Plan) -> SavedEmail:
         job, envelope = self._job, plan.email.envelope
         left = plan.record if plan.left_behind else None
@@ -191,7 +198,7 @@ class BatchWriter:
             cc=envelope.cc,
             received=plan.received,
             dated=envelope.dated,
-            sequence=plan.message.ref.sequence,
+            **self._place_in_order(plan),
             body=plan.email.text,
             message_id=envelope.message_id,
             connector=job.connector,

@@ -5,6 +5,8 @@ from datetime import datetime
 from functools import cached_property
 from typing import Any
 
+from django.utils import timezone
+
 from files.models import Label
 from ingestion.saving.earlier_vaults import EarlierVaults
 from ingestion.saving.filters import Rules
@@ -49,6 +51,11 @@ class Job:
     @cached_property
     def vault(self) -> Vault:
         return self.mailbox.vault
+
+    @cached_property
+    def listed_by(self) -> datetime:
+        """First asked when it writes, so all that it has listed had truly arrived by then."""
+        return timezone.now()
 
     @property
     def homes(self) -> tuple[DataObject, ...]:

@@ -28,6 +28,7 @@ from ingestion.sender_checks.holds import falls_short
 from ingestion.sources.base import folder_meant
 from ingestion.triggers.file_received import FILE_RECEIVED_TRIGGER, FileReceivedSettings
 from records.bodies import with_decrypted
+from records.lookups import first_arrival
 from records.models import OLDEST_FIRST, SavedEmail
 from tables.actions.read_records import ReadRecordsSettings
 from tables.data_objects import data_object_named
@@ -295,7 +296,7 @@ class Finder:
 
 def _arrival(found: tuple[SavedEmail | None, File | None]) -> Any:
     email, file = found
-    at = (email.received, email.sequence) if email else (file and file.created_at, 0)
+    at = (first_arrival(email), email.sequence) if email else (file and file.created_at, 0)
     return *at, email.pk if email else 0, file.pk if file else 0
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from django.db.models import Exists, F, OuterRef, Q, QuerySet
+from django.db.models.functions import Coalesce
 from pydantic import Field
 
 from common.iterables import batched
@@ -109,7 +110,8 @@ class Report:
         closed = runs.exclude(pk__in=Run.objects.visible_to(actor))
         found = reprocess.items.filter(~Exists(closed)).select_related("email", "file", "run")
         found = found.defer("email__body", "run__definition", "claims", "before")
-        self._items = list(found.order_by("arrived", "email__sequence", "pk"))
+        first = Coalesce("email__first_received", "arrived")
+        self._items = list(found.order_by(first, "email__sequence", "pk"))
         self._entries = [each for some in batched(self._items, 500) for each in _entries_of(some)]
 
     def files(
