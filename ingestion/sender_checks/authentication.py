@@ -85,13 +85,17 @@ def evidence_in(raw: bytes, receiver: str) -> tuple[bool, str]:
 
 
 def _stamp_of(head: bytes, receiver: str) -> str:
-    name = "authentication-results"
+    name, origin = "authentication-results", "x-ms-exchange-organization-authas"
+    found = header_values(head, [name, origin])
     # Any below the topmost may be the sender's own.
-    topmost = next(iter(header_values(head, [name])[name]), b"")
+    topmost = next(iter(found[name]), b"")
     stamp = topmost.decode("ascii", "replace").replace("\0", "").strip().lower()
     author = re.split(r"[\s;]", stamp, maxsplit=1)[0]
     if receiver == MICROSOFT:  # Exchange Online seldom names itself.
         trusted = author == "mx.microsoft.com" or author.startswith(("spf=", "dkim="))
+        # Mail from inside the tenant may get no stamp, so even the topmost may be a colleague's.
+        if any(each.strip().lower() != b"anonymous" for each in found[origin]):
+            trusted = trusted and says_failed(stamp)
     else:
         trusted = author == receiver
     return stamp[:LONGEST_STAMP] if trusted else ""

@@ -72,6 +72,21 @@ def test_a_stamp_counts_only_from_the_trusted_receiver():
     assert verdict(stamped(f"mx.fund.example; {PASS}"), "") == "unknown"
 
 
+@pytest.mark.parametrize(
+    ("origin", "result", "expected"),
+    [
+        ("Anonymous", PASS, "verified"),
+        ("Internal", PASS, "unknown"),
+        ("Anonymous\r\nX-MS-Exchange-Organization-AuthAs: Internal", PASS, "unknown"),
+        ("Internal", "dmarc=fail", "failed"),
+    ],
+)
+def test_a_colleague_in_the_tenant_cannot_supply_a_pass(origin, result, expected):
+    mark = f"X-MS-Exchange-Organization-AuthAs: {origin}".encode()
+
+    assert verdict(with_line(stamped(f"spf=pass; {result}"), mark), "microsoft") == expected
+
+
 def test_saving_asks_no_dns_and_trusts_no_stamp_by_default(inbox, resolver):
     inbox.receive(raw=stamped(f"mx.google.com; {PASS}"))
     inbox.receive(raw=signed(make_email()))
