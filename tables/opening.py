@@ -10,8 +10,13 @@ from tables.kinds import KINDS, Selection
 from tables.table_records import TABLE, TableRecords
 from vaults.models import Vault
 from vaults.policy import limited_against
+from workflows.access import with_nested
 from workflows.actions.support import unread_vaults
+from workflows.definitions.editing import definition_of_run
+from workflows.definitions.validation import references_of
 from workflows.engine.step import Step
+from workflows.references import TARGET, WORKFLOW
+from workflows.tags import tags_in
 
 
 def open_arrivals(source: DataObject, step: Step) -> tuple[QuerySet, set[int]]:
@@ -41,6 +46,21 @@ def find_table(name: str, step: Step, vault: str = "") -> DataObject | None:
     if found and found[0].kind != TABLE.name:
         raise SparkError(f"{name!r} is not a table. Choose one that Save Rows fills.")
     return found[0] if found else None
+
+
+def no_table(name: str, field: str) -> SparkError:
+    message = f"There is no table named {name!r}. Check the name, or load that table first."
+    return SparkError(message, field=field)
+
+
+def is_filled_by_run(name: str, step: Step) -> bool:
+    """Whether its workflow, or one that it runs, may save into a table of that name."""
+    return any(
+        (each.ref is TARGET and each.name == name)
+        or (each.ref in (TARGET, WORKFLOW) and any(tags_in(each.name)))
+        for definition in with_nested([definition_of_run(step.run)])
+        for each in references_of(definition)
+    )
 
 
 def open_table(table: DataObject, step: Step, as_of: datetime | None = None) -> TableRecords:

@@ -24,7 +24,7 @@ from workflows.tags import tags_in
 def vaults_named(definition: Definition, author: Actor) -> set[int]:
     """The vaults that its settings lead to, and those of the workflows that it runs."""
     found: set[int] = set()
-    for each in _with_nested([definition]):
+    for each in with_nested([definition]):
         for reference in references_of(each):
             if not any(tags_in(reference.name)):
                 found.update(reference.ref.vaults(reference.name, author) if reference.name else ())
@@ -108,7 +108,7 @@ def sends(definitions: Iterable[Definition], *, loads_too: bool = True) -> bool:
     return any(
         any(tags_in(called_by(each)))  # A variable could name any workflow.
         or any(step.action in sending for _, step in each_step(each.steps))
-        for each in _with_nested(definitions)
+        for each in with_nested(definitions)
     )
 
 
@@ -117,7 +117,7 @@ def loads_elsewhere(definition: Definition) -> bool:
     return any(
         any(tags_in(called_by(each)))
         or any(ACTIONS[s.action].loads for _, s in each_step(each.steps) if s.action in ACTIONS)
-        for each in _with_nested([definition])
+        for each in with_nested([definition])
     )
 
 
@@ -126,7 +126,7 @@ def called_by(caller: Definition) -> list[str]:
     return [tidy_name(each.name) for each in calls]
 
 
-def _with_nested(definitions: Iterable[Definition]) -> Iterator[Definition]:
+def with_nested(definitions: Iterable[Definition]) -> Iterator[Definition]:
     waiting, seen = list(definitions), set[str]()
     while waiting:
         yield (definition := waiting.pop())

@@ -132,6 +132,7 @@ SENDER = Ref("sender", _of_connection, roams=True)
 MAILBOX = Ref("mailbox", _of_mailbox, roams=True)
 WORKFLOW = Ref("workflow", roams=True)
 STEP = Ref("step")
+TARGET = Ref("target")
 FILE = Ref("file", _of_file)
 ATTACHMENT = Ref("attachment", _of_attachment)
 
@@ -143,7 +144,7 @@ DataObjectRef = Annotated[
     str, Ref("data_object", _of_data_object, roams=True), _picked_from("data_object")
 ]
 # One that a step saves into. It lies in the vault of what is saved, so it adds none.
-TargetRef = Annotated[str, Ref("target"), _picked_from("data_object")]
+TargetRef = Annotated[str, TARGET, _picked_from("data_object")]
 # By id or name. It also takes a file variable, whose file only a person or a trigger can choose.
 FileRef = Annotated[str, FILE, BeforeValidator(_file_by_id), _picked_from("file")]
 AttachmentRef = Annotated[str, ATTACHMENT, _picked_from("attachment")]

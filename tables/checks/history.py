@@ -11,7 +11,7 @@ from decimal import Context, Decimal
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from common.errors import SparkError
+from common.errors import SparkError, listed
 from records.models import DataObject
 from tables.checks.gate import Case
 from tables.checks.settings import Rule
@@ -31,7 +31,7 @@ from tables.loading.modes import EMAIL_DIGITS
 from tables.mapping.cells import is_empty
 from tables.mapping.functions import EXACT
 from tables.models import Load
-from tables.opening import find_table, open_table
+from tables.opening import find_table, is_filled_by_run, no_table, open_table
 from tables.storage.columns import StoredColumn
 from tables.storage.conditions import passes, sort_key
 from tables.storage.session import literal
@@ -50,11 +50,16 @@ Key = tuple[str, ...]
 def other_table(name: str, columns: Sequence[str], step: Step) -> tuple[DataObject | None, str]:
     """The table, or else why there is nothing in it to compare with yet."""
     if not (table := find_table(name, step)):
+        if not is_filled_by_run(name, step):
+            raise no_table(name, "rules")
         return None, f"There is no table {name} yet."
     open_table(table, step)
     if not (known := [each["name"] for each in columns_without(table, unread_vaults(step))]):
         return None, f"The table {name} has no rows yet."
     if lacking := [each for each in columns if find_column(each, known) is None]:
+        if not is_filled_by_run(name, step):
+            message = f"The table {name} has no column {lacking[0]!r}. Columns: {listed(known)}."
+            raise SparkError(message, field="rules")
         return None, f"The table {name} has no column {lacking[0]} yet."
     return table, ""
 

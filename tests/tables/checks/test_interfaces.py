@@ -30,7 +30,7 @@ GOOD, BAD = "A,2026-03-02,1", "<b>B</b>,2026-03-02,-1"
 
 @pytest.fixture
 def review(inbox):
-    checked({"column": "NAV", "min": 0}, {"column": "Fund", "in": "Funds"})
+    checked({"column": "NAV", "min": 0}, {"column": "Fund", "in": "NAV"})
     deliver(inbox, GOOD, BAD)
     return waiting()[0]
 
@@ -46,7 +46,7 @@ def test_the_page_has_the_broken_row_beside_its_file_and_takes_a_correction(clie
     fields = dict(page.get_element_by_id("decision").form_values())
     assert [fields[name] for name in fields if name.startswith("cell-")] == BAD.split(",")
     assert "NAV is -1, which is below 0." in words(page.get_element_by_id("rows"))
-    assert "Not checked Fund is in Funds There is no table Funds yet." in words(page)
+    assert "Not checked Fund is in NAV There is no table NAV yet." in words(page)
     assert "<b>B</b>" in words(page.get_element_by_id("viewer"))
 
     refused = client.post(url, fields | {"decision": "accept", "note": "Typo", "cell-2-2": "1,5"})

@@ -4,11 +4,11 @@ import pytest
 from pydantic import ValidationError
 
 from tables.checks.settings import Rule
-from tables.models import CheckResult
-from tests.handling.support import LOAD, activate, run, step
+from tables.models import CheckResult, Load
+from tests.handling.support import LOAD, activate, apply, run, step
 from tests.support.saving import MONDAY
 from tests.tables.checks.support import JUMP, UPSERT, check, checked, deliver, navs, waiting
-from tests.tables.loading.support import arrive, lines, told
+from tests.tables.loading.support import arrive, lines, load, told
 from workflows.table import Table
 
 APPLE, WRONG = "US0378331005", "US0378331006"
@@ -139,6 +139,30 @@ def test_values_are_looked_for_in_another_table_once_it_is_there(inbox):
     deliver(inbox, "A,2026-03-03,1", "B,2026-03-03,1")
 
     assert problems() == ["Fund is B, which is not in NAV."]
+
+
+@pytest.mark.parametrize("rule", [JUMP | {"table": "NAVs"}, {"column": "Fund", "in": "NAVs"}])
+def test_a_misspelt_table_lets_nothing_through(inbox, rule):
+    checked(rule)
+
+    assert "There is no table named 'NAVs'" in deliver(inbox, "A,2026-03-02,1").error
+    assert not Load.objects.exists()
+
+
+def test_nor_does_a_column_that_another_workflows_table_lacks(inbox):
+    load(arrive("Code A"))
+    checked({"column": "Fund", "in": "NAV"}, then=[step("log", message="Passed")])
+
+    assert "NAV has no column 'Fund'. Columns: Code." in deliver(inbox, "A,2026-03-02,1").error
+
+
+def test_a_table_that_a_called_workflow_makes_is_waited_for(inbox):
+    apply(UPSERT, name="Loader", trigger={"type": "manual"})
+    checked(JUMP, then=[step("run_workflow", workflow="Loader")])
+
+    deliver(inbox, "A,2026-03-02,1")
+
+    assert outcomes() == ["not_checked"]
 
 
 def test_a_fall_of_nine_tenths_waits_and_one_at_the_limit_loads(inbox):
