@@ -2,9 +2,12 @@
 
 import threading
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from datetime import datetime, timedelta
+from functools import partial
+from typing import Self
 
 from celery import shared_task
 from django.db import transaction
@@ -27,7 +30,7 @@ from formats.text import READERS, plain_text
 MOST_CHARACTERS = 2_000_000
 SECONDS_A_FILE = 60
 CLAIM, CLAIMS_APART = timedelta(minutes=5), timedelta(seconds=10)
-FILES_A_COMMIT, SECONDS_A_COMMIT = 25, 1
+FILES_A_COMMIT, SECONDS_A_COMMIT, BYTES_A_COMMIT = 25, 1, 8 << 20
 NO_TEXT = "It has no text."
 SCAN = "It has no text, so it is probably a scan."
 SMALLEST_PICTURE = 30_000  # In bytes. Logos and signatures are not worth a process.
@@ -63,33 +66,46 @@ def text_for(file: File, deadline: Deadline) -> FileText:
     if kept := FileText.objects.filter(file=file, failed=False).first():
         return kept
     with ReaderProcess() as process:
-        return _text_for(file, deadline, process)
+        return _read(file, _load(file, deadline), deadline, process)
 
 
-def _text_for(file: File, deadline: Deadline, process: ReaderProcess) -> FileText:
+def _load(file: File, deadline: Deadline) -> bytes | FileText:
+    """Its bytes, or why it has no text."""
     try:
-        limit = deadline.at_most(SECONDS_A_FILE)
+        if document_type(file) != "text":
+            return readable_bytes(file, deadline.at_most(SECONDS_A_FILE))
+        with blobs.open_blob(file.blob_id) as content:
+            return content.read(4 * MOST_CHARACTERS + 8)  # A character is 4 bytes at most.
+    except SparkError as error:
+        return _failed(file, error, deadline)
+
+
+def _read(
+    file: File, data: bytes | FileText, deadline: Deadline, process: ReaderProcess
+) -> FileText:
+    """It does not use the database."""
+    if isinstance(data, FileText):
+        return data
+    if (kind := document_type(file)) == "text":
+        return _joined(file, plain_text(data))  # It parses nothing, so it needs no process.
+    limit = deadline.at_most(SECONDS_A_FILE)
+    try:
         if process.is_used:
             with suppress(ReaderFailed):  # An earlier file may be to blame, so a new one decides.
-                return _joined(file, _pieces(file, limit, process))
-        return _joined(file, _pieces(file, limit, process))
-    except OutOfTime:
+                return _joined(file, process.run(READERS[kind], data, deadline=limit))
+        return _joined(file, process.run(READERS[kind], data, deadline=limit))
+    except SparkError as error:
+        return _failed(file, error, deadline)
+
+
+def _failed(file: File, error: SparkError, deadline: Deadline) -> FileText:
+    why = str(error)
+    if isinstance(error, OutOfTime):
         deadline.check()
         why = f"Reading it took more than {SECONDS_A_FILE} seconds."
-    except RetryableError:
-        raise  # It says nothing of the file, so it must not be kept as the file's fault.
-    except SparkError as error:
-        why = str(error)
+    elif isinstance(error, RetryableError):
+        raise error  # It says nothing of the file, so it must not be kept as the file's fault.
     return FileText(file=file, note=why, failed=True)
-
-
-def _pieces(file: File, deadline: Deadline, process: ReaderProcess) -> Iterable[str]:
-    kind = document_type(file)
-    if kind != "text":
-        return process.run(READERS[kind], readable_bytes(file, deadline), deadline=deadline)
-    # Decoding parses nothing, so it needs no process of its own. A character is 4 bytes at most.
-    with blobs.open_blob(file.blob_id) as content:
-        return plain_text(content.read(4 * MOST_CHARACTERS + 8))
 
 
 def _joined(file: File, pieces: Iterable[str]) -> FileText:
@@ -111,12 +127,12 @@ def _joined(file: File, pieces: Iterable[str]) -> FileText:
 
 
 def keep_text(found: FileText) -> None:
-    _keep([found], File.objects.all())
+    _keep({found: entry_for(found.file, found.text)}, File.objects.all())
 
 
-def _keep(texts: list[FileText], wanted: QuerySet[File]) -> None:
-    """A file that has been deleted meanwhile, or is no longer among `wanted`, is passed over."""
-    entries = {each.file_id: entry_for(each.file, each.text) for each in texts}
+def _keep(texts: Mapping[FileText, str], wanted: QuerySet[File]) -> None:
+    """Each with its entry for search. A file that is no longer among `wanted` is passed over."""
+    entries = {each.file_id: entry for each, entry in texts.items()}
     with transaction.atomic():
         rows = wanted.filter(pk__in=entries).select_for_update(no_key=True).order_by("pk")
         ids = set(rows.values_list("pk", flat=True))
@@ -135,14 +151,74 @@ def read_due_files(seconds: float) -> None:
     patience = Deadline(seconds)
     while patience.remaining:
         due = File.objects.filter(text_due__lte=timezone.now()).order_by("text_due")
-        if not (files := list(due[:200])):
+        if not (files := list(due[:500])):
             return
         others = [file.pk for file in files if not document_type(file)]
         File.objects.filter(pk__in=others).update(text_due=None)
-        with ReaderProcess() as process:
-            for some in batched(filter(document_type, files), FILES_A_COMMIT):
+        _read_all(filter(document_type, files), due, patience)
+
+
+def _read_all(files: Iterable[File], due: QuerySet[File], patience: Deadline) -> None:
+    """A thread reads one batch while the database indexes the one before."""
+    reading: deque[Future[_Batch]] = deque()
+    with ReaderProcess() as process, ThreadPoolExecutor(1, "text") as reader:
+        try:
+            for some in batched(files, FILES_A_COMMIT):
                 if patience.remaining:
-                    _read_together(_claim(some, due), process)
+                    reading.append(reader.submit(_Batch(some, due).read, process))
+                if len(reading) > 1:
+                    reading.popleft().result().keep()
+        finally:
+            for each in reading:
+                each.result().keep()
+
+
+class _Batch:
+    """Claimed files that share a commit. Those that it has no time or room for are given back."""
+
+    def __init__(self, files: list[File], due: QuerySet[File]) -> None:
+        self._claims = _claim(files, due)
+        self._loaded: dict[File, bytes | FileText] = {}
+        self._texts: dict[FileText, str] = {}
+        self._faults: dict[File, Exception] = {}
+        self._while_there_is_room(self._claims, self._load, BYTES_A_COMMIT)
+
+    def read(self, process: ReaderProcess) -> Self:
+        self._while_there_is_room([*self._loaded], partial(self._read, process), MOST_CHARACTERS)
+        self._loaded.clear()
+        return self
+
+    def _load(self, file: File) -> int:
+        data = self._loaded[file] = _load(file, Deadline())
+        return len(data) if isinstance(data, bytes) else 0
+
+    def _read(self, process: ReaderProcess, file: File) -> int:
+        found = _read(file, self._loaded.pop(file), Deadline(), process)
+        self._texts[found] = entry_for(file, found.text)
+        return len(found.text)
+
+    def _while_there_is_room(
+        self, files: Iterable[File], take: Callable[[File], int], room: int
+    ) -> None:
+        patience = Deadline(SECONDS_A_COMMIT)
+        for file in files:
+            try:
+                room -= take(file)
+            except Exception as error:  # Raised once the others are kept. Its claim delays it.
+                self._faults[file] = error
+                return
+            if room <= 0 or not patience.remaining:
+                return
+
+    def keep(self) -> None:
+        claimed = File.objects.filter(text_due__in=self._claims.values())
+        tried = {*self._faults, *(each.file for each in self._texts)}
+        with transaction.atomic():
+            _keep(self._texts, claimed)
+            for file in self._claims.keys() - tried:
+                claimed.filter(pk=file.pk).update(text_due=file.text_due)
+        for error in self._faults.values():
+            raise error
 
 
 @transaction.atomic
@@ -155,22 +231,6 @@ def _claim(files: list[File], due: QuerySet[File]) -> dict[File, datetime]:
         for file, until in claims.items()
         if due.filter(pk=file.pk).update(text_due=until)
     }
-
-
-def _read_together(claims: dict[File, datetime], process: ReaderProcess) -> None:
-    """One commit for many files, since it costs more than reading most of them."""
-    claimed = File.objects.filter(text_due__in=claims.values())
-    left, texts = deque(claims), list[FileText]()
-    patience, room = Deadline(SECONDS_A_COMMIT), MOST_CHARACTERS
-    try:
-        while left and (not texts or (patience.remaining and room > 0)):
-            texts.append(_text_for(left.popleft(), Deadline(), process))
-            room -= len(texts[-1].text)
-    finally:
-        with transaction.atomic():
-            for file in left:
-                claimed.filter(pk=file.pk).update(text_due=file.text_due)
-        _keep(texts, claimed)
 
 
 SECONDS_AT_A_TIME = 30

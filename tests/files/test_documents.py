@@ -135,8 +135,17 @@ def test_a_damaged_file_among_others_fails_alone():
     assert list(found) == [("First", False), ("", True), ("Second", False), ("Third", False)]
 
 
-def test_files_that_one_commit_has_no_room_for_go_into_the_next(monkeypatch):
-    monkeypatch.setattr("files.text.MOST_CHARACTERS", 10)
+@pytest.mark.parametrize(
+    ("limit", "value"),
+    [
+        ("MOST_CHARACTERS", 10),
+        ("BYTES_A_COMMIT", 1),
+        ("FILES_A_COMMIT", 2),
+        ("SECONDS_A_COMMIT", 0),
+    ],
+)
+def test_files_that_one_commit_has_no_room_for_go_into_the_next(monkeypatch, limit, value):
+    monkeypatch.setattr(f"files.text.{limit}", value)
     words = [f"word{number}x" for number in range(5)]
     files = [stored(f"{number}.txt", word.encode()) for number, word in enumerate(words)]
 
