@@ -11,6 +11,7 @@ from django.db.models.constants import OnConflict
 
 from common.iterables import batched
 
+_Columns = list[tuple[Any, type | None]]
 # These fields hand a value of this type to the database as it is.
 _PLAIN: dict[type, type] = {
     models.CharField: str,
@@ -26,7 +27,7 @@ _PLAIN: dict[type, type] = {
 
 
 @cache
-def _columns(model: type[Model]) -> list[tuple[Any, type | None]]:
+def _columns(model: type[Model]) -> _Columns:
     fields: list[Any] = [f for f in model._meta.concrete_fields if f is not model._meta.auto_field]
     return [(f, _PLAIN.get(type(f.target_field if f.is_relation else f))) for f in fields]
 
@@ -42,7 +43,8 @@ def insert(
     if not (rows := list(given)):
         return
     connection, meta = connections[DEFAULT_DB_ALIAS], rows[0]._meta
-    ops, fields = connection.ops, [field for field, _ in _columns(type(rows[0]))]
+    columns = _columns(type(rows[0]))
+    ops, fields = connection.ops, [field for field, _ in columns]
     way = OnConflict.IGNORE if ignore_conflicts else OnConflict.UPDATE if update_fields else None
     updated, unique = (
         [field.column for field in fields if field.name in names]
@@ -53,19 +55,20 @@ def insert(
     tail = ops.on_conflict_suffix_sql(fields, way, updated, unique) or ""
     numbered = not way and meta.auto_field
     if numbered:
-        tail += f" RETURNING {ops.quote_name(meta.pk.column)}"
+        tail += f" RETURNING {ops.quote_name(str(meta.pk.column))}"
     marks = f"({', '.join(['%s'] * len(fields))})"
     with transaction.atomic(savepoint=False), connection.cursor() as cursor:
         for some in batched(rows, ops.bulk_batch_size(fields, rows)):
-            cursor.execute(f"{head} {', '.join([marks] * len(some))} {tail}", _values(some))
+            statement = f"{head} {', '.join([marks] * len(some))} {tail}"
+            cursor.execute(statement, _values(some, columns))
             for row, (pk,) in zip(some, cursor.fetchall(), strict=True) if numbered else ():
                 row.pk = pk
     for row in rows:
         row._state.adding, row._state.db = False, DEFAULT_DB_ALIAS
 
 
-def _values(rows: list[Any]) -> list[Any]:
-    connection, columns = connections[DEFAULT_DB_ALIAS], _columns(type(rows[0]))
+def _values(rows: list[Any], columns: _Columns) -> list[Any]:
+    connection = connections[DEFAULT_DB_ALIAS]
     read, values = attrgetter(*(field.attname for field, _ in columns)), []
     for row in rows:
         row._prepare_related_fields_for_save("insert")

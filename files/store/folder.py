@@ -24,7 +24,7 @@ class DurableFolderStorage(FileSystemStorage):
     """A folder in which a name, once it exists, always holds all of its bytes."""
 
     def save_durably(self, contents: Mapping[str, Content]) -> None:
-        root = self.location  # Paths are plain text here, as pathlib would cost more than the disk.
+        root = str(self.location)  # With many files, pathlib's own work adds up.
         staging = Path(root, "staging")
         staging.mkdir(mode=0o700, parents=True, exist_ok=True)
         _clear_abandoned(staging)
@@ -68,9 +68,10 @@ def _clear_abandoned(staging: Path) -> None:
 def _write(path: str, data: Content) -> None:
     descriptor = os.open(path, os.O_WRONLY | os.O_CREAT, 0o600)
     try:
-        for chunk in map(memoryview, chunks_of(data)):
-            while chunk:
-                chunk = chunk[os.write(descriptor, chunk) :]
+        for chunk in chunks_of(data):
+            left = memoryview(chunk)
+            while left:
+                left = left[os.write(descriptor, left) :]
         if hasattr(
             os, "posix_fadvise"
         ):  # On Linux it starts the writing, which a sync then awaits.
