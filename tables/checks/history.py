@@ -50,18 +50,23 @@ Key = tuple[str, ...]
 def other_table(name: str, columns: Sequence[str], step: Step) -> tuple[DataObject | None, str]:
     """The table, or else why there is nothing in it to compare with yet."""
     if not (table := find_table(name, step)):
-        if not is_filled_by_run(name, step):
+        if not _may_come(name, step):
             raise no_table(name, "rules")
         return None, f"There is no table {name} yet."
     open_table(table, step)
     if not (known := [each["name"] for each in columns_without(table, unread_vaults(step))]):
         return None, f"The table {name} has no rows yet."
     if lacking := [each for each in columns if find_column(each, known) is None]:
-        if not is_filled_by_run(name, step):
+        if not _may_come(name, step):
             message = f"The table {name} has no column {lacking[0]!r}. Columns: {listed(known)}."
             raise SparkError(message, field="rules")
         return None, f"The table {name} has no column {lacking[0]} yet."
     return table, ""
+
+
+def _may_come(name: str, step: Step) -> bool:
+    """The canvas tries a step without those that follow it."""
+    return (step.dry_run and not step.run.version_id) or is_filled_by_run(name, step)
 
 
 class Entry(NamedTuple):

@@ -6,9 +6,13 @@ from pydantic import ValidationError
 from tables.checks.settings import Rule
 from tables.models import CheckResult, Load
 from tests.handling.support import LOAD, activate, apply, run, step
+from tests.support.actors import SYSTEM
 from tests.support.saving import MONDAY
 from tests.tables.checks.support import JUMP, UPSERT, check, checked, deliver, navs, waiting
 from tests.tables.loading.support import arrive, lines, load, told
+from workflows.definitions.drafts import Draft
+from workflows.runs.control import see_through
+from workflows.runs.dry_runs import dry_run
 from workflows.table import Table
 
 APPLE, WRONG = "US0378331005", "US0378331006"
@@ -162,6 +166,15 @@ def test_a_table_that_a_called_workflow_makes_is_waited_for(inbox):
 
     deliver(inbox, "A,2026-03-02,1")
 
+    assert outcomes() == ["not_checked"]
+
+
+def test_the_canvas_tries_it_without_the_step_that_makes_its_table(db):
+    file = arrive("Fund,Date,NAV A,2026-03-02,1")
+    workflow = apply(step("read_table", file=str(file.pk)), check(JUMP), UPSERT)
+    alone = Draft.of(workflow.version.parsed).up_to("2").definition()
+
+    assert see_through(dry_run(workflow, alone, {}, SYSTEM)).status == "succeeded"
     assert outcomes() == ["not_checked"]
 
 
