@@ -113,13 +113,13 @@ def _meeting(
                 other = _local(other, zone) if len(other) > len("2026-03-02") else other
             elif types[name] == "list":
                 block = block.only(
-                    [holds(each, condition.operator, other) for each in cells.values]
+                    [holds(each, condition.operator, other, zone) for each in cells.values]
                 )
                 continue
             else:
                 texts = list(map(as_text, cells.values))
             answers = {
-                text: holds(text, condition.operator, other) for text in dict.fromkeys(texts)
+                text: holds(text, condition.operator, other, zone) for text in dict.fromkeys(texts)
             }
             block = block.only(list(map(answers.__getitem__, texts)))
         return block
@@ -128,7 +128,7 @@ def _meeting(
 
 
 def _local(text: str | None, zone: tzinfo | None) -> str:
-    """So that a day, or a time with no zone, is that of the run."""
+    """As the run's clock shows it, for the operators that compare text."""
     with suppress(ValueError, OverflowError):
         if text and (at := datetime.fromisoformat(text)).tzinfo:
             return at.astimezone(zone).replace(tzinfo=None).isoformat()

@@ -1,13 +1,15 @@
-from datetime import date
+from datetime import UTC, date
 
 import pytest
 
 from common.errors import SparkError
+from core.models import User, Workspace
 from files.uploads import upload
 from tests.support.actors import SYSTEM
 from tests.support.saving import records
 from tests.support.workflows import apply, logged, run
 from vaults.models import Vault
+from vaults.vaults import delete_user
 from workflows.actions.logic import holds
 from workflows.definitions.variables import Days
 from workflows.runs.control import see_through
@@ -41,12 +43,40 @@ steps:
     ],
 )
 def test_comparisons(value, how, other, expected):
-    assert holds(value, how, other) is expected
+    assert holds(value, how, other, UTC) is expected
 
 
 def test_text_is_not_put_in_order_as_if_it_were_a_number():
     with pytest.raises(SparkError, match="both be numbers"):
-        holds("1,234", "greater_than", "5")
+        holds("1,234", "greater_than", "5", UTC)
+
+
+@pytest.mark.parametrize(
+    "wanted", ["equals, compare_to: 2026-03-03", "at_least, compare_to: 2026-03-03T07:00"]
+)
+def test_days_and_times_with_no_zone_are_the_workspaces(wanted):
+    Workspace.objects.filter(pk=Workspace.current().pk).update(time_zone="Asia/Tokyo")
+
+    run(f"""
+        name: Morning
+        steps:
+        - action: rows
+          with: {{rows: [{{At: "2026-03-02T14:00:00Z"}}, {{At: "2026-03-02T23:00:00Z"}}]}}
+        - {{action: filter_rows, with: {{column: At, operator: {wanted}}}}}
+        - {{action: log, with: {{message: "{{{{At}}}}"}}}}
+    """)
+
+    assert logged() == ["2026-03-02T23:00:00Z"]
+
+
+def test_a_called_workflow_goes_on_when_someone_whom_it_notifies_has_left():
+    ann = User.objects.create_user("ann", "ann@fund.example")
+    apply("{name: Inner, notify: [{to: ann}], steps: [{action: log, with: {message: Loaded}}]}")
+    delete_user(ann, SYSTEM)
+
+    run("{name: Outer, steps: [{action: run_workflow, with: {workflow: Inner}}]}")
+
+    assert logged() == ["Loaded"]
 
 
 def test_a_step_takes_the_previous_table_or_a_named_one():

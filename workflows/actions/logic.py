@@ -4,7 +4,7 @@ import operator
 import re
 from collections.abc import Callable
 from dataclasses import replace
-from datetime import UTC, date, datetime
+from datetime import date, datetime, tzinfo
 from decimal import Decimal
 from itertools import islice
 from typing import Any, Literal
@@ -52,10 +52,11 @@ OPPOSITES: dict[str, Operator] = {
 }
 
 
-def holds(value: Any, how: Operator, other: str) -> bool:
+def holds(value: Any, how: Operator, other: str, zone: tzinfo | None) -> bool:
+    """Days, and times that have no zone, are in `zone`."""
     text = as_text(value).strip()
     if how in OPPOSITES:
-        return not holds(value, OPPOSITES[how], other)
+        return not holds(value, OPPOSITES[how], other, zone)
     if how == "is_empty":
         return not text
     if how == "contains":
@@ -63,7 +64,7 @@ def holds(value: Any, how: Operator, other: str) -> bool:
     if how == "matches":
         items = value if isinstance(value, list) else [text]
         return any(matches_wildcards(as_text(item), other) for item in items)
-    pair = _comparable(text, other)
+    pair = _comparable(zone, text, other)
     if how == "equals":
         # Account 0417 is not account 417.
         is_code = LEADING_ZERO.match(text) or LEADING_ZERO.match(other)
@@ -76,7 +77,9 @@ def holds(value: Any, how: Operator, other: str) -> bool:
     return bool(pair and ORDERINGS[how](*pair))
 
 
-def _comparable(*texts: str) -> list[Decimal] | list[date] | list[datetime] | None:
+def _comparable(
+    zone: tzinfo | None, *texts: str
+) -> list[Decimal] | list[date] | list[datetime] | None:
     if all(map(NUMBER.fullmatch, texts)):
         return [Decimal(text) for text in texts]
     if not all(map(ISO_DAY.match, texts)):
@@ -85,8 +88,9 @@ def _comparable(*texts: str) -> list[Decimal] | list[date] | list[datetime] | No
         moments = [datetime.fromisoformat(text) for text in texts]
     except ValueError:
         return None
-    moments = [at.astimezone(UTC) if at.tzinfo else at.replace(tzinfo=UTC) for at in moments]
-    return [at.date() for at in moments] if any(map(ISO_DAY.fullmatch, texts)) else moments
+    if any(map(ISO_DAY.fullmatch, texts)):
+        return [(at.astimezone(zone) if at.tzinfo else at).date() for at in moments]
+    return [at if at.tzinfo else at.replace(tzinfo=zone) for at in moments]
 
 
 LOOP_ROWS = 10_000
@@ -111,7 +115,8 @@ def _if(settings: IfSettings, step: Step) -> None:
                 f"{len(step.input):,}. Put it inside For Each, or use Filter Rows."
             )
         value, other = (step.tags.render(text, next(step.rows(), None)) for text in texts)
-        step.report({"branch": "then" if holds(value, settings.operator, other) else "else"})
+        is_met = holds(value, settings.operator, other, step.now.tzinfo)
+        step.report({"branch": "then" if is_met else "else"})
     branch = step.record.result["branch"]
     counts = "$rows" in tags_in([settings.value, settings.compare_to])
     scope = replace(step.scope, tells_of_nothing=True) if counts else step.scope
@@ -131,9 +136,11 @@ def _filter_rows(settings: FilterSettings, step: Step) -> None:
     if not step.tags.needs_rows(settings.compare_to):
         step.tags.require_values(settings.compare_to)
 
+    zone = step.now.tzinfo
+
     def passes(row: Row) -> bool:
         other = step.tags.render(settings.compare_to, row)
-        return holds(row.values.get(column), settings.operator, other)
+        return holds(row.values.get(column), settings.operator, other, zone)
 
     with step.transaction():
         step.output.declare(step.input.columns)

@@ -42,7 +42,7 @@ class RunWorkflowSettings(Schema):
 
 def _check(settings: RunWorkflowSettings, actor: Actor) -> None:
     workflow = workflow_named(settings.workflow)
-    check_runnable(workflow)
+    check_runnable(workflow, called=True)
     definition = definition_of(workflow)
     names = {each.name for each in definition.variables} | {
         TRIGGERS[definition.trigger_type].subject
@@ -89,7 +89,7 @@ def _pinned(settings: RunWorkflowSettings, step: Step) -> dict[str, Any]:
         raise SparkError(f"{workflow.name} would run itself. Take it out of the cycle.")
     if len(step.scope.workflows) >= DEEPEST:
         raise SparkError(f"Workflows can be nested {DEEPEST} deep at most.")
-    check_runnable(workflow)
+    check_runnable(workflow, called=True)
     definition, given, run = definition_of(workflow), dict(settings.variables), step.run
     trigger = TRIGGERS[definition.trigger_type]
     # What its own trigger would hand it comes from the caller, unless a file or email is named.

@@ -320,8 +320,12 @@ def _refuse_cycle(definition: Definition) -> None:
                 trails.append((definition_of(inner), [*trail, name]))
 
 
-def check_runnable(workflow: Workflow) -> None:
-    _refuse(workflow.name, problems_of(definition_of(workflow), workflow.version.actor))
+def check_runnable(workflow: Workflow, *, called: bool = False) -> None:
+    """One that is `called` by another notifies nobody, so it does not matter who has left."""
+    definition = definition_of(workflow)
+    if called:
+        definition = definition.model_copy(update={"notify": []})
+    _refuse(workflow.name, problems_of(definition, workflow.version.actor))
 
 
 @transaction.atomic
