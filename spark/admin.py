@@ -241,7 +241,9 @@ show(
 
 
 @admin.register(Vault)
-class SharedVaultAdmin(admin.ModelAdmin):
+class SharedVaultAdmin(ReadOnlyAdmin):
+    """Vaults changes them, by rules such as keeping one that still closes a run."""
+
     list_display = ("name", "limited")
     fields = ("name", "limited", "members")
 

@@ -9,6 +9,7 @@ from files.models import File
 from tests.support.actors import SYSTEM
 from tests.support.saving import connect_imap, save_emails
 from vaults.models import Vault
+from workflows.models import Run
 
 pytestmark = pytest.mark.django_db
 PACKAGES = ("core", "vaults", "files", "workflows", "tables", "ingestion")
@@ -64,3 +65,15 @@ def test_not_even_an_admin_sees_what_a_personal_vault_saved(client, inbox):
     for page in ("/", "/admin/ingestion/savedemail/"):
         assert "Private matter" not in client.get(page).text
     assert client.get(reverse("file-download", args=[File.objects.get().pk])).status_code == 404
+
+
+def test_django_admin_cannot_open_a_closed_run_by_deleting_its_vault(client, db):
+    vault = Vault.objects.create(name="Payroll", limited=True)
+    run = Run.objects.create(name="Pay", definition={})
+    run.vaults.add(vault)
+    client.force_login(first_admin())
+
+    client.post(f"/admin/vaults/vault/{vault.pk}/delete/", {"post": "yes"})
+
+    assert list(run.vaults.all()) == [vault]
+    assert client.get(f"/admin/vaults/vault/{vault.pk}/change/").status_code == 200
