@@ -129,13 +129,14 @@ def _post_message(settings: PostMessageSettings, step: Step) -> None:
     messages = dict(_not_yet_posted(settings, step, shares, per_row, connection.name))
     fitted = [each.fitted(connection.kind) for each in messages.values()]
     _log_cuts(step, list(messages.values()), fitted)
+    in_doubt = repeats.in_doubt(step, shares)
     if step.dry_run:
         step.log(f"It would post {counted(len(fitted), 'message')} to {connection}.")
         step.report({"would_send": len(fitted), "messages": [*map(_shown, fitted[:POSTS_SHOWN])]})
         return
     repeats.record(step, shares)
     prepared = [each.prepared(key, connection) for key, each in zip(messages, fitted, strict=True)]
-    deliver(step, connection, prepared)
+    deliver(step, connection, prepared, in_doubt=in_doubt)
     repeats.set_refused_aside(step, shares)
 
 

@@ -95,12 +95,13 @@ def send_email(settings: SendEmailSettings, step: Step) -> None:
         batches.append(letters := Letters(share, tags, plan, sender, attachments, limit, over))
         letters.check()
         _log_left_out(step, letters)
+    in_doubt = repeats.in_doubt(step, shares)
     if step.dry_run:
-        _show(step, batches[0])
+        _show(step, batches)
         return
     keep_plan(step, plan)
     repeats.record(step, shares)
-    deliver(step, connection, _Together(batches), settings.folder)
+    deliver(step, connection, _Together(batches), settings.folder, in_doubt)
     repeats.set_refused_aside(step, shares)
 
 
@@ -131,9 +132,9 @@ def _log_left_out(step: Step, letters: Letters) -> None:
         step.warn(f"{len(times) - LEFT_OUT_NAMED:,} more were left out, to prevent a loop.")
 
 
-def _show(step: Step, letters: Letters) -> None:
-    each = letters.each()
-    shown = [_described(letters, letter) for letter in islice(each, MESSAGES_SHOWN)]
+def _show(step: Step, batches: list[Letters]) -> None:
+    each = ((letters, letter) for letters in batches for letter in letters.each())
+    shown = [_described(*pair) for pair in islice(each, MESSAGES_SHOWN)]
     count = len(shown) + sum(1 for _ in each)
     step.log(f"It would send {counted(count, 'email')}.")
     step.report({"would_send": count, "messages": shown})

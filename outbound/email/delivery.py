@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -183,12 +183,17 @@ TROUBLES = (SentState.UNCERTAIN, SentState.FAILED, SentState.REFUSED)
 
 
 def deliver(
-    step: Step, connection: Connection, messages: Iterable[Prepared], folder: str = ""
+    step: Step,
+    connection: Connection,
+    messages: Iterable[Prepared],
+    folder: str = "",
+    in_doubt: Container[str] = (),
 ) -> None:
     """Send what this step has not sent yet. It goes through `messages` twice.
 
     It adds the number of recipients in each state to the step's result, and raises if any failed
-    or is uncertain. Refusals alone make the run partly failed, unless nothing was sent.
+    or is uncertain. Refusals alone make the run partly failed, unless nothing was sent. A message
+    whose key is `in_doubt` is kept as uncertain, and not sent.
     """
     if step.dry_run:
         return
@@ -196,7 +201,7 @@ def deliver(
     entries = SentEmail.objects.filter(step=step.record)
     shared = {"run": step.run, "step": step.record, "vault": connection.vault}
     log = Log(entries, step.transaction, connection=connection, **shared)
-    total = _list_all(step, log, messages)
+    total = _list_all(step, log, messages, in_doubt)
     if any(60 * per_second < total for per_second, _ in _rates(connection)[:1]):
         step.make_way()
     try:
@@ -209,14 +214,14 @@ def deliver(
     _conclude(step, entries, _close(step, entries))
 
 
-def _list_all(step: Step, log: Log, messages: Iterable[Prepared]) -> int:
+def _list_all(step: Step, log: Log, messages: Iterable[Prepared], in_doubt: Container[str]) -> int:
     """Before the first is sent, so that the log also holds those that are never reached."""
     with step.transaction():
         abandon_claims(log.entries)
         step.did_work()
     step.run.did_work, total = True, 0
     for batch in batched(messages, MESSAGES_AT_ONCE):
-        log.add(batch)
+        log.add(batch, in_doubt)
         total += len(batch)
     return total
 

@@ -1,7 +1,7 @@
 """The writes of the delivery log. An entry is claimed before its message is handed over."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import timedelta
@@ -23,6 +23,7 @@ LONGEST_REPLY = 2000
 ALONE_TIME_LIMIT = timedelta(minutes=2)
 ALONE_CLAIM_LAPSES = 5 * ALONE_TIME_LIMIT
 INTERRUPTED = "Sending was interrupted before the server's answer was recorded."
+AFTER_RESTORE = "SPARK was restored from a backup, and this may have been sent after that was made."
 NOT_REACHED = "Sending stopped before it reached this message."
 # Not the ORM, which takes longer to compile this than a server takes to accept a message.
 MOVE = (
@@ -59,14 +60,17 @@ class Log:
         self.entries, self.transaction, self._shared = entries, transaction, shared
         self._outcomes: list[tuple[str, str, int, str]] = []
 
-    def add(self, messages: Sequence[Prepared]) -> None:
+    def add(self, messages: Sequence[Prepared], in_doubt: Container[str] = ()) -> None:
         """Those that an earlier attempt listed stay as they are."""
         known = self.entries_of(messages)
         new = []
         for message in messages:
             listed = {entry.recipient.lower() for entry in known[str(message.key)]}
+            own = self._shared | {"key": message.key, "subject": message.subject}
+            if message.key in in_doubt:
+                own |= {"state": SentState.UNCERTAIN, "reply": AFTER_RESTORE}
             new += [
-                SentEmail(key=message.key, subject=message.subject, recipient=each, **self._shared)
+                SentEmail(recipient=each, **own)
                 for each in message.recipients
                 if each.lower() not in listed
             ]

@@ -17,6 +17,7 @@ from core.accounts import audit
 from core.accounts.actor import Actor
 from core.events import EVENT_KINDS, Alert
 from core.models import Event, Role, User
+from outbound.email.delivery_log import AFTER_RESTORE
 from outbound.email.loops import ECHOES, trigger_emails
 from outbound.models import Fault, Notification, Subscription
 from outbound.notifications.audience import EMAIL, Recipient, person, subscribers
@@ -32,7 +33,6 @@ RECOVERED = "fault.recovered"
 EMAILS_AN_HOUR = 30
 # The backstop, for a loop through a responder that does not mark its mail as automatic.
 EMAILS_A_DAY = 1000
-MAY_HAVE_GONE = "SPARK was restored from a backup, and this may have been sent after that was made."
 
 
 @transaction.atomic
@@ -83,7 +83,7 @@ def tell(recipient: Recipient, occasion: str, kind: str, alert: Alert, **links: 
             tell(recipient, occasion, kind, alert.outline, **links)
         return
     held = (
-        {"state": Notification.State.UNDELIVERED, "error": MAY_HAVE_GONE}
+        {"state": Notification.State.UNDELIVERED, "error": AFTER_RESTORE}
         if _in_doubt(occasion)
         else {}
     )

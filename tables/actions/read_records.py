@@ -55,6 +55,28 @@ def _was_overtaken(record: StepRun) -> bool:
     return others.filter(since | Q(run__status__in=UNFINISHED)).exists()
 
 
+def claims_of(run: Run) -> list[StepRun]:
+    """Its steps that have read what is new since the last successful run."""
+    steps = StepRun.objects.filter(run__in=run.passes, action=READ_RECORDS_NAME)
+    return list({each.key: each for each in steps.filter(result__has_key="claimed")}.values())
+
+
+def runs_repeated_by(claim: StepRun) -> set[int]:
+    """The failed runs that had read some of the same records."""
+    after = claim.result.get("after")
+    failed = _claims_beside(claim.run, claim.result["data_object"]).exclude(_WENT_THROUGH)
+    return {
+        run
+        for run, its in failed.values_list("run", "result")
+        if not after or its.get("after") == after or _place(its["read_to"]) > _place(after)
+    }
+
+
+def _place(read_to: str) -> float:
+    """It is an email's id, or the time of a load."""
+    return int(read_to) if read_to.isdecimal() else datetime.fromisoformat(read_to).timestamp()
+
+
 def not_yet_read(
     records: QuerySet, source: DataObject, step: Step, closed: Collection[int]
 ) -> QuerySet:
@@ -94,6 +116,7 @@ def not_yet_read(
         top = place["read_to"] if top is None else top
         claimed = timezone.now().isoformat(timespec="microseconds")
         claim = {"data_object": source.pk, "read_to": str(top), "claimed": claimed}
+        claim["after"] = place.get("read_to")
         if closed:
             claim["behind"] = {pk: behind.get(str(pk), place.get("read_to")) for pk in closed}
         step.report(claim | ({"owed": still_owed} if still_owed else {}))

@@ -13,10 +13,9 @@ from django.utils import timezone
 from core.accounts.actor import Actor
 from core.models import AuditEntry, Event
 from core.notices import Notice
-from outbound.email.delivery_log import UNSENT
+from outbound.email.delivery_log import AFTER_RESTORE, UNSENT
 from outbound.models import Notification, SentEmail, SentState
 from outbound.notifications import announcing, sending
-from outbound.notifications.alerts import MAY_HAVE_GONE
 from tables.models import ExcelLink
 from workflows.access import definitions_of_run, sends
 from workflows.definitions import editing
@@ -98,7 +97,7 @@ def _doubt_emails() -> int:
     """So that resuming a run does not send them either."""
     due = Q(state=SentState.SENDING) | Q(state__in=UNSENT, run__status__in=UNFINISHED)
     return SentEmail.objects.filter(due).update(
-        state=SentState.UNCERTAIN, reply=MAY_HAVE_GONE, updated_at=timezone.now()
+        state=SentState.UNCERTAIN, reply=AFTER_RESTORE, updated_at=timezone.now()
     )
 
 
@@ -146,4 +145,4 @@ def _settle_runs() -> list[int]:
 def _hold_notifications() -> int:
     announcing.announce()
     due = Notification.objects.filter(state__in=sending.UNFINISHED)
-    return due.update(state=Notification.State.UNDELIVERED, error=MAY_HAVE_GONE)
+    return due.update(state=Notification.State.UNDELIVERED, error=AFTER_RESTORE)
