@@ -37,7 +37,7 @@ from tables.combining.settings import (
     written_names,
 )
 from tables.combining.shares import HOW_KEYS_MATCH, Shares, shown
-from tables.combining.whole import require_every_file
+from tables.combining.whole import stands_as_it_was
 from tables.loading.clearing import saves_after
 from tables.mapping.cells import text_of
 from tables.reading.nil_returns import rows_for_empty
@@ -357,7 +357,8 @@ def _nil_returns(step: Step) -> list[Row]:
 
 
 def _compare_rows(settings: CompareSettings, step: Step) -> None:
-    require_every_file(step)
+    if stands_as_it_was(step):
+        return
     settings.require_other_side()
     # A statement with no positions disagrees with a table that has some. No statement does not.
     is_whole = not settings.scope and (settings.files != "together" or not len(step.input))

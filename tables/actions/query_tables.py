@@ -14,7 +14,7 @@ from common.text import counted
 from core.accounts.actor import Actor
 from records.models import DataObject
 from tables.actions.read_records import LONG_WORK_RECORDS
-from tables.combining.whole import require_every_file
+from tables.combining.whole import stands_as_it_was
 from tables.kinds import KINDS, Selection
 from tables.opening import open_arrivals, use_vaults_of
 from tables.query import processes, relations
@@ -137,7 +137,8 @@ def _narrowed(rows: Relation, share: Share) -> Relation:
 
 
 def _query_tables(settings: QueryTablesSettings, step: Step) -> None:
-    require_every_file(step)
+    if stands_as_it_was(step):
+        return
     statement = statement_of(settings.query, takes_tags=True)
     outline, values = statement.outline, _values(statement, settings, step)
     inputs = [name for name in outline.tables if name.is_input]

@@ -11,7 +11,7 @@ from common.text import counted
 from tables.combining.operands import Operand, Value, fetch, key_names, keys, session_for
 from tables.combining.settings import Files, IgnoreCase, columns_field, mixes_files
 from tables.combining.shares import Shares
-from tables.combining.whole import require_every_file
+from tables.combining.whole import stands_as_it_was
 from tables.storage.session import Session
 from workflows.engine.step import Step
 from workflows.registry import Action
@@ -55,7 +55,8 @@ def _without(duplicates: Iterator[int], shares: Shares) -> Iterator[Block]:
 
 
 def _remove_duplicates(settings: RemoveDuplicatesSettings, step: Step) -> None:
-    require_every_file(step)
+    if stands_as_it_was(step):
+        return
     shares = Shares(step, settings.files)
     shares.declare(step.input.columns)
     if len(step.input):

@@ -36,7 +36,7 @@ from tables.combining.settings import (
     written_names,
 )
 from tables.combining.shares import Shares
-from tables.combining.whole import require_every_file
+from tables.combining.whole import stands_as_it_was
 from tables.mapping.cells import text_of
 from tables.mapping.mapper import POINT_OR_THOUSANDS
 from tables.storage.session import Session
@@ -185,7 +185,8 @@ def _blocks(
 
 
 def _summarise(settings: SummariseSettings, step: Step) -> None:
-    require_every_file(step)
+    if stands_as_it_was(step):
+        return
     _check(settings)
     if not len(step.input):
         nothing_turned_up(step, settings.when_empty, "There are no rows to summarise.")

@@ -13,8 +13,10 @@ from common.text import as_text, fingerprint
 from core import prepared
 from tables.checks.corrections import Carried
 from tables.combining.shares import is_stored
+from tables.combining.whole import has_emails
 from tables.loading.modes import Part, key_or_scope, parts_of
 from workflows.columns import find_column
+from workflows.definitions.schema import READERS
 from workflows.engine.gates import WAITING, corrected
 from workflows.engine.step import Step
 from workflows.models import LET_THROUGH, Carries, Review, ReviewQuerySet
@@ -82,11 +84,15 @@ class Together(Case):
 
 def is_one_table(step: Step, files: int) -> bool:
     """Whether a later step takes the input's files together, so that none may go on alone."""
-    later = [(ACTIONS[e.action], e.settings) for e in step.later_steps() if e.action in ACTIONS]
-    if not (tests := [(e.mixes_files, settings) for e, settings in later if e.mixes_files]):
+    later = [(ACTIONS[e.action], e) for e in step.later_steps() if e.action in ACTIONS]
+    if not any(action.mixes_files for action, _ in later):
         return False
-    stored = is_stored(step)
-    return (stored or files > 1) and any(mixes(settings, stored) for mixes, settings in tests)
+    stored, unread = is_stored(step), has_emails(step)
+    for action, each in later if stored or files > 1 else ():
+        unread &= each.action not in READERS
+        if action.mixes_files and action.mixes_files(each.settings, stored or unread):
+            return True
+    return False
 
 
 def _digest_of(blocks: Iterable[Block]) -> str:

@@ -10,6 +10,7 @@ from records.models import DataObject
 from tables.combining.operands import Operand, of_nothing, of_rows, of_table
 from tables.combining.settings import JoinSettings
 from tables.combining.shares import Shares
+from tables.combining.whole import require_every_item
 from tables.models import Load
 from tables.opening import find_table, open_table
 from tables.query.lineage import Sources
@@ -36,6 +37,7 @@ class OtherSide:
             self.names = [each["name"] for each in self._records.columns]
             size = sum(each.row_count for each in self._records.contents.pieces)
         elif self._earlier and (size := len(self._earlier.input)):
+            require_every_item(self._earlier)
             self.names = self._earlier.input.names
             origins, are_items = (
                 self._earlier.origins(),

@@ -1,32 +1,104 @@
-"""A result of several files must not lack one that has failed on its way."""
+"""A result of several files must not lack one that has failed, or that a retry has left behind."""
 
-from django.db.models import Max
+from django.db.models import Max, Q
 
 from common.errors import SparkError
 from tables.combining.shares import is_stored
 from workflows.engine.step import Step
-from workflows.models import SetAside, StepRun
+from workflows.handling import effects
+from workflows.handling.totals import TOGETHER, due_in_total
+from workflows.models import Carries, Run, SetAside, Status, StepRun
 from workflows.registry import ACTIONS
+from workflows.table import Table
 
 
-def require_every_file(step: Step) -> None:
-    """If the step takes its input's files together."""
-    mixes_files, record = ACTIONS[step.definition.action].mixes_files, step.record
-    runs = [step.run]
+def has_emails(step: Step) -> bool:
+    """Whether its input is the run's emails or files themselves, and not rows read from them."""
+    first = next(step.origins(), None)
+    return step.input.carries == Carries.ITEMS and bool(first and not first.source)
+
+
+def stands_as_it_was(step: Step) -> bool:
+    """For a step that may take its input's files together. It raises if one of them is missing.
+
+    True if the step has nothing to do, since it has passed on its result of an earlier pass.
+    """
+    mixes_files = ACTIONS[step.definition.action].mixes_files
+    if not (mixes_files and len(step.input)):
+        return False
+    stored = is_stored(step)
+    if not mixes_files(step.definition.settings, stored or has_emails(step)):
+        return False
+    _require_none_failed(step, stored)
+    require_every_item(step)
+    if not _has_only_some_records(step):
+        return False
+    if not (whole := step.earlier_passes.filter(status=Status.SUCCEEDED).first()):
+        raise SparkError(
+            "It takes all the records together, and a retry has only those that failed. "
+            "Dismiss them, and run the workflow again."
+        )
+    step.pass_on(Table(whole))
+    step.log(f"This is its result of run {whole.run_id}, which had all the records.")
+    return True
+
+
+def _since_it_began(run: Run) -> list[Run]:
+    runs = [run]
     while decided := runs[-1].decision:  # It goes on from a run that waited.
         runs.append(decided.run)
+    return runs
+
+
+def _readers() -> list[str]:
+    return [name for name, action in ACTIONS.items() if action.looks_up]
+
+
+def _require_none_failed(step: Step, stored: bool) -> None:
+    runs, record = _since_it_began(step.run), step.record
     earlier = StepRun.objects.filter(run__in=runs, pk__lt=record.pk, turn=record.turn)
     failed = SetAside.objects.filter(step__in=earlier, waits=False).order_by("pk")
-    if not (mixes_files and len(step.input) and failed.exists()):
+    if not failed.exists():
         return
-    if stored := is_stored(step):  # What failed before that table was read is no part of it.
-        readers = [name for name, action in ACTIONS.items() if action.looks_up]
-        read = earlier.filter(action__in=readers, passes_on=None).aggregate(
-            last=Max("pk", default=0)
-        )
-        failed = failed.filter(step__gte=read["last"])
-    if (first := failed.first()) and mixes_files(step.definition.settings, stored):
+    if stored:  # What failed before that table was read is no part of it.
+        read = earlier.filter(action__in=_readers(), passes_on=None)
+        failed = failed.filter(step__gte=read.aggregate(last=Max("pk", default=0))["last"])
+    # An email is still there if only a step beside this one has failed on it.
+    present = {row.record for row in step.rows() if row.is_email} if has_emails(step) else ()
+    if first := next((each for each in failed if each.record not in present), None):
         raise SparkError(
             f"It takes all the files together, and would lack {first.title}, which has failed. "
             "Mend or dismiss that, and retry the others."
         )
+
+
+def require_every_item(step: Step) -> None:
+    """Its input is taken as one table. From now on, a retry of any item brings them all."""
+    run = step.run
+    if step.input.carries != Carries.ITEMS or run.reprocessing_id or step.dry_run:
+        return
+    effects.record(step, {effects.WHOLE_RUN: TOGETHER})
+    if not run.original_id:
+        return
+    alike = due_in_total(run).filter(step__in=run.handlings.values("step"))
+    # The mail of two limited vaults never meets in one run.
+    own_vault = Q(email=None) | Q(email__vault__in=run.vaults.all())
+    behind = alike.filter(own_vault).exclude(run__in=_since_it_began(run))
+    if first := behind.order_by("pk").first():
+        what = f"email {first.email_id}" if first.email_id else f"file {first.file_id}"
+        raise SparkError(
+            f"It takes all the files together, and would lack {what}, which this retry has left "
+            "behind. Release or dismiss that if it is held, and retry again to take them all."
+        )
+
+
+def _has_only_some_records(step: Step) -> bool:
+    """In a retry, Read Records hands over just those that failed."""
+    run = step.run
+    if not (run.only_items and run.original_id and step.input.carries == Carries.ITEMS):
+        return False
+    at_first = StepRun.objects.filter(run=run.original_id)
+    return any(
+        at_first.filter(key=each.key, turn=each.turn, row_count__gt=each.row_count).exists()
+        for each in run.steps.filter(action__in=_readers(), carries=Carries.ITEMS)
+    )

@@ -44,11 +44,20 @@ def retry_each(items: HandlingQuerySet, actor: Actor, most: int | None = None) -
     held_back = {each.pk for each in found if each.email and each.email.is_held_or_rejected}
     result.refuse(sorted(held_back), HELD)
     for ids, separable in _batches([each for each in found if each.pk not in held_back]):
+        if not separable and (taken := _brought_along(ids, result.runs)):
+            result.count += len(taken)
+            ids = [pk for pk in ids if pk not in taken]
         if most is not None and result.count >= most:
             result.left += len(ids)
-        else:
+        elif ids:
             _retry(ids, separable, actor, result)
     return result
+
+
+def _brought_along(ids: Sequence[int], runs: Sequence[Run]) -> set[int]:
+    """By a run that makes a total."""
+    found, started = Handling.objects.filter(pk__in=ids), {run.pk for run in runs}
+    return {pk for pk, run in found.values_list("pk", "run") if run in started}
 
 
 def _batches(items: Sequence[Handling]) -> Iterator[tuple[Sequence[int], bool]]:

@@ -28,6 +28,7 @@ from workflows.handling.claims import REASONS, Cause, Claimant, State, take_over
 from workflows.handling.effects import repeat_warning
 from workflows.handling.restores import hold_if_in_doubt
 from workflows.handling.sources import source_for, sources_of
+from workflows.handling.totals import companions, is_retried_whole
 from workflows.models import (
     TRIGGER_PATH,
     UNFINISHED,
@@ -56,12 +57,16 @@ def start_runs(
 ) -> list[Run]:
     """Today's version, for items of one workflow and one earlier run, which the caller has locked.
 
-    With `read_on`, the saves also look for new mail.
+    With `read_on`, the saves also look for new mail. For a total, that run's other items come too.
     """
     workflow, earlier = items[0].workflow, items[0].run
     if not workflow:
         raise SparkError("Its workflow has been deleted. Dismiss it.")
     definition = definition_of(workflow)
+    as_retry = any(each.started for each in items) or bool(earlier and earlier.original_id)
+    whole = bool(earlier and as_retry and is_retried_whole(earlier, items, definition))
+    if earlier and whole:
+        items = _made_whole(items, companions(earlier, definition, actor))
     sources, source_of = sources_of(definition), dict[Handling, str]()
     for each in items:
         if (key := source_for(each, sources)) is None:
@@ -72,15 +77,15 @@ def start_runs(
         source_of |= dict.fromkeys(_as_taken(each, definition) if key == TRIGGER else [each], key)
     alone = [[each] for each, key in source_of.items() if key == TRIGGER]
     together = [each for each, key in source_of.items() if key != TRIGGER]
-    as_retry = any(each.started for each in items) or bool(earlier and earlier.original_id)
     if earlier and earlier.sending == Sending.NOTHING:
         sending = sending or earlier.sending
     runs: list[Run] = []
-    apart = {} if read_on else _kept_apart(list(source_of), earlier)
+    apart = {} if read_on else _kept_apart(list(source_of), earlier, whole)
     by_vault = defaultdict(list)
     for each in together:
         by_vault[apart.get(each)].append(each)
-    for group in [*alone, *(g for own in by_vault.values() for g in batched(own, ITEMS_A_RUN))]:
+    most = len(items) if whole else ITEMS_A_RUN
+    for group in [*alone, *(g for own in by_vault.values() for g in batched(own, most))]:
         start = _start_for(group[0], workflow) if source_of[group[0]] == TRIGGER else None
         run = start_workflow(
             workflow,
@@ -94,14 +99,23 @@ def start_runs(
         )
         for key in {source_of[each] for each in group}:
             _give([each.pk for each in group if source_of[each] == key], key, run)
-        if earlier:
+        for before in {each.run for each in group if each.run}:
             wholly = group[0].state != State.WAITING or group[0].cause == Cause.FAILED
-            note_redone(earlier, run, wholly=wholly, as_closed=not apart)
+            note_redone(before, run, wholly=wholly, as_closed=not apart)
         runs.append(run)
     return runs
 
 
-def _kept_apart(items: list[Handling], earlier: Run | None) -> dict[Handling, Vault]:
+def _made_whole(items: Sequence[Handling], others: HandlingQuerySet) -> list[Handling]:
+    """Each with all its files, also those that are done."""
+    whole = list(dict.fromkeys([*items, *locked(others)]))
+    for each in (each for each in whole if each.failed_files):
+        each.failed_files = []
+        each.save(update_fields=["failed_files"])
+    return whole
+
+
+def _kept_apart(items: list[Handling], earlier: Run | None, whole: bool) -> dict[Handling, Vault]:
     """Each with its vault, if one run would be left with no vault for what it makes.
 
     That follows a connection's move, when mail of the old vault is still to be handled. Empty
@@ -114,7 +128,7 @@ def _kept_apart(items: list[Handling], earlier: Run | None) -> dict[Handling, Va
     homes = dict(own.values_list("pk", "vault"))
     vaults = Vault.objects.in_bulk(set(homes.values()))
     met = {*vaults.values(), *(earlier.vaults.all() if earlier else ())}
-    mixed = len({vault.is_open for vault in vaults.values()}) > 1
+    mixed = not whole and len({vault.is_open for vault in vaults.values()}) > 1
     if sum(not vault.is_open for vault in met) < 2 and not mixed:
         return {}
     if any(homes.keys() != {row.record} for row in start_of(earlier).rows):
@@ -193,6 +207,14 @@ def _in_groups(items: Sequence[Handling]) -> list[list[Handling]]:
     return list(groups.values())
 
 
+def _not_taken_by(runs: Sequence[Run], items: list[Handling]) -> list[Handling]:
+    """A run that makes a total may have brought some of them along."""
+    first = items[0].run
+    alike = [run for run in runs if first and run.original_id == (first.original_id or first.pk)]
+    taken = set(Handling.objects.filter(run__in=alike).values_list("pk", flat=True))
+    return [each for each in items if each.pk not in taken]
+
+
 def locked(items: HandlingQuerySet) -> list[Handling]:
     """Oldest first."""
     rows = Handling.objects.filter(pk__in=items.values("pk")).select_for_update(of=["self"])
@@ -214,8 +236,10 @@ def retry(items: HandlingQuerySet, actor: Actor) -> list[Run]:
             if chosen
             else "That needs no attention any more. Someone may have dealt with it."
         )
-    runs = []
-    for group in _in_groups(free):
+    runs: list[Run] = []
+    for asked in _in_groups(free):
+        if not (group := _not_taken_by(runs, asked)):
+            continue
         workflow, earlier = group[0].workflow, group[0].run
         if workflow:
             require_to_run(actor, workflow)

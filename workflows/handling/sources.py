@@ -46,7 +46,7 @@ def sources_of(definition: Definition) -> list[Source]:
 
 
 def _in_steps(definition: Definition) -> Iterator[Source]:
-    for key, step in _each_key(definition, "", {definition.name}):
+    for key, step in each_key(definition):
         action = ACTIONS.get(step.action)
         if action and (action.brings_in or action.looks_up):
             yield Source(key, str(step.settings.get("mailbox", "")), action.looks_up, step)
@@ -55,13 +55,17 @@ def _in_steps(definition: Definition) -> Iterator[Source]:
 
 
 def keys_in(definition: Definition) -> set[str]:
-    return {key for key, _ in _each_key(definition, "", {definition.name})}
+    return {key for key, _ in each_key(definition)}
+
+
+def each_key(definition: Definition) -> Iterator[tuple[str, StepDefinition]]:
+    """Every step, those of the workflows that it runs too."""
+    return _each_key(definition, "", {definition.name})
 
 
 def _each_key(
     definition: Definition, within: str, callers: set[str]
 ) -> Iterator[tuple[str, StepDefinition]]:
-    """Every step, those of the workflows that it runs too."""
     for _, step in each_step(definition.steps):
         yield (key := within + step.id), step
         name = tidy_name(str(step.settings.get("workflow", "")))

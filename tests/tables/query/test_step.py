@@ -144,9 +144,10 @@ def test_each_email_loads_once_however_it_is_retried(text, loads, rows, one_by_o
     run()
     mended.add("down")
 
-    for subject in ("Two", "One") if one_by_one else ():
-        see_through(*retry(needing_attention(SYSTEM).filter(email__subject=subject), SYSTEM))
-    if not one_by_one:
+    if one_by_one:
+        see_through(*retry(needing_attention(SYSTEM).filter(email__subject="Two"), SYSTEM))
+        assert stuck() == ["One"] * (loads != [None])  # A total takes both.
+    if stuck():
         retry_all()
 
     assert list(Load.objects.order_by("pk").values_list("email__subject", flat=True)) == loads

@@ -1,0 +1,71 @@
+"""A total needs all of a run's emails and files, so a retry of one brings the others along."""
+
+from collections.abc import Collection, Sequence
+
+from django.db.models import Q
+
+from core.accounts.actor import Actor
+from records.models import SavedEmail
+from workflows.definitions.schema import READERS, Definition
+from workflows.definitions.validation import TRIGGER
+from workflows.handling.claims import Cause, State
+from workflows.handling.sources import each_key, source_for, sources_of
+from workflows.models import Effect, Handling, HandlingQuerySet, Run
+from workflows.references import steps_named_in
+from workflows.registry import ACTIONS
+
+# What a step records when it takes its run's items as one table.
+TOGETHER = "together"
+_AS_THEY_CAME, _READ = "as they came", "read"
+
+
+def _first_total(run: Run) -> int | None:
+    """The first of its passes in which a step took the items together."""
+    made = Effect.objects.filter(step__run__in=run.passes, result=TOGETHER).order_by("step__run")
+    return made.values_list("step__run", flat=True).first()
+
+
+def due_in_total(run: Run) -> HandlingQuerySet:
+    """Of all its passes: the items that are left undone, and the done ones that a total had."""
+    had = Q(started=True) | Q(cause=Cause.FAILED)
+    due = had & Q(state__in=[State.ATTENTION, State.WAITING])
+    if first := _first_total(run):
+        done = Q(state=State.DONE, run__gte=first)
+        due |= done & ~Q(email__in=SavedEmail.objects.held_or_rejected())
+    found = Handling.objects.filter(due, run__in=run.passes).exclude(step__in=["", TRIGGER])
+    return found.exclude(email=None, file=None)
+
+
+def is_retried_whole(earlier: Run, items: Sequence[Handling], definition: Definition) -> bool:
+    if earlier.reprocessing_id:  # Each of its runs has one item, and replaces only that one's rows.
+        return False
+    sources = sources_of(definition)
+    keys = {source_for(each, sources) for each in items}
+    return _adds_up(definition, keys) or bool(_first_total(earlier))
+
+
+def companions(earlier: Run, definition: Definition, actor: Actor) -> HandlingQuerySet:
+    """Those that can go into one run. A total fails if it lacks any of the rest."""
+    free = due_in_total(earlier).exclude(email__in=SavedEmail.objects.held_or_rejected())
+    sources = sources_of(definition)
+    steps = {each.step: each for each in free.only("step", "fingerprint", "mailbox")}
+    taken = [s for s, each in steps.items() if source_for(each, sources) not in (None, TRIGGER)]
+    return free.filter(step__in=taken).visible_to(actor)
+
+
+def _adds_up(definition: Definition, sources: Collection[str | None]) -> bool:
+    """Whether a step would take together what these sources give, as far as the settings tell."""
+    last, named = _AS_THEY_CAME if TRIGGER in sources else "", dict[str, str]()
+    for key, step in each_key(definition):
+        if not (action := ACTIONS.get(step.action)):
+            continue
+        given = named.get(step.input, "") if step.input else last
+        if action.brings_in or action.looks_up or action.starts_table(step.settings):
+            given = _AS_THEY_CAME if key in sources else ""
+        mixes = action.mixes_files
+        if given and mixes and mixes(step.settings, given == _AS_THEY_CAME):
+            return True
+        if any(named.get(each.name) for each in steps_named_in(action.settings, step.settings)):
+            return True
+        last = named[step.name] = _READ if given and step.action in READERS else given
+    return False
