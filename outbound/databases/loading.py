@@ -86,9 +86,7 @@ class Load:
         for about in self._require_new():
             self._ledger.note(*about)
         self._note_columns(types)
-        target = self._target(table)
-        written = sum(self._write_batch(target, batch) for batch in self._batches())
-        self._ledger.record(written)
+        written = self._write_all(table)
         self.link.commit()
         return written
 
@@ -166,7 +164,10 @@ class Load:
     def _require_new(self) -> list[tuple[object, ...]]:
         """Refuses the same report in another format. Gives what to know this one by."""
         part = self.part
-        if not part.email or Attachment.objects.filter(email=part.email).count() < 2:
+        if (
+            not (part.email and len(part))
+            or Attachment.objects.filter(email=part.email).count() < 2
+        ):
             return []
         content = content_of(row.values for row in part)
         whole = (part.fingerprint, content.whole)
@@ -197,6 +198,30 @@ class Load:
     def _batches(self) -> Iterator[Batch]:
         return map(Batch, in_batches(self.part.blocks(), BATCH_ROWS))
 
+    def _write_all(self, table: sql.Table) -> int:
+        target = self._target(table)
+        written = sum(self._write_batch(target, batch) for batch in self._batches())
+        for keys, values, ids in self._covered(table):
+            self._clear(keys, values, ids)
+        self._ledger.record(written)
+        return written
+
+    def _covered(self, table: sql.Table) -> Iterator[tuple[Target, Values, list[str]]]:
+        """The keys or scopes that the file replaces even where it has no row, with their ids."""
+        part = self.part
+        columns = [each for each in part.columns if each["name"] in self._matching]
+        for batch in map(Batch, in_batches(part.clears, BATCH_ROWS)):
+            keys = Target(self.link, table, columns, self._matching, part.step.deadline)
+            values = keys.values_of(batch)
+            yield keys, values, self._ledger.claim_ids(keys.matching_of(values), len(batch))
+
+    def _clear(self, target: Target, values: Values, ids: list[str]) -> Claimed:
+        """Claims these keys or scopes, and deletes what earlier arrivals have in them."""
+        claimed = self._ledger.claim(set(ids))
+        spared, places = claimed.lost | claimed.met | claimed.shared, dict(zip(ids, count()))
+        target.delete_scopes(values, (at for id, at in places.items() if id not in spared))
+        return claimed
+
     def _write_batch(self, target: Target, batch: Batch) -> int:
         values = target.values_of(batch)
         if self.settings.mode == "append":
@@ -208,15 +233,14 @@ class Load:
     def _write_rows(
         self, target: Target, values: Values, ids: list[str], unchecked: Batch | None = None
     ) -> int:
-        claimed = self._ledger.claim(set(ids))
+        upserts = self.settings.mode == "upsert"
+        claimed = self._ledger.claim(set(ids)) if upserts else self._clear(target, values, ids)
         wins = [id not in claimed.lost for id in ids]
-        if self.settings.mode == "upsert":
+        if upserts:
             if unchecked:
                 self._require_keys(unchecked, ids, claimed)
             target.upsert(only(values, wins))
         else:
-            spared, places = claimed.lost | claimed.met | claimed.shared, dict(zip(ids, count()))
-            target.delete_scopes(values, (at for id, at in places.items() if id not in spared))
             target.insert(only(values, wins))
         return sum(wins)
 

@@ -75,8 +75,7 @@ class Rewrite(Load):
             ledger.shares_its_own = self.settings.mode == "replace" and ledger.has_siblings()
         if not removes:
             self._note_columns(self._known_types(table), accepts=True)
-            target = self._target(table)
-            ledger.record(sum(self._write_batch(target, batch) for batch in self._batches()))
+            self._write_all(table)
         if old and old.settings.mode != "append" and not ledger.shares_its_own:
             freed = self._as(old)._release(table, deletes=not by_value)
             self._give_back(freed, table, old)
@@ -135,6 +134,8 @@ class Rewrite(Load):
             places = {id: at for at, id in enumerate(ids) if id in own}
             if deletes:
                 self._target(table).delete_scopes(values, places.values())
+        for _, _, ids in self._covered(table):
+            freed |= self._ledger.release(set(ids))
         return freed
 
     def _give_back(self, freed: set[str], table: sql.Table, old: Written) -> None:
@@ -161,3 +162,6 @@ class Rewrite(Load):
         for values, ids in self._claims(table):
             if any(wanted := [id in freed for id in ids]):
                 self._write_rows(target, only(values, wanted), [*compress(ids, wanted)])
+        for keys, values, ids in self._covered(table):
+            if any(wanted := [id in freed for id in ids]):
+                self._clear(keys, only(values, wanted), [*compress(ids, wanted)])

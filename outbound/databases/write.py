@@ -9,7 +9,8 @@ from outbound.databases.reprocessing import Rewriter
 from outbound.databases.settings import WriteSettings
 from outbound.databases.written import WRITE
 from tables.actions.query_database import DatabaseKind
-from tables.loading.modes import Part, Places, no_rows, parts_of, pass_on
+from tables.loading.clearing import parts_to_save
+from tables.loading.modes import Part, Places, no_rows, pass_on
 from tables.loading.siblings import Repeat
 from vaults.connections import state_recorded
 from vaults.errors import ConnectionFault
@@ -25,7 +26,7 @@ def _write_to_database(settings: WriteSettings, step: Step) -> None:
     connection = connection_for(step, settings.connection, DatabaseKind)
     item = step.run.reprocessing
     rewriter = Rewriter(step, item, connection, settings) if item else None
-    if not len(step.input):
+    if not (parts := parts_to_save(step)):
         step.pass_on(step.input)
         if rewriter:
             with state_recorded(connection):
@@ -35,7 +36,7 @@ def _write_to_database(settings: WriteSettings, step: Step) -> None:
     settings.matching_columns(step.input.names)
     if len(step.input) > LONG_WORK_ROWS:
         step.make_way()
-    parts, loaded = parts_of(step), []
+    loaded = []
     with state_recorded(connection), rewriter.showing_its_rows() if rewriter else nullcontext():
         if rewriter:  # First, since another of the email's files may take their keys.
             rewriter.remove_the_rest(parts)
@@ -59,6 +60,9 @@ def _write_to_database(settings: WriteSettings, step: Step) -> None:
                 step.set_aside(part.first, reason)
         kept = _in_force(connection, settings, loaded)
     pass_on(kept, step)
+    if not len(step.input):
+        message = f"There are no breaks, so the earlier ones in {settings.table} are cleared."
+        no_rows(step, settings.when_empty, message)
 
 
 def _in_force(

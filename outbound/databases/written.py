@@ -7,7 +7,8 @@ from django.db.models import Q, QuerySet
 from pydantic import ValidationError
 
 from common.text import header_key
-from tables.loading.modes import ModeSettings, Part, parts_of
+from tables.loading.clearing import COVERS, parts_to_save
+from tables.loading.modes import ModeSettings, Part
 from workflows.definitions.editing import definition_of_run
 from workflows.definitions.schema import each_step
 from workflows.engine.step import Step
@@ -43,7 +44,10 @@ def writes_near(item: ReprocessItem, files: set[int]) -> QuerySet[StepRun]:
     else:
         near = Q(least_record__lte=item.email_id or 0, most_record__gte=item.email_id or 0)
     holding = TableChunk.objects.filter(near).values("step")
-    return writes().filter(Q(pk__in=holding) | Q(passes_on__in=holding))
+    # A file that only cleared is in no output.
+    covering = StepRun.objects.filter(pk__in=holding, path__contains=f".{COVERS}").values("run")
+    cleared = Q(run__in=covering) | Q(run__original__in=covering)
+    return writes().filter(Q(pk__in=holding) | Q(passes_on__in=holding) | cleared)
 
 
 def written_by(
@@ -51,7 +55,7 @@ def written_by(
 ) -> Iterator[Written]:
     """For `step`, which has these settings, to read. `wanted` is asked of each part's first row."""
     settings = _settings_of(record) or today
-    for part in parts_of(step.with_input(Table(record)), wanted=wanted):
+    for part in parts_to_save(step.with_input(Table(record)), record, wanted):
         yield Written(record, part, settings)
 
 

@@ -298,7 +298,7 @@ class _Comparison:
         return dict(zip(names, map(Cells, [*output, breaks]), strict=True))
 
     def note_covered(self) -> None:
-        """For each later Save Rows, which then clears the earlier breaks of these keys."""
+        """For each later load, which then clears the earlier breaks of these keys."""
         step = self._shares.step
         for place, names in saves_after(step, self._key):
             columns = [each for each in self.columns if each["name"] in names]

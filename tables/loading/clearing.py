@@ -1,11 +1,11 @@
 """How a file with no breaks, or fewer, clears the earlier ones from a table of breaks.
 
 Compare Rows notes the keys that each file has covered. Save Rows stores those in the file's load,
-as rows that supersede like any other and are never shown.
+as rows that supersede like any other and are never shown. Write to Database deletes their rows.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from django.db.models import QuerySet
@@ -19,21 +19,22 @@ from workflows.definitions.schema import StepDefinition
 from workflows.engine.step import Step
 from workflows.models import TRIGGER_PATH, SetAside, StepRun
 from workflows.registry import ACTIONS
-from workflows.table import Block, Table
+from workflows.table import Block, Row, Table
 
-_COVERS = "covers-"
+COVERS = "covers-"
+_LOADERS = ("save_rows", "write_to_database")
 _KEEP_THE_KEY = ("map_columns", "look_up", "filter_rows", "write_file")
 
 
 def saves_after(step: Step, key: Sequence[str]) -> Iterator[tuple[str, list[str]]]:
-    """For each Save Rows that supersedes by some of this key: where it looks, and which columns."""
+    """For each later load that supersedes by some of this key: where it looks, and the columns."""
     for steps in step.definition.on_success, step.scope.following:
         for later in _fed_by(step.definition.name, steps):
             settings = later.settings
-            if later.action == "save_rows" and settings.get("mode") in ("upsert", "replace"):
+            if later.action in _LOADERS and settings.get("mode") in ("upsert", "replace"):
                 names = [find_column(name, key) for name in key_or_scope(settings)]
                 if None not in names:
-                    yield _place(later), list(dict.fromkeys(filter(None, names)))
+                    yield COVERS + later.id, list(dict.fromkeys(filter(None, names)))
 
 
 def _fed_by(name: str, steps: Sequence[StepDefinition]) -> Iterator[StepDefinition]:
@@ -45,42 +46,46 @@ def _fed_by(name: str, steps: Sequence[StepDefinition]) -> Iterator[StepDefiniti
             has_them = later.action in _KEEP_THE_KEY or bool(action and action.passes_on)
 
 
-def _place(save: StepDefinition) -> str:
-    return _COVERS + save.id
-
-
 def _inner_inputs(run: int) -> QuerySet[StepRun]:
-    return StepRun.objects.filter(run=run, path__contains=f".{_COVERS}").order_by("-pk")
+    return StepRun.objects.filter(run=run, path__contains=f".{COVERS}").order_by("-pk")
 
 
-def _covered(step: Step) -> Table:
+def _covered(save: StepRun) -> Table:
     """By the nearest Compare Rows, in this run or in the one that it goes on from."""
-    end = f".{_place(step.definition)}.{TRIGGER_PATH}"
-    run = step.run
+    end = f".{COVERS}{save.key.rpartition('/')[2]}.{TRIGGER_PATH}"
+    run = save.run
     while True:
         inputs = prepared.fetch(_inner_inputs, run.pk)
         for record in (each for each in inputs if each.path.endswith(end)):
             own_list, dot, _ = record.path.removesuffix(end).rpartition(".")
-            if step.record.path.startswith(own_list + dot):
+            if save.path.startswith(own_list + dot):
                 return Table(record)
         if not run.decision:
             return Table()
         run = run.decision.run
 
 
-def parts_to_save(step: Step) -> list[Part]:
-    """Those of the input, and one with no rows for each file that only clears."""
-    covered, cleared = _covered(step), defaultdict[object, list[Block]](list)
+def clearing(block: Block) -> Block:
+    return replace(block, lines=Cells.repeated(CLEARING_LINE, len(block)))
+
+
+def parts_to_save(
+    step: Step, earlier: StepRun | None = None, wanted: Callable[[Row], bool] = bool
+) -> list[Part]:
+    """Those of the input, and one with no rows for each file that only clears.
+
+    With `earlier`, the input is what that step of another run has loaded.
+    """
+    save = earlier or step.record
+    covered, cleared = _covered(save), defaultdict[object, list[Block]](list)
     if not (len(covered) and set(covered.names) <= set(step.input.names)):
-        return parts_of(step)
+        return parts_of(step, wanted=wanted)
     for block in covered.blocks():
-        cleared[block.origin.origin].append(
-            replace(block, lines=Cells.repeated(CLEARING_LINE, len(block)))
-        )
+        cleared[block.origin.origin].append(clearing(block))
     starts = list(step.input.first_rows())
-    if covered.source.run_id == step.run.pk or not step.earlier_passes.exists():
+    if earlier or covered.source.run_id == step.run.pk or not step.earlier_passes.exists():
         after = SetAside.objects.filter(step__pk__gt=covered.source.pk)
-        stopped = list(after.filter(step__run__in=step.run.passes))
+        stopped = list(after.filter(step__run__in=save.run.passes))
         values, present = dict.fromkeys(step.input.names), {row.origin for _, row in starts}
         starts += [
             (len(step.input), replace(row, values=values))
@@ -88,7 +93,7 @@ def parts_to_save(step: Step) -> list[Part]:
             if row.origin not in present
             and not any(e.files in ([], item.files) for e in stopped for item in row.items)
         ]
-    parts = parts_of(step, starts)
+    parts = parts_of(step, starts, wanted)
     for part in parts:
         part.clears = cleared[part.first.origin]
     return parts
