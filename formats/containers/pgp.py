@@ -39,10 +39,11 @@ _BOM = b"\xef\xbb\xbf"
 # The packet that holds the message's key: for a public key, or for a password. Or PGP's marker.
 _ENCRYPTED = re.compile(
     rb"(?:[\x84\xc1].|[\x85\xc1]..)(?:\x03.{8}[\x01\x02\x10\x12\x19\x1a]|\x06[\x00\x15\x21])"
-    rb"|[\x8c\xc3].(?:\x04[\x01-\x0d][\x00\x01\x03\x04]|\x05[\x07-\x09]\x02\x03|\x06.[\x07-\x09])"
+    rb"|[\x8c\xc3].(?:\x04[\x01-\x0d][\x00\x01\x03\x04]|\x05[\x07-\x0d][\x01\x02][\x00\x01\x03]|\x06.[\x07-\x09])"
     rb"|[\xa8\xca]\x03PGP",
     re.DOTALL,
 )
+_REFUSES_EAX = re.compile(r"mode Eax is unsupported|Unsupported mode 1\b")
 _AFTER_TEXT = re.compile(rb"(?:[^\x00-\x08\n]*+\n)+?" + BEGIN.encode())
 _SIGNED_OR_PACKED = re.compile(rb"\xa3[\x00-\x03]|[\x90\xc4]\x0d\x03|\xc8")
 
@@ -88,7 +89,9 @@ def _members(name: str, data: bytes, keyring: Keyring, is_body: bool) -> Stream:
         try:
             opened = _decrypted(packets, keyring)
             content, own_name = opened.as_data_vec(), opened.literal_filename() or b""
-        except ValueError:
+        except ValueError as error:
+            if _REFUSES_EAX.search(str(error)):
+                raise pgp_extras.not_decrypted("the EAX mode") from None
             raise SparkError(DAMAGED) from None
         own = last_name(own_name.decode(errors="replace"))
         # gpg records the name of the file that it read, also if that was the email or its text.

@@ -1,15 +1,21 @@
+import hashlib
 from dataclasses import replace
 
 import pytest
+from cryptography.hazmat.decrepit.ciphers import algorithms
+from cryptography.hazmat.decrepit.ciphers.modes import CFB
+from cryptography.hazmat.primitives.ciphers import Cipher
+from openpgp.composed import Message, MessageBuilder
 
 from common.errors import InvalidInput
-from formats.containers import enveloped
+from formats.containers import enveloped, pgp_extras
 from formats.containers import pgp as openpgp
 from formats.containers.base import PrivateKey
 from tests.formats.containers.test_archives import changed
 from tests.formats.containers.test_tree import leaves, unpack
 from tests.support.containers import zipped
 from tests.support.encryption import (
+    Pair,
     as_p12,
     gpg_home,
     ours,
@@ -68,6 +74,62 @@ def test_each_kind_of_pgp_key_opens_its_own_files(kind, encrypt):
 )
 def test_the_ways_in_which_gpg_encrypts(options):
     assert opened("nav.csv.gpg", pgp(DATA, options), theirs(), ours()) == NAV
+
+
+@pytest.mark.parametrize("cipher", ["TWOFISH", "CAMELLIA256", "BLOWFISH", "IDEA", "3DES"])
+def test_a_key_that_the_library_lacks_opens_every_cipher(cipher):
+    pair = PGP_KEYS["brainpool"]()
+
+    assert opened("nav.csv.gpg", pgp(DATA, f"--cipher-algo {cipher}", pair), pair) == NAV
+
+
+@pytest.mark.parametrize("how", ["-e -r ops@fund.example", "-c --password right"])
+@pytest.mark.parametrize(
+    ("options", "why"), [("--aead=ocb --cipher TWOFISH", "TWOFISH in OCB"), ("--aead=eax", "EAX")]
+)
+def test_a_mode_that_is_not_read_is_named_and_waits_for_no_key(how, options, why):
+    with scratch({"to.key": theirs().public}) as (_, run):
+        data = run(f"rnp --homedir . --keyfile to.key {options} {how} --output - -", stdin=DATA)
+
+    file = unpack("nav.csv.gpg", data, ["right"], keys=[theirs().key])
+
+    assert (why in file.problem, file.locked) == (True, False), file.problem
+
+
+def test_a_version_6_session_key_names_a_fingerprint_and_no_cipher():
+    (key,) = openpgp._secret_keys(theirs().key)
+    builder = MessageBuilder.from_bytes("", DATA).seipd_v2("aes256", "ocb")
+    data = builder.encrypt_to_key(key.to_public_key().public_subkeys[0]).to_vec()
+
+    assert pgp_extras.decrypted(Message.from_bytes(data), [(key, "")], []).as_data_vec() == DATA
+
+
+def relocked(pair, usage, cipher, salt):
+    """Its subkey under the passphrase x, as older programs protect it. See RFC 4880, 5.5.3."""
+    (key,) = openpgp._secret_keys(pair.key)
+    part = key.secret_subkeys[0].key
+    body, size = pgp_extras._body(part), 6 + len(part.public_params.to_bytes())
+    numbers, checksum = body[size + 1 : -2], body[-2:]
+    plain = numbers + (hashlib.sha1(numbers).digest() if usage == 254 else checksum)
+    kind, length = {2: (algorithms.TripleDES, 24), 3: (algorithms.CAST5, 16)}[cipher]
+    secret, iv = hashlib.sha256(salt + b"x").digest()[:length], b"12345678"
+    sealed = Cipher(kind(secret), CFB(iv)).encryptor().update(plain)
+    new = body[:size] + bytes([usage, cipher, bool(salt), 8]) + salt + iv + sealed
+    packet = b"\xc7\xff" + len(new).to_bytes(4) + new
+    assert part.to_bytes() in key.to_bytes()
+    return Pair(pair.public, key.to_bytes().replace(part.to_bytes(), packet), "x")
+
+
+@pytest.mark.parametrize(
+    ("usage", "cipher", "salt"), [(254, 2, b"12345678"), (254, 3, b""), (255, 3, b"saltsalt")]
+)
+def test_a_key_may_be_protected_in_an_older_way(usage, cipher, salt):
+    pair = relocked(pgp_key("brainpoolP256r1"), usage, cipher, salt)
+
+    assert opened("nav.csv.gpg", pgp(DATA, to=pair), pair) == NAV
+    assert list(openpgp.described(pair.key))
+    with pytest.raises(InvalidInput, match="not the key's passphrase"):
+        list(openpgp.described(replace(pair, passphrase="y").key))
 
 
 def test_gpg_reads_what_the_tests_take_for_its_newer_format():
