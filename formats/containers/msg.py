@@ -13,15 +13,15 @@ from common.deadline import Deadline
 from common.isolated_process import run_isolated
 from formats.containers.base import Container, Packed, Stream
 from formats.containers.protected import OLE
+from formats.containers.rtf import body_in
 from formats.containers.wrappers import parts_of
 from formats.mime import safe_name, split_message
+from formats.mime.digest import CONVERTED, FROM_RTF
 
-# The first line of each, so that it cannot pass for the bytes that were sent.
-CONVERTED = b"X-Spark-Converted-From: Outlook .msg\r\n"
 # Property ids, from [MS-OXPROPS].
 _SUBJECT, _HEADERS, _MESSAGE_ID = 0x0037, 0x007D, 0x1035
 _SENT, _DELIVERED = 0x0039, 0x0E06
-_TEXT, _HTML = 0x1000, 0x1013
+_TEXT, _RTF, _HTML = 0x1000, 0x1009, 0x1013
 _SENDER_NAME, _SENDER_ADDRESSES = 0x0C1A, (0x5D01, 0x0C1F, 0x5D02, 0x0065)
 _NAME, _ADDRESSES, _RECIPIENT_KIND = 0x3001, (0x39FE, 0x3003), 0x0C15
 _DATA, _FILE_NAMES, _CONTENT_ID = 0x3701, (0x3707, 0x3704, _NAME), 0x3712
@@ -62,15 +62,25 @@ def _first(properties: Any, *ids: int) -> str:
 
 def _message(storage: Any, offset: int) -> bytes:
     properties, content = _properties(storage, offset), EmailMessage(policy.SMTP)
-    content.set_content(_first(properties, _TEXT), cte="base64")
+    content.set_content(text := _first(properties, _TEXT), cte="base64")
     html = (properties.binary_prop_value(_HTML) or b"").decode(properties.body_encoding, "replace")
     if html := html or _first(properties, _HTML):
         content.add_alternative(html, "html", cte="base64")
         content.set_boundary("=_body")  # Fixed, so that one file always gives the same bytes.
+    elif not text.strip() and (rtf := properties.binary_prop_value(_RTF)):
+        subtype, text = _body_in(rtf)
+        content.set_content(text, subtype, cte="base64", params={FROM_RTF: "yes"})
     for attachment in storage.iter_attachment_storages():
         _attach(content, attachment)
         content.set_boundary("=_parts")
     return _headers(storage, properties) + content.as_bytes()
+
+
+def _body_in(rtf: bytes) -> tuple[str, str]:
+    try:
+        return body_in(rtf)
+    except Exception:  # The library raises nothing narrower. The attachments are still of use.
+        return "plain", "The text of this message is damaged. Open it in Outlook.\n"
 
 
 def _attach(content: EmailMessage, storage: Any) -> None:

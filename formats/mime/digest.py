@@ -9,6 +9,9 @@ from formats.mime.envelope import read_envelope
 from formats.mime.structure import Entity, read_tree
 from formats.mime.values import UnreadableEmail
 
+# The first line of a .msg file that was written as MIME, so it cannot pass for what was sent.
+CONVERTED = b"X-Spark-Converted-From: Outlook .msg\r\n"
+FROM_RTF = "x-spark-from-rtf"  # A parameter of such a message's body.
 _MESSAGE_LEVELS = 3  # attached messages below this are hashed as they stand
 _CHUNK = 1 << 20
 _LINE_END = re.compile(rb"\r++\n?")
@@ -19,6 +22,11 @@ _MBOX_ESCAPE = re.compile(rb"^>++(?=From )", re.M)
 
 def combine(subject: str, leaf_hashes: Iterable[str]) -> str:
     return hashlib.sha256("\0".join([subject, *leaf_hashes]).encode()).hexdigest()
+
+
+def is_left_out(body: Entity) -> bool:
+    """A stored original may lack the body that was RTF, and its .msg file is still that email."""
+    return FROM_RTF in body.parameters and body.raw.startswith(CONVERTED)
 
 
 def leaf_hash(leaf: Entity, data: bytes, sha256: str = "") -> str:

@@ -118,7 +118,7 @@ class _Contents:
             part = self._add_file(leaf, self._sent_name(leaf), data)
             self.hashes.append(digest.leaf_hash(leaf, data, part.sha256))
         elif data:
-            if not is_blank(data):
+            if not (is_blank(data) or digest.is_left_out(leaf)):
                 self.hashes.append(digest.content_hash(data))
             if leaf.content_type == PLAIN:
                 data = self._without_uuencoded_files(data)

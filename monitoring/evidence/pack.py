@@ -19,8 +19,8 @@ from core.accounts import audit
 from core.accounts.actor import Actor
 from files.models import Blob
 from files.store import blobs
-from formats.containers.msg import CONVERTED
 from formats.mime import safe_name
+from formats.mime.digest import CONVERTED
 from monitoring.evidence.archive import Archive, Pile, pieces_of
 from monitoring.evidence.checks import control_files
 from monitoring.evidence.scope import Scope, Wanted

@@ -54,7 +54,7 @@ def protected_pdf(password):
     ).encode()
 
 
-def outlook_message(subject, sender, body, attachments):
+def outlook_message(subject, sender, body, attachments, rtf=None):
     """A .msg file: a compound file of 512-byte sectors, with every stream in its mini stream."""
 
     def storage(header_bytes, properties):
@@ -65,7 +65,8 @@ def outlook_message(subject, sender, body, attachments):
             streams[f"__substg1.0_{tag:08X}"] = data
         return streams | {"__properties_version1.0": index}
 
-    root = storage(32, {0x0037001F: subject, 0x5D01001F: sender, 0x1000001F: body})
+    bodies = {tag: each for tag, each in {0x1000001F: body, 0x10090102: rtf}.items() if each}
+    root = storage(32, {0x0037001F: subject, 0x5D01001F: sender} | bodies)
     for number, (name, data) in enumerate(attachments.items()):
         root[f"__attach_version1.0_#{number:08X}"] = storage(
             8, {0x3707001F: name, 0x37010102: data}

@@ -1,7 +1,9 @@
+import os
 from pathlib import Path
 
 import pypdfium2
 import pytest
+from compressed_rtf import compress
 from django.urls import reverse
 
 from core.models import Event
@@ -220,3 +222,14 @@ def test_import_takes_msg_files_and_reports_a_damaged_one(db, tmp_path):
     (record,) = records()
     assert (saved.subjects, saved.failed, listed()) == (["Gebühren"], 1, [("nav.csv", None)])
     assert (record["from_address"], record["body"].strip()) == ("nav@fabrikam.example", "Final")
+
+
+def test_a_msg_file_that_was_imported_without_its_rtf_body_is_not_new(db, tmp_path):
+    def imported(name, rtf):
+        (tmp_path / name).write_bytes(outlook_message("NAV", "a@b.example", "", {}, rtf))
+        os.utime(tmp_path / name, (1_700_000_000, 1_700_000_000))
+        settings = IMPORT_EMAILS.settings(paths=[(tmp_path / name).as_uri()])
+        return summary(run_action(IMPORT_EMAILS, settings, actor=SYSTEM)).subjects
+
+    assert imported("before.msg", None) == ["NAV"]
+    assert imported("now.msg", compress(rb"{\rtf1 Final}")) == []
