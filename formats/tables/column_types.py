@@ -14,9 +14,11 @@ from formats.tables.values import (
     CURRENCY,
     STORED,
     code_in,
+    date_in,
     has_thousands_comma,
     is_missing,
     number_in,
+    other_order_advice,
     quoted,
     side_in,
     two_readings,
@@ -80,7 +82,7 @@ def _ways_for(name: str, options: ReadOptions) -> list[Way]:
 class ColumnStudy:
     def __init__(self, name: str, options: ReadOptions) -> None:
         self.name, self.filled = name, False
-        self.ways = _ways_for(name, options)
+        self.ways, self._day_first = _ways_for(name, options), options.day_first
         # By type: the first cell that its two ways read differently, and where it is.
         self.doubts: dict[str, tuple[str, str]] = {}
         self._first: Any = None
@@ -153,6 +155,10 @@ class ColumnStudy:
         fits = {way: sum(way.read_one(cell) is not None for cell in sample) for way in self.ways}
         way = max(fits, key=fits.__getitem__)
         if self._first is None and fits[way] * 2 < max(len(sample), 1):
+            if sample and all(date_in(cell, not self._day_first) for cell in sample):
+                odd = next((e for e in sample if not date_in(e, bool(self._day_first))), "")
+                if advice := other_order_advice(odd, self._day_first):
+                    self._why_text = f"{quoted(odd)} is not a date. {advice.removesuffix('.')}"
             return
         line, cell = next(
             (line, cell)
@@ -164,6 +170,8 @@ class ColumnStudy:
             self._why_text = (
                 f"{quoted(cell)} is not a {way.type} like the rest ({sheet.place(line)})"
             )
+            if way.type == "date" and (advice := other_order_advice(cell, self._day_first)):
+                self._why_text += f". {advice.removesuffix('.')}"
 
     def notes(self) -> list[str]:
         column = f"Column {quoted(self.name)}"

@@ -226,6 +226,14 @@ def two_readings(text: str, type: str, where: str = "") -> InvalidInput:
     return InvalidInput(f"{where}{quoted(text)} could be {one} or {other}. {advice}", field=field)
 
 
+def other_order_advice(text: str, day_first: object) -> str:
+    """For a text that is no date in this order. Empty unless it is one in the other."""
+    if not (isinstance(day_first, bool) and known_date_in(text, not day_first)):
+        return ""
+    part, answer = ("month", "no") if day_first else ("day", "yes")
+    return f"If the {part} comes first in it, set Day-first dates to {answer}."
+
+
 def convert(
     text: str | None, type: str, day_first: bool | None = None, decimal_mark: str | None = ""
 ) -> Any:
@@ -250,6 +258,8 @@ def convert(
     if len(readings) > 1:
         raise two_readings(text.rstrip("% "), type)
     if not readings:
+        if type.startswith("date") and (advice := other_order_advice(text, day_first)):
+            raise InvalidInput(f"{quoted(text)} is not a date. {advice}")
         wanted = {"boolean": "true or false", "number": "a number"}.get(type, "a date")
         raise InvalidInput(f"{quoted(text)} is not {wanted}. Correct it, or read it as text.")
     return readings.pop()

@@ -11,7 +11,7 @@ from common.errors import InvalidInput, SparkError
 from common.schema import ADVANCED, Schema, Several, advanced
 from common.text import as_text, counted
 from formats.tables.cells import Cells, rows_a_block
-from formats.tables.values import date_in, known_date_in, two_readings
+from formats.tables.values import date_in, known_date_in, other_order_advice, two_readings
 from tables.combining.settings import OF_INPUT, columns_field, require_distinct, written_names
 from tables.combining.shares import Shares, is_stored
 from tables.mapping.cells import is_empty
@@ -68,10 +68,11 @@ def _dates(headers: Sequence[str], day_first: bool | None) -> list[str]:
     whole = [[each for each in dates if each] for dates in readings if all(dates)]
     if not whole:
         best = min(readings, key=lambda dates: dates.count(None))
-        raise InvalidInput(
-            f"The header {headers[best.index(None)]!r} is no date. Add it to Keep, drop it with "
-            "Map Columns, or set the step to take headers as text."
+        odd = headers[best.index(None)]
+        advice = other_order_advice(odd, day_first) or (
+            "Add it to Keep, drop it with Map Columns, or set the step to take headers as text."
         )
+        raise InvalidInput(f"The header {odd!r} is no date. {advice}")
     for header, one, other in zip(headers, whole[0], whole[-1], strict=True):
         if one != other:
             raise two_readings(header, "date", "The header ")

@@ -213,3 +213,25 @@ def test_custom_settles_what_has_one_real_answer():
 def test_it_still_asks_where_there_are_two(row):
     with pytest.raises(InvalidInput, match="could be"):
         read(f"Date;B\n{row}")
+
+
+@pytest.mark.parametrize(
+    ("text", "day_first", "advice"),
+    [
+        ("16/12/2026", False, "If the day comes first in it, set Day-first dates to yes."),
+        ("12/16/2026", True, "If the month comes first in it, set Day-first dates to no."),
+        ("16/16/2026", True, "Correct it, or read it as text."),
+    ],
+)
+def test_a_date_in_the_other_order_names_the_setting(text, day_first, advice):
+    with pytest.raises(InvalidInput) as refusal:
+        convert(text, "date", day_first)
+
+    assert str(refusal.value) == f'"{text}" is not a date. {advice}'
+
+
+@pytest.mark.parametrize("cells", [["16/12/2026"], ["01/12/2026", "02/12/2026", "16/12/2026"]])
+def test_a_column_that_is_text_for_the_order_of_its_dates_names_the_setting(cells):
+    reading = read("Key;Value\n" + "".join(f"k;{cell}\n" for cell in cells), day_first=False)
+
+    assert reading.notes[-1].endswith("If the day comes first in it, set Day-first dates to yes.")

@@ -46,6 +46,7 @@ def test_each_files_days_become_its_rows(inbox):
     [
         ("Class,02/03/2026 A,1", {}, "could be 2026-03-02 or 2026-02-03. Set Day-first"),
         ("Class,02/03/2026 A,1", {"day_first": False}, ["A,2026-02-03,1"]),
+        ("Class,16/03/2026 A,1", {"day_first": False}, "set Day-first dates to yes"),
         ("Class,2026-03-02,Change A,1,2", {}, "The header 'Change' is no date."),
         ("Class,2026-03-02,Change A,1,2", {"columns": "2026-03-02"}, ["A,2026-03-02,1"]),
         ("Class,2026-03-02,Change A,1,2", {"name_type": "text"}, ["A,2026-03-02,1", "A,Change,2"]),
