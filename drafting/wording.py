@@ -1,6 +1,5 @@
 """A draft in plain words, for someone who knows the report and not the settings."""
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,9 +11,8 @@ from drafting import targets
 from drafting.draft import Due, TableDraft
 from drafting.history import is_watchable
 from drafting.samples import Sample
+from tables.checks.rules import formula_in_words
 from tables.loading.modes import ModeSettings
-
-_FORMULA = re.compile(r"abs\((.+) - (\[[^\]]+\])\) <= 0\.01( \+ abs.* / 10000)?")
 
 
 def joined(names: Sequence[object], word: str = "and") -> str:
@@ -57,9 +55,8 @@ def of_rule(rule: dict[str, Any]) -> str:
             return f"{column} is never empty."
         case {"unique": list(names)}:
             return f"No two rows of a report have the same {joined(names)}."
-        case {"expression": str(text)} if found := _FORMULA.fullmatch(text):
-            formula = re.sub(r"[\[\]]", "", f"{found[1]} = {found[2]}").replace(" * ", " × ")
-            return f"{formula}, {'give or take rounding' if found[3] else 'to the cent'}."
+        case {"expression": str(text)} if words := formula_in_words(text):
+            return f"{words}."
         case {"sum": name, "equals": total}:
             return f"{name} adds up to {total}."
         case {"rows": {"min": fewest, **rest}} if not rest:

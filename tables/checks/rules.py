@@ -1,5 +1,6 @@
 """The rules that need only a file's own rows, or a list of known values."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -31,6 +32,11 @@ from tables.mapping.functions import EXACT
 from tables.opening import open_table
 from workflows.columns import column_named
 from workflows.engine.step import Step
+
+_NAME = r"\[[^\]]+\]"
+_FORMULA = re.compile(
+    rf"abs\(({_NAME}(?: [-+*/] (?:{_NAME}|\d+))*) - ({_NAME})\) <= 0\.01( \+ abs\(\2\) / 10000)?"
+)
 
 
 @dataclass
@@ -154,9 +160,18 @@ class Unique:
         return verdict
 
 
+def formula_in_words(expression: str) -> str:
+    """Empty unless it has the form that Turn into a table proposes."""
+    if not (found := _FORMULA.fullmatch(expression)):
+        return ""
+    formula = re.sub(r"[\[\]]", "", f"{found[1]} = {found[2]}").replace(" * ", " × ")
+    return f"{formula}, {'give or take rounding' if found[3] else 'to the cent'}"
+
+
 class Holds:
     def __init__(self, text: str, step: Step) -> None:
-        self._text, self._expression = text, Expression(text)
+        words, self._expression = formula_in_words(text), Expression(text)
+        self._rule, self._text = words or text, f"{words}," if words else text
         written = set(self._expression.columns)
         self._written = sorted(written, key=lambda name: step.input.names.index(_named(name, step)))
         self._names = [_named(name, step) for name in self._written]
@@ -164,7 +179,7 @@ class Holds:
         self._types = [types.get(name, "text") for name in self._names]
 
     def judge(self, case: Case) -> Verdict:
-        verdict = Verdict(self._text)
+        verdict = Verdict(self._rule)
         for span, columns in stretches(case, self._names):
             try:
                 found = self._values(columns, len(span))

@@ -3,6 +3,7 @@
 import pytest
 from pydantic import ValidationError
 
+from drafting.wording import of_rule
 from tables.checks.settings import Rule
 from tables.models import CheckResult, Load
 from tests.handling.support import LOAD, activate, apply, run, step
@@ -264,3 +265,20 @@ def test_a_dry_run_says_what_would_wait_and_asks_nobody(inbox):
     assert (done.status, waiting()) == ("waiting", [])
     assert "NAV is -1, which is below 0. It would wait for review." in told(done)
     assert "Would load" not in told(done)
+
+
+@pytest.mark.parametrize(
+    ("limit", "words"),
+    [("0.01", "to the cent"), ("0.01 + abs([Value]) / 10000", "give or take rounding")],
+)
+def test_a_proposed_formula_reads_as_it_did_in_the_proposal(inbox, admin_client, limit, words):
+    rule = {"expression": f"abs([Quantity] * [Price] - [Value]) <= {limit}"}
+    checked(rule, then=[LOAD])
+    inbox.receive(attachments={"a.csv": b"Quantity,Price,Value\n3,2,6"})
+    inbox.receive(attachments={"b.csv": b"Quantity,Price,Value\n3,2,7"})
+    run()
+
+    load, said = Load.objects.get(), f"Quantity × Price = Value, {words}"
+    assert said in admin_client.get(f"/data/loads/{load.pk}/rows/{load.first_id}/").text
+    assert of_rule(rule) == f"{said}."
+    assert problems() == [f"{said}, is not true for Quantity 3, Price 2, Value 7."]
