@@ -138,7 +138,7 @@ def draft_of(workflow: Workflow, sample: Sample, actor: Actor) -> TableDraft:
         if actions[:1] == ["map_columns"]:
             given["columns"] = MapSettings.model_validate(later["map_columns"]).columns
         elif {*actions[: actions.index("save_rows") if name else None]} <= {"check_rows"} and name:
-            table = table_named(name, sample, actor)
+            table = table_named(name, sample, actor, workflow.pk)
             given["columns"] = [_only_kept(each) for each in table.columns] if table else []
         return TableDraft.model_validate(given)
     except ValidationError as error:

@@ -20,9 +20,15 @@ from workflows.table import Column
 MOST_OFFERED = 200
 
 
-def table_named(name: str, sample: Sample, actor: Actor) -> DataObject | None:
+def table_named(
+    name: str, sample: Sample, actor: Actor, workflow: int | None = None
+) -> DataObject | None:
     """The one that Save Rows would load this sample into, if it exists."""
     table = data_object_for(name, TABLE, sample.mail.vault, actor) if name else None
+    if table and not table.pk and workflow:  # Its mailbox may have moved to a limited vault.
+        named = DataObject.objects.filter(name=name, vault__in=Vault.objects.open())
+        its = {"loads__run__workflow": workflow, "loads__email__mailbox": sample.mail.mailbox_id}
+        table = named.filter(**its).first()
     if not table or not DataObject.objects.visible_to(actor).filter(pk=table.pk or 0).exists():
         return None
     return as_seen_by(table, actor)

@@ -9,6 +9,9 @@ from records.models import DataObject, SavedEmail
 from vaults.models import Vault
 from vaults.policy import limited_against
 
+# How the slot of a load ends whose rows are in another vault's table. See `loading/moved.py`.
+ONLY_SUPERSEDES = " only supersedes"
+
 
 class LoadQuerySet(models.QuerySet["Load"]):
     def limited_to(self, actor: Actor, token: Token) -> "LoadQuerySet":
@@ -18,6 +21,9 @@ class LoadQuerySet(models.QuerySet["Load"]):
 
     def in_force(self) -> "LoadQuerySet":
         return self.filter(state=Load.State.LOADED)
+
+    def with_own_rows(self) -> "LoadQuerySet":
+        return self.exclude(slot__endswith=ONLY_SUPERSEDES)
 
     def visible_to(self, actor: Actor) -> "LoadQuerySet":
         published = self.filter(state__in=[Load.State.LOADED, Load.State.UNDONE])

@@ -193,15 +193,20 @@ def move(connection: Connection, vault: Vault, actor: Actor, *, confirmed: bool 
 
 
 def move_warning(connection: Connection, vault: Vault) -> str:
-    """What becomes of the tables that its mail feeds. Only open vaults can share one."""
+    """What becomes of the tables that its mail feeds."""
     old = connection.vault
     if not connector_of(connection.kind).filters or old.is_personal or vault.is_personal:
         return ""
     if old == vault or (old.is_open and vault.is_open):
         return ""
+    if old.is_open:
+        return (
+            f"Its workflows go on with their tables. Those outside {vault} see neither the new "
+            "rows nor the rows that those replace."
+        )
     return (
-        f"Its new mail loads into tables in {vault}, apart from those in {old}. A correction "
-        f"will not replace rows that stay in {old}."
+        f"Its tables in {old} stay there, and new rows go into tables of the same names in "
+        f"{vault}. A correction still supersedes the rows in {old}."
     )
 
 

@@ -75,7 +75,7 @@ class Screen:
             return
         found = mending.Mending(workflow_numbered(number, self.actor), self.sample, self.actor)
         self.draft, self.changes = found.draft, found.changes
-        if targets.table_named(self.draft.name, self.sample, self.actor):
+        if targets.table_named(self.draft.name, self.sample, self.actor, self.draft.workflow):
             self.feeds = self.draft.name
         if self.draft.mail and not self.changes:  # Someone's draft, to be checked and activated.
             self.carry_out("next")
@@ -247,7 +247,7 @@ class Screen:
 
     def feed(self, name: str) -> None:
         name = name or self.posted.get("existing", "")
-        if table := targets.table_named(name, self.sample, self.actor):
+        if table := targets.table_named(name, self.sample, self.actor, self.draft.workflow):
             self.draft, self.feeds = picking.feeding(self.draft, self.sample, table), name
         elif self.feeds:
             self.feeds, draft = "", self.draft.but(columns=[])

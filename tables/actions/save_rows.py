@@ -10,12 +10,12 @@ from pydantic import Field
 from common.errors import SparkError, listed
 from common.text import counted, header_key
 from core import prepared
-from tables.data_objects import data_object_for
 from tables.loading.clearing import parts_to_save
 from tables.loading.fit import ISO_DATE, BadFile, OtherColumns, keep_types, require_columns
 from tables.loading.loader import Loader
 from tables.loading.loads import was_superseded
 from tables.loading.modes import ModeSettings, Part, Places, no_rows, pass_on, place_of
+from tables.loading.moved import supersede_in, table_for
 from tables.loading.replacing import Replacer, settle_the_rest
 from tables.loading.siblings import Repeat
 from tables.models import Load
@@ -26,7 +26,6 @@ from tables.table_records import TABLE
 from workflows.actions.support import (
     LONG_WORK_ROWS,
     WhenEmpty,
-    output_vault,
     unread_vaults,
     warn_if_new,
 )
@@ -48,7 +47,7 @@ class SaveRowsSettings(ModeSettings):
 
 
 def _save_rows(settings: SaveRowsSettings, step: Step) -> None:
-    table = data_object_for(settings.data_object, TABLE, output_vault(step), step.run.actor)
+    table, former = table_for(settings.data_object, step)
     if not (parts := parts_to_save(step)):
         step.pass_on(step.input)
         message = f"There are no rows to save, so {table.name!r} stays as it is."
@@ -65,6 +64,8 @@ def _save_rows(settings: SaveRowsSettings, step: Step) -> None:
         if not step.run.reprocessing_id:
             compact_after(filter(None, loads.values()), step.deadline, step.transaction)
             kept = loader.places_in_force(loads)
+    for each in former:
+        supersede_in(each, step, settings, loads)
     for part, places in kept.items():
         if places is not None:
             late = counted(len(part) - len(places), "row")

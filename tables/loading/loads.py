@@ -20,7 +20,7 @@ from core.models import Event, Scope, Workspace
 from core.output import Output, UtcTime, read
 from records.models import DataObject, SavedEmail
 from tables.data_objects import refuse_if_held
-from tables.models import Load, TableState
+from tables.models import ONLY_SUPERSEDES, Load, TableState
 from tables.storage.compaction import compact_later
 from tables.storage.state import note_added, note_removed, refresh, state_of
 from vaults import policy
@@ -65,9 +65,13 @@ def undo(load: Load, actor: Actor) -> None:
     load.refresh_from_db()
     if load.state != Load.State.LOADED:
         raise SparkError(f"Load {load.pk} is undone already. Run its workflow to load it again.")
-    withdraw(load)
-    refresh(load.object)
-    compact_later(load.object)
+    namesakes = DataObject.objects.filter(name=load.object.name)
+    its = {"identity": load.identity, "slot": load.slot + ONLY_SUPERSEDES}
+    for each in (load, *Load.objects.in_force().filter(object__in=namesakes, **its)):
+        refuse_if_held(each.object)
+        withdraw(each, quiet=each != load)
+        refresh(each.object)
+        compact_later(each.object)
     if load.run:
         load_undone(load.run, load.email_id, load.file_id)
     private = load.object.vault.is_personal

@@ -32,7 +32,8 @@ CORRECTED = "Someone had corrected cells of its earlier load in a review. Check 
 def loads_of(item: ReprocessItem) -> LoadQuerySet:
     """Those in force that its workflow has made of it."""
     its = Q(file__in=files_of(item)) if item.file_id else Q(email=item.email_id or 0)
-    return Load.objects.in_force().filter(its, run__workflow=item.reprocess.workflow_id or 0)
+    loads = Load.objects.in_force().with_own_rows()
+    return loads.filter(its, run__workflow=item.reprocess.workflow_id or 0)
 
 
 def _undecided(item: ReprocessItem) -> LoadQuerySet:

@@ -52,7 +52,7 @@ class Life:
         # Every other life has checks and approvals. By workflow and file, what was ever granted.
         self._is_controlled, self.granted = seed % 2 == 0, defaultdict(set)
         self._weights |= {"decide": 12} if self._is_controlled else {}
-        # In another vault a workflow begins a new table, which would take an odd file as its first.
+        # Out of a limited vault a workflow begins a new table, and may take an odd file first.
         self._kinds = USUAL + ODD * ("move_a_connection" not in self._weights)
 
     @property

@@ -1,4 +1,4 @@
-"""A move that parts a mailbox's tables says so."""
+"""A move says what becomes of the mailbox's tables."""
 
 import pytest
 from click.testing import CliRunner
@@ -10,12 +10,12 @@ from spark.cli.vault import connection as command
 from tests.support.saving import connect_imap
 from vaults.models import Connection, Vault
 
-WARNING = "A correction will not replace rows that stay in Shared."
+WARNING = "Those outside Board see neither the new rows nor the rows that those replace."
 
 
 @pytest.mark.parametrize("is_limited", [True, False])
 @pytest.mark.parametrize("by_page", [True, False])
-def test_a_move_warns_only_if_the_tables_part(client, editor, imap_account, by_page, is_limited):
+def test_a_move_warns_only_if_it_closes_rows(client, editor, imap_account, by_page, is_limited):
     connect_imap(imap_account, "ops")
     vault = Vault.objects.create(name="Board", limited=is_limited)
     if is_limited:
