@@ -77,7 +77,7 @@ def require_every_item(step: Step) -> None:
     run = step.run
     if step.input.carries != Carries.ITEMS or run.reprocessing_id or step.dry_run:
         return
-    effects.record(step, {effects.WHOLE_RUN: TOGETHER})
+    effects.record(step, dict.fromkeys(effects.parts_in(step), TOGETHER))
     if not run.original_id:
         return
     alike = due_in_total(run).filter(step__in=run.handlings.values("step"))

@@ -251,14 +251,15 @@ class TestAConnectionMovedToShared:
         assert [each.status for each in runs] == ["succeeded"] * 2
         assert (Load.objects.get().email.subject, stuck()) == ("New", [])
 
-    def test_a_members_workflow_loads_each_vaults_mail_into_its_own_table(self):
+    def test_a_members_workflow_keeps_the_old_mails_rows_closed(self, bob):
         activate(save(data_object="Mail"), READ, LOAD, start=str(MONDAY.date()))
         for _ in range(2):
             run()
             settle()
 
         loads = Load.objects.values_list("email__subject", "object__vault__name")
-        assert (sorted(loads), stuck()) == ([("New", "Shared"), (SECRET, "Board")], [])
+        assert (sorted(loads), stuck()) == ([("New", "Shared"), (SECRET, "Shared")], [])
+        assert Load.objects.visible_to(acting(bob)).get().email.subject == "New"
 
     def test_reconciliation_misses_nothing(self, bob):
         run_as(bob, save(data_object="Other"))
@@ -309,6 +310,9 @@ def test_limiting_the_vault_that_made_a_shared_data_object_takes_only_its_own(in
     assert (subjects(bob), subjects(None)) == (["Open"], ["Later", "Open", SECRET])
     assert (Load.objects.count(), Load.objects.visible_to(acting(bob)).count()) == (3, 1)
     name = Load.objects.first().object.name
-    assert "under Vault" in run_as(None, step("read_records", data_object=name), name="R").error
-    own = run_as(None, step("read_records", data_object=name, vault="Board"), name="R")
-    assert read(own, "Fund") == ["Later"]
+    rows = step("read_records", data_object=name)
+    assert sorted(read(run_as(None, rows, name="R"), "Fund")) == ["Later", "Open", SECRET]
+    assert read(run_as(bob, rows, name="His"), "Fund") == ["Open"]
+    assert "under Vault" in run_as(None, step("read_records", data_object="Mail"), name="R").error
+    own = run_as(None, step("read_records", data_object="Mail", vault="Board"), name="R")
+    assert read(own) == ["Later"]

@@ -28,7 +28,7 @@ from workflows.handling.claims import REASONS, Cause, Claimant, State, take_over
 from workflows.handling.effects import repeat_warning
 from workflows.handling.restores import hold_if_in_doubt
 from workflows.handling.sources import source_for, sources_of
-from workflows.handling.totals import companions, is_retried_whole
+from workflows.handling.totals import companions, give_back_files, is_retried_whole
 from workflows.models import (
     TRIGGER_PATH,
     UNFINISHED,
@@ -66,7 +66,8 @@ def start_runs(
     as_retry = any(each.started for each in items) or bool(earlier and earlier.original_id)
     whole = bool(earlier and as_retry and is_retried_whole(earlier, items, definition))
     if earlier and whole:
-        items = _made_whole(items, companions(earlier, definition, actor))
+        items = list(dict.fromkeys([*items, *locked(companions(earlier, definition, actor))]))
+        give_back_files(items, earlier)
     sources, source_of = sources_of(definition), dict[Handling, str]()
     for each in items:
         if (key := source_for(each, sources)) is None:
@@ -104,15 +105,6 @@ def start_runs(
             note_redone(before, run, wholly=wholly, as_closed=not apart)
         runs.append(run)
     return runs
-
-
-def _made_whole(items: Sequence[Handling], others: HandlingQuerySet) -> list[Handling]:
-    """Each with all its files, also those that are done."""
-    whole = list(dict.fromkeys([*items, *locked(others)]))
-    for each in (each for each in whole if each.failed_files):
-        each.failed_files = []
-        each.save(update_fields=["failed_files"])
-    return whole
 
 
 def _kept_apart(items: list[Handling], earlier: Run | None, whole: bool) -> dict[Handling, Vault]:

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from django.db.models import Q
 
 from core.accounts.actor import Actor
+from files.models import File
 from records.models import SavedEmail
 from workflows.definitions.schema import READERS, Definition
 from workflows.definitions.validation import TRIGGER
@@ -14,7 +15,7 @@ from workflows.models import Effect, Handling, HandlingQuerySet, Run
 from workflows.references import steps_named_in
 from workflows.registry import ACTIONS
 
-# What a step records when it takes its run's items as one table.
+# What a step records of each email or file that it takes as one table with the others.
 TOGETHER = "together"
 _AS_THEY_CAME, _READ = "as they came", "read"
 
@@ -51,6 +52,17 @@ def companions(earlier: Run, definition: Definition, actor: Actor) -> HandlingQu
     steps = {each.step: each for each in free.only("step", "fingerprint", "mailbox")}
     taken = [s for s, each in steps.items() if source_for(each, sources) not in (None, TRIGGER)]
     return free.filter(step__in=taken).visible_to(actor)
+
+
+def give_back_files(items: Sequence[Handling], earlier: Run) -> None:
+    """One that has only some files left to do gets those again that a total had."""
+    made = Effect.objects.filter(step__run__in=earlier.passes, result=TOGETHER)
+    parts = set(made.values_list("part", flat=True))
+    for item in (each for each in items if each.failed_files):
+        own = [*item.files, *File.objects.inside(item.files)]
+        had = (pk for pk in own if f"file {pk}" in parts)
+        item.failed_files = sorted({*item.failed_files, *had})
+        item.save(update_fields=["failed_files"])
 
 
 def _adds_up(definition: Definition, sources: Collection[str | None]) -> bool:

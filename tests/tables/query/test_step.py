@@ -146,7 +146,7 @@ def test_each_email_loads_once_however_it_is_retried(text, loads, rows, one_by_o
 
     if one_by_one:
         see_through(*retry(needing_attention(SYSTEM).filter(email__subject="Two"), SYSTEM))
-        assert stuck() == ["One"] * (loads != [None])  # A total takes both.
+        assert stuck() == ["One"] * (text == EACH)  # A sum takes both.
     if stuck():
         retry_all()
 
