@@ -278,7 +278,7 @@ def test_a_proposed_formula_reads_as_it_did_in_the_proposal(inbox, admin_client,
     inbox.receive(attachments={"b.csv": b"Quantity,Price,Value\n3,2,7"})
     run()
 
-    load, said = Load.objects.get(), f"Quantity × Price = Value, {words}"
-    assert said in admin_client.get(f"/data/loads/{load.pk}/rows/{load.first_id}/").text
+    kept, said = Load.objects.get(), f"Quantity × Price = Value, {words}"
+    assert said in admin_client.get(f"/data/loads/{kept.pk}/rows/{kept.first_id}/").text
     assert of_rule(rule) == f"{said}."
     assert problems() == [f"{said}, is not true for Quantity 3, Price 2, Value 7."]
