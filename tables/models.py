@@ -9,7 +9,7 @@ from records.models import DataObject, SavedEmail
 from vaults.models import Vault
 from vaults.policy import limited_against
 
-# How the slot of a load ends whose rows are in another vault's table. See `loading/moved.py`.
+# How the slot of a load ends whose rows are in another vault's table. See `vault_moves.py`.
 ONLY_SUPERSEDES = " only supersedes"
 
 

@@ -15,7 +15,6 @@ from tables.loading.fit import ISO_DATE, BadFile, OtherColumns, keep_types, requ
 from tables.loading.loader import Loader
 from tables.loading.loads import was_superseded
 from tables.loading.modes import ModeSettings, Part, Places, no_rows, pass_on, place_of
-from tables.loading.moved import supersede_in, table_for
 from tables.loading.replacing import Replacer, settle_the_rest
 from tables.loading.siblings import Repeat
 from tables.models import Load
@@ -23,6 +22,7 @@ from tables.rows import LINEAGE
 from tables.storage.compaction import compact_after
 from tables.storage.state import columns_without
 from tables.table_records import TABLE
+from tables.vault_moves import supersede_in, table_for
 from workflows.actions.support import (
     LONG_WORK_ROWS,
     WhenEmpty,
