@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from common.errors import SparkError
 from common.iterables import batched
 from records.models import DataObject
 from tables.combining.operands import Operand, of_nothing, of_rows, of_table
@@ -12,14 +11,12 @@ from tables.combining.settings import JoinSettings
 from tables.combining.shares import Shares
 from tables.combining.whole import require_every_item
 from tables.models import Load
-from tables.opening import find_table, open_table
+from tables.opening import find_table, is_filled_by_run, no_table, open_table
 from tables.query.lineage import Sources
 from tables.storage.session import Session
 from tables.table_records import TableRecords
 from workflows.actions.support import LONG_WORK_ROWS
 from workflows.columns import column_named
-from workflows.definitions.editing import definition_of_run
-from workflows.definitions.validation import references_of
 from workflows.engine.step import Step
 from workflows.models import Carries
 from workflows.table import Lineage
@@ -77,13 +74,9 @@ class OtherSide:
 def _opened(settings: JoinSettings, step: Step) -> TableRecords | None:
     if table := find_table(settings.table, step, settings.vault):
         return open_table(table, step, _before_own_load(table, step))
-    named = references_of(definition_of_run(step.run))
-    if any(each.ref.kind == "target" and each.name == settings.table for each in named):
+    if is_filled_by_run(settings.table, step):
         return None  # Or else this workflow could never make it.
-    raise SparkError(
-        f"There is no table named {settings.table!r}. Check the name, or load that table first.",
-        field="table",
-    )
+    raise no_table(settings.table, "table")
 
 
 def _before_own_load(table: DataObject, step: Step) -> datetime | None:
