@@ -54,6 +54,7 @@ class Ledger:
         self._turn = self._load  # What its claims are marked with.
         self._arrival = part.rank
         self.shares_its_own = False
+        self._contested: set[str] = set()
         self._tables = sql.MetaData(schema=schema)
         self._loads = self._own_table(
             "spark_loads",
@@ -179,6 +180,30 @@ class Ledger:
         )
         return self._is_later(last or "")
 
+    def later_in_another_way(self, way: str) -> str | None:
+        """The name of a later arrival whose claims say nothing of this one's keys or scopes."""
+        own = self._loads.c
+        later = self._loads.select().where(
+            own.table_name == self._table, own.arrival > self._arrival
+        )
+        names = {
+            _id(self._table, "note", "way", each.id): each.name
+            for each in self._link.execute(later)
+            if self._is_later(each.arrival)
+        }
+        ways = self._known(sorted(names)).items()
+        return next((names[ids[0]] for (_, its), ids in ways if its != way), None)
+
+    def is_contested(self) -> bool:
+        """Whether an earlier arrival is known to have had any of its keys or scopes."""
+        return self.recall("contested", self._arrival) is not None
+
+    def _note_winners(self, rivals: set[str]) -> None:
+        winners = {max(self._arrival, each) for each in rivals if each != self._arrival}
+        for arrival in winners - self._contested:
+            self.note("contested", arrival)
+        self._contested |= winners
+
     def lost(self, ids: set[str]) -> set[str]:
         """Of these keys or scopes, those that a later arrival has."""
         return self._claimed(self._known(sorted(ids))).lost
@@ -208,9 +233,10 @@ class Ledger:
                 claimed.shared.update(ids)
         return claimed
 
-    def record(self, rows: int) -> None:
+    def record(self, rows: int, way: str) -> None:
         entry = {"name": self._part.name[:255], "row_count": rows, "loaded_at": datetime.now(UTC)}
         self._link.execute(self._loads.insert(), self._entry(self._load) | entry)
+        self.note("way", self._load, value=way)
         if self._part.email:
             self.note("email", self._part.fingerprint)
 
@@ -227,6 +253,7 @@ class Ledger:
         ordered = sorted(ids)  # The index takes them faster.
         known = self._known(ordered)
         claimed, old = self._claimed(known), set().union(*known.values())
+        self._note_winners({arrival for arrival, _ in known})
         unmet = [id for id in ordered if id in old and id not in claimed.met]
         won = [id for id in unmet if id not in claimed.lost]
         self._update(won, arrival=self._arrival, met_by=self._turn)

@@ -11,6 +11,7 @@ from common.text import fingerprint, header_key
 from outbound.databases.binding import Values
 from outbound.databases.ledger import Claimed, Ledger
 from outbound.databases.target import Batch, Target, new_table, only
+from outbound.databases.written import way_of
 from records.models import Attachment
 from tables.loading.fit import keep_types, require_columns
 from tables.loading.modes import ModeSettings, Part, Places, place_of
@@ -81,7 +82,7 @@ class Load:
             self._refuse_second_load()
             return None
         self._note_writer(self.part.step.record)
-        self._ledger.join_email()
+        self._require_comparable()
         self._require_fit(types := self._known_types(table))
         for about in self._require_new():
             self._ledger.note(*about)
@@ -96,6 +97,7 @@ class Load:
         if self._exists and self._ledger.exists():
             if self._ledger.has_part():
                 return None
+            self._require_comparable()
             self._require_fit(self._known_types(table))
             self._require_new()
         target = self._target(table)
@@ -125,6 +127,16 @@ class Load:
         others = step.run.steps.filter(action=step.record.action).exclude(pk=step.record.pk)
         if maker and maker.met_by in map(mark_of, others.select_related("run")):
             raise SparkError(second_load(self.name))
+
+    def _require_comparable(self) -> None:
+        """Or else it could put its figures over, or beside, those that correct it."""
+        self._ledger.join_email()
+        if later := self._ledger.later_in_another_way(way_of(self.settings)):
+            raise SparkError(
+                f"{later} arrived later, and was written to {self.name} with another mode, key or "
+                "scope, so SPARK cannot tell which rows it supersedes. Use the same for all that "
+                "writes to this table, and reprocess what was written in another way."
+            )
 
     def _known_types(self, table: sql.Table) -> dict[str, str]:
         """As earlier files had them: a table may have columns that none fills, or only text."""
@@ -203,7 +215,7 @@ class Load:
         written = sum(self._write_batch(target, batch) for batch in self._batches())
         for keys, values, ids in self._covered(table):
             self._clear(keys, values, ids)
-        self._ledger.record(written)
+        self._ledger.record(written, way_of(self.settings))
         return written
 
     def _covered(self, table: sql.Table) -> Iterator[tuple[Target, Values, list[str]]]:

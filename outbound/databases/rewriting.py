@@ -2,20 +2,23 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import compress
 
 import sqlalchemy as sql
+from django.db.models import QuerySet
 
 from common.errors import SparkError
 from common.text import counted, header_key
 from outbound.databases.binding import Values
 from outbound.databases.loading import Load, mark_of
 from outbound.databases.target import Target, only
-from outbound.databases.written import Written, way_of, writes, written_by
+from outbound.databases.written import Written, way_of, with_superseded, writes, written_by
+from tables.loading.fit import BadFile, keep_types
 from workflows.models import StepRun
 from workflows.table import Table
 
-# How far back it looks for the rows that a key had before this file took it.
+# Release 0.1 did not note whether a file took keys from others, so these are searched anyway.
 WRITES_RECALLED, ROWS_RECALLED = 100, 200_000
 ROWS_GONE = (
     "SPARK no longer has the rows that it wrote before, so it cannot tell them from other files'. "
@@ -140,15 +143,18 @@ class Rewrite(Load):
 
     def _give_back(self, freed: set[str], table: sql.Table, old: Written) -> None:
         """Each goes to the latest of the other files that have it."""
+        if not freed:
+            return
         alike = writes().filter(run__workflow=old.step.run.workflow_id, key=old.step.key)
-        budget = ROWS_RECALLED
-        for record in alike[:WRITES_RECALLED] if freed else ():
-            if (budget := budget - len(Table(record))) < 0:
-                return
-            for each in written_by(record, self.part.step, old.settings):
+        types = [{"name": name, "type": type} for name, type in self._known_types(table).items()]
+        records = alike.iterator() if self._ledger.is_contested() else _recent(alike)
+        for record in records:
+            for each in written_by(record, self.part.step, old.settings, rows=with_superseded):
                 other = Rewrite(self.link, self.name, self.schema, each.settings, each.part)
                 is_other = each.part.identity != self.part.identity
                 if is_other and way_of(each.settings) == way_of(old.settings):
+                    with suppress(BadFile):
+                        keep_types(each.part, types)
                     other._claim_again(freed, table, record)
 
     def _claim_again(self, freed: set[str], table: sql.Table, record: StepRun) -> None:
@@ -165,3 +171,11 @@ class Rewrite(Load):
         for keys, values, ids in self._covered(table):
             if any(wanted := [id in freed for id in ids]):
                 self._clear(keys, only(values, wanted), [*compress(ids, wanted)])
+
+
+def _recent(records: QuerySet[StepRun]) -> Iterator[StepRun]:
+    budget = ROWS_RECALLED
+    for record in records[:WRITES_RECALLED]:
+        if (budget := budget - len(Table(record))) < 0:
+            return
+        yield record

@@ -7,7 +7,7 @@ from common.errors import RetryableError, SparkError
 from common.text import counted
 from outbound.databases.reprocessing import Rewriter
 from outbound.databases.settings import WriteSettings
-from outbound.databases.written import WRITE
+from outbound.databases.written import WHOLE, WRITE
 from tables.actions.query_database import DatabaseKind
 from tables.loading.clearing import parts_to_save
 from tables.loading.modes import Part, Places, no_rows, pass_on
@@ -59,6 +59,8 @@ def _write_to_database(settings: WriteSettings, step: Step) -> None:
                     raise SparkError(reason) from None
                 step.set_aside(part.first, reason)
         kept = _in_force(connection, settings, loaded)
+    if any(places is not None for _, places in kept):
+        step.report({WHOLE: step.input.source.pk})
     pass_on(kept, step)
     if not len(step.input):
         message = f"There are no breaks, so the earlier ones in {settings.table} are cleared."

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from django.db.models import Q, QuerySet
 from pydantic import ValidationError
 
-from common.text import header_key
+from common.text import fingerprint, header_key
 from tables.loading.clearing import COVERS, parts_to_save
 from tables.loading.modes import ModeSettings, Part
 from workflows.definitions.editing import definition_of_run
@@ -16,6 +16,8 @@ from workflows.models import ReprocessItem, Status, StepRun, TableChunk
 from workflows.table import Row, Table
 
 WRITE = "write_to_database"
+# In the result of one whose output lacks superseded rows: the step that has them all.
+WHOLE = "whole_input"
 
 
 @dataclass(frozen=True)
@@ -25,9 +27,9 @@ class Written:
     settings: ModeSettings
 
 
-def way_of(settings: ModeSettings) -> object:
+def way_of(settings: ModeSettings) -> str:
     """What must be the same for one write's claims to count in another."""
-    return settings.mode, sorted(map(header_key, settings.key or settings.scope))
+    return fingerprint(settings.mode, sorted(map(header_key, settings.key or settings.scope)))[:32]
 
 
 def writes() -> QuerySet[StepRun]:
@@ -50,12 +52,21 @@ def writes_near(item: ReprocessItem, files: set[int]) -> QuerySet[StepRun]:
     return writes().filter(Q(pk__in=holding) | Q(passes_on__in=holding) | cleared)
 
 
+def with_superseded(record: StepRun) -> Table:
+    whole = StepRun.objects.filter(pk=record.result[WHOLE]) if WHOLE in record.result else ()
+    return Table(next(iter(whole), record))
+
+
 def written_by(
-    record: StepRun, step: Step, today: ModeSettings, wanted: Callable[[Row], bool] = bool
+    record: StepRun,
+    step: Step,
+    today: ModeSettings,
+    wanted: Callable[[Row], bool] = bool,
+    rows: Callable[[StepRun], Table] = Table,
 ) -> Iterator[Written]:
     """For `step`, which has these settings, to read. `wanted` is asked of each part's first row."""
     settings = _settings_of(record) or today
-    for part in parts_to_save(step.with_input(Table(record)), record, wanted):
+    for part in parts_to_save(step.with_input(rows(record)), record, wanted):
         yield Written(record, part, settings)
 
 

@@ -5,6 +5,7 @@ from unittest.mock import patch
 import pytest
 
 from common.errors import RetryableError
+from outbound.databases import rewriting
 from outbound.databases.reprocessing import Rewriter
 from tests.support.workflows import retry_all
 from tests.tables.mail import csv
@@ -75,6 +76,21 @@ def test_a_key_that_a_file_gives_up_goes_back_to_the_file_before(sqlite, inbox, 
 
     assert [undo(each).error for each in (earlier, later)] == ["", ""]
     assert rows(sqlite) == "A,20 B,30 C,5"
+
+
+@pytest.mark.parametrize("how", MODES[1:])
+@pytest.mark.parametrize("days", [(2, 3), (3, 2)])
+def test_it_goes_back_however_many_writes_lie_between(sqlite, inbox, how, days):
+    for day in days:
+        receive(inbox, day, f"A,{day},1 B,{day},1")
+        run(SAVE, READ, WRONG, write(**how))
+    only_b = step("filter_rows", column="Fund", operator="equals", compare_to="B")
+    apply(SAVE, READ, WRONG, only_b, write(**how))
+
+    with patch.object(rewriting, "WRITES_RECALLED", 0):
+        reprocess(first="2026-03-03")
+
+    assert rows(sqlite) == "A,2 B,3"
 
 
 def test_the_files_of_one_email_that_share_a_scope_keep_each_others_rows(sqlite, inbox):

@@ -83,6 +83,18 @@ def test_the_later_arrival_wins_in_any_order(books, mode):
         assert books(f'SELECT "NAV" FROM nav{number}') == [("1.5",)]
 
 
+@pytest.mark.parametrize("other", [REPLACE, {"mode": "replace"}, {"mode": "append"}])
+def test_an_earlier_file_is_not_written_in_another_way_than_its_correction(books, other):
+    load(arrives("A,2026-03-02,2.5", minute=1), **UPSERT)
+    earlier = arrives("A,2026-03-02,1.5")
+
+    for dry_run in (True, False):
+        assert "with another mode, key or scope" in load(earlier, dry_run, **other).error
+    assert load(earlier, **UPSERT).error == ""
+    assert books(NAV) == [("A", "2.5")]
+    assert load(arrives("B,2026-03-02,3.5", minute=2), **other).error == ""
+
+
 def test_a_correction_retires_rows_in_its_scope_only(books):
     load(arrives("A,2026-03-02,1.5", "B,2026-03-02,2.5", "C,2026-03-03,3.5", "D,,4.5"), **REPLACE)
     with a_batch_for_each_row():
