@@ -47,6 +47,13 @@ def exists(build: Callable[[*Values], QuerySet[Any, Any]], *values: *Values) -> 
     return bool(_fetch(build, values, _ANY))
 
 
+def subquery(build: Callable[[*Values], QuerySet[Any, Any]], *values: *Values) -> Any:
+    """For an `__in` of another query. It has one column, and refers to nothing outside itself."""
+    if statement := _statement(build, values, None):
+        return RawSQL(statement.sql, statement.bound(values))
+    return build(*values)
+
+
 def update(build: Callable[[*Values], QuerySet[Any, Any]], *values: *Values, **fields: Any) -> int:
     """Gives these fields of the query's rows these plain values, and counts the rows."""
     if statement := _statement(build, values, tuple(fields)):
@@ -121,7 +128,7 @@ class _Statement:
             columns = [each[0] for each in self._compiler.select[: self._compiler.col_count]]
             self._converters = self._compiler.get_converters(columns)
 
-    def _bound(self, values: Sequence[Any]) -> list[Any]:
+    def bound(self, values: Sequence[Any]) -> list[Any]:
         own = list(_parameters(values))
         return [fixed if place is None else own[place] for place, fixed in self.params]
 
@@ -129,14 +136,14 @@ class _Statement:
         """Django still runs it and makes the rows."""
         compiler = copy(self._compiler)
         compiler.connection = connections[DEFAULT_DB_ALIAS]
-        compiler.as_sql = lambda: (self.sql, self._bound(values))
+        compiler.as_sql = lambda: (self.sql, self.bound(values))
         compiler.get_converters = lambda _: self._converters
         rows: Any = self._rows.all()
         rows.query.get_compiler = lambda *_, **__: compiler
         return list(rows)
 
     def update(self, values: Sequence[Any], fields: dict[str, Any]) -> int:
-        connection, params = connections[DEFAULT_DB_ALIAS], self._bound(values)
+        connection, params = connections[DEFAULT_DB_ALIAS], self.bound(values)
         params[: len(fields)] = (
             self._rows.model._meta.get_field(name).get_db_prep_save(value, connection)
             for name, value in fields.items()

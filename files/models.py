@@ -10,7 +10,7 @@ from core import prepared
 from core.accounts.actor import Actor
 from core.db import Alphabetical
 from core.models import Token
-from vaults.models import Vault
+from vaults.models import Vault, visible_vaults
 from vaults.policy import limited_against
 
 
@@ -39,7 +39,7 @@ class Label(models.Model):
 
 class FileQuerySet(models.QuerySet["File"]):
     def visible_to(self, actor: Actor) -> "FileQuerySet":
-        files = self.filter(vault__in=Vault.objects.visible_to(actor))
+        files = self.filter(vault__in=visible_vaults(actor))
         if closed := limited_against(actor):
             files = files.exclude(other_vaults__in=closed)
         return actor.within_limits(files)

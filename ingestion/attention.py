@@ -16,6 +16,7 @@ from pydantic import Field
 
 from common.errors import InvalidInput, SparkError
 from common.iterables import batched
+from core import prepared
 from core.accounts.actor import Actor
 from core.models import Scope
 from core.output import Output, UtcTime
@@ -283,13 +284,15 @@ class AttentionList:
 
 def count_for(actor: Actor) -> int:
     """Every page asks, and mostly there is nothing, which four small indexes can tell."""
+    return AttentionList(actor).count if prepared.fetch(_any_sign) else 0
+
+
+def _any_sign() -> QuerySet[Handling, Any]:
     items = Handling.objects.needing_attention().values("pk")
     held = SavedEmail.objects.ever_held().filter(held=True).values("pk")
     failed = Outcome.objects.filter(retry_at__isnull=False, dismissed=False).values("pk")
     reviews = Review.objects.waiting().values("pk")
-    return (
-        AttentionList(actor).count if items.union(held, failed, reviews, all=True).exists() else 0
-    )
+    return items.union(held, failed, reviews, all=True).order_by()[:1]
 
 
 def choose(

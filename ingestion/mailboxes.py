@@ -12,6 +12,7 @@ from django.utils import timezone
 from common.errors import SparkError, listed
 from common.schema import Schema
 from common.text import fingerprint
+from core import prepared
 from core.accounts.actor import Actor
 from ingestion.mailbox.address import workspace_mailbox
 from ingestion.models import Outage
@@ -21,7 +22,7 @@ from ingestion.sources.workspace import WORKSPACE
 from records.models import Mailbox, may_use_own_mailbox
 from vaults.connections import state_recorded
 from vaults.errors import SignInNeeded, Unreachable
-from vaults.models import RESERVED_NAME, Connection, Vault
+from vaults.models import RESERVED_NAME, Connection, visible_connection, visible_vault_ids
 from vaults.registry import Connector, Use
 
 # In seconds, after each failure in a row. The last repeats.
@@ -38,7 +39,10 @@ def is_current(outage: Outage) -> bool:
 
 
 def outage_of(connection: Connection) -> Outage | None:
-    outage = Outage.objects.filter(connection=connection).select_related("connection").first()
+    outage = prepared.first(
+        lambda pk: Outage.objects.filter(connection=pk).select_related("connection"),
+        connection.pk or 0,
+    )
     return outage if outage and is_current(outage) else None
 
 
@@ -48,9 +52,9 @@ def backing_off(connection: Connection) -> Outage | None:
 
 
 def end_outage(connection: Connection) -> None:
-    outage = Outage.objects.filter(connection=connection.pk or 0)
-    if outage.exists():  # Asking takes no write lock.
-        outage.delete()
+    # Asking takes no write lock.
+    if prepared.exists(lambda pk: Outage.objects.filter(connection=pk), connection.pk or 0):
+        Outage.objects.filter(connection=connection).delete()
 
 
 @contextmanager
@@ -88,14 +92,34 @@ def mail_connections(actor: Actor) -> QuerySet[Connection]:
     )
 
 
+def mail_connection(name: str, actor: Actor) -> Connection | None:
+    connection = visible_connection(name, actor)
+    return connection if connection and connection.kind in SourceKind.kinds() else None
+
+
+def _mailbox_of(connection: Connection) -> Mailbox:
+    mailbox = prepared.first(
+        lambda pk, kind: Mailbox.objects.filter(connection=pk, kind=kind).select_related(
+            "own_object"
+        ),
+        connection.pk,
+        connection.kind,
+    )
+    if not mailbox:
+        mailbox, _ = Mailbox.objects.get_or_create(connection=connection, kind=connection.kind)
+    mailbox.connection = connection
+    return mailbox
+
+
 def mailbox_named(name: str, actor: Actor, *, for_workflow: bool) -> Mailbox:
     if name.casefold() == RESERVED_NAME:
         return _own_mailbox(actor)
+    connection = mail_connection(name, actor)
+    if connection and not (for_workflow and connection.vault.is_personal):
+        return _mailbox_of(connection)
     usable = mail_connections(actor)
     if for_workflow:
         usable = usable.filter(vault__owner=None)
-    if connection := usable.filter(name=name).first():
-        return Mailbox.objects.get_or_create(connection=connection, kind=connection.kind)[0]
     known = mail_connections(actor) if actor.token else Connection.objects.all()
     if known.filter(name=name, vault__owner__isnull=False).exists():
         remedy = (
@@ -120,7 +144,7 @@ def _own_mailbox(actor: Actor) -> Mailbox:
     if not may_use_own_mailbox(actor):
         raise SparkError("This token is limited to other mailboxes. Use one.", field="mailbox")
     mailbox = workspace_mailbox()
-    if mailbox.vault not in Vault.objects.visible_to(actor):
+    if mailbox.vault.pk not in visible_vault_ids(actor):
         raise SparkError("The Mailbox is in a vault that is closed to you.", field="mailbox")
     # Once it has been on, what it accepted can be saved even while it is off.
     if not mailbox.local_part:

@@ -11,7 +11,8 @@ from typing import Any
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from ingestion.mailboxes import mail_connections, outage_of
+from core import prepared
+from ingestion.mailboxes import mail_connection, outage_of
 from ingestion.models import Outage, Turn
 from vaults.errors import SignInNeeded, Unreachable
 from vaults.models import Connection
@@ -43,8 +44,7 @@ def _is_attended(run: Run) -> bool:
 @contextmanager
 def turn_on(mailbox: str, step: Step) -> Iterator[None]:
     """Puts the step off until its turn, or fails it if the server has just failed another."""
-    usable = mail_connections(step.run.actor).filter(name=mailbox)
-    if _is_attended(step.run) or not (connection := usable.first()):
+    if _is_attended(step.run) or not (connection := mail_connection(mailbox, step.run.actor)):
         yield
         return
     with step.transaction():
@@ -77,21 +77,24 @@ def _fault_of(outage: Outage) -> Exception:
     return SignInNeeded(message) if outage.refused else Unreachable(message)
 
 
-def _first_in_line(connection: Connection, queue: str, most: int | None = None) -> QuerySet[Turn]:
+def _first_in_line(connection: Connection, queue: str, most: int | None = None) -> list[Turn]:
+    return prepared.fetch(_line, connection.pk, queue)[: most or AT_ONCE[queue]]
+
+
+def _line(connection: int, queue: str) -> QuerySet[Turn]:
     line = Turn.objects.filter(
         connection=connection,
         step__status=Status.RUNNING,
         step__run__status__in=UNFINISHED,
         step__run__queue=queue,
     )
-    return line.order_by("pk")[: most or AT_ONCE[queue]]
+    return line.select_related("step__run").order_by("pk")[: max(AT_ONCE.values())]
 
 
 def _leave(turn: Turn, step: Step) -> None:
     # A worker that was replaced leaves the place to its successor.
     Turn.objects.filter(pk=turn.pk, step__run__attempt=step.run.attempt).delete()
-    next_up = _first_in_line(turn.connection, step.run.queue).select_related("step__run")
-    for run in [each.step.run for each in next_up]:
+    for run in [each.step.run for each in _first_in_line(turn.connection, step.run.queue)]:
         put_off = Run.objects.filter(pk=run.pk, status=Status.QUEUED, retry_at__isnull=False)
         if put_off.update(retry_at=None, woken_at=timezone.now()):
             wake_worker(run)

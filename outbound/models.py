@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from core.accounts.actor import Actor
 from core.models import User
-from vaults.models import Connection, Vault
+from vaults.models import Connection, Vault, visible_vaults
 from workflows.models import Run, StepRun, Workflow
 
 TEST_KEY = "test "
@@ -29,7 +29,7 @@ class SentEmailQuerySet(models.QuerySet["SentEmail"]):
         of_open_run = models.Q(run__in=Run.objects.visible_to(actor))
         if not (actor.is_limited):
             of_open_run |= models.Q(run=None)
-        return self.filter(of_open_run, vault__in=Vault.objects.visible_to(actor))
+        return self.filter(of_open_run, vault__in=visible_vaults(actor))
 
 
 class KeptMessage(models.Model):
@@ -117,7 +117,7 @@ class Copy(models.Model):
 
 
 def _closed_to(actor: Actor) -> models.QuerySet[Vault]:
-    return Vault.objects.exclude(pk__in=Vault.objects.visible_to(actor))
+    return Vault.objects.exclude(pk__in=visible_vaults(actor))
 
 
 class SubscriptionQuerySet(models.QuerySet["Subscription"]):

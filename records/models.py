@@ -10,7 +10,7 @@ from core.accounts.actor import Actor
 from core.db import Alphabetical
 from core.models import Token
 from files.models import Blob, File
-from vaults.models import RESERVED_NAME, Connection, Vault
+from vaults.models import RESERVED_NAME, Connection, Vault, visible_vaults
 from vaults.policy import limited_against
 
 
@@ -74,7 +74,7 @@ def _mailboxes_of(actor: Actor, token: Token) -> list[int]:
 
 class DataObjectQuerySet(models.QuerySet["DataObject"]):
     def visible_to(self, actor: Actor) -> "DataObjectQuerySet":
-        return actor.within_limits(self.filter(vault__in=Vault.objects.visible_to(actor)))
+        return actor.within_limits(self.filter(vault__in=visible_vaults(actor)))
 
     def limited_to(self, actor: Actor, token: Token) -> "DataObjectQuerySet":
         if token.data_objects:

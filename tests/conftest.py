@@ -93,6 +93,15 @@ def file_store(settings, _stores):
         path.rename(Path(waste, "files"))
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _no_public_authorities(tmp_path_factory):
+    """No test reaches a server that they sign for, and each TLS context would load them all."""
+    stranger = Certificates(tmp_path_factory.mktemp("authority"), "Another CA")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SSL_CERT_FILE", stranger.ca_file)
+        yield
+
+
 @pytest.fixture(scope="session")
 def certificates(tmp_path_factory):
     return Certificates(tmp_path_factory.mktemp("certificates"))

@@ -5,6 +5,7 @@ from django.db import models
 from django.utils import timezone
 
 from common.registry import Registry
+from core import prepared
 from core.accounts.actor import Actor
 from core.models import Token
 from vaults import encryption
@@ -18,12 +19,29 @@ class VaultQuerySet(models.QuerySet["Vault"]):
         return self.filter(owner=None, limited=False)
 
     def visible_to(self, actor: Actor) -> "VaultQuerySet":
-        if not (user := actor.user):
-            return self.shared()
-        if user.is_admin:
-            return self.filter(models.Q(owner=None) | models.Q(owner=user))
-        named = models.Q(limited=False) | models.Q(pk__in=user.vaults.values("pk"))
-        return self.filter(models.Q(named, owner=None) | models.Q(owner=user))
+        return self.filter(pk__in=visible_vaults(actor))
+
+
+def _seen_by(user: int | None, is_admin: bool) -> models.QuerySet["Vault", int]:
+    shared = models.Q(owner=None)
+    if not is_admin:
+        joined = Vault.members.through.objects.filter(user=user).values("vault")
+        shared &= models.Q(limited=False) | models.Q(pk__in=joined)
+    seen = shared | models.Q(owner=user) if user else shared
+    return Vault.objects.filter(seen).values_list("pk", flat=True)
+
+
+def _who(actor: Actor) -> tuple[int | None, bool]:
+    return actor.user.pk if actor.user else None, actor.is_admin
+
+
+def visible_vaults(actor: Actor) -> Any:
+    """A subquery of their ids, which nearly every query has."""
+    return prepared.subquery(_seen_by, *_who(actor))
+
+
+def visible_vault_ids(actor: Actor) -> list[int]:
+    return prepared.fetch(_seen_by, *_who(actor))
 
 
 class Vault(models.Model):
@@ -64,7 +82,7 @@ class Vault(models.Model):
     @classmethod
     def default(cls) -> "Vault":
         """The first shared vault, which also holds what comes through no connection."""
-        first = cls.objects.shared().order_by("pk").first()
+        first = prepared.first(lambda: Vault.objects.shared())
         return first or cls.objects.get_or_create(name="Shared", owner=None)[0]
 
 
@@ -106,7 +124,7 @@ MAIL_KINDS: Registry[None] = Registry()
 
 class ConnectionQuerySet(models.QuerySet["Connection"]):
     def visible_to(self, actor: Actor) -> "ConnectionQuerySet":
-        return actor.within_limits(self.filter(vault__in=Vault.objects.visible_to(actor)))
+        return actor.within_limits(self.filter(vault__in=visible_vaults(actor)))
 
     def limited_to(self, actor: Actor, token: Token) -> "ConnectionQuerySet":
         allowed = models.Q(name__in=token.mailboxes) | ~models.Q(kind__in=MAIL_KINDS)
@@ -162,6 +180,18 @@ class Connection(HoldsSecret):
 
     def __str__(self) -> str:
         return self.name
+
+
+def visible_connection(name: str, actor: Actor) -> Connection | None:
+    if actor.is_limited:
+        return Connection.objects.visible_to(actor).filter(name=name).first()
+    return prepared.first(
+        lambda name, *who: Connection.objects.filter(
+            name=name, vault__in=_seen_by(*who)
+        ).select_related("vault"),
+        name,
+        *_who(actor),
+    )
 
 
 class ConnectorApp(HoldsSecret):

@@ -7,8 +7,9 @@ the thing comes from is open to them. Lists apply the same rule through `visible
 from collections.abc import Iterable
 
 from common.errors import NotAllowed
+from core import prepared
 from core.accounts.actor import Actor, Verb
-from vaults.models import Vault
+from vaults.models import Vault, visible_vault_ids
 
 CLOSED = "{} uses a vault that is closed to you. Ask one of the vault's members, or an admin."
 
@@ -16,8 +17,7 @@ CLOSED = "{} uses a vault that is closed to you. Ask one of the vault's members,
 def closed_among(actor: Actor, vaults: Iterable[int]) -> set[int]:
     if not (wanted := set(vaults)):
         return set()
-    known = Vault.objects.visible_to(actor).filter(pk__in=wanted)
-    return wanted - set(known.values_list("pk", flat=True))
+    return wanted.difference(visible_vault_ids(actor))
 
 
 def allows(actor: Actor, verb: Verb, *vaults: int) -> bool:
@@ -38,5 +38,10 @@ def limited_against(actor: Actor) -> list[int]:
     """
     if not actor.user or actor.user.is_admin:
         return []
-    closed = Vault.objects.shared().filter(limited=True).exclude(members=actor.user)
-    return list(closed.values_list("pk", flat=True))
+    return sorted(closed_among(actor, limited_vaults()))
+
+
+def limited_vaults() -> list[int]:
+    return prepared.fetch(
+        lambda: Vault.objects.shared().filter(limited=True).values_list("pk", flat=True)
+    )

@@ -36,10 +36,12 @@ def vaults_named(definition: Definition, author: Actor) -> set[int]:
 def vaults_of(workflow: Workflow) -> set[int]:
     """Of its latest version. A trigger that names no place adds those that it has led it to."""
     version = workflow.version
-    unattended = workflow.runs.filter(version=version, dry_run=False).exclude(trigger="manual")
-    closed = Vault.objects.shared().filter(limited=True)
     led_to = [
-        pk for pk in closed.values_list("pk", flat=True) if unattended.filter(vaults=pk).exists()
+        pk
+        for pk in policy.limited_vaults()
+        if workflow.runs.filter(version=version, dry_run=False, vaults=pk)
+        .exclude(trigger="manual")
+        .exists()
     ]
     return vaults_named(version.parsed, version.actor).union(led_to)
 

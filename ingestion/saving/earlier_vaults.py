@@ -6,11 +6,19 @@ It is never saved again in the new vault, and only those who may see the old one
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from django.db.models import QuerySet
+
+from core import prepared
 from core.accounts.actor import Actor
 from ingestion.models import Ledger
 from records.models import DataObject, Mailbox, SavedEmail
 from vaults import policy
 from vaults.models import Vault
+
+
+def _closed_but(vault: int) -> QuerySet[Vault, tuple[int, int | None]]:
+    others = Vault.objects.exclude(pk=vault).exclude(owner=None, limited=False)
+    return others.values_list("pk", "owner")
 
 
 @dataclass(frozen=True)
@@ -25,8 +33,9 @@ class EarlierVaults:
     @classmethod
     def of(cls, mailbox: Mailbox, actors: Sequence[Actor], picked: bool = False) -> "EarlierVaults":
         """Someone who may see an email can still share it, by picking it in the Explorer."""
-        others = Vault.objects.exclude(pk=mailbox.vault.pk).exclude(owner=None, limited=False)
-        owners = dict(others.values_list("pk", "owner"))
+        owners = dict(prepared.fetch(_closed_but, mailbox.vault.pk))
+        if not owners:
+            return cls(mailbox, frozenset(), frozenset(), ())
         unseen = {pk for actor in actors for pk in policy.closed_among(actor, owners)}
         closed = unseen.copy() if picked else set(owners)
         if not mailbox.vault.is_personal:  # No workflow can have what is in a personal vault.

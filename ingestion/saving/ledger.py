@@ -2,15 +2,16 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
-from django.db.models import Count, Exists, Max, OuterRef, Q, QuerySet
+from django.db.models import Count, Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from common.iterables import batched
 from common.text import fingerprint, folded
+from core import prepared
 from core.inserting import insert
 from ingestion.models import Folder, Ledger, Listed, Outcome
 from ingestion.models import OutcomeState as State
@@ -76,6 +77,77 @@ def names_meant(mailbox: int, folder: str) -> set[str]:
     return {wanted, *(folded(name) for name, each in known if wanted in each["aliases"])}
 
 
+def _listed(folder: int, reused: list[str]) -> QuerySet[Listed]:
+    return Listed.objects.filter(folder=folder, gone=False).exclude(provider_id__in=reused)
+
+
+def _gone_from(folder: int) -> QuerySet[Listed]:
+    return Listed.objects.filter(folder=folder, gone=True)
+
+
+def _outcomes(ledger: int, reused: list[str]) -> QuerySet[Outcome]:
+    return Outcome.objects.filter(ledger=ledger).exclude(provider_id__in=reused)
+
+
+class _View(NamedTuple):
+    """What one run asks of a ledger, as the plain values that a prepared query takes."""
+
+    folder: int
+    ledger: int
+    reused: list[str]
+    window: tuple[datetime, datetime]
+    chosen: list[str] | None
+    skips_saved: bool
+    now: datetime
+
+    @property
+    def outcomes(self) -> QuerySet[Outcome]:
+        return _outcomes(self.ledger, self.reused)
+
+    @property
+    def is_settled(self) -> Q:
+        if self.chosen is not None:
+            return Q(pk=0)
+        settled = Q(fate__in=[State.LEFT_OUT, State.DELETED]) | Q(retry_at__gt=self.now)
+        return settled | Q(fate=State.SAVED) if self.skips_saved else settled
+
+    @property
+    def in_window(self) -> QuerySet[Listed]:
+        within = Q(received__range=self.window) | Q(received=None)
+        rows = _listed(self.folder, self.reused).filter(within)
+        return rows if self.chosen is None else rows.filter(provider_id__in=self.chosen)
+
+    @property
+    def unsettled(self) -> QuerySet[Listed, Any]:
+        settled = self.outcomes.filter(self.is_settled, provider_id=OuterRef("provider_id"))
+        rows = self.in_window.exclude(Exists(settled))
+        return rows.order_by("pk").values_list("provider_id", "received", "size")
+
+    @property
+    def judged_in_vain(self) -> QuerySet[Outcome, str]:
+        return self.outcomes.exclude(self.is_settled).values_list("provider_id", flat=True)
+
+    @property
+    def settled_and_there(self) -> QuerySet[Outcome]:
+        there = self.in_window.filter(provider_id=OuterRef("provider_id"))
+        return self.outcomes.exclude(fate=State.LEFT_OUT).filter(self.is_settled, Exists(there))
+
+
+def _whole_copies(
+    mailbox: int, homes: list[int], ids: list[str], account: str | None, folder: int
+) -> QuerySet[Outcome]:
+    """With an account, from all of its folders."""
+    ledgers = Ledger.objects.filter(folder__mailbox=mailbox, object__in=homes)
+    saved = Outcome.objects.filter(
+        ledger__in=ledgers, provider_id__in=ids, email__waiting=False, is_copy=False
+    )
+    if account is not None:
+        saved = saved.filter(email__account=account)
+    else:
+        saved = saved.filter(ledger__in=ledgers.filter(folder=folder))
+    return saved.select_related("email").defer("email__body")
+
+
 class FolderLedger:
     def __init__(self, job: Job, source: MailSource, folder: MailFolder) -> None:
         self._job, self._source, self.folder = job, source, folder
@@ -95,12 +167,23 @@ class FolderLedger:
 
     @property
     def _listed(self) -> QuerySet[Listed]:
-        rows = Listed.objects.filter(folder=self._row.pk or 0, gone=False)
-        return rows.exclude(provider_id__in=self._reused)
+        return _listed(self._row.pk or 0, list(self._reused))
 
     @property
     def _outcomes(self) -> QuerySet[Outcome]:
-        return Outcome.objects.filter(ledger=self.pk).exclude(provider_id__in=self._reused)
+        return _outcomes(self.pk, list(self._reused))
+
+    def _view(self) -> _View:
+        job = self._job
+        return _View(
+            self._row.pk or 0,
+            self.pk,
+            list(self._reused),
+            job.filter.window,
+            None if job.chosen is None else list(job.chosen),
+            job.options.skip_already_saved,
+            timezone.now(),
+        )
 
     def _rows(self) -> tuple[Folder, Ledger]:
         job, settings = self._job, self._job.ledger_settings()
@@ -109,6 +192,18 @@ class FolderLedger:
             "key": folder_key(self._source, self.folder),
         }
         how = {"object_id": job.target.pk, "fingerprint": fingerprint(settings)}
+        known = prepared.first(
+            lambda mailbox, key, target, digest: Ledger.objects.filter(
+                folder__mailbox=mailbox, folder__key=key, object=target, fingerprint=digest
+            ).select_related("folder"),
+            job.mailbox.pk or 0,
+            where["key"],
+            job.target.pk or 0,
+            fingerprint(settings),
+        )
+        aliases = known.settings.get("aliases", []) if known else []
+        if known and known.folder.name == self.folder.name and self.folder.alias in ("", *aliases):
+            return known.folder, known
         if job.step.dry_run:
             row = Folder.objects.filter(**where).first() or Folder()
             return row, Ledger.objects.filter(folder=row.pk or 0, **how).first() or Ledger()
@@ -124,14 +219,15 @@ class FolderLedger:
     def refresh(self) -> None:
         """Ask the source what is new in the folder."""
         # What another run writes down after this point may be newer than the listing.
-        last_row = Listed.objects.aggregate(last=Max("pk", default=0))["last"]
+        last_row = prepared.first(
+            lambda: Listed.objects.order_by("-pk").values_list("pk", flat=True)
+        )
         listing = self._source.listing(self.folder, self._row.cursor)
         if listing.witness and not self._has_listed(listing.witness):
             listing = self._source.listing(self.folder, "")  # The server has been restored.
         self._gone = listing.removed
         if listing.present is not None:
-            earlier = self._listed.filter(pk__lte=last_row)
-            known = set(earlier.values_list("provider_id", flat=True).iterator())
+            known = self._listed_up_to(last_row or 0)
             if not _explains_all(listing, known):
                 listing = self._source.listing(self.folder, "")  # The cursor skipped something.
             self._gone = set() if listing.unlisted else known - (listing.present or set())
@@ -146,6 +242,20 @@ class FolderLedger:
         else:
             self._write_down(arrived.values(), listing.cursor)
 
+    def _listed_up_to(self, last_row: int) -> set[str]:
+        return set(
+            prepared.fetch(
+                lambda folder, reused, last: (
+                    _listed(folder, reused)
+                    .filter(pk__lte=last)
+                    .values_list("provider_id", flat=True)
+                ),
+                self._row.pk or 0,
+                list(self._reused),
+                last_row,
+            )
+        )
+
     def _note_shortfall(self, listing: Listing) -> None:
         step, self.unlisted = self._job.step, listing.unlisted
         if shortfall := listing.shortfall_in(self.folder):
@@ -156,9 +266,16 @@ class FolderLedger:
                 Folder.objects.filter(pk=self._row.pk).update(short_at=at)
 
     def _has_listed(self, ref: Ref) -> bool:
-        return self._listed.filter(
-            provider_id=ref.id, received=ref.received, size=ref.size
-        ).exists()
+        return prepared.exists(
+            lambda folder, reused, id, received, size: _listed(folder, reused).filter(
+                provider_id=id, received=received, size=size
+            ),
+            self._row.pk or 0,
+            list(self._reused),
+            ref.id,
+            ref.received,
+            ref.size,
+        )
 
     def _strangers_among(self, refs: list[Ref]) -> list[str]:
         changed = changed_among(refs, self._row.pk or 0, self._source)
@@ -175,8 +292,12 @@ class FolderLedger:
                     Outcome.objects.filter(ledger__in=ledgers, provider_id__in=strangers).delete()
         with self._job.step.transaction():
             # If another run has moved the cursor, its view of what is gone may be the newer.
-            unmoved = Folder.objects.filter(pk=self._row.pk, cursor=self._row.cursor)
-            if unmoved.update(cursor=cursor):
+            if prepared.update(
+                lambda pk, before: Folder.objects.filter(pk=pk, cursor=before),
+                self._row.pk,
+                self._row.cursor,
+                cursor=cursor,
+            ):
                 for ids in batched(self._gone, ROWS_A_WRITE):
                     self._listed.filter(provider_id__in=ids).update(gone=True)
 
@@ -210,23 +331,21 @@ class FolderLedger:
         with self._job.step.transaction():
             Folder.objects.filter(pk=self._row.pk).update(cursor="")
 
-    def _settled(self) -> Q:
-        if self._job.chosen is not None:
-            return Q(pk=0)
-        settled = Q(fate__in=[State.LEFT_OUT, State.DELETED]) | Q(retry_at__gt=timezone.now())
-        return settled | Q(fate=State.SAVED) if self._job.options.skip_already_saved else settled
-
     @cached_property
     def _owed(self) -> set[str]:
         """Saved, but yet to be handed over, or with a record that another vault has closed."""
         job, earlier = self._job, self._job.earlier
-        if job.chosen is not None:
+        if job.chosen is not None or not (earlier.closed or job.handover):
+            return set()
+        if not prepared.exists(lambda pk: _outcomes(pk, []).filter(fate=State.SAVED), self.pk):
             return set()
         saved = self._outcomes.filter(fate=State.SAVED).values_list("provider_id", flat=True)
-        closed = saved.filter(is_copy=True, email__vault__in=earlier.closed)
-        owed = set(
-            closed.filter(email__object=job.target.pk).exclude(email__mailbox=job.mailbox.pk)
-        )
+        owed: set[str] = set()
+        if earlier.closed:
+            closed = saved.filter(is_copy=True, email__vault__in=earlier.closed)
+            owed.update(
+                closed.filter(email__object=job.target.pk).exclude(email__mailbox=job.mailbox.pk)
+            )
         if job.handover:
             owed.update(saved.filter(job.handover.owed()).exclude(email__vault__in=earlier.unseen))
         return owed
@@ -237,7 +356,9 @@ class FolderLedger:
         job = self._job
         if not job.handover or job.chosen is not None:
             return {}
-        gone = Listed.objects.filter(folder=self._row.pk or 0, gone=True)
+        if not prepared.exists(_gone_from, self._row.pk or 0):
+            return {}
+        gone = _gone_from(self._row.pk or 0)
         same = {"provider_id": OuterRef("provider_id")}
         passed = self._outcomes.filter(fate__in=[State.LEFT_OUT, State.DELETED], **same)
         ledgers = Ledger.objects.filter(folder=self._row.pk or 0, object__in=job.handover.readable)
@@ -252,10 +373,6 @@ class FolderLedger:
         seen = saved.exclude(email__vault__in=job.earlier.unseen)
         rows = seen.select_related("email").defer("email__body")
         return {row.provider_id: row.email for row in rows if row.email}
-
-    def _in_window(self) -> QuerySet[Listed]:
-        rows = self._listed.filter(Q(received__range=self._job.filter.window) | Q(received=None))
-        return rows if self._job.chosen is None else rows.filter(provider_id__in=self._job.chosen)
 
     def pending(self) -> list[Ref]:
         """The messages that this run may have to look at, in the order of their listing."""
@@ -274,19 +391,15 @@ class FolderLedger:
         return refs
 
     def _unsettled(self) -> list[Ref]:
-        settled = self._outcomes.filter(self._settled())
-        rows = self._in_window().exclude(
-            Exists(settled.filter(provider_id=OuterRef("provider_id")))
-        )
-        refs = {
-            row[0]: Ref(self.folder.id, *row)
-            for row in rows.order_by("pk").values_list("provider_id", "received", "size").iterator()
-        }
+        view = self._view()
+        rows = prepared.fetch(lambda *view: _View(*view).unsettled, *view)
+        refs = {row[0]: Ref(self.folder.id, *row) for row in rows}
         for ids in batched(self._owed, ROWS_A_WRITE):
-            owed = self._in_window().filter(provider_id__in=ids)
+            owed = view.in_window.filter(provider_id__in=ids)
             listed = owed.values_list("provider_id", "received", "size")
             refs |= {row[0]: Ref(self.folder.id, *row) for row in listed}
         if self._arrived:
+            settled = view.outcomes.filter(view.is_settled)
             done = {*settled.values_list("provider_id", flat=True), *refs}
             refs |= {
                 ref.id: ref
@@ -301,40 +414,40 @@ class FolderLedger:
 
     def count_settled(self) -> Counter[str]:
         """By fate, the messages still in the folder and in the date range, unless left out."""
-        there = self._in_window().filter(provider_id=OuterRef("provider_id"))
-        found = self._outcomes.exclude(fate=State.LEFT_OUT).filter(self._settled(), Exists(there))
+        view = self._view()
         if apart := self._owed | (self._gone if self._job.step.dry_run else set()):
-            rows = found.values_list("provider_id", "fate").iterator()
+            rows = view.settled_and_there.values_list("provider_id", "fate").iterator()
             return Counter(fate for id, fate in rows if id not in apart)
-        return Counter(dict(found.values_list("fate").annotate(Count("fate"))))
+        counts = prepared.fetch(
+            lambda *view: (
+                _View(*view).settled_and_there.values_list("fate").annotate(Count("fate"))
+            ),
+            *view,
+        )
+        return Counter(dict(counts))
 
     def judged_before(self) -> set[str]:
-        unsettled = self._outcomes.exclude(self._settled())
-        return set(unsettled.values_list("provider_id", flat=True))
+        return set(prepared.fetch(lambda *view: _View(*view).judged_in_vain, *self._view()))
 
     def saved_copies(self, refs: Iterable[Ref]) -> dict[str, SavedEmail]:
         """The records that other settings or labels made of these messages, if they are whole."""
         job = self._job
         homes = [each.pk or 0 for each in job.homes]
-        ledgers = Ledger.objects.filter(folder__mailbox=job.mailbox.pk or 0, object__in=homes)
         ids = [ref.id for ref in refs if ref.id not in self._reused]
-        saved = Outcome.objects.filter(
-            ledger__in=ledgers, provider_id__in=ids, email__waiting=False, is_copy=False
+        account = job.account if self._source.ids_span_folders else None
+        rows = prepared.fetch(
+            _whole_copies, job.mailbox.pk or 0, homes, ids, account, self._row.pk or 0
         )
-        if self._source.ids_span_folders:
-            saved = saved.filter(email__account=job.account)
-        else:
-            saved = saved.filter(ledger__in=ledgers.filter(folder=self._row.pk or 0))
-        rows = saved.select_related("email").defer("email__body")
         away = {id: self._taken_away[id] for id in ids if id in self._taken_away}
         return {row.provider_id: row.email for row in rows if row.email} | away
 
     def record(self, verdicts: list[Verdict]) -> None:
         """Call it in the transaction that saves them."""
         failed = [verdict.ref.id for verdict in verdicts if verdict.fate in RETRY_WAITS]
-        earlier = dict(
-            self._outcomes.filter(provider_id__in=failed).values_list("provider_id", "failures")
-        )
+        earlier: dict[str, int] = {}
+        if failed:
+            rows = self._outcomes.filter(provider_id__in=failed)
+            earlier = dict(rows.values_list("provider_id", "failures"))
         insert(
             [self._outcome(verdict, earlier.get(verdict.ref.id, 0)) for verdict in verdicts],
             unique_fields=["ledger", "provider_id"],

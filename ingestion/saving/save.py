@@ -8,10 +8,12 @@ from functools import partial
 from typing import Any
 
 from django.db import transaction
+from django.db.models import QuerySet
 
 from common.deadline import Deadline, OutOfTime
 from common.iterables import batched
 from common.text import counted
+from core import prepared
 from core.accounts.actor import Actor
 from files.passwords import keyring_for
 from files.search import find_labels
@@ -41,7 +43,7 @@ from ingestion.sender_checks.holds import raise_for
 from ingestion.sources.base import SourceKind
 from records.models import DataObject, Mailbox, SavedEmail
 from tables.data_objects import data_object_for, lock, stored
-from vaults.models import Vault
+from vaults import policy
 from vaults.registry import Use
 from workflows.engine.step import Step
 from workflows.handling.sources import EMAIL_COLUMNS
@@ -213,13 +215,20 @@ class Origin:
 
     def former(self, target: DataObject, *actors: Actor) -> tuple[DataObject, ...]:
         """The target's namesakes that the mailbox filled from other vaults, if all may see them."""
-        filled = Ledger.objects.filter(folder__mailbox=self.mailbox.pk or 0).values("object")
-        found = DataObject.objects.filter(name=target.name, pk__in=filled).exclude(pk=target.pk)
-        for actor in actors:
-            found = found.filter(vault__in=Vault.objects.visible_to(actor))
-        if not target.vault.is_personal:  # No workflow can have what is in a personal vault.
-            found = found.filter(vault__owner=None)
-        return tuple(found.select_related("vault").order_by("pk"))
+        return tuple(
+            each
+            for each in prepared.fetch(_filled_by, self.mailbox.pk or 0, target.name)
+            if each.pk != target.pk
+            # No workflow can have what is in a personal vault.
+            and (target.vault.is_personal or not each.vault.is_personal)
+            and not any(policy.closed_among(actor, [each.vault_id]) for actor in actors)
+        )
+
+
+def _filled_by(mailbox: int, name: str) -> QuerySet[DataObject]:
+    filled = Ledger.objects.filter(folder__mailbox=mailbox).values("object")
+    found = DataObject.objects.filter(name=name, pk__in=filled)
+    return found.select_related("vault").order_by("pk")
 
 
 def save(

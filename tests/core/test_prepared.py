@@ -3,6 +3,7 @@
 import random
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
+from itertools import pairwise
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -107,6 +108,17 @@ def test_saving_a_row_that_is_gone_fails(events):
 def test_a_query_that_would_freeze_a_value_is_refused(build, values):
     with pytest.raises(TypeError):
         prepared.fetch(build, *values)
+
+
+def test_a_subquery_keeps_its_own_values_among_those_of_the_query(events):
+    def having(key):
+        return prepared.subquery(lambda key: Event.objects.filter(key=key).values("pk"), key)
+
+    for one, other in pairwise(KEYS):
+        found = Event.objects.filter(Q(pk__in=having(one)) | Q(pk__in=having(other)), kind="test")
+
+        assert {each.key for each in found} == {one, other}
+        assert {each.key for each in found.exclude(pk__in=having(one))} == {other}
 
 
 @pytest.mark.django_db(transaction=True)

@@ -41,12 +41,12 @@ class ServerCertificate:
 class Certificates:
     """A CA in `ca_file`, with `server` for loopback and `wrong_name` for another host."""
 
-    def __init__(self, directory: Path) -> None:
-        self._directory = directory
+    def __init__(self, directory: Path, name: str = CA_NAME) -> None:
+        self._directory, self._name = directory, name
         self._key = ec.generate_private_key(ec.SECP256R1())
         self.ca_file = self._write(
             "ca.pem",
-            self._draft(CA_NAME, self._key)
+            self._draft(name, self._key)
             .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
             .add_extension(SIGNS_CERTIFICATES, critical=True),
         )
@@ -76,7 +76,7 @@ class Certificates:
         return (
             x509.CertificateBuilder()
             .subject_name(x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, name)]))
-            .issuer_name(x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, CA_NAME)]))
+            .issuer_name(x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, self._name)]))
             .public_key(key.public_key())
             .serial_number(x509.random_serial_number())
             .not_valid_before(now - timedelta(days=1))

@@ -10,6 +10,7 @@ from django.db.models.functions import Cast
 from django.utils import timezone
 
 from common.errors import InvalidInput, SparkError, listed
+from core import prepared
 from core.accounts import audit
 from core.accounts.actor import Actor
 from core.background import wake_triggers
@@ -166,8 +167,11 @@ def _row_for(name: str, workflow: Workflow | None) -> Workflow:
 
 def _of_a_new_one() -> dict[str, datetime]:
     """Soon after a restore, it may be one that was first made after the backup."""
-    recent = Event.objects.filter(kind=RESTORED, created_at__gt=timezone.now() - REMADE_WITHIN)
-    if not (restore := recent.order_by("pk").last()):
+    restore = prepared.first(
+        lambda since: Event.objects.filter(kind=RESTORED, created_at__gt=since).order_by("-pk"),
+        timezone.now() - REMADE_WITHIN,
+    )
+    if not restore:
         return {"start_at": midnight()}
     made_at = datetime.fromisoformat(restore.payload["made_at"])
     return {"start_at": midnight(), "backed_up_at": made_at, "restored_at": restore.created_at}
@@ -219,7 +223,7 @@ def save_workflows(definitions: list[Definition], actor: Actor) -> list[Workflow
     """All or none. The active ones come last, as they may need a workflow that is new."""
     active = set(Workflow.objects.filter(state=WorkflowState.ACTIVE).values_list("name", flat=True))
     in_order = sorted(definitions, key=lambda each: each.name in active)
-    before = dict(latest_versions().values_list("workflow", "number"))
+    before = dict(prepared.fetch(lambda: latest_versions().values_list("workflow", "number")))
     saved = {
         each.name: save_workflow(each, actor, check_callers=False, take_over=True)
         for each in in_order
@@ -277,6 +281,8 @@ def _note_connections(definition: Definition, author: Actor) -> None:
     named = [
         each for each in references_of(definition) if each.ref in (CONNECTION, SENDER, MAILBOX)
     ]
+    if not named:
+        return
     which = Q(name__in=[each.name for each in named])
     if any(each.ref is SENDER and not each.name for each in named):
         which |= Q(is_default_sender=True)
@@ -288,8 +294,13 @@ def _note_connections(definition: Definition, author: Actor) -> None:
 def _refuse_if_it_breaks_callers(workflow: Workflow) -> None:
     """An active workflow must stay runnable, with all that it runs, however deep."""
     # By the text first, so that a save does not parse every workflow.
-    nesting = latest_versions().annotate(text=Cast("definition", TextField()))
-    versions = list(nesting.filter(text__contains=RUN_WORKFLOW))
+    versions = prepared.fetch(
+        lambda: (
+            latest_versions()
+            .annotate(text=Cast("definition", TextField()))
+            .filter(text__contains=RUN_WORKFLOW)
+        )
+    )
     names, callers = {workflow.name}, []
     while found := [v for v in versions if v not in callers and names & {*called_by(v.parsed)}]:
         callers += found

@@ -12,7 +12,7 @@ from core import prepared
 from core.accounts.actor import Actor
 from core.db import OrderedJSONField
 from core.models import Event, Token
-from vaults.models import Vault
+from vaults.models import Vault, visible_vaults
 from workflows.models.definitions import Version, Workflow
 
 if TYPE_CHECKING:  # Every command loads the models, and many need no pydantic.
@@ -54,7 +54,7 @@ class Sending(models.TextChoices):
 class RunQuerySet(models.QuerySet["Run"]):
     def visible_to(self, actor: Actor) -> "RunQuerySet":
         """A run shows what it read, so it is as closed as every vault that it used."""
-        closed = Vault.objects.exclude(pk__in=Vault.objects.visible_to(actor))
+        closed = Vault.objects.exclude(pk__in=visible_vaults(actor))
         visible = self.exclude(vaults__in=closed)
         if not actor.sees_unsaved_mail:
             own = models.Q(token=actor.token) if actor.token else models.Q(pk=None)
