@@ -15,10 +15,8 @@ from monitoring.models import DueDay, Expectation
 from records.models import SavedEmail
 
 SETTLED = (State.ARRIVED, State.LATE)
-MISSED = (State.MISSING, State.INCOMPLETE)
 TELLING = set(MailFilter.model_fields)
 UNREAD = "The mailbox has not been read since the deadline."
-Judged = list[tuple[Flaw | None, SavedEmail]]
 
 
 @dataclass(frozen=True)
@@ -73,16 +71,12 @@ class Judge:
         emails = self.emails(period)
         last = self.timetable.period(self.timetable.before(period.day))
         compare = emails and last and not self.settings.allow_identical
-        missed = last.day if emails and last and self._was_missed(last.day) else None
-        earlier = self.emails(last) if (compare or missed) and last else []
+        earlier = self.emails(last) if compare and last else []
         lacking, chosen = [], []
         for pattern in self.settings.files or [""]:
-            before = arrivals.arrivals_of(pattern, earlier, self.settings)
-            known = [each.hashes for each in before if compare]
+            known = [each.hashes for each in arrivals.arrivals_of(pattern, earlier, self.settings)]
             found = arrivals.arrivals_of(pattern, emails, self.settings)
             judged = [(self._flaw(each, known), each.email) for each in found]
-            if missed and not before:
-                judged = self._after_a_miss(found, judged, missed)
             if judged:  # The first sound copy, or else the latest attempt.
                 chosen.append(next((each for each in judged if not each[0]), judged[-1]))
             else:
@@ -91,26 +85,6 @@ class Judge:
         needed = [email for _, email in chosen] or emails
         email = flawed[0][1] if flawed else max(needed, key=_arrival, default=None)
         return Evidence(lacking, [flaw for flaw, _ in flawed], email)
-
-    def _was_missed(self, day: date) -> bool:
-        return self.expectation.days.filter(day=day, state__in=MISSED).exists()
-
-    def _after_a_miss(self, found: list[Arrival], judged: Judged, missed: date) -> Judged:
-        """The first to come, and any repeat of it, may be the missed day's."""
-        doubt = Flaw(
-            f"It may be the late delivery for {missed}. It counts once another has come, "
-            "or that day is waived.",
-            passing=True,
-        )
-        return [
-            (flaw or (doubt if self._repeats(each, found[0]) else None), email)
-            for each, (flaw, email) in zip(found, judged, strict=True)
-        ]
-
-    def _repeats(self, arrival: Arrival, first: Arrival) -> bool:
-        if arrival.email.fingerprint == first.email.fingerprint:
-            return True
-        return not self.settings.allow_identical and _is_stale(arrival, [first.hashes])
 
     def emails(self, period: Period) -> list[SavedEmail]:
         found = arrivals.emails_for(self.expectation, self.settings, period.opens, period.closes)
@@ -128,7 +102,10 @@ class Judge:
     def _flaw(self, arrival: Arrival, known: list[set[str]]) -> Flaw | None:
         flaw = arrivals.flaw_in_email(arrival.email, self.demand)
         flaw = flaw or arrivals.flaw_in_files(arrival)
-        if not flaw and _is_stale(arrival, known):
+        is_stale = (
+            arrival.hashes and arrival.hashes in known and not arrivals.is_nil_return(arrival)
+        )
+        if not flaw and is_stale:
             return Flaw(f"{arrival.parts[0].name} is identical to the last period's.")
         return flaw or arrivals.flaw_in_loading(arrival, self.expectation)
 
@@ -159,10 +136,6 @@ class Judge:
         if email:
             return State.INCOMPLETE, f"It was due by {due}. {lacks}"
         return State.MISSING, f"It was due by {due}, and is in none of the mailbox's folders."
-
-
-def _is_stale(arrival: Arrival, known: list[set[str]]) -> bool:
-    return bool(arrival.hashes) and arrival.hashes in known and not arrivals.is_nil_return(arrival)
 
 
 def _arrival(email: SavedEmail) -> datetime:

@@ -94,33 +94,6 @@ def test_missing_and_then_late_each_notify_and_trigger_once(inbox, checked):
     ]
 
 
-@pytest.fixture
-def a_day_late(inbox, checked, clock):
-    expectation = expect()
-    assert checked(at(10)).state == "missing"
-    clock.move_to(at(7, day=4))
-    arrives(inbox, at(7, day=4))
-    assert checked(at(7, 1, day=4)).state == "waiting"
-    return expectation
-
-
-def test_a_file_that_is_a_day_late_is_not_the_next_days(inbox, checked, a_day_late):
-    arrives(inbox, at(7, 1, day=4), subject="Sent again")
-    found = checked(at(9, 20, day=4))
-    assert (found.state, events()) == ("needs_attention", ["missing", "attention"])
-    assert "late delivery for 2026-03-03" in found.reason
-
-    arrives(inbox, at(9, 19, day=4), {"nav_0303.csv": b"Fund,NAV\nA,2\n"})
-
-    assert checked(at(9, 21, day=4)).state == "late"
-
-
-def test_it_is_the_next_days_once_the_missed_day_is_waived(checked, a_day_late):
-    waive(a_day_late, TUESDAY, "The fund was closed", SYSTEM)
-
-    assert checked(at(9, 20, day=4)).state == "arrived"
-
-
 def test_an_outage_across_the_deadline_blames_nobody(inbox, checked, clock):
     expect()
     inbox.receive(at=at(8), attachments=NAV)
@@ -135,12 +108,12 @@ def test_an_outage_across_the_deadline_blames_nobody(inbox, checked, clock):
 
 def test_the_days_that_spark_was_down_are_made_up(inbox, clock):
     expect()
-    arrives(inbox, at(8))
+    arrives(inbox, at(8, day=4))
     clock.move_to(at(7, day=5))
     check_expectations()
     assert [mark.state for mark in board(SYSTEM)[0].history[-3:]] == [
-        "arrived",
         "missing",
+        "arrived",
         "waiting",
     ]
     assert events() == ["missing"]
