@@ -77,7 +77,8 @@ def _has_every_migration() -> bool:
     applied = set(recorder.migration_qs.values_list("app", "name"))
     for app in apps.get_app_configs():
         package, _ = MigrationLoader.migrations_module(app.label)
-        spec = find_spec(package) if package else None
+        is_package = hasattr(app.module, "__path__")  # An app of one module has no migrations.
+        spec = find_spec(package) if package and is_package else None
         modules = iter_modules(spec.submodule_search_locations or []) if spec else []
         if any((app.label, each.name) not in applied for each in modules):
             return False
