@@ -109,6 +109,12 @@ def first_relayed(raw: bytes) -> datetime | None:
     return _date(_first(found["resent-date"])) or min(stamps, default=None)
 
 
+def last_relayed(raw: bytes) -> datetime | None:
+    """When it was delivered. In UTC."""
+    stamps = map(_date, header_values(raw, ("received",))["received"])
+    return max(filter(None, stamps), default=None)
+
+
 def identifier(value: bytes) -> str:
     """A Message-ID or Content-ID as it was sent, without the comments around it."""
     bracketed = _BRACKETED.search(value)

@@ -16,6 +16,7 @@ from common.errors import SparkError
 from common.text import fingerprint, folded
 from core.background import wake_triggers
 from formats.containers.unpack import as_unpacked
+from formats.mime.envelope import last_relayed
 from ingestion.models import Folder, Listed
 from ingestion.saving.filters import ALL_TIME, BEFORE_ACTIVATION, MailFilter, Rules, Since
 from ingestion.saving.plan import Plan
@@ -36,6 +37,8 @@ from workflows.tags import tags_in
 BEFORE_START = "Arrived before the workflow's start"
 # Mail that was on its way for no longer than this when the workflow started is new.
 IN_TRANSIT, DAY = timedelta(hours=1), timedelta(days=1)
+# Mail that reached its folder this long after its delivery was copied there.
+COPIED_AFTER = timedelta(minutes=5)
 _CHOOSING = {field.alias or name for name, field in Choice.model_fields.items()}
 _VARYING = ("file_name", "file_type", "data_object")
 
@@ -51,6 +54,12 @@ class Start:
     of_new_saves: datetime = ALL_TIME[0]
     # and if it was saved before.
     of_saved: datetime = ALL_TIME[0]
+    # Earlier mail was never wanted, though a migration may bring it within the step's own dates.
+    of_dates: datetime = ALL_TIME[0]
+
+    @property
+    def of_migrated(self) -> datetime:
+        return max(self.of_new_saves, self.of_dates)
 
 
 def of_trigger(workflow: Workflow) -> Start:
@@ -62,7 +71,10 @@ def of_trigger(workflow: Workflow) -> Start:
 def of_step(workflow: Workflow, settings: MailFilter, tried: datetime | None = None) -> Start:
     """`tried` is a start that a dry run tries out."""
     at = tried or workflow.start_at
-    if settings.has_dates or at <= BEFORE_ALL_MAIL:
+    if settings.has_dates:
+        first, _ = Rules(settings).window
+        return Start(of_dates=min(first, workflow.activated_at or first))
+    if at <= BEFORE_ALL_MAIL:
         return Start()
     chosen = tried or not workflow.saves_older
     return Start(Since(at, BEFORE_START) if chosen else None, at, at)
@@ -218,7 +230,7 @@ class Handover:
 
         That was never saved, and a new server may rebuild it, but its Received fields stay.
         """
-        start = self._start.of_new_saves
+        start = self._start.of_migrated
         if start == ALL_TIME[0] or not self._mailbox.connection:
             return False
         sent = plan.first_relayed or plan.email.envelope.dated
@@ -230,7 +242,7 @@ class Handover:
     def _has_lost_one_of(self, dated: datetime, folder: str) -> bool:
         folders = Folder.objects.filter(mailbox=self._mailbox).order_by("pk")
         vanished = Q(gone=True) | ~Q(folder=folders.filter(name=folder).last())
-        that_day = Q(received__range=(dated - DAY, min(dated + DAY, self._start.of_new_saves)))
+        that_day = Q(received__range=(dated - DAY, min(dated + DAY, self._start.of_migrated)))
         alike = Listed.objects.filter(that_day | Q(received=None), folder__in=folders)
         return alike.filter(vanished).exists()
 
@@ -296,9 +308,16 @@ class Handover:
 
     def _backdate(self, plan: Plan, record: SavedEmail, folder: MailFolder) -> None:
         """Or else a migrated report would supersede its own correction."""
-        if not self._step.dry_run and self.was_migrated(plan, record.received, folder):
+        if self._step.dry_run or not self._mailbox.connection:
+            return
+        if self.was_migrated(plan, record.received, folder):
             sent = plan.first_relayed or plan.email.envelope.dated
-            SavedEmail.objects.filter(pk=record.pk).update(first_received=sent)
+        else:
+            # The last server's, since a sender's clock must not put a correction first.
+            sent = last_relayed(plan.message.raw)
+            if not (sent and sent < record.received - COPIED_AFTER):
+                return
+        SavedEmail.objects.filter(pk=record.pk).update(first_received=sent)
 
     def _waits_for(self, plan: Plan, record: SavedEmail, folder: MailFolder) -> str:
         if record.rejected:

@@ -33,7 +33,7 @@ KEY_PREFIX = "attention "
 WITHHELD = "They are in a vault that is closed to you. One of its members can see them."
 WHY: dict[str, str] = {
     Cause.FAILED: "Their steps did not finish.",
-    Cause.EDIT: "They match since an edit, and arrived before the day of that edit.",
+    Cause.EDIT: "They are older mail, which matches since an edit or a migration of the mailbox.",
     Cause.RESTORE: "SPARK was restored, and they may have been handled after the backup was made.",
     Cause.UNDONE: "Their load was undone.",
 }

@@ -153,6 +153,35 @@ def test_a_migrated_report_does_not_supersede_its_correction(inbox, how):
     assert (lines(), stuck(), Load.objects.count()) == ("A,2", [], 2)
 
 
+def test_a_steps_own_first_day_keeps_migrated_mail_out_too(inbox, out):
+    """The first release wrote a start into the step."""
+    activate(save(received_from=str(MONDAY.date())), send())
+    inbox.receive(raw=stamped("Old", LAST_YEAR), at=timezone.now())
+    inbox.receive(raw=stamped("New", MONDAY), at=timezone.now())
+
+    run()
+
+    assert (subjects(out), stuck()) == (["New"], ["Old"])
+
+
+@pytest.mark.parametrize(
+    ("first", "then", "stands"),
+    [([20], [40], "A,1"), ([40], [20], "A,2"), ([1], [1, 300], "A,2")],
+    ids=["copied out of order", "copied in order", "a sender's clock is slow"],
+)
+def test_mail_since_the_start_ranks_by_when_it_was_delivered(inbox, first, then, stands):
+    activate(save(), READ, step("save_rows", data_object="NAV", mode="replace"), start="beginning")
+    now = timezone.now()
+    for number, minutes_ago in enumerate((first, then), 1):
+        times = (format_datetime(now - each * DAY / 1440) for each in minutes_ago)
+        stamps = "".join(f"Received: by b; {each}\r\n" for each in times)
+        raw = make_email(attachments={"a.csv": f"Fund,NAV\nA,{number}\n".encode()})
+        inbox.receive(raw=stamps.encode() + raw, at=now)
+        run()
+
+    assert (lines(), stuck()) == (stands, [])
+
+
 def test_nor_do_its_files_start_another_workflow(inbox, out):
     activate(save(), start="today")
     activate(send("{{Name}}"), name="Files", trigger={"type": "file_received"})
