@@ -22,12 +22,19 @@ from records.models import DataObject, SavedEmail
 from tables.kinds import KINDS
 from vaults.models import RESERVED_NAME, Vault
 from workflows.panels import Picker, Situation
-from workflows.web.pickers import CLOSED, connection_choices, dated_choice, named, recent_files
+from workflows.web.pickers import (
+    CLOSED,
+    MATCHING,
+    OTHERS,
+    connection_choices,
+    dated_choice,
+    named,
+    recent_files,
+)
 
 S = TypeVar("S", bound=Schema)
 
 OWN = "This workspace"
-MATCHING, OTHERS = "Match the trigger", "Others"
 LOOKED_AT = 200
 
 

@@ -26,6 +26,7 @@ from workflows.runs import dry_runs
 from workflows.table import Table
 from workflows.web.canvas import Face, face_of
 from workflows.web.editor import Editor, ids_in
+from workflows.web.pickers import OTHERS
 
 ROWS_SHOWN = 20
 LINES_SHOWN = 50
@@ -69,7 +70,10 @@ def given_controls(editor: Editor) -> list[Control]:
         if picker := PICKERS.get(trigger.panel.subjects):
             situation = Situation(editor.actor, editor.workflow, editor.draft.data["trigger"])
             subject.choices = picker.choices(situation, {}, "")
-            subject.value = subject.value or next((each.value for each in subject.choices), None)
+            # Never another sender's, which Run would load and send on.
+            matching = next((each.value for each in subject.choices if each.group != OTHERS), None)
+            subject.value = subject.value or matching
+            subject.note = "" if matching else "workflows/no_match.html"
             subject.choices = subject.choices or [Choice("", "There is none yet", greyed=True)]
         controls.append(subject)
     for declared in editor.draft.data.get("variables", []):
@@ -90,9 +94,9 @@ def refusals_beside_variables(editor: Editor) -> Iterator[None]:
     trigger = editor.trigger
     try:
         if trigger and trigger.subject and trigger.subject not in editor.given:
-            raise SparkError(
-                f"This workflow runs on one {trigger.subject}, and there is none to pick yet."
-            )
+            can_pick = any(not each.greyed for each in given_controls(editor)[0].choices)
+            advice = "so pick one" if can_pick else "and there is none to pick yet"
+            raise SparkError(f"This workflow runs on one {trigger.subject}, {advice}.")
         yield
     except SparkError as error:
         if error.field:
@@ -173,7 +177,17 @@ def answer_of(run: Run, path: str) -> dict[str, Any]:
         "results": [_result(record) for record in records[:STEPS_SHOWN]],
         "more_steps": len(records) > STEPS_SHOWN,
         "explained": any(record.error for record in records),
+        "idle_save": _idle_save(records[0]) if path and records else None,
     }
+
+
+def _idle_save(record: StepRun) -> Face | None:
+    """The save before it, if that had no mail and so left this step without rows."""
+    saves = [name for name, action in ACTIONS.items() if action.brings_in]
+    save = record.run.steps.filter(pk__lt=record.pk, action__in=saves).last()
+    if not save or save.error or len(Table(save)) or len(Table(record)):
+        return None
+    return face_of(ACTIONS[save.action], save.action)
 
 
 def _result(record: StepRun) -> Result:

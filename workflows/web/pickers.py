@@ -25,6 +25,8 @@ from workflows.panels import Picker, Situation
 RECENT = 50
 NOT_SHARED = "Not in a shared vault"
 CLOSED = "In a vault that is closed to you"
+# The groups of what a workflow can be run on.
+MATCHING, OTHERS = "Match the trigger", "Others"
 INTERVALS = ("1m", "5m", "10m", "30m", "1h", "1d")
 CRONS = ("0 7 * * *", "0 7 * * MON-FRI", "*/10 6-18 * * MON-FRI", "0 7 * * MON", "0 7 1 * *")
 

@@ -207,6 +207,41 @@ def test_a_step_is_tried_on_the_latest_file_that_matches_the_trigger(client):
     assert "Got nav.csv" in page.do("select:1").do("dry_run").answered().text("answer")
 
 
+def test_mail_that_does_not_match_the_trigger_is_run_on_only_if_it_is_picked(client, inbox):
+    inbox.receive("Fees")
+    save_emails()
+    workflow = apply("""
+        name: Watch
+        trigger: {type: email_received, mailbox: ops, subject_contains: nav}
+        steps: [{action: log, with: {message: "Got {{subject}}"}}]
+    """)
+    page = EditorPage(sign_in(client), workflow).do("prepare_run")
+    assert "None of the latest matches the trigger" in page.text()
+
+    assert "so pick one" in page.do("dry_run").text("answer")
+    page.do("run")
+    assert not workflow.runs.exists()
+
+    picked = {"given.email": str(SavedEmail.objects.get().pk)}
+    assert "Got Fees" in page.do("dry_run", picked).answered().text("answer")
+
+
+def test_a_dry_run_says_when_all_the_mail_has_been_handled(client, inbox):
+    inbox.receive("NAV")
+    workflow = apply("""
+        name: Load
+        steps: [{action: save_emails, with: {mailbox: ops}}, {action: log, with: {message: Hi}}]
+    """)
+    page = EditorPage(sign_in(client), workflow, step="2")
+    assert "no new mail" not in page.do("dry_run").answered().text("answer")
+    page.do("run")
+    settle()
+
+    page = EditorPage(client, workflow, step="2").do("dry_run").answered()
+
+    assert "Save Emails has no new mail to try this on" in page.text("answer")
+
+
 def test_email_received_is_tried_on_mail_and_its_steps_on_a_saved_email(client, inbox):
     inbox.receive("NAV")
     inbox.receive("Fees")
