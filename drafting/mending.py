@@ -123,6 +123,21 @@ class Mending:
         self.draft = picking.fitted(self.draft, self._sample, keeps_absent=True)
 
 
+def outcome(changes: list[str], before: TableDraft, after: TableDraft) -> Iterator[str]:
+    """What saving will change. What was said of the headings gives way to what was chosen."""
+    yield from (each for each in changes if not each.startswith("“"))
+    old = {each.name: each for each in before.kept}
+    for column in after.kept:
+        was = old.get(column.name)
+        if new := [each for each in column.headers if not was or each not in was.headers]:
+            if was or new != [column.name]:
+                yield f"{column.name} will be read from “{new[-1]}”."
+            elif old:
+                yield f"{column.name} is a new column."
+        elif was and was.required and not column.required:
+            yield f"{column.name} will be empty where a file lacks it."
+
+
 def _as_text(names: list[str]) -> list[Any]:
     return [{"name": name, "type": "text"} for name in names]
 

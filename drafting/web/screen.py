@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from common.errors import InvalidInput, SparkError, invalid
 from core.web.requests import actor_of
 from drafting import history, mending, picking, proposals, samples, targets, trials
-from drafting.definitions import workflow_numbered
+from drafting.definitions import draft_of, workflow_numbered
 from drafting.documents.contents import Contents, Table
 from drafting.draft import Check, Due, TableDraft, plain
 from drafting.names import unused
@@ -87,6 +87,12 @@ class Screen:
     @property
     def is_mending(self) -> bool:
         return bool(self.draft.workflow and not self.draft.mail)
+
+    @property
+    def outcome(self) -> list[str]:
+        workflow = workflow_numbered(self.draft.workflow or 0, self.actor)
+        before = draft_of(workflow, self.sample, self.actor)
+        return list(mending.outcome(self.changes, before, self.draft))
 
     @property
     def is_matching(self) -> bool:

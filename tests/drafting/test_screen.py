@@ -152,6 +152,8 @@ def test_a_changed_layout_is_mended_from_needs_attention(client, screen, receive
         "“Market value” is gone, and “MV” seems to have taken its place.",
     ]
     assert page.do("next").tried()[0] == "Would load"
+    assert "Market value will be read from “MV”." in page.text
+    assert "is gone" not in page.text
     page.finish()
     assert stuck() == []
     assert rows('select count(*), count("Market value") from Holdings') == [["10", "10"]]
