@@ -72,7 +72,8 @@ PICKERS = {
     "user": Picker(_users),
 }
 PANEL = Panel(
-    initial=lambda: {"format": "html"},
+    # With no time zone of its own, it follows the workspace's.
+    initial=lambda: {"format": "html", "time_zone": ""},
     section="outbound/section_sending.html",
     section_context=lambda situation: how_many(situation, _TEMPLATES, "email"),
     result="outbound/result_send_email.html",

@@ -28,7 +28,8 @@ def _neighbour(editor: Editor, way: str) -> None:
 def _add(editor: Editor, name: str) -> None:
     name, _, dropped_at = name.partition(":")
     action = workflow_action(name)
-    settings = initial_values(action.settings) | action.panel.initial()
+    initial = initial_values(action.settings) | action.panel.initial()
+    settings = {key: value for key, value in initial.items() if value != ""}
     place = dropped_at or editor.place or editor.draft.end()
     editor.select(editor.draft.insert({"action": name, "with": settings}, place))
     editor.news["fresh"] = True

@@ -33,3 +33,9 @@ def test_the_dry_run_card_shows_messages_that_can_run_and_fetch_nothing(client, 
     shown = page.form.find_class("letter-body")[0]
     assert [(each.tag, each.text) for each in shown] == [("b", "<u>one"), ("a", "y")]
     assert not shown.xpath(".//*[@id or @onclick or @href]")
+
+
+def test_a_new_step_follows_the_workspaces_time_zone(client, smtp_server):
+    page = panel(client).do("add:send_email")
+
+    assert (page.value("with.format"), page.value("with.time_zone")) == ("html", "")
