@@ -5,8 +5,10 @@ from collections.abc import Callable, Iterable, Iterator
 from django.db.models import Q
 from django.urls import reverse
 
-from common.text import counted
+from common.errors import listed
+from common.text import TAG, counted
 from core.accounts.actor import Actor
+from core.models import User
 from core.notices import Notice
 from ingestion.sender_checks.review import held_notices
 from ingestion.triggers.file_received import unfed_notices
@@ -20,7 +22,9 @@ from outbound.notifications.attention import KEY_PREFIX
 from upkeep.backup.after_restore import paused_notices
 from workflows.definitions.activation import TURNED_OFF, why_nobody_hears
 from workflows.definitions.editing import latest_versions
+from workflows.definitions.validation import references_of
 from workflows.models import Workflow, WorkflowState
+from workflows.references import USER
 
 FAULTS_SHOWN = 20
 
@@ -31,6 +35,23 @@ def nobody_alerted(actor: Actor) -> Iterator[Notice]:
         if why not in ("", TURNED_OFF):
             yield Notice(f"Nobody will be alerted if {version.workflow.name} fails", why)
             return
+
+
+def leavers_named(actor: Actor) -> Iterator[Notice]:
+    """Before a report goes to too few, or an approval to nobody."""
+    there = User.objects.filter(is_active=True).values_list("username", "email")
+    known = {each for name, email in there for each in (name, email.lower())}
+    for version in latest_versions().filter(workflow__state=WorkflowState.ACTIVE):
+        in_steps = (each.name for each in references_of(version.parsed) if each.ref is USER)
+        names = {each.strip() for text in in_steps for each in text.split(",")}
+        names |= {name for rule in version.parsed.notify for name in rule.to if "@" not in name}
+        if gone := [n for n in names if n and not (known & {n, n.lower()} or TAG.search(n))]:
+            yield Notice(
+                f"{version.workflow.name} names someone who is no active user: {listed(gone)}",
+                "They get no email, alert or approval from it. Take them out, or name another.",
+                action="Open" if actor.can_edit else "",
+                url=reverse("workflow-detail", args=[version.workflow_id]),
+            )
 
 
 def open_faults(actor: Actor) -> Iterator[Notice]:
@@ -70,6 +91,7 @@ CHECKS: list[Callable[[Actor], Iterable[Notice]]] = [
     open_faults,
     undelivered,
     nobody_alerted,
+    leavers_named,
     uncertain_notices,
     health_notices,
     delivery_notices,

@@ -12,6 +12,7 @@ from django.db.models import QuerySet
 from pydantic import BaseModel, BeforeValidator, Field
 
 from common.errors import SparkError, listed
+from common.schema import Several
 from core.accounts.actor import Actor
 from files.models import File
 from records.lookups import id_or_name
@@ -133,6 +134,7 @@ MAILBOX = Ref("mailbox", _of_mailbox, roams=True)
 WORKFLOW = Ref("workflow", roams=True)
 STEP = Ref("step")
 TARGET = Ref("target")
+USER = Ref("user")
 FILE = Ref("file", _of_file)
 ATTACHMENT = Ref("attachment", _of_attachment)
 
@@ -149,5 +151,6 @@ TargetRef = Annotated[str, TARGET, _picked_from("data_object")]
 FileRef = Annotated[str, FILE, BeforeValidator(_file_by_id), _picked_from("file")]
 AttachmentRef = Annotated[str, ATTACHMENT, _picked_from("attachment")]
 WorkflowRef = Annotated[str, WORKFLOW, _picked_from("workflow")]
+UsersRef = Annotated[Several, USER]
 # An earlier step, whose table is a further input.
 StepRef = Annotated[str, STEP, _picked_from("step")]

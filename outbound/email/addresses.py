@@ -5,11 +5,10 @@ from collections.abc import Callable, Iterable, Sequence
 from email.utils import unquote
 from typing import NamedTuple
 
-from django.db.models import Q
-
 from common.errors import InvalidInput, SparkError
 from common.text import TAG
 from core.models import User
+from workflows.definitions.notify import user_known_as
 
 _MASK = re.compile("\ue000([0-9]+)\ue001")
 
@@ -147,14 +146,17 @@ def addresses_of_people(
 ) -> list[str]:
     active, found = User.objects.filter(is_active=True).order_by("pk"), []
     for name in names:
-        user = active.filter(Q(username=name) | Q(email__iexact=name)).first()
-        if user is None or not user.email:
+        user = user_known_as(name)
+        if user and not user.is_active:  # The others must still get theirs.
+            warn(f"{name} has been deactivated, and was left out.")
+        elif user and user.email:
+            found.append(user.email)
+        else:
             raise SparkError(
                 f"There is no active user {name!r} with an email address. "
-                "An admin can add one under Settings.",
+                "Name someone else in the step, or have an admin add them under Settings.",
                 field=f"{field}_users",
             )
-        found.append(user.email)
     for user in active.filter(role__in=roles):
         if user.email:
             found.append(user.email)

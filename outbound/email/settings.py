@@ -5,7 +5,7 @@ from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, mo
 from common.schema import ADVANCED, Schema, Several, Zone
 from core.models import Role
 from outbound.email.transport import TransportKind
-from workflows.references import AttachmentRef, SenderRef
+from workflows.references import AttachmentRef, SenderRef, UsersRef
 from workflows.tags import RENDERED_BY_ACTION, Template, tags_in
 
 LONGEST_SUBJECT = 998
@@ -52,11 +52,11 @@ class SendEmailSettings(Schema):
     )
     cc: Recipients = Field("", title="Cc")
     bcc: Recipients = Field("", title="Bcc")
-    to_users: Several = _people("To users", "user")
+    to_users: UsersRef = _people("To users", "user")
     to_roles: Several = _people("To roles", "role")
-    cc_users: Several = _people("Cc users", "user")
+    cc_users: UsersRef = _people("Cc users", "user")
     cc_roles: Several = _people("Cc roles", "role")
-    bcc_users: Several = _people("Bcc users", "user")
+    bcc_users: UsersRef = _people("Bcc users", "user")
     bcc_roles: Several = _people("Bcc roles", "role")
     subject: Template = Field("", max_length=LONGEST_SUBJECT, title="Subject")
     header: Template = Field(

@@ -10,7 +10,7 @@ from django.utils import timezone
 from pydantic import Field, model_validator
 
 from common.errors import InvalidInput, listed
-from common.schema import Duration, Schema, Several, advanced, length_of
+from common.schema import Duration, Schema, advanced, length_of
 from common.text import counted
 from core.accounts.actor import Actor
 from core.models import Scope, User
@@ -21,6 +21,7 @@ from workflows.access import vaults_of_run
 from workflows.engine.step import Step
 from workflows.handling.effects import WHOLE_RUN, part_of
 from workflows.models import Carries, Correction, Review, Sending
+from workflows.references import UsersRef
 from workflows.registry import ACTIONS, Action
 from workflows.reviews.deciding import approvers_of
 from workflows.reviews.events import APPROVE as APPROVE_NAME
@@ -35,7 +36,7 @@ NOBODY_CAN = (
 
 
 class ApproveSettings(Schema):
-    by: Several = Field(
+    by: UsersRef = Field(
         [],
         max_length=50,
         title="Approvers",

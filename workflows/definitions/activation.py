@@ -124,7 +124,8 @@ def why_nobody_hears(definition: Definition, author: Actor) -> str:
     if not default_sender():
         return NO_SENDER
     names = [name for rule in rules for name in rule.to]
-    addresses = [user.email if (user := user_known_as(name)) else name for name in names]
+    known = {name: user_known_as(name) for name in names}
+    addresses = [user.email * user.is_active if user else name for name, user in known.items()]
     addresses += [user.email for user in owners(author.user) if definition.notify_owner]
     return "" if subscribed or any("@" in each for each in addresses) else NO_ADDRESS
 

@@ -167,6 +167,7 @@ NOTICES = {
     # These tell of workflows, which everyone may read.
     "unfed_notices": False,
     "nobody_alerted": False,
+    "leavers_named": False,
     "dangling_notices": False,
     "unscheduled_workflows": False,
     "paused_notices": False,

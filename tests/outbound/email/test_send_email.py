@@ -173,7 +173,18 @@ def test_users_and_roles_are_looked_up(smtp_server):
 
     assert smtp_server.recipients == ["vi@x.example", "ed@x.example"]
     assert "mute has no email address" in log_of(finished)
-    assert "no active user 'gone'" in failure_of(cc_users="gone")
+    assert "no active user 'nobody'" in failure_of(cc_users="nobody")
+    assert "no active user 'mute'" in failure_of(cc_users="mute")
+
+
+def test_a_user_who_has_left_does_not_stop_the_email_to_the_rest(smtp_server):
+    User.objects.create(username="gone", email="gone@x.example", is_active=False)
+
+    finished = send(cc_users="gone")
+
+    assert smtp_server.recipients == ["ann@fund.example"]
+    assert "gone has been deactivated, and was left out" in log_of(finished)
+    assert "no recipient" in failure_of(to="", to_users="gone")
 
 
 @pytest.mark.parametrize(

@@ -223,3 +223,30 @@ def test_old_outcomes_are_pruned_only_once_they_are_told(db):
     notify()
     prune()
     assert Event.objects.count() == 0
+
+
+@pytest.mark.parametrize(
+    "names_him",
+    [
+        "steps: [{action: send_email, with: {to_users: 'ann, bob', subject: NAV}}]",
+        "steps: [{action: approve, with: {by: [bob]}}]",
+        "steps: [{action: log, with: {message: Hi}}], notify: [{to: [bob, a@x.example]}]",
+    ],
+)
+def test_home_names_the_workflows_of_someone_who_has_left(relay, ann, names_him):
+    User.objects.create(username="bob", email="bob@fund.example")
+    activate(f"{{name: NAV, {names_him}}}", ann)
+    assert "no active user" not in " ".join(titles(ann))
+
+    User.objects.filter(username="bob").update(is_active=False)
+
+    assert "NAV names someone who is no active user: bob" in titles(ann)
+
+
+def test_an_alert_for_someone_who_has_left_reaches_nobody(relay, ann):
+    User.objects.create(username="bob", email="bob@fund.example")
+    activate(FAILING + "    notify: [{to: bob}]\n    notify_owner: false", ann)
+
+    User.objects.filter(username="bob").update(is_active=False)
+
+    assert "Nobody will be alerted if NAV fails" in titles(ann)
