@@ -1,5 +1,6 @@
 """The notices on Home."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
 from django.db.models import Q
@@ -41,17 +42,21 @@ def leavers_named(actor: Actor) -> Iterator[Notice]:
     """Before a report goes to too few, or an approval to nobody."""
     there = User.objects.filter(is_active=True).values_list("username", "email")
     known = {each for name, email in there for each in (name, email.lower())}
+    named_by = defaultdict(list)
     for version in latest_versions().filter(workflow__state=WorkflowState.ACTIVE):
         in_steps = (each.name for each in references_of(version.parsed) if each.ref is USER)
         names = {each.strip() for text in in_steps for each in text.split(",")}
         names |= {name for rule in version.parsed.notify for name in rule.to if "@" not in name}
-        if gone := [n for n in names if n and not (known & {n, n.lower()} or TAG.search(n))]:
-            yield Notice(
-                f"{version.workflow.name} names someone who is no active user: {listed(gone)}",
-                "They get no email, alert or approval from it. Take them out, or name another.",
-                action="Open" if actor.can_edit else "",
-                url=reverse("workflow-detail", args=[version.workflow_id]),
-            )
+        for name in filter(None, names):
+            if not (known & {name, name.lower()} or TAG.search(name)):
+                named_by[name].append(version.workflow)
+    for name, workflows in sorted(named_by.items()):
+        yield Notice(
+            f"{name} is not an active user, but is named in {counted(len(workflows), 'workflow')}",
+            f"They get no email, alert or approval from {listed(each.name for each in workflows)}.",
+            action="Open" if actor.can_edit else "",
+            url=reverse("workflow-detail", args=[min(workflows, key=str).pk]),
+        )
 
 
 def open_faults(actor: Actor) -> Iterator[Notice]:

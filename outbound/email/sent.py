@@ -142,7 +142,7 @@ def uncertain_notices(actor: Actor) -> Iterator[Notice]:
     if count := sent_for(actor, SentState.UNCERTAIN).count():
         yield Notice(
             f"{counted(count, 'message')} may not have been delivered",
-            "The server's answer never came. Nothing is sent again until someone decides.",
+            "SPARK has no answer from the server. Nothing is sent again until someone decides.",
             urgent=True,
             action="Review",
             url=f"{reverse('sent-list')}?state={SentState.UNCERTAIN}",

@@ -236,11 +236,11 @@ def test_old_outcomes_are_pruned_only_once_they_are_told(db):
 def test_home_names_the_workflows_of_someone_who_has_left(relay, ann, names_him):
     User.objects.create(username="bob", email="bob@fund.example")
     activate(f"{{name: NAV, {names_him}}}", ann)
-    assert "no active user" not in " ".join(titles(ann))
+    assert "active user" not in " ".join(titles(ann))
 
     User.objects.filter(username="bob").update(is_active=False)
 
-    assert "NAV names someone who is no active user: bob" in titles(ann)
+    assert "bob is not an active user, but is named in 1 workflow" in titles(ann)
 
 
 def test_an_alert_for_someone_who_has_left_reaches_nobody(relay, ann):
