@@ -20,7 +20,7 @@ from workflows.engine.step import Step
 from workflows.handling.claims import may_have_handled
 from workflows.handling.effects import WHOLE_RUN, part_of
 from workflows.models import Carries, StepRun, Workflow
-from workflows.table import Row, Table
+from workflows.table import Row, Table, ids_in
 
 
 @dataclass(frozen=True)
@@ -90,9 +90,10 @@ def _doubtful(workflow: Workflow | None, table: Table) -> set[str]:
     if not (workflow and workflow.restored_at):
         return found
     for rows in batched((row for _, row in table.first_rows()), 200):
-        emails = SavedEmail.objects.filter(pk__in=[row.record for row in rows]).defer("body")
+        email_ids, file_ids = ids_in(rows)
+        emails = SavedEmail.objects.filter(pk__in=email_ids).defer("body")
         had = {email.pk for email in emails if may_have_handled(workflow, email)}
-        files = File.objects.filter(pk__in=[pk for row in rows for pk in row.all_files])
+        files = File.objects.filter(pk__in=file_ids)
         stored = set(files.filter(created_at__lt=workflow.restored_at).values_list("pk", flat=True))
         found |= {part_of(row) for row in rows if row.record in had or stored & {*row.all_files}}
     return found

@@ -1,4 +1,4 @@
-"""Keeps a retry from writing to anyone twice about the same email, file or row."""
+"""Keeps a retry or a later digest from writing to anyone twice about an email, file or row."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -34,10 +34,9 @@ class Share:
 
 def shares_of(step: Step, per_row: bool) -> list[Share]:
     """In a first pass, the whole input. In a retry, one for each set of people who have had it."""
-    if step.run.sending == Sending.AGAIN:
-        news, sent = None, {}
-    else:
-        news, sent = News.behind(step), _sent_by(step.earlier_passes)
+    again = step.run.sending == Sending.AGAIN
+    sent = {} if again else _sent_by(step.earlier_passes)
+    news = None if again else News.behind(step)
     told = _sent_by(news.earlier) if news else {}
 
     def had_by(part: str, row: Row | None) -> Had:
@@ -96,7 +95,7 @@ def _prefix(parts: Iterable[str]) -> str:
 
 def _sent_by(steps: QuerySet[StepRun]) -> Mapping[str, list[SentEmail]]:
     """By the part of their input that it was for."""
-    by_message, by_part = defaultdict(list), defaultdict(list)
+    by_message, by_part = defaultdict(list), defaultdict[str, list[SentEmail]](list)
     for entry in SentEmail.objects.filter(step__in=steps, state__in=MAY_HAVE_GONE):
         by_message[entry.step_id, entry.key].append(entry)
     for each in Effect.objects.filter(step__in={pk for pk, _ in by_message}).order_by("pk"):
