@@ -10,7 +10,6 @@ Only what every email or run asks is worth writing this way.
 """
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from copy import copy
 from datetime import UTC, datetime, timedelta
 from enum import Enum
 from itertools import count
@@ -110,6 +109,13 @@ def _parameters(values: Sequence[Any]) -> Iterator[Any]:
             yield value
 
 
+def _twin(original: Any) -> Any:
+    """A shallow copy. `copy` would run a query set, and Django's own clones are slow."""
+    twin = object.__new__(type(original))
+    twin.__dict__.update(original.__dict__)
+    return twin
+
+
 class _Statement:
     """`wanted` is how many rows, or else the names of the fields to set."""
 
@@ -134,11 +140,12 @@ class _Statement:
 
     def fetch(self, values: Sequence[Any]) -> list[Any]:
         """Django still runs it and makes the rows."""
-        compiler = copy(self._compiler)
+        compiler = _twin(self._compiler)
         compiler.connection = connections[DEFAULT_DB_ALIAS]
         compiler.as_sql = lambda: (self.sql, self.bound(values))
         compiler.get_converters = lambda _: self._converters
-        rows: Any = self._rows.all()
+        rows = _twin(self._rows)
+        rows._query = _twin(rows.query)
         rows.query.get_compiler = lambda *_, **__: compiler
         return list(rows)
 

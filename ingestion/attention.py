@@ -11,7 +11,7 @@ from datetime import datetime
 from functools import cached_property
 from typing import Any
 
-from django.db.models import Count, Exists, OuterRef, Q, QuerySet, Subquery
+from django.db.models import Count, Exists, OuterRef, Q, QuerySet, Subquery, Value
 from pydantic import Field
 
 from common.errors import InvalidInput, SparkError
@@ -168,7 +168,8 @@ class AttentionList:
     @cached_property
     def counts(self) -> list[int]:
         """Of reviews, items, held emails and unsaved ones."""
-        return [rows.count() for rows, _ in self._parts]
+        in_use, parts = prepared.fetch(_parts_in_use), ("reviews", "items", "held", "unsaved")
+        return [getattr(self, name).count() if name in in_use else 0 for name in parts]
 
     @property
     def count(self) -> int:
@@ -282,17 +283,23 @@ class AttentionList:
         return found
 
 
+def _parts_in_use() -> QuerySet[Any, str]:
+    """Those that may have anything. Every page asks, and four small indexes can tell."""
+    signs: dict[str, QuerySet[Any]] = {
+        "reviews": Review.objects.waiting(),
+        "items": Handling.objects.needing_attention(),
+        "held": SavedEmail.objects.ever_held().filter(held=True),
+        "unsaved": Outcome.objects.filter(retry_at__isnull=False, dismissed=False),
+    }
+    first, *others = (
+        rows.annotate(part=Value(name)).order_by().values_list("part", flat=True)
+        for name, rows in signs.items()
+    )
+    return first.union(*others)
+
+
 def count_for(actor: Actor) -> int:
-    """Every page asks, and mostly there is nothing, which four small indexes can tell."""
-    return AttentionList(actor).count if prepared.fetch(_any_sign) else 0
-
-
-def _any_sign() -> QuerySet[Handling, Any]:
-    items = Handling.objects.needing_attention().values("pk")
-    held = SavedEmail.objects.ever_held().filter(held=True).values("pk")
-    failed = Outcome.objects.filter(retry_at__isnull=False, dismissed=False).values("pk")
-    reviews = Review.objects.waiting().values("pk")
-    return items.union(held, failed, reviews, all=True).order_by()[:1]
+    return AttentionList(actor).count
 
 
 def choose(

@@ -13,15 +13,14 @@ from core.models import Scope
 from core.output import Output, UtcTime, read
 from vaults import policy
 from vaults.errors import ConnectionFault, SignInNeeded
-from vaults.models import RESERVED_NAME, Connection, ConnectionState, Vault
+from vaults.models import RESERVED_NAME, Connection, ConnectionState, Vault, visible_connection
 from vaults.registry import config_of, connector_of
 
 
 def connection_named(name: str, actor: Actor) -> Connection:
-    visible = Connection.objects.visible_to(actor)
-    if connection := visible.filter(name=name).first():
+    if connection := visible_connection(name, actor):
         return connection
-    names = listed(visible.values_list("name", flat=True))
+    names = listed(Connection.objects.visible_to(actor).values_list("name", flat=True))
     raise SparkError(f"There is no connection named {name!r}. Connections: {names}.")
 
 

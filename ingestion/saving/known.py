@@ -4,9 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
 from common.deadline import Deadline
+from core import prepared
 from formats.mime import Envelope
 from ingestion.models import OutcomeState
 from ingestion.saving.job import Job
@@ -54,15 +55,24 @@ COLUMNS = (
 )
 
 
+def _alike(
+    fingerprints: list[str], keys: list[str], header_keys: list[str], originals: list[str]
+) -> QuerySet[SavedEmail]:
+    alike = Q(fingerprint__in=fingerprints) | Q(key__in=keys) | Q(header_key__in=header_keys)
+    return SavedEmail.objects.filter(alike | Q(original__in=originals)).only(*COLUMNS)
+
+
 class Candidates:
     """The records, in any data object, that may be copies of some messages. Oldest first."""
 
     def __init__(self, plans: Collection[Plan]) -> None:
-        alike = Q(fingerprint__in={plan.own_fingerprint for plan in plans})
-        alike |= Q(key__in={plan.key for plan in plans})
-        alike |= Q(header_key__in={plan.header_key for plan in plans})
-        alike |= Q(original__in={plan.original for plan in plans if plan.is_stamped})
-        records = list(SavedEmail.objects.filter(alike).only(*COLUMNS)) if plans else []
+        records = prepared.fetch(
+            _alike,
+            [plan.own_fingerprint for plan in plans],
+            [plan.key for plan in plans],
+            [plan.header_key for plan in plans],
+            [plan.original for plan in plans if plan.is_stamped],
+        )
         self._by_hash: dict[str, list[SavedEmail]] = defaultdict(list)
         for record in sorted(records, key=lambda each: each.pk):
             for name in (record.fingerprint, record.key, record.header_key, record.original_id):
