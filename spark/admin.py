@@ -110,6 +110,10 @@ class RoleUserAdmin(UserAdmin):
     # Settings changes these, by rules such as keeping the last admin.
     readonly_fields = ("email", "role", "is_active")
 
+    def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> tuple[str, ...]:
+        """Workflows name whom they notify, and who may approve."""
+        return (*self.readonly_fields, *(["username"] if obj else []))
+
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return False
 

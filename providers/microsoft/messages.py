@@ -1,6 +1,7 @@
 """Graph's JSON in the terms of MIME: headers, missing attachments, and a rebuilt message."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from datetime import timedelta
 from email import policy
@@ -19,11 +20,13 @@ from formats.mime import (
     safe_name,
     too_large,
 )
+from ingestion.sender_checks.authentication import says_failed
 from ingestion.sources.base import RawMessage
 from providers.microsoft.folders import Row
 from providers.microsoft.graph import Call, Graph, path_of
 
 HEADER_FIELDS = "subject,from,toRecipients,ccRecipients,internetMessageId,internetMessageHeaders"
+STAMP = "authentication-results"
 ENVELOPE_HEADERS = ("subject", "from", "to", "cc", "message-id", "date", "resent-date")
 
 
@@ -41,13 +44,16 @@ def envelope_of(row: Row) -> Envelope | None:
 
 def header_of(row: Row) -> bytes:
     """For a message whose MIME cannot be had."""
-    return _header(_from_properties(row) | _as_sent(row))
+    # Only a failure is kept: among these fields, nothing shows that a pass is Microsoft's own.
+    stamp = _as_sent(row, [STAMP])
+    failed = stamp if says_failed(stamp.get(STAMP, "").lower()) else {}
+    return _header(failed | _from_properties(row) | _as_sent(row))
 
 
-def _as_sent(row: Row) -> dict[str, str]:
+def _as_sent(row: Row, names: Sequence[str] = ENVELOPE_HEADERS) -> dict[str, str]:
     fields = reversed(row.get("internetMessageHeaders") or [])
     found = {(each.get("name") or "").lower(): each.get("value") for each in fields}
-    return {name: found[name] for name in ENVELOPE_HEADERS if found.get(name)}
+    return {name: found[name] for name in names if found.get(name)}
 
 
 def _from_properties(row: Row) -> dict[str, str]:

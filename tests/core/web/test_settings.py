@@ -116,7 +116,8 @@ def test_the_audit_log_is_filtered_and_paged(client, admin):
 
 
 def test_a_change_in_django_admin_is_in_the_audit_log(client, admin):
-    client.post(f"/admin/core/user/{admin.pk}/change/", {"username": "admin", "first_name": "Al"})
+    client.post(f"/admin/core/user/{admin.pk}/change/", {"username": "al", "first_name": "Al"})
+    assert User.objects.values_list("username", "first_name").get(pk=admin.pk) == ("admin", "Al")
 
     entry = AuditEntry.objects.get(user=admin, action="Changed in Django admin")
     assert entry.target == "user: admin. Changed First name."

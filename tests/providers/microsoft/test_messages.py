@@ -7,8 +7,9 @@ from django.utils import timezone
 
 from core.models import Event
 from files.models import File
+from ingestion.sender_checks.verdicts import check_senders
 from providers.microsoft import messages, source
-from records.models import DataObject
+from records.models import DataObject, SavedEmail
 from tests.providers.contract import PNG, add
 from tests.support.mail import make_email
 from tests.support.microsoft.wire import Response, error
@@ -73,6 +74,17 @@ def test_mail_that_leaves_or_moves_between_list_and_get(microsoft, outlook, mome
 
     assert (saved.failed, saved.subjects) == (0, ["moved"])
     assert save_emails(folder="NAV").saved == 0
+
+
+@pytest.mark.parametrize(("result", "verdict"), [("fail", "failed"), ("pass", "unknown")])
+def test_a_rebuilt_email_keeps_a_failed_sender_check(outlook, result, verdict):
+    stamp = f"spf=none smtp.mailfrom=x.example; DMARC={result} header.from=fabrikam.example"
+    outlook.add(make_email(headers={"Authentication-Results": stamp}), MONDAY, mime_fails=True)
+
+    save_emails()
+    check_senders()
+
+    assert SavedEmail.objects.get().verdict == verdict
 
 
 @pytest.mark.parametrize("headers", [{}, {"internetMessageHeaders": None}])
