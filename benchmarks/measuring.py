@@ -59,7 +59,10 @@ def measured() -> Iterator[None]:
         import_module("spark.celery")
     cpu, start = _cpu_seconds(), time.perf_counter()
     yield
-    result = Measurement(time.perf_counter() - start, _cpu_seconds() - cpu, _peak_megabytes())
+    seconds = time.perf_counter() - start
+    if fork_server := sys.modules.get("common.fork_server"):
+        fork_server.stop()  # Its readers count as children only once it has ended.
+    result = Measurement(seconds, _cpu_seconds() - cpu, _peak_megabytes())
     RESULT_FILE.write_text(json.dumps(result))
 
 

@@ -11,6 +11,7 @@ from django.db.models import Q, QuerySet
 from common.errors import SparkError, listed
 from common.text import header_key
 from core import prepared
+from core.inserting import insert
 from files.models import Blob
 from files.store import blobs
 from records.models import DataObject, SavedEmail
@@ -203,7 +204,7 @@ class Loader(ExitStack):
                 load.claim, load.rank, load.new_at = old.claim, old.rank, old.new_at
             for chunk in chunks:
                 chunk.load = load
-            LoadChunk.objects.bulk_create(chunks)
+            insert(chunks)
             publish(load, self._state, quiet=self.step.run.is_quiet or not len(part))
             self.step.did_work()
             then()
@@ -232,7 +233,8 @@ class Loader(ExitStack):
 
     def _create(self, part: Part, draft: Draft, blob: Blob | None) -> Load:
         item = self.step.run.reprocessing
-        load = self.table.loads.create(
+        load = Load(
+            object=self.table,
             identity=part.load_identity,
             name=part.name,
             file_id=part.file,
@@ -251,7 +253,9 @@ class Loader(ExitStack):
             slot=self.earlier_loads.slot,
             reprocess_id=item.reprocess_id if item else None,
         )
-        load.vaults.add(*self.step.run.used_vaults())
+        insert([load])
+        vaults = self.step.run.used_vaults()
+        insert(Load.vaults.through(load=load, vault=vault) for vault in vaults)
         load.claim, load.rank = self._standing(part, load.pk)
         return load
 

@@ -14,6 +14,7 @@ from pydantic import ValidationError
 from common.errors import RetryableError, SparkError, invalid
 from common.schema import length_of
 from core import prepared
+from core.inserting import insert
 from core.logs import fields, kinds_of
 from core.models import Workspace
 from files.store.blobs import RemovedMeanwhile, StorageDown
@@ -175,8 +176,10 @@ class Flow:
         record.key, record.turn = scope.within + step.id, scope.turn
         record.carries = _carried_by(step, action, source, scope) if action else ""
         with self.lease.transaction():
-            record.save()
-            if not is_new:
+            if is_new:
+                insert([record])
+            else:
+                record.save()
                 record.set_aside.all().delete()
             if not (action and (action.brings_in or action.nests)):
                 Table(record).clear()

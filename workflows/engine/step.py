@@ -15,6 +15,7 @@ from common.deadline import Deadline
 from common.errors import SparkError, listed
 from core import prepared
 from core.accounts.actor import Actor
+from core.inserting import insert
 from formats.tables.cells import CELLS_A_BLOCK
 from vaults import policy
 from vaults.models import Vault
@@ -286,14 +287,12 @@ class Step:
         return self._flow.run_steps(steps, f"{self.record.path}.{place}.", table, scope)
 
     def log(self, message: str, level: str = "info") -> None:
-        with self.transaction():
-            LogLine(step=self.record, message=message, level=level).save()
+        self.log_all([message], level)
 
-    def log_all(self, messages: Iterable[str]) -> None:
-        lines = [LogLine(step=self.record, message=each, level="info") for each in messages]
-        if lines:
+    def log_all(self, messages: Iterable[str], level: str = "info") -> None:
+        if lines := [LogLine(step=self.record, message=each, level=level) for each in messages]:
             with self.transaction():
-                LogLine.objects.bulk_create(lines)
+                insert(lines)
 
     def warn(self, message: str) -> None:
         self.log(message, "warning")

@@ -10,6 +10,7 @@ from django.utils import timezone
 from common.text import fingerprint
 from core import prepared
 from core.background import wake_triggers
+from core.inserting import insert
 from records.models import Mailbox, SavedEmail
 from workflows.definitions.schema import Definition
 from workflows.handling.sources import sources_of
@@ -158,7 +159,7 @@ class Claimant:
         if again:
             _own(*own).delete()
         rows = [self._row(item, run, now) for item in new]
-        Handling.objects.bulk_create(rows, ignore_conflicts=True)
+        insert(rows, ignore_conflicts=True)
         # The constraint has dropped any that another run claimed meanwhile.
         return set(prepared.fetch(_claimed, *own, run.pk if run else None, now))
 

@@ -12,6 +12,7 @@ from common.schema import Schema
 from core import prepared
 from core.accounts.actor import Actor
 from core.background import wake
+from core.inserting import insert
 from core.models import Event, Workspace
 from files.models import File
 from workflows.access import require_to_run
@@ -28,6 +29,7 @@ from workflows.models import (
     Queue,
     Run,
     Status,
+    StepRun,
     Version,
     Workflow,
 )
@@ -80,7 +82,7 @@ def start_workflow(
     definition = unsaved or version.parsed
     if fields.get("reprocessing"):
         fields["only_items"] = True
-    run = Run.objects.create(
+    run = Run(
         workflow=workflow,
         version=None if unsaved else version,
         name=workflow.name,
@@ -99,6 +101,7 @@ def start_workflow(
         queue=_queue_for(definition.steps, dry_run),
         **fields,
     )
+    insert([run])
     if not dry_run:
         note_use(workflow)
     hand_over(run, start)
@@ -137,13 +140,15 @@ def hand_over(run: Run, start: Start) -> None:
     if start.vault:
         run.vaults.add(start.vault)
     if start.columns:
-        record = run.steps.create(
+        record = StepRun(
+            run=run,
             path=TRIGGER_PATH,
             action="trigger",
             status=Status.SUCCEEDED,
             columns=start.columns,
             carries=Carries.ITEMS,
         )
+        insert([record])
         Table(record).append(start.rows)
 
 
