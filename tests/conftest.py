@@ -94,11 +94,11 @@ def file_store(settings, _stores):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _no_public_authorities(tmp_path_factory):
+def _no_public_authorities():
     """No test reaches a server that they sign for, and each TLS context would load them all."""
-    stranger = Certificates(tmp_path_factory.mktemp("authority"), "Another CA")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("SSL_CERT_FILE", stranger.ca_file)
+    # Not by `tmp_path_factory`, which makes some tests count as slow.
+    with TemporaryDirectory("-authority") as folder, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SSL_CERT_FILE", Certificates(Path(folder), "Another CA").ca_file)
         yield
 
 
