@@ -36,7 +36,7 @@ class _Server:
                 cwd=Path(__file__).parents[1],
                 # Some readers' libraries import numpy, which would start a thread for each core.
                 env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
-                stdin=theirs,
+                stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
                 process_group=0,  # Ctrl+C is for SPARK, which lets work finish.
