@@ -31,7 +31,7 @@ from ingestion.sources.base import Failure, Head, MailSource, RawMessage, Ref
 logger = logging.getLogger(__name__)
 
 # A save holds four at once: those being downloaded, parsed, stored and committed.
-BYTES_A_BATCH = 13 * 1024 * 1024
+BYTES_A_BATCH = 10 * 1024 * 1024
 TEXT_IS_LOCKED = (
     "Its text is encrypted, so the filters cannot be applied to it. "
     "Add its private key under Vaults, and the next run takes it."
