@@ -11,6 +11,8 @@ from tables.storage.staging import Stretch
 from tables.storage.writing import size_of
 from workflows.engine.step import Step
 from workflows.handling.effects import WHOLE_RUN, part_of
+from workflows.models import Status, StepRun
+from workflows.registry import ACTIONS
 from workflows.table import Block, Lineage, Row, Source, Table
 
 _TITLES = ("Name", "File ID", "Subject", "subject")
@@ -72,7 +74,11 @@ class Sources:
         if not (passes := list(self._step.earlier_passes.order_by("pk"))):
             return
         loads = Load.objects.filter(run__in=self._step.run.passes).exclude(state=Load.State.UNDONE)
-        loaded = set(loads.values_list("file", "email", "name"))
+        loaded: set[object] = set(loads.values_list("file", "email", "name"))
+        writers = [name for name, action in ACTIONS.items() if action.loads]
+        writes = StepRun.objects.filter(run__in=self._step.run.passes, action__in=writers)
+        for each in writes.filter(status=Status.SUCCEEDED):
+            loaded.update(row.origin for _, row in Table(each).first_rows())
         for earlier in passes:
             rows = [row for _, row in Table(earlier).first_rows()]
             if any(row.origin in loaded for row in rows):
