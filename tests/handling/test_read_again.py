@@ -1,0 +1,81 @@
+"""What a failed run has done with new records is not done again when they are read again."""
+
+import pytest
+from django.conf import settings
+
+from tables.models import Load
+from tests.handling.support import activate, run, step
+from tests.handling.test_digests import BY_FUND, NEW, load  # noqa: F401
+from tests.outbound.chat.conftest import channel, waits  # noqa: F401
+from tests.outbound.databases.conftest import sqlite  # noqa: F401
+from tests.support.actors import SYSTEM
+from workflows.runs.control import see_through
+from workflows.runs.resuming import resume
+
+FAIL = step("fail", message="Down")
+WRITE = step("write_to_database", connection="books", table="sums", mode="append")
+SAVE = step("save_rows", data_object="Sums", mode="append")
+ONCE = [("F1", "1.5"), ("F2", "1.5"), ("F3", "1.5")]
+
+
+@pytest.fixture
+def fail_and_go_on(request, mended):
+    deliver = request.getfixturevalue("load")
+
+    def fail_and_go_on(*steps):
+        activate(NEW, *steps, FAIL)
+        deliver("F1", "F2")
+        assert [run().error, run().error] == ["Down", "Down"]
+        deliver("F3")
+        mended.add("Down")
+        assert run().status == "succeeded"
+
+    return fail_and_go_on
+
+
+def test_rows_are_appended_once(sqlite, fail_and_go_on):  # noqa: F811
+    fail_and_go_on(WRITE)
+
+    assert sqlite("SELECT * FROM sums") == ONCE
+
+
+def test_files_are_copied_once(fail_and_go_on):
+    folder = settings.HOME / "exchange" / "read again"
+
+    fail_and_go_on(step("copy_files", folder=str(folder), path="{{name}}"))
+
+    assert len(list(folder.glob("*.csv"))) == 2
+
+
+def test_rows_are_posted_once(channel, fail_and_go_on):  # noqa: F811
+    fail_and_go_on(step("post_message", connection="desk", text="{{Fund}}"))
+
+    assert channel.posts == [["F1"], ["F2"], ["F3"]]
+
+
+@pytest.mark.parametrize("append", [WRITE, SAVE], ids=["database", "table"])
+@pytest.mark.parametrize("files", [[["F1", "F2"]], [["F1"], ["F2"]]], ids=["one", "two"])
+@pytest.mark.parametrize("edited", [False, True])
+def test_a_total_is_not_appended_again(sqlite, load, mended, append, files, edited):  # noqa: F811
+    activate(NEW, BY_FUND, append, FAIL)
+    for funds in files:
+        load(*funds)
+    failed = run()
+    load("F3")
+    mended.add("Down")
+    if edited:
+        activate(NEW, BY_FUND, append)
+
+    assert f"Run {failed.pk} appended" in run().error
+    assert see_through(resume(failed, SYSTEM)).status == run().status == "succeeded"
+
+    if append is WRITE:
+        assert sqlite("SELECT * FROM sums") == ONCE
+    else:
+        assert sum(each.row_count for each in Load.objects.filter(object__name="Sums")) == 3
+
+
+def test_a_total_that_was_not_appended_holds_up_nothing(sqlite, fail_and_go_on):  # noqa: F811
+    fail_and_go_on(BY_FUND, FAIL, WRITE)
+
+    assert sqlite("SELECT * FROM sums") == ONCE
