@@ -39,9 +39,9 @@ class Item:
 
     @property
     def rank(self) -> str:
-        """It sorts in order of arrival."""
+        """It sorts in order of arrival. Release 0.1 stored future dates as they came."""
         if email := self.email:
-            at, order = first_arrival(email), (email.sequence, email.pk)
+            at, order = min(first_arrival(email), email.saved_at), (email.sequence, email.pk)
         else:
             at, order = self.arrived, (0, self.file.pk if self.file else 0)
         return f"{max(0, int(at.timestamp())):012}{max(0, order[0]):020}{order[1]:020}"
