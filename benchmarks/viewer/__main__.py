@@ -9,6 +9,7 @@ from statistics import median
 
 import xlsxwriter
 
+from benchmarks.measuring import cpu_of_tree
 from benchmarks.own_home import spark_in_this_process
 from benchmarks.reporting import Target, describe_machine, print_table, print_targets
 from tests.formats.pdf.writer import Writer
@@ -65,9 +66,9 @@ def measure() -> bool:
         tries = []
         for _ in range(TRIES):
             documents.recent.clear()
-            began, used = time.perf_counter(), sum(os.times()[:4])
+            used, began = cpu_of_tree(os.getpid()), time.perf_counter()
             reply = client.get(f"/files/{pk}/preview/", {"view": f"{start}:0:-"})
-            tries.append((time.perf_counter() - began, sum(os.times()[:4]) - used))
+            tries.append((time.perf_counter() - began, cpu_of_tree(os.getpid()) - used))
             assert "viewer-body" in reply.text, reply.text
         clock, processor = (1000 * median(each) for each in zip(*tries, strict=True))
         return clock, processor

@@ -99,7 +99,7 @@ def test_the_demo_saves_its_mail_and_prints_a_link_that_signs_in(unused_spark):
     assert "98.7750" in corrected
     assert "fell by 90.00%" in corrected
     browser = build_opener(HTTPCookieProcessor())
-    assert b"Daily NAV pack" in browser.open(link).read()
+    assert b"Corrected NAV pack" in browser.open(link).read()
     today = browser.open(f"http://127.0.0.1:{port}/today/").read().decode()
     assert states_on(today) == ["Missing", "Arrived", "Arrived late"]
     assert browser.open(f"http://127.0.0.1:{port}/static/spark/icon.svg").status == 200
