@@ -14,6 +14,7 @@ from benchmarks.own_home import spark_in_this_process
 from benchmarks.reporting import Target, describe_machine, print_table, print_targets
 from tests.formats.pdf.writer import Writer
 
+WARM_UPS = 2  # The fork server learns what a reader imports, and then loads it.
 TRIES = 3
 MOST_RATIO = 1.5
 HEADER = ["ISIN", "Name", "Quantity", "Price", "Value", "Date"]
@@ -64,13 +65,13 @@ def measure() -> bool:
     def opening(pk: int, start: int) -> tuple[float, float]:
         """Milliseconds by the clock, and of processor time with that of the reader's process."""
         tries = []
-        for _ in range(TRIES):
+        for _ in range(WARM_UPS + TRIES):
             documents.recent.clear()
             used, began = cpu_of_tree(os.getpid()), time.perf_counter()
             reply = client.get(f"/files/{pk}/preview/", {"view": f"{start}:0:-"})
             tries.append((time.perf_counter() - began, cpu_of_tree(os.getpid()) - used))
             assert "viewer-body" in reply.text, reply.text
-        clock, processor = (1000 * median(each) for each in zip(*tries, strict=True))
+        clock, processor = (1000 * median(each) for each in zip(*tries[WARM_UPS:], strict=True))
         return clock, processor
 
     rows, targets = [], []
