@@ -72,9 +72,8 @@ def _write(path: str, data: Content) -> None:
             left = memoryview(chunk)
             while left:
                 left = left[os.write(descriptor, left) :]
-        if hasattr(
-            os, "posix_fadvise"
-        ):  # On Linux it starts the writing, which a sync then awaits.
+        # On Linux it starts the writing, which a sync then awaits.
+        if hasattr(os, "posix_fadvise"):
             os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
     finally:
         os.close(descriptor)

@@ -44,15 +44,13 @@ def summarise(state: Any, loads: QuerySet[Load]) -> Any:
     return state
 
 
+def _counter() -> QuerySet[RowCounter]:
+    return RowCounter.objects.select_for_update(no_key=True)
+
+
 def take_row_ids(count: int) -> int:
     """The first of so many, which no row of any table has had."""
-    counter = prepared.first(lambda: RowCounter.objects.select_for_update(no_key=True))
-    counter = (
-        counter
-        or RowCounter.objects.select_for_update(no_key=True).get_or_create(
-            pk=1, defaults={"last": 0}
-        )[0]
-    )
+    counter = prepared.first(_counter) or _counter().get_or_create(pk=1, defaults={"last": 0})[0]
     counter.last += count
     prepared.save(counter, "last")
     return counter.last - count + 1

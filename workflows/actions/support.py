@@ -7,11 +7,11 @@ from pydantic import Field
 
 from common.errors import SparkError
 from common.schema import ADVANCED
-from core import prepared
 from files.models import File
 from records.lookups import file_named, later_namesake
 from vaults.connections import require_trusted
 from vaults.models import Connection, Vault
+from vaults.policy import limited_vaults
 from vaults.registry import Capability
 from workflows.engine.step import Step
 from workflows.models import LogLine, Run, Status, StepRun
@@ -81,9 +81,9 @@ def named_file(step: Step, given: str) -> File:
 
 def unread_vaults(step: Step) -> list[int]:
     """The limited vaults that its run has not used, and so must not tell of."""
-    limited = prepared.fetch(lambda: Vault.objects.shared().filter(limited=True))
-    used = step.run.used_vaults() if limited else []
-    return [vault.pk for vault in limited if vault not in used]
+    limited = limited_vaults()
+    used = {vault.pk for vault in step.run.used_vaults()} if limited else set()
+    return [pk for pk in limited if pk not in used]
 
 
 def output_vault(step: Step) -> Vault:
