@@ -14,7 +14,7 @@ from core import prepared
 from tables.checks.corrections import Carried
 from tables.combining.shares import is_stored
 from tables.combining.whole import has_emails
-from tables.loading.modes import Part, key_or_scope, parts_of
+from tables.loading.modes import LOADERS, Part, key_or_scope, parts_of
 from workflows.columns import find_column
 from workflows.definitions.schema import READERS
 from workflows.engine.gates import WAITING, corrected
@@ -23,7 +23,6 @@ from workflows.models import LET_THROUGH, Carries, Review, ReviewQuerySet
 from workflows.registry import ACTIONS
 from workflows.table import Block, Column, Row, Table, blocks_of
 
-LOADERS = ("save_rows", "write_to_database")
 FINDING_COLUMNS: list[Column] = [
     {"name": "Rule", "type": "text"},
     {"name": "Problem", "type": "text"},

@@ -12,7 +12,7 @@ from django.db.models import QuerySet
 
 from core import prepared
 from formats.tables.cells import Cells
-from tables.loading.modes import Part, key_or_scope, parts_of
+from tables.loading.modes import LOADERS, Part, key_or_scope, parts_of
 from tables.storage.segments import CLEARING_LINE
 from workflows.columns import find_column
 from workflows.definitions.schema import StepDefinition
@@ -22,7 +22,6 @@ from workflows.registry import ACTIONS
 from workflows.table import Block, Row, Table
 
 COVERS = "covers-"
-_LOADERS = ("save_rows", "write_to_database")
 _KEEP_THE_KEY = ("map_columns", "look_up", "filter_rows", "write_file")
 
 
@@ -31,7 +30,7 @@ def saves_after(step: Step, key: Sequence[str]) -> Iterator[tuple[str, list[str]
     for steps in step.definition.on_success, step.scope.following:
         for later in _fed_by(step.definition.name, steps):
             settings = later.settings
-            if later.action in _LOADERS and settings.get("mode") in ("upsert", "replace"):
+            if later.action in LOADERS and settings.get("mode") in ("upsert", "replace"):
                 names = [find_column(name, key) for name in key_or_scope(settings)]
                 if None not in names:
                     yield COVERS + later.id, list(dict.fromkeys(filter(None, names)))

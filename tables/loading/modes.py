@@ -27,6 +27,7 @@ from workflows.table import CHUNK_ROWS, Block, Column, Row
 Mode = Literal["append", "upsert", "replace"]
 Places = Collection[int] | None  # Of some of a part's rows. None is all of them.
 EMAIL_DIGITS = 44  # The start of a rank, which the files of one email share.
+LOADERS = ("save_rows", "write_to_database")
 READ_ELSEWHERE = "read_elsewhere"  # In the result of a Read Table.
 _Origin = tuple[int | None, int | None, str]  # The file, the email and the name.
 _COLUMNS: dict[str, Any] = {"picker": "column"}

@@ -10,6 +10,7 @@ from common.errors import SparkError
 from common.schema import Schema, Several, advanced
 from files.models import File
 from records.lookups import email_of
+from tables.loading.modes import LOADERS
 from tables.reading.inputs import Arrival, arrival_of, arrivals
 from workflows.actions.support import named_file
 from workflows.definitions.schema import READERS, StepDefinition, each_step
@@ -17,8 +18,6 @@ from workflows.engine.step import Step
 from workflows.references import FileRef
 from workflows.registry import ACTIONS
 from workflows.tags import tags_in
-
-_LOADERS = ("save_rows", "write_to_database")
 
 
 def refuse_sample(step: Step, named: File, resembles: Callable[[File], bool]) -> None:
@@ -34,7 +33,7 @@ def refuse_sample(step: Step, named: File, resembles: Callable[[File], bool]) ->
     # An emailed file that is named after Save Emails is read again while no new one comes.
     replaces = bool(rows) or bool(source and source.brings_in and not email_of(named.pk))
     replaces = replaces and not any(named.pk in row.files for row in rows)
-    loads = any(each.action in _LOADERS for each in steps)
+    loads = any(each.action in LOADERS for each in steps)
     problem = f"File is set to {named.name}, so the files that reach this step are not read."
     remedy = "Clear File to read them. To read that file in every run, give it as a file variable."
     if step.dry_run:
