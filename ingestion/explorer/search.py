@@ -14,7 +14,7 @@ from ingestion.explorer.messages import TIME_LIMIT, FolderOutcomes, explorable, 
 from ingestion.models import Outcome, OutcomeState
 from ingestion.saving.filters import MailFilter, Rules
 from ingestion.saving.matching import Matcher, ScannedMessage, Verdict, scan
-from ingestion.saving.scan import arrival_or_latest
+from ingestion.saving.paging import arrival_or_latest
 from ingestion.sources.base import MailFolder, MailSource, Ref
 from records.models import Mailbox
 

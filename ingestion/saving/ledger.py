@@ -2,11 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from datetime import datetime, timedelta
+from datetime import timedelta
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
-from django.db.models import Count, Exists, OuterRef, Q, QuerySet
+from django.db.models import Count, Exists, OuterRef, QuerySet
 from django.utils import timezone
 
 from common.iterables import batched
@@ -16,6 +16,7 @@ from core.inserting import insert
 from ingestion.models import Folder, Ledger, Listed, Outcome
 from ingestion.models import OutcomeState as State
 from ingestion.saving.job import Job
+from ingestion.saving.ledger_queries import View, gone_from, listed_in, outcomes_in, whole_copies
 from ingestion.saving.matching import Verdict
 from ingestion.sources.base import (
     Listing,
@@ -77,77 +78,6 @@ def names_meant(mailbox: int, folder: str) -> set[str]:
     return {wanted, *(folded(name) for name, each in known if wanted in each["aliases"])}
 
 
-def _listed(folder: int, reused: list[str]) -> QuerySet[Listed]:
-    return Listed.objects.filter(folder=folder, gone=False).exclude(provider_id__in=reused)
-
-
-def _gone_from(folder: int) -> QuerySet[Listed]:
-    return Listed.objects.filter(folder=folder, gone=True)
-
-
-def _outcomes(ledger: int, reused: list[str]) -> QuerySet[Outcome]:
-    return Outcome.objects.filter(ledger=ledger).exclude(provider_id__in=reused)
-
-
-class _View(NamedTuple):
-    """What one run asks of a ledger, as the plain values that a prepared query takes."""
-
-    folder: int
-    ledger: int
-    reused: list[str]
-    window: tuple[datetime, datetime]
-    chosen: list[str] | None
-    skips_saved: bool
-    now: datetime
-
-    @property
-    def outcomes(self) -> QuerySet[Outcome]:
-        return _outcomes(self.ledger, self.reused)
-
-    @property
-    def is_settled(self) -> Q:
-        if self.chosen is not None:
-            return Q(pk=0)
-        settled = Q(fate__in=[State.LEFT_OUT, State.DELETED]) | Q(retry_at__gt=self.now)
-        return settled | Q(fate=State.SAVED) if self.skips_saved else settled
-
-    @property
-    def in_window(self) -> QuerySet[Listed]:
-        within = Q(received__range=self.window) | Q(received=None)
-        rows = _listed(self.folder, self.reused).filter(within)
-        return rows if self.chosen is None else rows.filter(provider_id__in=self.chosen)
-
-    @property
-    def unsettled(self) -> QuerySet[Listed, Any]:
-        settled = self.outcomes.filter(self.is_settled, provider_id=OuterRef("provider_id"))
-        rows = self.in_window.exclude(Exists(settled))
-        return rows.order_by("pk").values_list("provider_id", "received", "size")
-
-    @property
-    def judged_in_vain(self) -> QuerySet[Outcome, str]:
-        return self.outcomes.exclude(self.is_settled).values_list("provider_id", flat=True)
-
-    @property
-    def settled_and_there(self) -> QuerySet[Outcome]:
-        there = self.in_window.filter(provider_id=OuterRef("provider_id"))
-        return self.outcomes.exclude(fate=State.LEFT_OUT).filter(self.is_settled, Exists(there))
-
-
-def _whole_copies(
-    mailbox: int, homes: list[int], ids: list[str], account: str | None, folder: int
-) -> QuerySet[Outcome]:
-    """With an account, from all of its folders."""
-    ledgers = Ledger.objects.filter(folder__mailbox=mailbox, object__in=homes)
-    saved = Outcome.objects.filter(
-        ledger__in=ledgers, provider_id__in=ids, email__waiting=False, is_copy=False
-    )
-    if account is not None:
-        saved = saved.filter(email__account=account)
-    else:
-        saved = saved.filter(ledger__in=ledgers.filter(folder=folder))
-    return saved.select_related("email").defer("email__body")
-
-
 class FolderLedger:
     def __init__(self, job: Job, source: MailSource, folder: MailFolder) -> None:
         self._job, self._source, self.folder = job, source, folder
@@ -167,15 +97,15 @@ class FolderLedger:
 
     @property
     def _listed(self) -> QuerySet[Listed]:
-        return _listed(self._row.pk or 0, list(self._reused))
+        return listed_in(self._row.pk or 0, list(self._reused))
 
     @property
     def _outcomes(self) -> QuerySet[Outcome]:
-        return _outcomes(self.pk, list(self._reused))
+        return outcomes_in(self.pk, list(self._reused))
 
-    def _view(self) -> _View:
+    def _view(self) -> View:
         job = self._job
-        return _View(
+        return View(
             self._row.pk or 0,
             self.pk,
             list(self._reused),
@@ -246,7 +176,7 @@ class FolderLedger:
         return set(
             prepared.fetch(
                 lambda folder, reused, last: (
-                    _listed(folder, reused)
+                    listed_in(folder, reused)
                     .filter(pk__lte=last)
                     .values_list("provider_id", flat=True)
                 ),
@@ -267,7 +197,7 @@ class FolderLedger:
 
     def _has_listed(self, ref: Ref) -> bool:
         return prepared.exists(
-            lambda folder, reused, id, received, size: _listed(folder, reused).filter(
+            lambda folder, reused, id, received, size: listed_in(folder, reused).filter(
                 provider_id=id, received=received, size=size
             ),
             self._row.pk or 0,
@@ -337,7 +267,7 @@ class FolderLedger:
         job, earlier = self._job, self._job.earlier
         if job.chosen is not None or not (earlier.closed or job.handover):
             return set()
-        if not prepared.exists(lambda pk: _outcomes(pk, []).filter(fate=State.SAVED), self.pk):
+        if not prepared.exists(lambda pk: outcomes_in(pk, []).filter(fate=State.SAVED), self.pk):
             return set()
         saved = self._outcomes.filter(fate=State.SAVED).values_list("provider_id", flat=True)
         owed: set[str] = set()
@@ -356,9 +286,9 @@ class FolderLedger:
         job = self._job
         if not job.handover or job.chosen is not None:
             return {}
-        if not prepared.exists(_gone_from, self._row.pk or 0):
+        if not prepared.exists(gone_from, self._row.pk or 0):
             return {}
-        gone = _gone_from(self._row.pk or 0)
+        gone = gone_from(self._row.pk or 0)
         same = {"provider_id": OuterRef("provider_id")}
         passed = self._outcomes.filter(fate__in=[State.LEFT_OUT, State.DELETED], **same)
         ledgers = Ledger.objects.filter(folder=self._row.pk or 0, object__in=job.handover.readable)
@@ -392,7 +322,7 @@ class FolderLedger:
 
     def _unsettled(self) -> list[Ref]:
         view = self._view()
-        rows = prepared.fetch(lambda *view: _View(*view).unsettled, *view)
+        rows = prepared.fetch(lambda *view: View(*view).unsettled, *view)
         refs = {row[0]: Ref(self.folder.id, *row) for row in rows}
         for ids in batched(self._owed, ROWS_A_WRITE):
             owed = view.in_window.filter(provider_id__in=ids)
@@ -419,15 +349,13 @@ class FolderLedger:
             rows = view.settled_and_there.values_list("provider_id", "fate").iterator()
             return Counter(fate for id, fate in rows if id not in apart)
         counts = prepared.fetch(
-            lambda *view: (
-                _View(*view).settled_and_there.values_list("fate").annotate(Count("fate"))
-            ),
+            lambda *view: View(*view).settled_and_there.values_list("fate").annotate(Count("fate")),
             *view,
         )
         return Counter(dict(counts))
 
     def judged_before(self) -> set[str]:
-        return set(prepared.fetch(lambda *view: _View(*view).judged_in_vain, *self._view()))
+        return set(prepared.fetch(lambda *view: View(*view).judged_in_vain, *self._view()))
 
     def saved_copies(self, refs: Iterable[Ref]) -> dict[str, SavedEmail]:
         """The records that other settings or labels made of these messages, if they are whole."""
@@ -436,7 +364,7 @@ class FolderLedger:
         ids = [ref.id for ref in refs if ref.id not in self._reused]
         account = job.account if self._source.ids_span_folders else None
         rows = prepared.fetch(
-            _whole_copies, job.mailbox.pk or 0, homes, ids, account, self._row.pk or 0
+            whole_copies, job.mailbox.pk or 0, homes, ids, account, self._row.pk or 0
         )
         away = {id: self._taken_away[id] for id in ids if id in self._taken_away}
         return {row.provider_id: row.email for row in rows if row.email} | away

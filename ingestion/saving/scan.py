@@ -1,23 +1,18 @@
 """Works through a mailbox, newest first: choose, fetch, parse and, unless dry, commit."""
 
 import math
-import pickle
 import time
 from collections import deque
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from datetime import datetime
-from itertools import chain
 
 from common.deadline import Deadline
-from common.iterables import batched
 from files.store import blobs
-from formats.mime import Envelope
 from ingestion.models import OutcomeState as State
 from ingestion.saving.commit import Committed, Committer, DryRunCommitter, Staged
-from ingestion.saving.filters import ALL_TIME
 from ingestion.saving.job import Job, SaveCounts
 from ingestion.saving.known import KnownEmails
 from ingestion.saving.ledger import FolderLedger
@@ -26,9 +21,9 @@ from ingestion.saving.matching import (
     Matcher,
     ScannedMessage,
     Verdict,
-    read_headers,
     size_problem,
 )
+from ingestion.saving.paging import Page, Pager, newest_first, note_arrivals
 from ingestion.saving.plan import Plan, plan_for
 from ingestion.sources.base import Failure, MailFolder, MailSource, RawMessage, Ref
 from records.models import SavedEmail
@@ -37,108 +32,8 @@ from workflows.handling.claims import Cause
 SECONDS_A_BATCH = 3
 # When only the whole message can tell whether it counts, fetch this many past the cap at once.
 GUESSES_A_BATCH = 10
-PAGES_JOINED = 10
 FAILURES_SHOWN = 50
 MAX_EMAILS, MAX_EXAMINED = "max_emails", "max_examined"
-
-
-@dataclass
-class Page:
-    to_fetch: list[Ref] = field(default_factory=list)
-    # Of those, the ones that are sure to be new saves, which tells when the cap is reached.
-    surely_new: set[Ref] = field(default_factory=set)
-    verdicts: list[Verdict] = field(default_factory=list)
-
-
-def newest_first(by_folder: list[list[Ref]]) -> list[Ref]:
-    """Each list is in the order of its listing, where later means newer if dates do not tell."""
-    if all(ref.received for refs in by_folder for ref in refs):
-        return sorted(chain(*by_folder), key=arrival_or_latest)[::-1]
-    ranked = [(len(refs) - place, ref) for refs in by_folder for place, ref in enumerate(refs)]
-    return [ref for _, ref in sorted(ranked, key=lambda pair: pair[0])]
-
-
-def arrival_or_latest(ref: Ref) -> datetime:
-    return ref.received or ALL_TIME[1]
-
-
-def _note_arrivals(refs: list[Ref], ledgers: Mapping[str, FolderLedger]) -> None:
-    for folder in {ref.folder for ref in refs}:
-        ledgers[folder].note_arrivals([ref for ref in refs if ref.folder == folder])
-
-
-class Pager:
-    """Sorts pending messages into pages, and settles those that their headers can."""
-
-    def __init__(
-        self,
-        job: Job,
-        source: MailSource,
-        ledgers: Mapping[str, FolderLedger],
-        known: KnownEmails,
-        matcher: Matcher,
-    ) -> None:
-        self._job, self._source, self._ledgers, self._known = job, source, ledgers, known
-        self._matcher = matcher
-        self._envelopes: dict[Ref, Envelope] = {}
-
-    def within_scan_cap(self, pending: list[Ref]) -> list[Ref]:
-        caps = self._job.caps
-        if not caps or len(pending) <= caps.examined:
-            return pending
-        judged = {folder: ledger.judged_before() for folder, ledger in self._ledgers.items()}
-        fresh = 0
-        for place, ref in enumerate(pending):
-            fresh += ref.id not in judged[ref.folder]
-            if fresh > caps.examined:
-                return pending[:place]
-        return pending
-
-    def pages(self, pending: list[Ref]) -> Iterator[Page]:
-        job, size = self._job, self._source.page
-        undated = not all(ref.received for ref in pending)
-        # Headers cost such a source a request each, and the cap needs none if all are under it.
-        capped = bool(job.caps and (not undated or len(pending) > job.caps.saves))
-        if not (job.caps or job.filter.reads_headers or undated) and all(r.size for r in pending):
-            size *= PAGES_JOINED  # Reading ahead stops at the end of a page.
-        # Pickled, a backlog takes a quarter of the memory while it waits.
-        waiting = deque(map(pickle.dumps, batched(pending, size)))
-        del pending
-        carried: list[Ref] = []
-        while waiting:
-            refs, page = list(pickle.loads(waiting.popleft())), Page()
-            lacks_dates = job.filter.has_window and not all(ref.received for ref in refs)
-            if capped or job.filter.reads_headers or lacks_dates:
-                refs = self._by_headers(refs, page)
-            if capped and undated:
-                # The listing's order is only roughly right, so the oldest meet the next page too.
-                refs = sorted(carried + refs, key=arrival_or_latest, reverse=True)
-                keep = max(0, len(refs) - size // 5) if waiting else len(refs)
-                refs, carried = refs[:keep], refs[keep:]
-            page.to_fetch, page.surely_new = refs, self._surely_new(refs)
-            yield page
-
-    def _by_headers(self, refs: list[Ref], page: Page) -> list[Ref]:
-        messages = [ScannedMessage(ref) for ref in refs]
-        read_headers(self._source, messages)
-        _note_arrivals([each.ref for each in messages], self._ledgers)
-        chosen = []
-        for message in messages:
-            if not self._job.filter.covers(message.ref.received):
-                continue
-            if verdict := self._matcher.verdict(message):
-                page.verdicts.append(verdict)
-            else:
-                chosen.append(message.ref)
-                if message.envelope:
-                    self._envelopes[message.ref] = message.envelope
-        return chosen
-
-    def _surely_new(self, refs: list[Ref]) -> set[Ref]:
-        envelopes = {ref: self._envelopes.pop(ref) for ref in refs if ref in self._envelopes}
-        if self._job.filter.reads_content or not self._job.caps:
-            return set()
-        return {ref for ref in self._known.surely_new(envelopes) if not size_problem(ref)}
 
 
 def fetch(
@@ -303,7 +198,7 @@ class SaveScan:
 
     def _read_batch(self, items: list[RawMessage | Failure], *, more_follow: bool) -> None:
         """In a long save, a thread parses it while the batch before waits for the database."""
-        _note_arrivals([item.ref for item in items], self._ledgers)
+        note_arrivals([item.ref for item in items], self._ledgers)
         items = [item for item in items if self._job.filter.covers(item.ref.received)]
         size = sum(len(item.raw) for item in items if isinstance(item, RawMessage))
         if (more_follow or self._parsing) and size <= BYTES_A_BATCH:

@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from ingestion.mailboxes import source_of
 from ingestion.models import Ledger
-from ingestion.saving.scan import newest_first
+from ingestion.saving.paging import newest_first
 from ingestion.sources.base import MailFolder, MailSource, folder_key, is_outgoing
 from monitoring.models import ReconciledState, Reconciliation
 from monitoring.reconciliation.accounting import (

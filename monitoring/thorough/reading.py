@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from common.errors import SparkError
 from common.text import counted
 from formats.mime import UnreadableEmail, parse, parse_envelope
-from ingestion.saving.scan import newest_first
+from ingestion.saving.paging import newest_first
 from ingestion.sources.base import Head, Listing, MailFolder, MailSource, RawMessage, Ref
 from monitoring.thorough.report import Checklist, Skipped
 
