@@ -174,7 +174,8 @@ def stored_names() -> Iterator[tuple[str, int]]:
     """The hash and generation of all that the store holds. Other files are passed over."""
     for folder in (f"{number:02x}" for number in range(256)):
         with suppress(FileNotFoundError):
-            for name in storages["default"].listdir(folder)[1]:
+            for path in storages["default"].listdir(folder)[1]:
+                name = path.rpartition("/")[2]  # Azure's store lists whole paths.
                 if (found := _STORED_NAME.fullmatch(name)) and name.startswith(folder):
                     yield found[1], int(found[2] or 0)
 

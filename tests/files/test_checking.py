@@ -25,16 +25,30 @@ def test_a_store_that_cannot_be_read_is_no_fault_of_the_file(file_store):
         fault_of(HASH)
 
 
-def test_on_azure_a_missing_name_is_missing_and_bytes_saved_anew_are_found(settings):
+@pytest.fixture
+def azure(settings):
     with web_server() as server:
         address = f"BlobEndpoint={server.url}/account;AccountName=account;AccountKey=ZHVtbXk="
         options = {"connection_string": address, "azure_container": "mail"}
-        azure = {"BACKEND": "storages.backends.azure_storage.AzureStorage", "OPTIONS": options}
-        settings.STORAGES = {**settings.STORAGES, "default": azure}
-        assert fault_of(HASH) == "missing"
+        store = {"BACKEND": "storages.backends.azure_storage.AzureStorage", "OPTIONS": options}
+        settings.STORAGES = {**settings.STORAGES, "default": store}
+        yield server
 
-        Removal.objects.create(sha256=HASH, generation=1)
-        headers = {"Content-Range": "bytes 0-7/8", "x-ms-blob-type": "BlockBlob"}
-        server.pages[f"/account/mail/{blobs.name_of(HASH, 1)}"] = (206, headers, DATA)
 
-        assert (blobs.read(HASH), fault_of(HASH)) == (DATA, None)
+def test_on_azure_a_missing_name_is_missing_and_bytes_saved_anew_are_found(azure):
+    assert fault_of(HASH) == "missing"
+
+    Removal.objects.create(sha256=HASH, generation=1)
+    headers = {"Content-Range": "bytes 0-7/8", "x-ms-blob-type": "BlockBlob"}
+    azure.pages[f"/account/mail/{blobs.name_of(HASH, 1)}"] = (206, headers, DATA)
+
+    assert (blobs.read(HASH), fault_of(HASH)) == (DATA, None)
+
+
+def test_on_azure_what_is_stored_is_listed(azure):
+    name = blobs.name_of("0" * 64, 2)
+    blob = f"<Name>{name}</Name><Properties><BlobType>BlockBlob</BlobType></Properties>"
+    body = f"<EnumerationResults><Blobs><Blob>{blob}</Blob></Blobs></EnumerationResults>".encode()
+    azure.pages["/account/mail"] = (200, {"Content-Type": "application/xml"}, body)
+
+    assert next(blobs.stored_names()) == ("0" * 64, 2)
