@@ -108,7 +108,7 @@ def load_with_spark(spark: Installation, data: Sample, mode: str) -> Result:
     (spark.home / "exchange" / data.path.name).hardlink_to(data.path)
     before = _size_of(spark.home)
     with mail_arriving(spark) as waits:
-        measurement = _child(spark, "load")
+        measurement = _child(spark, "Load")
     stored = (_size_of(spark.home) - before) / data.path.stat().st_size
     (found,) = spark.json("query", 'select count(*), sum("Value") from "NAV"')["rows"]
     if list(map(Decimal, found.values())) != [data.rows, data.value]:

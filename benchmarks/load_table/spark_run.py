@@ -1,4 +1,4 @@
-"""The child that runs the workflow or the export, as their commands do."""
+"""The child that runs a workflow, given its name, or the export, as their commands do."""
 
 from importlib import import_module
 from pathlib import Path
@@ -23,7 +23,7 @@ def main() -> None:
             out.writelines(export(data_object_named("NAV", actor), "csv", actor))
         return
     with measured():
-        run = see_through(start_by_hand(Workflow.objects.get(name="Load"), {}, actor))
+        run = see_through(start_by_hand(Workflow.objects.get(name=job["do"]), {}, actor))
     if run.status != Status.SUCCEEDED:
         raise SystemExit(run.error)
 

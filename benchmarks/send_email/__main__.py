@@ -21,7 +21,7 @@ def with_spark(folder: Path, port: int, count: int) -> Measurement:
     with Installation(folder) as spark:
         set_up_mailing(spark, port, count)
         child, env = "benchmarks.load_table.spark_run", {**spark.env, "PYTHONPATH": PROJECT}
-        measurement = run_child(sys.executable, child, {"workflow": "Statements"}, folder, env)
+        measurement = run_child(sys.executable, child, {"do": "Statements"}, folder, env)
         if spark.sql("select count(*) from outbound_sentemail where state = 'sent'") != [(count,)]:
             raise BenchmarkFailed("The delivery log does not list every email as sent.")
     return measurement
