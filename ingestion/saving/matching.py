@@ -30,7 +30,7 @@ from ingestion.sources.base import Failure, Head, MailSource, RawMessage, Ref
 
 logger = logging.getLogger(__name__)
 
-# A save holds four at once: those being downloaded, parsed, stored and committed.
+# A save holds three at once: those being downloaded, parsed and stored.
 BYTES_A_BATCH = 10 * 1024 * 1024
 TEXT_IS_LOCKED = (
     "Its text is encrypted, so the filters cannot be applied to it. "

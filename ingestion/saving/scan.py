@@ -4,7 +4,6 @@ import math
 import time
 from collections import deque
 from collections.abc import Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
 from datetime import datetime
@@ -98,8 +97,6 @@ class SaveScan:
         self._ledgers: dict[str, FolderLedger] = {}
         self._committer = Committer(job, self._ledgers, self._known)
         self._dry_run = DryRunCommitter(job, self._ledgers, self._known, deadline)
-        self._parser = ThreadPoolExecutor(1, "parse")
-        self._parsing: Future[list[ScannedMessage]] | None = None
         self._staged: Staged | None = None
         self._done = self._total = self._unopened = 0
         self._oldest_seen: datetime | None = None
@@ -110,17 +107,14 @@ class SaveScan:
 
     def read(self, folders: list[MailFolder]) -> None:
         pages, past_scan_cap = self._choose(folders)
-        with closing(self._committer), self._parser:
+        with closing(self._committer):
             try:
                 for page in pages:
                     self._read_page(page)
                     if self._counts.stopped_by:
                         return
             except Exception:
-                try:  # What was read before the fault is kept.
-                    self._read_parsed()
-                finally:
-                    self._commit_staged()
+                self._commit_staged()  # What was read before the fault is kept.
                 raise
             self._commit_staged()
         self._job.step.progress(self._total, self._total)
@@ -171,11 +165,10 @@ class SaveScan:
             refs = self._take(queue, page.surely_new)
             then = self._sure_to_follow(queue)
             for batch in _in_batches(fetch(refs, self._source, self._ledgers, then)):
-                self._read_batch(batch, more_follow=bool(then))
+                self._read_batch(batch)
                 if self._counts.stopped_by:
                     return
                 self._deadline.check()
-        self._read_parsed()
 
     def _sure_to_follow(self, queue: deque[Ref]) -> list[Ref]:
         """The next batch, unless a cap may stop the run first, or it is one huge message."""
@@ -196,39 +189,25 @@ class SaveScan:
             refs.append(queue.popleft())
         return refs
 
-    def _read_batch(self, items: list[RawMessage | Failure], *, more_follow: bool) -> None:
-        """In a long save, a thread parses it while the batch before waits for the database."""
+    def _read_batch(self, items: list[RawMessage | Failure]) -> None:
         note_arrivals([item.ref for item in items], self._ledgers)
-        items = [item for item in items if self._job.filter.covers(item.ref.received)]
-        size = sum(len(item.raw) for item in items if isinstance(item, RawMessage))
-        if (more_follow or self._parsing) and size <= BYTES_A_BATCH:
-            parsing = self._parser.submit(_parsed, items)
-            self._read_parsed()
-            self._parsing = parsing
-        else:
-            self._read_parsed()
-            self._read_messages(_parsed(items))
-
-    def _read_parsed(self) -> None:
-        parsing, self._parsing = self._parsing, None
-        if parsing:
-            self._read_messages(parsing.result())
-
-    def _read_messages(self, messages: list[ScannedMessage]) -> None:
         judged: list[Plan | Verdict] = []
         unpacked = 0
-        messages.reverse()
-        while messages:  # Each is let go of, with what it unpacks to.
+        for item in items:
+            if not self._job.filter.covers(item.ref.received):
+                continue
             if unpacked > BYTES_A_BATCH:  # Small emails can hold a great deal.
                 self._settle_judged(judged)
                 judged, unpacked = [], 0
                 if self._counts.stopped_by:
                     return
-            judged.append(outcome := self._judge(messages.pop()))
+            judged.append(outcome := self._judge(item))
             unpacked += outcome.unpacked_bytes if isinstance(outcome, Plan) else 0
         self._settle_judged(judged)
 
-    def _judge(self, message: ScannedMessage) -> Plan | Verdict:
+    def _judge(self, item: RawMessage | Failure) -> Plan | Verdict:
+        message = ScannedMessage(item.ref)
+        message.add(item, in_full=True)
         if verdict := self._matcher.verdict(message):
             return verdict
         with message.noting_problems():
@@ -324,13 +303,6 @@ class SaveScan:
             self._counts.failures.append({"id": ref.id, "received": ref.received, "reason": reason})
             when = f", received {ref.received:%Y-%m-%d %H:%M} UTC" if ref.received else ""
             self._job.step.warn(f"Failed: {ref.id}{when}. {reason}")
-
-
-def _parsed(items: list[RawMessage | Failure]) -> list[ScannedMessage]:
-    messages = [ScannedMessage(item.ref) for item in items]
-    for message, item in zip(messages, items, strict=True):
-        message.add(item, in_full=True)
-    return messages
 
 
 def _in_batches(items: Iterator[RawMessage | Failure]) -> Iterator[list[RawMessage | Failure]]:

@@ -30,7 +30,7 @@ def while_judging(monkeypatch, subject, act):
     judge = scan.SaveScan._judge
 
     def watched(reading, item):
-        if subject.encode() in item.whole.raw:
+        if subject.encode() in item.raw:
             act()
         return judge(reading, item)
 
@@ -38,7 +38,7 @@ def while_judging(monkeypatch, subject, act):
 
 
 def test_the_next_batch_is_asked_for_while_this_one_is_read_and_only_once(proxy, monkeypatch):
-    while_judging(monkeypatch, "NAV 5", lambda: wait_for(lambda: len(proxy.body_fetches) == 3))
+    while_judging(monkeypatch, "NAV 5", lambda: wait_for(lambda: len(proxy.body_fetches) == 2))
     assert save_emails(all=True).subjects == SUBJECTS[::-1]
     assert len(proxy.body_fetches) == 3
 
@@ -66,7 +66,7 @@ def test_a_run_that_fails_does_not_wait_for_a_silent_server(proxy, monkeypatch):
         assert proxy.stalled.wait(30)
         raise SparkError("No more.")
 
-    proxy.stall_after = 50_000
+    proxy.stall_after = 30_000
     while_judging(monkeypatch, "NAV 5", fail)
     with pytest.raises(RunFailed, match="No more"):
         save_emails(all=True)
@@ -74,7 +74,7 @@ def test_a_run_that_fails_does_not_wait_for_a_silent_server(proxy, monkeypatch):
     assert not [each for each in threading.enumerate() if each.name.startswith("read-ahead")]
 
 
-def test_a_fault_in_downloading_keeps_the_batches_that_were_still_being_parsed(proxy, monkeypatch):
+def test_a_fault_in_downloading_keeps_the_batches_that_were_not_yet_committed(proxy, monkeypatch):
     fetch = scan.fetch
 
     def but_not_the_last(refs, source, ledgers, then):
