@@ -7,7 +7,6 @@ from typing import Any
 
 from django.db import InterfaceError, OperationalError, transaction
 from django.db.models import QuerySet
-from django.utils import timezone
 
 from core import prepared
 from core.accounts.actor import Actor
@@ -18,7 +17,7 @@ from workflows.definitions.validation import TRIGGER
 from workflows.handling.claims import Cause, State
 from workflows.handling.restores import hold_if_in_doubt
 from workflows.handling.retrying import start_waiting
-from workflows.models import Firing, Handling, Run, Workflow, WorkflowState, midnight
+from workflows.models import Firing, Handling, Run, Workflow, WorkflowState, midnight, moved_to
 from workflows.registry import TRIGGERS, Start, Trigger
 from workflows.reviews.continuing import carry_on
 from workflows.runs.starting import start_workflow, trigger_claimant
@@ -143,8 +142,8 @@ def _start(workflow: Workflow, event: Event, start: Start) -> Run | None:
         version=version,
     )
     if item:
-        given = {"state": State.RUNNING, "run": run.pk, "started": True}
-        prepared.update(_claim_on, workflow.pk, item.key, updated_at=timezone.now(), **given)
+        given = moved_to(State.RUNNING, run=run.pk, started=True)
+        prepared.update(_claim_on, workflow.pk, item.key, **given)
     hold_if_in_doubt(run, event)
     return run
 

@@ -8,7 +8,6 @@ from dataclasses import replace
 
 from django.db import InterfaceError, OperationalError, transaction
 from django.db.models import Q
-from django.utils import timezone
 
 from common.errors import SparkError
 from common.iterables import batched
@@ -38,6 +37,7 @@ from workflows.models import (
     Sending,
     Workflow,
     WorkflowState,
+    moved_to,
 )
 from workflows.registry import ACTIONS, TRIGGERS, Item, Start
 from workflows.runs.starting import following, note_redone, start_workflow
@@ -189,7 +189,7 @@ def _give(ids: list[int], source: str, run: Run) -> None:
         Handling.objects.filter(workflow=run.workflow, step=source, item__in=inherited).delete()
         _with_ids(ids).exclude(step=source).update(step=source, turn="")
     given = {"run": run.pk, "started": source in ("", TRIGGER), "cause": "", "reason": ""}
-    prepared.update(_with_ids, ids, state=State.RUNNING, updated_at=timezone.now(), **given)
+    prepared.update(_with_ids, ids, **moved_to(State.RUNNING, **given))
 
 
 def _in_groups(items: Sequence[Handling]) -> list[list[Handling]]:

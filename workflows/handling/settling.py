@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from django.db.models import Q
-from django.utils import timezone
 
 from common.iterables import batched
 from common.text import fingerprint
@@ -22,6 +21,7 @@ from workflows.models import (
     SetAside,
     Status,
     StepRun,
+    moved_to,
 )
 from workflows.registry import ACTIONS
 from workflows.table import Table
@@ -67,7 +67,7 @@ def settle(run: Run, cause: str = Cause.FAILED, *, keeps_waiting: bool = False) 
     if run.reprocessing and run.reprocessing.leaves_handlings:
         return
     if run.status in THROUGH and not prepared.exists(_not_taken_or_undone, run.pk):
-        prepared.update(_running, run.pk, updated_at=timezone.now(), **_DONE)
+        prepared.update(_running, run.pk, **moved_to(**_DONE))
         return
     running = _running(run.pk)
     stopped = not run.went_through

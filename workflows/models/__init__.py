@@ -8,7 +8,7 @@ from workflows.models.definitions import (
     midnight,
     new_token,
 )
-from workflows.models.handling import IN_REVIEW, Handling, HandlingQuerySet
+from workflows.models.handling import IN_REVIEW, Handling, HandlingQuerySet, moved_to
 from workflows.models.reprocessing import Reprocess, ReprocessItem
 from workflows.models.reviews import (
     CONTINUED,
@@ -70,5 +70,6 @@ __all__ = [
     "Workflow",
     "WorkflowState",
     "midnight",
+    "moved_to",
     "new_token",
 ]

@@ -1,5 +1,7 @@
 """The record of what each workflow has handled."""
 
+from typing import Any
+
 from django.db import models
 from django.utils import timezone
 
@@ -8,6 +10,11 @@ from files.models import File
 from records.models import Mailbox, SavedEmail
 from workflows.models.definitions import Workflow
 from workflows.models.runs import Run
+
+
+def moved_to(state: str, **fields: Any) -> dict[str, Any]:
+    """What a move sets."""
+    return {"state": state, "updated_at": timezone.now(), **fields}
 
 
 class HandlingQuerySet(models.QuerySet["Handling"]):
@@ -35,7 +42,7 @@ class HandlingQuerySet(models.QuerySet["Handling"]):
         return self.filter(state=Handling.State.ATTENTION)
 
     def move(self, state: str, **fields: object) -> int:
-        return self.update(state=state, updated_at=timezone.now(), **fields)
+        return self.update(**moved_to(state, **fields))
 
 
 class Handling(models.Model):
