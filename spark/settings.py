@@ -204,13 +204,13 @@ if _env("DATABASE_URL"):
         raise ValueError("DATABASE_URL must start with postgres:// or sqlite://")
     _database = environ.Env.db_url_config(_env("DATABASE_URL"))
 else:
-    _database = {"ENGINE": "django.db.backends.sqlite3", "NAME": HOME / "spark.sqlite3"}
+    _database = {"ENGINE": "sqlite3", "NAME": HOME / "spark.sqlite3"}
 if _database.get("ENGINE", "").endswith("sqlite3"):
+    _database["ENGINE"] = "core.sqlite3"
     _database["OPTIONS"] = {
         "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA secure_delete=ON",
         "transaction_mode": "IMMEDIATE",
         "timeout": 30,
-        "cached_statements": 1000,  # One run has more than the default of 128.
     }
 else:
     # A worker that freezes inside a transaction must not keep its locks for good.
