@@ -31,6 +31,9 @@ pytest.register_assert_rewrite("tests.providers.contract")
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
 
+# A browser, the marker probes, `spark` as a process, and servers for outside databases.
+SLOW_FIXTURES = {"page", "_marked_world", "spark", "unused_spark", "postgres_port", "mariadb_port"}
+
 
 def _fail_a_skip_in_ci(report):
     if os.environ.get("CI") == "true" and report.skipped and not hasattr(report, "wasxfail"):
@@ -55,12 +58,12 @@ def pytest_collection_finish():
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Slow are the tests that drive a browser or whole installations, and the marker probes."""
+    """Slow are the tests of whole installations, and those with one of `SLOW_FIXTURES`."""
     of_processes = ("tests/e2e/", "tests/deployment/", "tests/upkeep/backup/", "tests/records/")
     for item in items:
         needs = set(item.fixturenames)
         installation = item.nodeid.startswith(of_processes) and "tmp_path_factory" in needs
-        if installation or "page" in needs or "_marked_world" in needs:
+        if installation or needs & SLOW_FIXTURES:
             item.add_marker(pytest.mark.slow)
 
 

@@ -18,6 +18,7 @@ from tests.support.web_server import allow_addresses
 from vaults.models import Connection, Vault
 
 NUMBERS = itertools.count()
+SLOW = pytest.mark.slow
 
 
 def connect(password="", **config):
@@ -115,6 +116,8 @@ def sqlite(db):
     )
 
 
-@pytest.fixture(params=["postgres", "sqlite", "mariadb"])
+@pytest.fixture(
+    params=[pytest.param("postgres", marks=SLOW), "sqlite", pytest.param("mariadb", marks=SLOW)]
+)
 def books(request):
     return request.getfixturevalue(request.param)

@@ -38,6 +38,7 @@ def waits(monkeypatch):
     return asked
 
 
+@pytest.mark.slow
 def test_with_one_request_in_five_failing_2000_emails_are_saved_once(google):
     fill(google.box, 2000)
     before = google.box.snapshot()
