@@ -24,12 +24,17 @@ class SentState(models.TextChoices):
     UNCERTAIN = "uncertain"
 
 
+def _closed_to(actor: Actor) -> models.QuerySet[Vault]:
+    return Vault.objects.exclude(pk__in=visible_vaults(actor))
+
+
 class SentEmailQuerySet(models.QuerySet["SentEmail"]):
     def visible_to(self, actor: Actor) -> "SentEmailQuerySet":
-        of_open_run = models.Q(run__in=Run.objects.visible_to(actor))
-        if not (actor.is_limited):
-            of_open_run |= models.Q(run=None)
-        return self.filter(of_open_run, vault__in=visible_vaults(actor))
+        # Asked for the open vaults instead, SQLite would fetch the whole log and sort it.
+        runs, own = Run.objects.visible_to(actor), self.exclude(vault__in=_closed_to(actor))
+        if actor.is_limited:  # An index finds its few runs.
+            return own.filter(run__in=runs)
+        return own.filter(Q(run=None) | models.Exists(runs.filter(pk=models.OuterRef("run"))))
 
 
 class KeptMessage(models.Model):
@@ -114,10 +119,6 @@ class Copy(models.Model):
 
     def __str__(self) -> str:
         return f"Copy {self.pk}"
-
-
-def _closed_to(actor: Actor) -> models.QuerySet[Vault]:
-    return Vault.objects.exclude(pk__in=visible_vaults(actor))
 
 
 class SubscriptionQuerySet(models.QuerySet["Subscription"]):

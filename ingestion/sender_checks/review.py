@@ -20,7 +20,9 @@ from workflows.handling import claims
 
 
 def held_emails(actor: Actor) -> QuerySet[SavedEmail]:
-    held = SavedEmail.objects.visible_to(actor).ever_held().current().filter(held=True)
+    # By their ids, or SQLite would walk all the mail of each data object.
+    ids = SavedEmail.objects.ever_held().filter(held=True).values("pk")
+    held = SavedEmail.objects.visible_to(actor).ever_held().current().filter(pk__in=ids)
     return held.select_related("object").defer("body").order_by("-received", "-pk")
 
 

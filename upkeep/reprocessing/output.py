@@ -107,7 +107,7 @@ class Report:
     def __init__(self, reprocess: Reprocess, actor: Actor) -> None:
         self.reprocess = reprocess
         runs = Run.objects.filter(reprocessing=OuterRef("pk"))
-        closed = runs.exclude(pk__in=Run.objects.visible_to(actor))
+        closed = runs.filter(~Exists(Run.objects.visible_to(actor).filter(pk=OuterRef("pk"))))
         found = reprocess.items.filter(~Exists(closed)).select_related("email", "file", "run")
         found = found.defer("email__body", "run__definition", "claims", "before")
         first = Coalesce("email__first_received", "arrived")

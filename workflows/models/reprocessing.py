@@ -12,7 +12,9 @@ from workflows.models.runs import Run
 
 class ReprocessQuerySet(models.QuerySet["Reprocess"]):
     def visible_to(self, actor: Actor) -> "ReprocessQuerySet":
-        return self.filter(run__in=Run.objects.visible_to(actor))
+        return self.filter(
+            models.Exists(Run.objects.visible_to(actor).filter(pk=models.OuterRef("run")))
+        )
 
     def in_effect(self) -> "ReprocessQuerySet":
         return self.filter(run__dry_run=False, undo=None)
