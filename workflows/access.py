@@ -36,14 +36,11 @@ def vaults_named(definition: Definition, author: Actor) -> set[int]:
 def vaults_of(workflow: Workflow) -> set[int]:
     """Of its latest version. A trigger that names no place adds those that it has led it to."""
     version = workflow.version
-    led_to = [
-        pk
-        for pk in policy.limited_vaults()
-        if workflow.runs.filter(version=version, dry_run=False, vaults=pk)
-        .exclude(trigger="manual")
-        .exists()
-    ]
-    return vaults_named(version.parsed, version.actor).union(led_to)
+    named = vaults_named(version.parsed, version.actor)
+    if not (others := set(policy.limited_vaults()) - named):
+        return named
+    runs = Run.objects.filter(version=version, dry_run=False).exclude(trigger="manual")
+    return named.union(runs.filter(vaults__in=others).values_list("vaults", flat=True).distinct())
 
 
 def is_closed(workflow: Workflow, actor: Actor) -> bool:

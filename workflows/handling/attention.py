@@ -18,6 +18,7 @@ from workflows.reviews.standing import restate
 
 # No run failed for these. Many come at once, and one answer serves them all.
 DECISIONS = (Cause.EDIT, Cause.RESTORE)
+DISMISSED_AT_ONCE = 10_000  # Within SQLite's limit on parameters.
 
 
 def needing_attention(actor: Actor) -> HandlingQuerySet:
@@ -67,11 +68,15 @@ def dismiss(items: HandlingQuerySet, actor: Actor) -> int:
     A restore has also forgotten what was loaded from its mail, so that goes on without sending.
     """
     chosen = items.visible_to(actor).needing_attention().exclude(cause__in=[Cause.HELD, *IN_REVIEW])
-    rows = Handling.objects.needing_attention().filter(pk__in=chosen.values("pk"))
+    ids = chosen.values_list("pk", flat=True)
+    some = list(ids[: DISMISSED_AT_ONCE + 1])  # Or each query below would find them anew.
+    rows = Handling.objects.needing_attention()
+    rows = rows.filter(pk__in=some if len(some) <= DISMISSED_AT_ONCE else ids)
     require_to_settle(actor, rows)
     names = sorted(set(rows.values_list("workflow__name", flat=True)), key=str)
     count = rows.count()
-    redo_without_sending(rows.filter(cause=Cause.RESTORE), actor)
+    if (forgotten := rows.filter(cause=Cause.RESTORE)).exists():
+        redo_without_sending(forgotten, actor)
     beside_reviews = list(rows.filter(reviews__settled=False))
     rows.move(State.DISMISSED)
     restate(beside_reviews)

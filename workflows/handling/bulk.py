@@ -89,15 +89,26 @@ def _retry(ids: Sequence[int], separable: bool, actor: Actor, result: BulkResult
 
 
 def dismiss_each(items: HandlingQuerySet, actor: Actor) -> BulkResult:
-    result, chosen = BulkResult(), items.visible_to(actor).needing_attention().order_by()
-    for workflow in list(chosen.values_list("workflow", flat=True).distinct()):
-        own = chosen.filter(workflow=workflow)
-        try:
-            ids = list(own.filter(cause=Handling.Cause.RESTORE).values_list("pk", flat=True))
-            result.count += attention.dismiss(own, actor)
-            for some in batched(ids, 900):
-                redoing = Run.objects.filter(handlings__in=some, sending=Sending.NOTHING)
-                result.runs += [run for run in redoing.distinct() if run not in result.runs]
-        except SparkError as error:
-            result.refuse(list(own.values_list("pk", flat=True)), error)
+    result, chosen = BulkResult(), items.visible_to(actor).needing_attention()
+    # Listed once: by workflow, SQLite would read all that each has ever handled.
+    by_workflow: dict[int | None, list[tuple[int, str]]] = defaultdict(list)
+    for workflow, pk, cause in chosen.order_by("pk").values_list("workflow", "pk", "cause"):
+        by_workflow[workflow].append((pk, cause))
+    for own in by_workflow.values():
+        for some in batched(own, attention.DISMISSED_AT_ONCE):
+            _dismiss(dict(some), items, actor, result)
     return result
+
+
+def _dismiss(
+    causes: dict[int, str], among: HandlingQuerySet, actor: Actor, result: BulkResult
+) -> None:
+    """`among` still applies, as an item may have been retried and failed anew meanwhile."""
+    try:
+        result.count += attention.dismiss(among.filter(pk__in=causes), actor)
+    except SparkError as error:
+        result.refuse(list(causes), error)
+        return
+    if ids := [pk for pk, cause in causes.items() if cause == Handling.Cause.RESTORE]:
+        redoing = Run.objects.filter(handlings__in=ids, sending=Sending.NOTHING)
+        result.runs += [run for run in redoing.distinct() if run not in result.runs]
