@@ -44,7 +44,9 @@ class ExpectationsView(ApiView):
         "List expectations", whole_list_of(ExpectationOutput), operation_id="expectations_list"
     )
     def get(self, request: Request) -> object:
-        return Expectation.objects.visible_to(self.actor)
+        return Expectation.objects.visible_to(self.actor).select_related(
+            "mailbox__connection", "workflow"
+        )
 
     @endpoint("Expect a delivery", ExpectationOutput, 201, request=ExpectationSettings)
     def post(self, request: Request) -> object:

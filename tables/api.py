@@ -21,7 +21,7 @@ from core.output import LocalTime, Output, read
 from core.search.words import LONGEST_SEARCH
 from records.models import DataObject
 from tables.filters import Query, filter_names, find_records
-from tables.kinds import KINDS, as_seen_by
+from tables.kinds import KINDS, all_as_seen_by, as_seen_by
 from tables.loading.loads import LoadOutput, find_loads, undo
 from tables.models import Load
 from workflows.output import ColumnOutput
@@ -94,7 +94,7 @@ class DataObjectsView(DataView):
     def get(self, request: Request) -> object:
         wanted = checked(DataObjectFilterSerializer, request.query_params)
         page = self.paginate_queryset(self.visible().filter(**wanted).order_by("pk"))
-        seen = [ListedDataObjectOutput.of(as_seen_by(each, self.actor)).data for each in page]
+        seen = [ListedDataObjectOutput.of(each).data for each in all_as_seen_by(page, self.actor)]
         return self.get_paginated_response(seen)
 
 

@@ -1,5 +1,5 @@
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -111,6 +111,10 @@ class Kind(ABC):
         """Without those that only records closed to the actor have."""
         return source.columns
 
+    def partly_closed(self, sources: Sequence[DataObject], actor: Actor) -> Collection[int]:
+        """The ids of those for which `columns_for` may leave something out."""
+        return ()
+
     @abstractmethod
     def arrivals(self, source: DataObject, actor: Actor) -> QuerySet[Any]:
         """What its current records came as: emails one by one, and rows a load at a time."""
@@ -151,3 +155,10 @@ def as_seen_by(source: DataObject, actor: Actor) -> DataObject:
     """To show, and not to save."""
     source.columns = KINDS[source.kind].columns_for(source, actor)
     return source
+
+
+def all_as_seen_by(sources: Iterable[DataObject], actor: Actor) -> list[DataObject]:
+    """For a list, whose open ones then cost no query."""
+    found = list(sources)
+    closed = {pk for kind, own in by_kind(found) for pk in kind.partly_closed(own, actor)}
+    return [as_seen_by(each, actor) if each.pk in closed else each for each in found]

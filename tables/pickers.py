@@ -6,7 +6,7 @@ from typing import Any
 from core.accounts.actor import Actor
 from core.web.controls import Choice
 from records.models import DataObject
-from tables.kinds import as_seen_by
+from tables.kinds import all_as_seen_by
 from workflows.panels import Picker, Situation
 from workflows.table import Column
 from workflows.web.pickers import named
@@ -16,7 +16,7 @@ def columns_on_offer(name: str, actor: Actor) -> list[Column]:
     """Of the shared data objects with this name, as far as the actor may see them."""
     found = DataObject.objects.visible_to(actor).filter(vault__owner=None, name=name)
     columns = (
-        column for each in found.order_by("pk") for column in as_seen_by(each, actor).columns
+        column for each in all_as_seen_by(found.order_by("pk"), actor) for column in each.columns
     )
     return list({column["name"]: column for column in columns}.values())
 

@@ -1,6 +1,6 @@
 """The table kind of data object, which Save Rows fills."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from django import forms
-from django.db.models import QuerySet
+from django.db.models import QuerySet, Sum
 from django.utils import timezone
 
 from common.deadline import Deadline
@@ -24,7 +24,7 @@ from tables.csv_export import table_csv
 from tables.differences import Difference, Differences
 from tables.filters import Moment
 from tables.kinds import Kind, Place, Records, Selection
-from tables.models import Load
+from tables.models import Load, TableState
 from tables.rows import LINEAGE, Origins, Rows, TableRow, read
 from tables.storage.conditions import holds, key_at, passes, sort_key, typed
 from tables.storage.contents import Contents
@@ -292,6 +292,20 @@ class TableKind(Kind):
 
     def find(self, source: DataObject, selection: Selection, actor: Actor) -> TableRecords:
         return TableRecords(source, selection, actor)
+
+    def counts(self, sources: Sequence[DataObject], actor: Actor) -> dict[int, int]:
+        """One query serves all those in which no row supersedes another."""
+        sums: dict[int, int] = {}
+        if not (actor.token and actor.token.mailboxes):
+            states = TableState.objects.filter(table__in=sources, floor="")
+            sums = {pk: 0 for pk, key in states.values_list("table", "key") if not key}
+            loads = Load.objects.in_force().filter(object__in=sums).outside(limited_against(actor))
+            sums |= loads.values_list("object").annotate(Sum("row_count"))
+        return sums | super().counts([each for each in sources if each.pk not in sums], actor)
+
+    def partly_closed(self, sources: Sequence[DataObject], actor: Actor) -> Collection[int]:
+        loads = Load.objects.filter(object__in=sources, vaults__in=limited_against(actor))
+        return set(loads.values_list("object", flat=True).distinct())
 
     def columns_for(self, source: DataObject, actor: Actor) -> list[Column]:
         return columns_without(source, limited_against(actor))

@@ -204,13 +204,13 @@ def _disks() -> list[tuple[str, Path]]:
 
 
 def alarms_for(actor: Actor) -> list[Alarm]:
-    connections = Connection.objects.visible_to(actor)
-    workflows = actor.within_limits(Workflow.objects.all())
+    connections = set(Connection.objects.visible_to(actor).values_list("pk", flat=True))
+    workflows = set(actor.within_limits(Workflow.objects.all()).values_list("pk", flat=True))
 
     def is_visible(alarm: Alarm) -> bool:
         if alarm.connection:
-            return connections.filter(pk=alarm.connection.pk).exists()
-        return alarm.kind != "schedule" or workflows.filter(pk=alarm.subject).exists()
+            return alarm.connection.pk in connections
+        return alarm.kind != "schedule" or alarm.subject in workflows
 
     return list(filter(is_visible, all_alarms()))
 

@@ -16,7 +16,7 @@ from core.web.access import for_viewers
 from core.web.requests import actor_of
 from core.web.responses import as_export
 from records.models import DataObject
-from tables.kinds import KINDS, as_seen_by
+from tables.kinds import KINDS, all_as_seen_by
 from tables.query.protocol import LONGEST_QUERY, PLACES
 from tables.query.service import QueryOutput, Question, answer, download
 from tables.query.statements import statement_of
@@ -29,7 +29,7 @@ _LINE_END = re.compile(r"\r\n?")
 
 def _offered(actor: Actor) -> list[dict[str, Any]]:
     visible = DataObject.objects.visible_to(actor).select_related("vault")
-    sources = sorted((as_seen_by(each, actor) for each in visible), key=lambda s: s.name.casefold())
+    sources = sorted(all_as_seen_by(visible, actor), key=lambda each: each.name.casefold())
     uses = Counter(each.name for each in sources)
     return [
         {

@@ -5,7 +5,7 @@ from common.schema import Schema
 from records.models import DataObject
 from spark.mcp.replies import ROOM, WARNING, Reply, page_of, shortened
 from spark.mcp.tool import Caller, Limit, Offset, Tool
-from tables.kinds import as_seen_by
+from tables.kinds import all_as_seen_by
 from tables.query.protocol import PLACES, QueryError
 from tables.query.service import Question, answer
 
@@ -30,7 +30,7 @@ def _query(asked: Query, caller: Caller) -> Reply:
 
 def _list(asked: Listing, caller: Caller) -> Reply:
     visible = DataObject.objects.visible_to(caller.actor).select_related("vault").order_by("pk")
-    seen = (as_seen_by(each, caller.actor) for each in visible[asked.offset :])
+    seen = all_as_seen_by(visible[asked.offset :], caller.actor)
     described = (
         {"name": each.name, "kind": each.kind, "vault": each.vault.name, "columns": each.columns}
         for each in seen
