@@ -1,10 +1,12 @@
 """What commands share. Results go to standard output; progress and messages to standard error."""
 
 import json
+import shutil
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from itertools import chain, zip_longest
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -46,14 +48,34 @@ def _shown(cell: object) -> object:
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     if not (rows := list(rows)):
         return
+    from rich.cells import cell_len
+
+    cells = [[inert(_shown(cell)) for cell in row] for row in rows]
+    parts = (zip_longest(*(cell.split("\n") for cell in row), fillvalue="") for row in cells)
+    lines = [headings, *chain.from_iterable(parts)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    room = shutil.get_terminal_size().columns if sys.stdout.isatty() else 1000
+    has_tabs = any("\t" in cell for row in cells for cell in row)
+    if has_tabs or sum(widths) + 2 * (len(widths) - 1) > room:
+        _print_folded(headings, cells, room)
+        return
+    # Rich would print the same, at 2,500 rows a second.
+    first, *others = (
+        "  ".join(c + " " * (width - cell_len(c)) for c, width in zip(line, widths, strict=True))
+        for line in lines
+    )
+    click.echo("\n".join([click.style(first, bold=True), *others]))
+
+
+def _print_folded(headings: Sequence[str], rows: Sequence[Sequence[str]], width: int) -> None:
     from rich.console import Console
     from rich.table import Column, Table
     from rich.text import Text
 
     table = Table(*(Column(name, overflow="fold") for name in headings), box=None, pad_edge=False)
     for row in rows:
-        table.add_row(*(Text(inert(_shown(cell))) for cell in row))
-    Console(width=None if sys.stdout.isatty() else 1000).print(table)
+        table.add_row(*map(Text, row))
+    Console(width=width).print(table)
 
 
 def print_list(outputs: Iterable["Output"], columns: Sequence[str], as_json: bool) -> None:
