@@ -45,7 +45,7 @@ class Picker:
     slow: bool = False
     # A template to show when there is nothing to choose.
     empty: str = ""
-    # The value in a new step or row.
+    # The value in a new step or row, unless the setting has the hint `starts_empty`.
     initial: Callable[[], str] = str
     # Its choices depend on these settings beside it, in its own row if it is in a list. The hints
     # that it is given have their values. A hint such as `{"table": "in"}` names another setting.
@@ -82,11 +82,15 @@ class Panel:
         None
     )
 
+    def new_settings(self, kind: Any) -> dict[str, Any]:
+        return initial_values(kind) | self.initial()
+
 
 PICKERS: Registry[Picker] = Registry()
 
 
 def initial_values(kind: Any) -> dict[str, Any]:
     """For a new step or row."""
-    pickers = {each.name: PICKERS.get(each.hints.get("picker", "")) for each in controls_for(kind)}
+    controls = (each for each in controls_for(kind) if not each.hints.get("starts_empty"))
+    pickers = {each.name: PICKERS.get(each.hints.get("picker", "")) for each in controls}
     return {key: value for key, each in pickers.items() if each and (value := each.initial())}

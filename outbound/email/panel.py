@@ -72,8 +72,7 @@ PICKERS = {
     "user": Picker(_users),
 }
 PANEL = Panel(
-    # With no time zone of its own, it follows the workspace's.
-    initial=lambda: {"format": "html", "time_zone": ""},
+    initial=lambda: {"format": "html"},
     section="outbound/section_sending.html",
     section_context=lambda situation: how_many(situation, _TEMPLATES, "email"),
     result="outbound/result_send_email.html",

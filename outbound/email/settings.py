@@ -80,7 +80,7 @@ class SendEmailSettings(Schema):
         "",
         title="Time zone",
         description="For the date and time tags. Empty means the workspace's.",
-        json_schema_extra={**ADVANCED, "picker": "time_zone"},
+        json_schema_extra={**ADVANCED, "picker": "time_zone", "starts_empty": True},
     )
     folder: str = Field(
         "",

@@ -8,7 +8,7 @@ from workflows.definitions import activation, editing
 from workflows.definitions.validation import TRIGGER, Problem
 from workflows.handling.history import is_worth_reprocessing
 from workflows.models import Run, WorkflowState
-from workflows.panels import PICKERS, initial_values
+from workflows.panels import PICKERS
 from workflows.registry import trigger_named, workflow_action
 from workflows.runs.starting import start_by_hand
 from workflows.web import dry_run_card
@@ -28,8 +28,7 @@ def _neighbour(editor: Editor, way: str) -> None:
 def _add(editor: Editor, name: str) -> None:
     name, _, dropped_at = name.partition(":")
     action = workflow_action(name)
-    initial = initial_values(action.settings) | action.panel.initial()
-    settings = {key: value for key, value in initial.items() if value != ""}
+    settings = action.panel.new_settings(action.settings)
     place = dropped_at or editor.place or editor.draft.end()
     editor.select(editor.draft.insert({"action": name, "with": settings}, place))
     editor.news["fresh"] = True
@@ -39,7 +38,7 @@ def _set_trigger(editor: Editor, name: str) -> None:
     trigger = trigger_named(name)
     if trigger is not editor.trigger:
         editor.news["fresh"] = True
-        settings = initial_values(trigger.settings) | trigger.panel.initial()
+        settings = trigger.panel.new_settings(trigger.settings)
         editor.draft.data["trigger"] = {"type": name} | settings
     editor.select(TRIGGER)
 
