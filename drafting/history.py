@@ -7,14 +7,15 @@ from datetime import timedelta
 
 from common.errors import SparkError
 from common.iterables import batched
-from common.text import folded, matches_wildcards
+from common.text import matches_wildcards
 from core.accounts.actor import Actor
 from drafting.samples import Sample
 from files.models import File
-from formats.mime import Envelope
 from ingestion.actions.save_emails import SAVE_ALL_EMAILS
+from ingestion.email_objects import with_files
 from ingestion.explorer.saving import start_save
-from ingestion.saving.filters import MailFilter
+from ingestion.saving import saved_mail
+from ingestion.saving.filters import MailFilter, Rules
 from ingestion.saving.settings import SaveAllEmailsSettings
 from ingestion.sources.base import source_kinds
 from records.models import Attachment, SavedEmail, SenderVerdict
@@ -33,15 +34,7 @@ class Earlier:
         return [f for f in self.files if any(matches_wildcards(f.name, p) for p in patterns)]
 
     def passes(self, wanted: MailFilter) -> bool:
-        """As far as the record tells, without its original."""
-        email, names = self.email, [each.name for each in self.files]
-        envelope = Envelope(email.subject, email.sender, email.from_address, email.to, "", "")
-        if wanted.judge_envelope(envelope) or (wanted.only_with_attachments and not names):
-            return False
-        if wanted.body_contains and folded(wanted.body_contains) not in folded(email.body):
-            return False
-        is_choosy = wanted.file_name or wanted.file_type
-        return not is_choosy or not all(map(wanted.judge_file, names))
+        return saved_mail.passes(self.email, Rules(wanted))
 
 
 def earlier_mail(sample: Sample, actor: Actor) -> list[Earlier]:
@@ -57,7 +50,8 @@ def earlier_mail(sample: Sample, actor: Actor) -> list[Earlier]:
         .select_related("vault")
         .defer("body")
     )
-    emails = {each.fingerprint: each for each in found.order_by("-received", "-pk")[:MOST_EMAILS]}
+    latest = with_files(found).order_by("-received", "-pk")[:MOST_EMAILS]
+    emails = {each.fingerprint: each for each in latest}
     emails[email.fingerprint] = email
     files: dict[int, list[File]] = defaultdict(list)
     for some in batched(emails.values(), 500):

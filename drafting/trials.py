@@ -94,7 +94,8 @@ def _starts(definition: Definition, email: SavedEmail, actor: Actor) -> Iterator
     if trigger.items_in:
         settings = trigger.settings.model_validate(definition.trigger_settings)
         ids = [each.file for each in trigger.items_in(settings, email) if each.file]
-    for start in (trigger.by_hand(str(each), actor) for each in ids[:MOST_FILES][::-1]):
+    for each in ids[:MOST_FILES][::-1]:
+        start = trigger.by_hand(str(each), definition.trigger_settings, actor)
         start.variables["email"] = str(email.pk)
         yield start
 

@@ -128,9 +128,10 @@ class Trigger(Declaration[S]):
     # For events of this kind, `match` gives a Start to fire the workflow, or None.
     event: str = ""
     match: Callable[[S, Event, Workflow], Start | None] | None = None
-    # A person runs it on something by giving this variable, which `by_hand` looks up.
+    # A person runs it on something by giving this variable, which `by_hand` looks up. That
+    # also gets the settings as they are written, which in a draft may be incomplete.
     subject: str = ""
-    by_hand: Callable[[str, Actor], Start] | None = None
+    by_hand: Callable[[str, Mapping[str, Any], Actor], Start] | None = None
     # What it hands over for an item that it has claimed.
     start_for: Callable[[Handling], Start] | None = None
     # If its items are files: those of an email that someone sends to it by hand.

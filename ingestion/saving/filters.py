@@ -131,13 +131,13 @@ class MailFilter(EnvelopeFilter):
     def has_dates(self) -> bool:
         return bool(self.received_from or self.received_to or self.last_days)
 
-    def judge_content(self, email: Email, file_names: list[str]) -> str | None:
+    def judge_text(self, subject: str, body: str, file_names: list[str]) -> str | None:
         if self.only_with_attachments and not file_names:
             return "Only emails with attachments"
-        if self.body_contains and folded(self.body_contains) not in folded(email.text):
+        if self.body_contains and folded(self.body_contains) not in folded(body):
             return "Body contains"
         if words := [folded(phrase or word) for phrase, word in WORDS.findall(self.has_the_words)]:
-            text = "\n".join(map(folded, [email.envelope.subject, email.text, *file_names]))
+            text = "\n".join(map(folded, [subject, body, *file_names]))
             if not all(word in text for word in words):
                 return "Has the words"
         return None
@@ -181,6 +181,8 @@ class Rules:
         self.reads_headers = any(getattr(each, name) for each in filters for name in BY_HEADERS)
         self.reads_sender = any(each.sender or each.from_contains for each in filters)
         self.reads_content = any(getattr(each, name) for each in filters for name in BY_CONTENT)
+        self.reads_body = any(each.body_contains or each.has_the_words for each in filters)
+        self.reads_files = bool(self._file_setting())
 
     @classmethod
     def of(
@@ -225,6 +227,9 @@ class Rules:
     def judge_envelope(self, envelope: Envelope) -> str | None:
         return _first(each.judge_envelope(envelope) for each in self._filters)
 
+    def judge_text(self, subject: str, body: str, file_names: list[str]) -> str | None:
+        return _first(each.judge_text(subject, body, file_names) for each in self._filters)
+
     def judge_file(self, name: str) -> str | None:
         return _first(each.judge_file(name) for each in self._filters)
 
@@ -237,7 +242,7 @@ class Rules:
         names = [part.name for part in email.parts if not (part.shown_in_text or part.is_signature)]
         inner = [each for file in unpacked for each in file.within() if not each.shown_in_text]
         names += [*other_names, *(each.name for each in inner if not each.is_body)]
-        if setting := _first(each.judge_content(email, names) for each in self._filters):
+        if setting := self.judge_text(email.envelope.subject, email.text, names):
             return setting
         if any(each.is_shut for each in [*unpacked, *inner]):
             return None  # What the file filters ask for may be in there.

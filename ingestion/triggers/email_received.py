@@ -1,15 +1,19 @@
 """Email Received polls with Save Emails, which claims each match for a run of its own."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
-from pydantic import Field, field_validator
+from pydantic import Field, ValidationError, field_validator
 
 from common.errors import SparkError
 from common.schema import Duration
 from core import prepared
 from core.accounts.actor import Actor
 from ingestion.actions.save_emails import SAVING_PANEL, origin_of
+from ingestion.saving.filters import MailFilter, Rules
 from ingestion.saving.save import files_for, save
+from ingestion.saving.saved_mail import files_taken
 from ingestion.saving.settings import Selection
 from ingestion.sender_checks.holds import require_free
 from ingestion.triggers.mailbox_check import EMAIL_RECEIVED_TYPE, polling, screen
@@ -63,12 +67,23 @@ def _start_for(handling: Handling) -> Start:
     return _start(handling.email, handling.files_left)
 
 
-def _by_hand(given: str, actor: Actor) -> Start:
+def _by_hand(given: str, written: Mapping[str, Any], actor: Actor) -> Start:
     usable = SavedEmail.objects.visible_to(actor).filter(vault__owner=None)
     if email := usable.filter(pk=int(given) if given.isdecimal() else 0).first():
         require_free(email)
-        return _start(email, None)
+        return _start(email, _files_by_hand(email, written))
     raise SparkError(f"There is no saved email with the id {given!r}.", field="email")
+
+
+def _files_by_hand(email: SavedEmail, written: Mapping[str, Any]) -> list[int] | None:
+    """Those that the trigger would hand over. All, if it would have left the email out."""
+    try:
+        wanted = MailFilter.model_validate(dict(written), extra="ignore")
+    except ValidationError:
+        return None
+    rules = Rules.of(wanted, email.mailbox.connection if email.mailbox else None)
+    taken = files_taken(email.parts, rules) if rules.reads_files else []
+    return [each.file_id for each in taken if each.file_id] or None
 
 
 def _start(email: SavedEmail, only: list[int] | None) -> Start:

@@ -1,6 +1,6 @@
 """The File Received trigger."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from django.db.models import Q
@@ -132,7 +132,7 @@ def _email_of(file: File) -> SavedEmail | None:
     )
 
 
-def _by_hand(given: str, actor: Actor) -> Start:
+def _by_hand(given: str, written: Mapping[str, Any], actor: Actor) -> Start:
     return _start_anew(file_named(given, actor))
 
 

@@ -1,21 +1,26 @@
 """The pickers of mailboxes, folders, data objects, and received emails and files."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
+from common.errors import SparkError
 from common.schema import Schema
 from common.text import TAG
 from core.models import Event
 from core.web.controls import Choice
 from files.events import FILE_RECEIVED
-from formats.mime import Envelope
+from ingestion.actions.save_emails import origin_of
+from ingestion.email_objects import with_files
 from ingestion.explorer.messages import folders_of
 from ingestion.mailbox.address import address_of, workspace_mailbox
 from ingestion.mailboxes import mailbox_named
-from ingestion.saving.filters import EnvelopeFilter
+from ingestion.saving.filters import MailFilter, Rules
+from ingestion.saving.saved_mail import Reach, passes
+from ingestion.saving.settings import Selection
 from ingestion.sources.base import SourceKind
 from ingestion.triggers.file_received import FileReceivedSettings
 from records.models import DataObject, SavedEmail
@@ -79,16 +84,25 @@ def received_files(situation: Situation, *_: Any) -> list[Choice]:
 
 
 def received_emails(situation: Situation, *_: Any) -> list[Choice]:
-    wanted = _filter(EnvelopeFilter, situation)
     usable = SavedEmail.objects.visible_to(situation.actor).filter(vault__owner=None)
-    emails = usable.current().only("subject", "sender", "from_address", "to", "received")
+    latest = usable.current().defer("body").select_related("mailbox").order_by("-pk")
+    emails = list(with_files(latest)[:LOOKED_AT])
+    matching = set(_matching(emails, situation))
     return _matching_first(
-        (
-            dated_choice(email.pk, email.subject or "(no subject)", email.received),
-            not wanted.judge_envelope(cast(Envelope, email)),  # It has the same headers.
-        )
-        for email in emails.order_by("-pk")[:LOOKED_AT]
+        (dated_choice(email.pk, email.subject or "(no subject)", email.received), email in matching)
+        for email in emails
     )
+
+
+def _matching(emails: list[SavedEmail], situation: Situation) -> list[SavedEmail]:
+    connection = None
+    with suppress(ValidationError, SparkError):  # It has no usable mailbox yet.
+        settings = Selection.model_validate(dict(situation.settings), extra="ignore")
+        origin = origin_of(settings, situation.actor)
+        emails = Reach(origin, settings, situation.actor).among(emails)
+        connection = origin.mailbox.connection
+    rules = Rules.of(_filter(MailFilter, situation), connection)
+    return [each for each in emails if passes(each, rules)]
 
 
 def _filter(model: type[S], situation: Situation) -> S:

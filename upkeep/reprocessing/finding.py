@@ -18,14 +18,12 @@ from formats.containers.unpack import Found
 from formats.mime import parse
 from ingestion.actions.save_emails import origin_of
 from ingestion.email_objects import EMAIL
-from ingestion.models import Folder
 from ingestion.saving import attachments
 from ingestion.saving.filters import Rules
-from ingestion.saving.ledger import names_meant
 from ingestion.saving.save import Origin, planned_files
+from ingestion.saving.saved_mail import Reach
 from ingestion.saving.settings import Selection
 from ingestion.sender_checks.holds import falls_short
-from ingestion.sources.base import folder_meant
 from ingestion.triggers.file_received import FILE_RECEIVED_TRIGGER, FileReceivedSettings
 from records.bodies import with_decrypted
 from records.lookups import first_arrival
@@ -59,13 +57,11 @@ class _Save:
     source: Source
     written: dict[str, Any]
     settings: Selection | None  # None if only a run can fill them in.
-    origin: Origin | None
+    reach: Reach | None
 
-    @cached_property
-    def folders(self) -> set[str]:
-        assert self.origin
-        assert self.settings
-        return names_meant(self.origin.mailbox.pk or 0, self.settings.folder)
+    @property
+    def origin(self) -> Origin | None:
+        return self.reach.origin if self.reach else None
 
 
 def written_for(key: str, definition: Definition) -> dict[str, Any]:
@@ -141,7 +137,8 @@ class Finder:
             kind = ACTIONS[step.action] if step else TRIGGERS[definition.trigger_type]
             with suppress(SparkError, ValidationError):
                 settings = kind.settings.model_validate(self._filled(written))
-                return _Save(source, written, settings, origin_of(settings, self._actors[0]))
+                reach = Reach(origin_of(settings, self._actors[0]), settings, self._actors[0])
+                return _Save(source, written, settings, reach)
         return _Save(source, written if step else {}, None, None)
 
     def _of_emails(self) -> Iterator[ReprocessItem]:
@@ -162,7 +159,7 @@ class Finder:
         for save in self._saves:
             own = [each for each in had if save.source.has(source_for(each, self._sources) or "")]
             others = (each for each in had if each.mailbox_id != email.mailbox_id)
-            if not own and (any(others) or not self._is_in_its_place(email, save)):
+            if not own and (any(others) or not (save.reach and save.reach.among([email]))):
                 continue
             if not named and (setting := _left_out_by(email, save, is_new=not own)):
                 continue
@@ -173,22 +170,6 @@ class Finder:
         if item.claims:
             return _left_out(item, "It still lacks its attachments.") if email.waiting else item
         return None if item.is_new else _left_out(item, NOT_TAKEN.format(setting or "Mailbox"))
-
-    def _is_in_its_place(self, email: SavedEmail, save: _Save) -> bool:
-        """In the save's mailbox and folder, or imported into its data object."""
-        if not (save.origin and save.settings):
-            return False
-        if email.mailbox and email.mailbox.kind == "disk":
-            return email.object_id == save.origin.target(save.settings, self._actors[0]).pk
-        mailbox = save.origin.mailbox
-        met = Folder.objects.filter(mailbox=mailbox, ledgers__outcomes__email=email)
-        names = [*met.values_list("name", flat=True)] + [email.folder] * (email.mailbox == mailbox)
-        return any(
-            (own := folder_meant(name)) == wanted
-            or (save.settings.include_subfolders and own.startswith(f"{wanted}/"))
-            for wanted in save.folders
-            for name in names
-        )
 
     def _claims(
         self, item: ReprocessItem, email: SavedEmail, save: _Save, own: list[Handling]

@@ -95,7 +95,7 @@ def _pinned(settings: RunWorkflowSettings, step: Step) -> dict[str, Any]:
     # What its own trigger would hand it comes from the caller, unless a file or email is named.
     start = Start({name: step.scope.variables.get(name) for name in trigger.variables})
     if trigger.by_hand and trigger.subject in given:
-        start = trigger.by_hand(given.pop(trigger.subject), run.actor)
+        start = trigger.by_hand(given.pop(trigger.subject), definition.trigger_settings, run.actor)
     own = values_for(definition.variables, given, days_for(workflow, run.zone), run.actor)
     with step.transaction():
         if not step.dry_run:

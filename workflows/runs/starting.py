@@ -215,7 +215,7 @@ def start_from(
                 f"{workflow.name} runs on one {trigger.subject}. Set that variable to its id.",
                 field=trigger.subject,
             )
-        start = trigger.by_hand(given.pop(trigger.subject), actor)
+        start = trigger.by_hand(given.pop(trigger.subject), definition.trigger_settings, actor)
     chosen = [each for each in definition.variables if each.name in given]
     if len(chosen) < len(given):
         chosen = definition.variables  # So that the error lists them all.

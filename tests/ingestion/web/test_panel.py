@@ -11,14 +11,18 @@ from core.models import User, Workspace
 from files.uploads import upload
 from ingestion.mailbox import address
 from ingestion.saving import save
+from ingestion.web.pickers import received_emails
 from records.models import SavedEmail
 from tests.support.actors import SYSTEM
 from tests.support.editor import EditorPage, sign_in, words
+from tests.support.mail import make_email
 from tests.support.saving import connect_imap, save_emails
 from tests.support.workflows import apply, settle
 from vaults.models import Vault
 from workflows.definitions.editing import definition_of
 from workflows.models import Workflow, midnight
+from workflows.panels import Situation
+from workflows.web.pickers import MATCHING
 
 pytestmark = pytest.mark.django_db
 NOON = datetime(2026, 6, 1, 12, tzinfo=UTC)
@@ -224,6 +228,29 @@ def test_mail_that_does_not_match_the_trigger_is_run_on_only_if_it_is_picked(cli
 
     picked = {"given.email": str(SavedEmail.objects.get().pk)}
     assert "Got Fees" in page.do("dry_run", picked).answered().text("answer")
+
+
+def test_a_step_is_tried_on_the_mail_and_files_that_the_trigger_takes(client, inbox, dovecot):
+    report = {"nav.csv": b"Fund,NAV\nA,1\n"}
+    inbox.receive("Wanted", attachments={"fees.csv": b"Fund,Fee\nA,2\nB,3\n"} | report)
+    inbox.receive("Other file", attachments={"fees.csv": b"Fund,Fee\nA,2\n"})
+    inbox.receive("Other folder", attachments=report, folder="Old")
+    connect_imap(sales := dovecot.new_account(), "sales")
+    sales.deliver(make_email("Other mailbox", attachments=report))
+    for place in {}, {"folder": "Old"}, {"mailbox": "sales"}:
+        save_emails(**place)
+    workflow = apply("""
+        name: Watch
+        trigger: {type: email_received, mailbox: ops, file_name: nav*}
+        steps: [{action: log, with: {message: "Got {{subject}} with {{Attachments}}."}}]
+    """)
+
+    page = EditorPage(sign_in(client), workflow, step="1").do("dry_run").answered()
+
+    assert "Got Wanted with nav.csv." in page.text("answer")
+    assert SavedEmail.objects.count() == 4
+    offered = received_emails(Situation(SYSTEM, workflow, workflow.version.parsed.trigger))
+    assert [each.label.split(" · ")[0] for each in offered if each.group == MATCHING] == ["Wanted"]
 
 
 def test_a_dry_run_says_when_all_the_mail_has_been_handled(client, inbox):
