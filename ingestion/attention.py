@@ -6,7 +6,7 @@ The page, the command, the API and MCP all read it and act on it here.
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 from typing import Any
@@ -48,7 +48,12 @@ RETRIED_A_REQUEST = 1000
 DESCRIBED_AT_ONCE = 500
 GONE = "It needs no attention any more. Someone may have dealt with it."
 IS_HELD = "Held mail is released or rejected instead."
+IS_A_DECISION = (
+    "It waits after an edit or a restore, so a retry could send for old mail, or send again. "
+    "Check what went out, then give its id or its cause."
+)
 IS_IN_REVIEW = "It waits for a decision. Accept or reject it instead."
+_DECISIONS = Q(cause__in=attention.DECISIONS, workflow__isnull=False)
 
 
 class AttentionEntry(Output):
@@ -98,6 +103,7 @@ class AttentionList:
     ids: Sequence[str] | None = None
     seen_at: datetime | None = None  # Leaves out items that came after a page was shown.
     without_decisions: bool = False
+    names_decisions: bool = False  # Those that it leaves are given as refused.
 
     @property
     def items(self) -> HandlingQuerySet:
@@ -111,7 +117,7 @@ class AttentionList:
         filters = {name: value for name, value in given.items() if value is not None}
         found = attention.needing_attention(self.actor).filter(self._chosen(ITEM), **filters)
         if self.without_decisions:
-            found = found.exclude(cause__in=attention.DECISIONS, workflow__isnull=False)
+            found = found.exclude(_DECISIONS)
         return found.exclude(listed_as_held).exclude(cause__in=IN_REVIEW)
 
     @property
@@ -272,8 +278,12 @@ class AttentionList:
         return True
 
     def _passed_over(self) -> dict[str, list[str]]:
-        """By reason, the ids that were given and name nothing to retry or dismiss."""
+        """By reason, the ids that were asked for and are not retried or dismissed."""
         found: dict[str, list[str]] = {}
+        if self.without_decisions and self.names_decisions:
+            left = replace(self, without_decisions=False).items.filter(_DECISIONS)
+            if ids := [str(pk) for pk in left.values_list("pk", flat=True)]:
+                found[IS_A_DECISION] = ids
         listed = {_place_of(each.id): each for each in self} if self.ids else {}
         for id in dict.fromkeys(self.ids or ()):
             entry = listed.get(_place_of(id))
@@ -308,7 +318,10 @@ def choose(
     """What a command or a request acts on. Naming nothing never means everything."""
     if not (ids or workflow is not None or cause or everything):
         raise InvalidInput("Say which: give ids, a workflow, a cause, or all.", field="ids")
-    return AttentionList(actor, workflow, cause, ids=ids or None)
+    unnamed = not (ids or cause)
+    return AttentionList(
+        actor, workflow, cause, ids=ids or None, without_decisions=unnamed, names_decisions=True
+    )
 
 
 def _holds(actor: Actor) -> HandlingQuerySet:

@@ -33,7 +33,9 @@ email_argument = click.argument("id", type=click.IntRange(1, 2**62))
 
 def choosing(command: Callable[..., None]) -> Callable[..., None]:
     ids = click.argument("ids", nargs=-1)
-    everything = click.option("--all", "everything", is_flag=True, help="All that is listed.")
+    everything = click.option(
+        "--all", "everything", is_flag=True, help="All, except after an edit or a restore."
+    )
     return ids(workflow_option(cause_option(everything(json_option(command)))))
 
 

@@ -10,6 +10,7 @@ from tests.support.mail import make_email
 from tests.support.saving import fails_to_save, save_emails
 from tests.support.signing import save_and_hold
 from tests.support.workflows import apply, logged, settle
+from workflows.models import Handling
 
 RETRY, DISMISS = "needs-attention/retry/", "needs-attention/dismiss/"
 
@@ -28,6 +29,24 @@ def test_the_api_pages_retries_and_dismisses(failed, mended):
     assert api.get(f"runs/{retried['runs'][0]['id']}/").json()["follows"] == failed.pk
     assert api.post(DISMISS, {"workflow": failed.workflow_id}).json()["count"] == 2
     assert api.get(f"emails/{second['record']}/").json()["workflows"][0]["state"] == "dismissed"
+
+
+@pytest.mark.parametrize("cause", ["edit", "restore"])
+def test_mail_that_waits_for_a_decision_is_acted_on_only_if_it_is_named(failed, mended, cause):
+    waiting = Handling.objects.exclude(email__subject="a")
+    waiting.update(cause=cause, started=False)
+    ids = [str(each.pk) for each in waiting.order_by("pk")]
+    mended.add("down")
+    api = api_client("read", "run")
+
+    retried = api.post(RETRY, {"all": True}).json()
+    settle()
+
+    assert (retried["count"], retried["refused"][0]["ids"]) == (1, ids)
+    assert api.post(DISMISS, {"workflow": failed.workflow_id}).json()["count"] == 0
+    assert titles() == ["b", "c"]
+    assert api.post(RETRY, {"ids": ids[:1]}).json()["count"] == 1
+    assert api.post(RETRY, {"cause": cause}).json()["count"] == 1
 
 
 def test_a_token_acts_only_within_its_scopes_and_limits(failed, inbox):
