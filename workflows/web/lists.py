@@ -10,6 +10,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_GET, require_POST
 
 from common.errors import SparkError
+from core.accounts.actor import Actor
 from core.web.access import for_editors, for_viewers
 from core.web.forms import SchemaForm
 from core.web.requests import Page, actor_of
@@ -18,7 +19,10 @@ from workflows.definitions.drafts import Draft
 from workflows.definitions.schema import Definition
 from workflows.definitions.yaml_files import write_workflow
 from workflows.engine import scheduler
+from workflows.handling import attention
 from workflows.models import Run, Version, Workflow, WorkflowState
+from workflows.reviews.deciding import waiting_for
+from workflows.runs import control
 from workflows.web.canvas import trigger_card
 
 
@@ -32,23 +36,32 @@ def workflow_list(request: HttpRequest) -> HttpResponse:
     runs = Run.objects.visible_to(actor_of(request)).worth_listing().filter(dry_run=False)
     latest = runs.filter(workflow__in=[each.workflow_id for each in page]).values("workflow")
     last_runs = Run.objects.filter(pk__in=latest.annotate(last=Max("pk")).values("last"))
-    by_workflow = {run.workflow_id: run for run in last_runs}
+    by_workflow = {run.workflow_id: (run, control.state_of(run)) for run in last_runs}
     rows = [
         (
             each,
             trigger_card(Draft.of(each.parsed), [], actor_of(request)),
-            by_workflow.get(each.workflow_id),
+            *by_workflow.get(each.workflow_id, (None, "")),
         )
         for each in page
     ]
     context = {
         "page": page,
         "rows": rows,
+        "unfinished": _with_work_left(actor_of(request)),
         "q": words,
         "state": state,
         "states": WorkflowState.choices,
     }
     return render(request, "workflows/list.html", context)
+
+
+def _with_work_left(actor: Actor) -> set[int | None]:
+    """A later run that succeeds does nothing for it."""
+    parts = attention.needing_attention(actor), waiting_for(actor)
+    return {
+        pk for each in parts for pk in each.order_by().values_list("workflow", flat=True).distinct()
+    }
 
 
 @for_editors

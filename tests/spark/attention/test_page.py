@@ -69,6 +69,17 @@ def test_all_means_what_the_page_showed(client, failed, inbox):
     assert titles() == ["later"]
 
 
+def test_the_list_of_workflows_shows_what_an_earlier_run_left(client, failed):
+    link = f"{PAGE}?workflow={failed.workflow_id}"
+    run(LOAD)
+
+    shown = client.get("/workflows/").text
+    assert "Succeeded" in shown and link in shown
+
+    press(client, DISMISS, all="")
+    assert link not in client.get("/workflows/").text
+
+
 @pytest.mark.parametrize("cause", ["edit", "restore"])
 def test_mail_that_waits_is_one_decision_which_retry_all_leaves(client, failed, mended, cause):
     Handling.objects.exclude(email__subject="a").update(cause=cause, started=False)
