@@ -20,6 +20,14 @@ function on(type, selector, handle) {
   });
 }
 
+// While capturing, so that a menu which this same key closes is still seen as open.
+function onEscape(handle) {
+  addEventListener("keydown", (event) => {
+    const covered = document.querySelector(".modal.show, .dropdown-menu.show, .offcanvas-lg.show");
+    if (event.key === "Escape" && !covered && !isTyping(event)) handle();
+  }, true);
+}
+
 document.addEventListener("toast", ({ detail }) => toast(detail.text, detail.level));
 document.addEventListener("htmx:sendError", () => toast("SPARK cannot be reached.", "danger"));
 const REFUSALS = {

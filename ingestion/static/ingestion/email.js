@@ -13,10 +13,4 @@ emailList.addEventListener("htmx:afterRequest", ({ target, detail }) => {
   for (const link of document.querySelectorAll(".beside .pager a")) link.pathname = target.pathname;
 });
 
-// While capturing, so that a menu which this same key closes is still seen as open.
-addEventListener("keydown", (event) => {
-  if (event.key !== "Escape" || isTyping(event)) return;
-  if (!document.querySelector(".modal.show, .dropdown-menu.show, .offcanvas-lg.show")) {
-    document.getElementById("close-email").click();
-  }
-}, true);
+onEscape(() => document.getElementById("close-email").click());

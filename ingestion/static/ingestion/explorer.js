@@ -34,8 +34,5 @@
     if (target === pane) pane.querySelector("h2").focus();
   });
   on("click", "#close-message", close);
-  addEventListener("keydown", (event) => {
-    const covered = document.querySelector(".modal.show, .dropdown-menu.show, .offcanvas-lg.show");
-    if (event.key === "Escape" && openId() && !covered && !isTyping(event)) close();
-  }, true);
+  onEscape(() => openId() && close());
 })();
