@@ -72,7 +72,8 @@ TOOLS = [
         "get_health",
         "Says whether SPARK is taking in mail as it should. Lists any stopped worker or "
         "scheduler, overdue schedule, connection that needs signing in, mail server that does not "
-        "answer, expiring app secret, nearly full disk and clock that was put back.",
+        "answer, expiring app secret, nearly full disk, overdue or failed backup, and clock that "
+        "was put back.",
         Checking,
         _check_health,
     ),
