@@ -10,7 +10,7 @@ STATEMENTS_KEPT = 1000  # One run has more than SQLite's default of 128.
 
 @lru_cache(STATEMENTS_KEPT)
 def _converted(query: str) -> str:
-    return base.SQLiteCursorWrapper.convert_query(None, query)
+    return base.SQLiteCursorWrapper.convert_query(None, query)  # type: ignore[arg-type]
 
 
 class Cursor(base.SQLiteCursorWrapper):
