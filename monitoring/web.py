@@ -35,8 +35,8 @@ from monitoring.expectations.board import (
     WhichDay,
     most_urgent_first,
 )
-from monitoring.expectations.judging import SETTLED
 from monitoring.expectations.settings import ExpectationSettings
+from monitoring.expectations.sorting import SETTLED
 from monitoring.expectations.timetable import Timetable
 from monitoring.health import check
 from monitoring.health.alarms import alarms_for
@@ -88,6 +88,7 @@ def _tone(state: DeliveryState) -> str:
 
 
 def _row(standing: DeliveryStatus, results: list[CheckResult]) -> dict[str, Any]:
+    remark = standing.reason.partition(". ")[2]  # The times say what comes before it.
     return {
         "standing": standing,
         "results": results,
@@ -95,7 +96,7 @@ def _row(standing: DeliveryStatus, results: list[CheckResult]) -> dict[str, Any]
         "tone": _tone(standing.state),
         "zone": Timetable(standing.expectation.settings).zone,
         "strip": [(mark, _tone(mark.state)) for mark in standing.history],
-        "reason": "" if standing.state in SETTLED else standing.reason,  # The times say it.
+        "reason": remark if standing.state in SETTLED else standing.reason,
         "can_waive": standing.state not in NOTHING_TO_WAIVE,
     }
 

@@ -1,7 +1,7 @@
 """Keeps each due day's row up to date. A check that was missed is made up by the next."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 
 from celery import shared_task
@@ -22,7 +22,8 @@ from ingestion.sources.base import is_outgoing
 from monitoring.expectations.arrivals import NO_DELIVERY
 from monitoring.expectations.board import HISTORY_DAYS
 from monitoring.expectations.events import raise_for
-from monitoring.expectations.judging import TELLING, Judge
+from monitoring.expectations.judging import Judge
+from monitoring.expectations.sorting import TELLING
 from monitoring.expectations.timetable import DAY, Period
 from monitoring.models import DeliveryState, DueDay, Expectation
 from records.models import SavedEmail
@@ -50,7 +51,8 @@ def check(expectation: Expectation, silent: dict[int, str] | None = None) -> Non
     judge, now = Judge(expectation), timezone.now()
     today = judge.timetable.today()
     # A monthly period can outlast the history, so the last due day is always among them.
-    days = {judge.timetable.before(today), *(today - DAY * back for back in range(HISTORY_DAYS))}
+    last = judge.timetable.before(today)
+    days = {last, *(today - DAY * back for back in range(HISTORY_DAYS))}
     stored = {row.day: row for row in expectation.days.filter(day__in=days)}
     connection = expectation.mailbox.connection
     known = backing_off(connection) if connection else None
@@ -60,7 +62,8 @@ def check(expectation: Expectation, silent: dict[int, str] | None = None) -> Non
             continue
         # Made at once, so that a worker that checks at the same time has the same row.
         row = stored.get(day) or expectation.days.get_or_create(day=day)[0]
-        if not judge.is_final(row) and not _is_resting(row, period, now):
+        # The last due day's file is the likeliest to come yet.
+        if not judge.is_final(row) and (day == last or not _is_resting(row, period, now)):
             outage = _check_day(judge, row, period, outage, silent)
 
 
@@ -75,18 +78,20 @@ def _check_day(
 ) -> str:
     """Gives why the mailbox cannot be read, so that it is not tried again for each day."""
     if judge.demand:
-        _hold_unverified(judge.emails(period), judge.demand)
+        _hold_unverified(judge.sorter.emails(period), judge.demand)
     now, evidence = timezone.now(), judge.evidence(period)
     if evidence.lacking and now > period.due and _needs_a_look(row, period, now):
         try:
             if not outage:
-                row.sighting, row.looked_at = look_for(judge, period, evidence.lacking), now
+                row.sighting = look_for(judge, period, evidence.lacking, evidence.elsewhere)
+                row.looked_at = now
         except SparkError as error:
             outage = str(error)
             if isinstance(error, Unreachable | OutOfTime):
                 silent[judge.expectation.mailbox_id] = outage
         row.look_error = outage
-        evidence = judge.evidence(period)  # It may have been saved meanwhile.
+        judge.sorter.forget(period)  # It may have been saved meanwhile.
+        evidence = judge.evidence(period)
     judge.decide(row, period, evidence)
     row.checked_at = now
     with transaction.atomic():
@@ -116,7 +121,9 @@ def _needs_a_look(row: DueDay, period: Period, now: datetime) -> bool:
     )
 
 
-def look_for(judge: Judge, period: Period, lacking: list[str]) -> str:
+def look_for(
+    judge: Judge, period: Period, lacking: list[str], elsewhere: Iterable[SavedEmail] = ()
+) -> str:
     """Says where it is, or nothing. It raises unless every folder could be read."""
     settings = judge.settings
     wanted = settings.model_dump(include=TELLING, by_alias=False)
@@ -127,7 +134,7 @@ def look_for(judge: Judge, period: Period, lacking: list[str]) -> str:
     replies = SavedEmail.objects.filter(
         mailbox=judge.expectation.mailbox_id, received__gte=period.opens, automation__in=NO_DELIVERY
     )
-    known_replies = set(replies.values_list("key", flat=True))
+    known = {*replies.values_list("key", flat=True), *(each.key for each in elsewhere)}
     for folder in _folders(settings.mailbox):
         for message in _matches(settings.mailbox, folder, mail_filter):
             arrived, envelope = message.ref.received, message.envelope
@@ -136,7 +143,7 @@ def look_for(judge: Judge, period: Period, lacking: list[str]) -> str:
             where = f"{folder or 'the mailbox'}, at {judge.timetable.written(arrived)}"
             if message.problem or not envelope:
                 return f"A message that arrived in {where}, cannot be read. {message.problem}"
-            if key_of(envelope, arrived) not in known_replies:
+            if key_of(envelope, arrived) not in known:
                 return f"It arrived in {where}, but {_why_unsaved(message)}."
     return ""
 

@@ -1,21 +1,23 @@
 """Which state a day's delivery is in, by what is saved and the last look into the mailbox."""
 
 from dataclasses import dataclass
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
+from itertools import chain
 
 from django.utils import timezone
 
-from ingestion.saving.filters import MailFilter, Rules
+from ingestion.saving.filters import Rules
 from ingestion.sender_checks.holds import SenderSettings
 from monitoring.expectations import arrivals
 from monitoring.expectations.arrivals import Arrival, Flaw
+from monitoring.expectations.sorting import SETTLED, Sorted, Sorter
 from monitoring.expectations.timetable import Period, Timetable
 from monitoring.models import DeliveryState as State
 from monitoring.models import DueDay, Expectation
 from records.models import SavedEmail
 
-SETTLED = (State.ARRIVED, State.LATE)
-TELLING = set(MailFilter.model_fields)
+# For the rows of a late file to be loaded, which may show that it is for another day.
+TIME_TO_LOAD = timedelta(hours=1)
 UNREAD = "The mailbox has not been read since the deadline."
 
 
@@ -26,6 +28,8 @@ class Evidence:
     lacking: list[str]  # The required names with no file. An empty one stands for the email.
     flaws: list[Flaw]
     email: SavedEmail | None  # The one with the first flaw, or else the last that was needed.
+    elsewhere: list[SavedEmail]  # They came in the period, with an earlier day's files.
+    remark: str
 
 
 class Judge:
@@ -34,6 +38,7 @@ class Judge:
         self.timetable = Timetable(self.settings)
         senders = SenderSettings(require_verified_sender=self.settings.require_verified_sender)
         self.demand = senders.demand(Rules(self.settings).reads_sender)
+        self.sorter = Sorter(expectation, self.timetable, lambda each: not self._flaw(each, []))
         self.first_day = self.timetable.day_of(expectation.changed_at or expectation.created_at)
 
     def period(self, day: date) -> Period | None:
@@ -53,6 +58,8 @@ class Judge:
         """What arrived stays so once its period is over, though its runs be pruned."""
         period = self.period(row.day)
         over = not period or period.closes <= timezone.now()
+        if period and row.arrived_at and row.arrived_at >= period.closes:
+            over = row.arrived_at + TIME_TO_LOAD <= timezone.now()
         past = row.day < self.timetable.today()
         settled = over and past and row.state in SETTLED
         return row.state == State.WAIVED or (settled and not arrivals.was_undone(row.email_id))
@@ -68,36 +75,46 @@ class Judge:
         return row
 
     def evidence(self, period: Period) -> Evidence:
-        emails = self.emails(period)
-        last = self.timetable.period(self.timetable.before(period.day))
-        compare = emails and last and not self.settings.allow_identical
-        earlier = self.emails(last) if compare and last else []
-        lacking, chosen = [], []
+        lacking, chosen, elsewhere = [], [], []
         for pattern in self.settings.files or [""]:
-            known = [each.hashes for each in arrivals.arrivals_of(pattern, earlier, self.settings)]
-            found = arrivals.arrivals_of(pattern, emails, self.settings)
-            judged = [(self._flaw(each, known), each.email) for each in found]
-            if judged:  # The first sound copy, or else the latest attempt.
-                chosen.append(next((each for each in judged if not each[0]), judged[-1]))
+            came = self.sorter.sort(period, pattern)
+            elsewhere += [each for each in came if each.day != period.day]
+            if choice := self._choice(period, pattern, came):
+                chosen.append(choice)
             else:
                 lacking.append(pattern)
-        flawed = sorted(((f, email) for f, email in chosen if f), key=lambda pair: pair[0].passing)
-        needed = [email for _, email in chosen] or emails
+        flawed = [(flaw, each.arrival.email) for flaw, each in chosen if flaw]
+        flawed.sort(key=lambda pair: pair[0].passing)
+        gone = [each.arrival.email for each in elsewhere]
+        needed = [each.arrival.email for _, each in chosen]
+        needed = needed or [email for email in self.sorter.emails(period) if email not in gone]
         email = flawed[0][1] if flawed else max(needed, key=_arrival, default=None)
-        return Evidence(lacking, [flaw for flaw, _ in flawed], email)
+        remarks = [each.remark for _, each in chosen]
+        if lacking:
+            remarks = [f"What came is for {each.day}." for each in elsewhere]
+        remark = next(filter(None, remarks), "")
+        return Evidence(lacking, [flaw for flaw, _ in flawed], email, gone, remark)
 
-    def emails(self, period: Period) -> list[SavedEmail]:
-        found = arrivals.emails_for(self.expectation, self.settings, period.opens, period.closes)
-        if any(self.settings.model_dump(include=TELLING, exclude_defaults=True).values()):
-            return found
-        # Only its files tell such a delivery from other mail.
-        patterns = self.settings.files
-        return [
-            email
-            for email in found
-            if not patterns
-            or any(arrivals.arrivals_of(each, [email], self.settings) for each in patterns)
-        ]
+    def _choice(
+        self, period: Period, pattern: str, came: list[Sorted]
+    ) -> tuple[Flaw | None, Sorted] | None:
+        """The day's first sound copy, or else its latest attempt."""
+        own = (each for each in came if each.day == period.day)
+        choice, known = None, None
+        for each in chain(own, self.sorter.came_after(period, pattern)):
+            known = self._earlier(period, pattern, came) if known is None else known
+            choice = self._flaw(each.arrival, known), each
+            if not choice[0]:
+                break
+        return choice
+
+    def _earlier(self, period: Period, pattern: str, came: list[Sorted]) -> list[set[str]]:
+        """The contents that a new file should not have."""
+        if self.settings.allow_identical:
+            return []
+        last = self.sorter.came_in(next(self.timetable.periods_before(period)), pattern)
+        late = [each.arrival for each in came if each.day != period.day]
+        return [each.hashes for each in [*last, *late]]
 
     def _flaw(self, arrival: Arrival, known: list[set[str]]) -> Flaw | None:
         flaw = arrivals.flaw_in_email(arrival.email, self.demand)
@@ -112,7 +129,8 @@ class Judge:
     def decide(self, row: DueDay, period: Period, evidence: Evidence) -> None:
         row.due_at, row.email = period.due, evidence.email
         row.arrived_at = evidence.email.received if evidence.email else None
-        row.state, row.reason = self._state(row, period, evidence)
+        row.state, reason = self._state(row, period, evidence)
+        row.reason = f"{reason} {evidence.remark}".strip()
 
     def _state(self, row: DueDay, period: Period, evidence: Evidence) -> tuple[State, str]:
         overdue, email = timezone.now() > period.due, evidence.email

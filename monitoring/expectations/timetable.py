@@ -1,6 +1,7 @@
 """On which days a delivery is due, and which day's an email is."""
 
 from calendar import monthrange
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from typing import get_args
@@ -82,6 +83,23 @@ class Timetable:
         if not self.is_due(day):
             return None
         return Period(day, self._opens(day), self._due(day), self._opens(self.after(day)))
+
+    def periods_before(self, period: Period) -> Iterator[Period]:
+        while True:
+            day = self.before(period.day)
+            yield (period := Period(day, self._opens(day), self._due(day), period.opens))
+
+    def periods_after(self, period: Period) -> Iterator[Period]:
+        while True:
+            day = self.after(period.day)
+            closes = self._opens(self.after(day))
+            yield (period := Period(day, period.closes, self._due(day), closes))
+
+    def business_days(self, since: date, until: date) -> int:
+        """1 from Friday to Monday. Backwards, it counts every day."""
+        days = (until - since).days
+        passed = (until - DAY * back for back in range(days))
+        return days if days < 0 else sum(map(self._is_business_day, passed))
 
     def _at(self, day: date, clock: time) -> datetime:
         """Of a time that the clocks skip or repeat, the later reading: nobody is blamed early."""

@@ -1,9 +1,11 @@
 """Which rows a table has, or had at some moment. Nothing marks a row: that follows from loads."""
 
 import json
+import re
 from bisect import bisect_right
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from datetime import datetime
+from contextlib import suppress
+from datetime import date, datetime
 from functools import cache
 from itertools import chain
 
@@ -24,6 +26,7 @@ from tables.storage.writing import unpacked
 Piece = StoredLoad | Snapshot
 # Beyond this, the files of loads that await compaction are treated as one.
 MOST_FILES_APART = 20
+_DAY = re.compile(r"\d{4}-\d\d-\d\d")
 
 
 class Contents:
@@ -167,6 +170,19 @@ class Successors:
 def claim_of(mode: str, replaces_all: bool, claim: str) -> str | None:
     """What a load's rows claim their keys with."""
     return None if mode == "append" or replaces_all else claim
+
+
+def sole_dates(load: Load) -> dict[str, date]:
+    """By stored column, the dates that all of a short load's first rows share."""
+    is_dated = any(column["type"] == "date" for column in load.columns)
+    chunk = load.chunks.order_by("start").first() if is_dated else None
+    found = {}
+    for name, cells in unpacked(chunk.names, chunk.packed).items() if chunk else ():
+        first = cells.first
+        if isinstance(first, str) and _DAY.fullmatch(first) and len(set(cells.values)) == 1:
+            with suppress(ValueError):
+                found[name] = date.fromisoformat(first)
+    return found
 
 
 def _chunks_of(loads: Sequence[StoredLoad]) -> Iterator[tuple[StoredLoad, int, Columns]]:
