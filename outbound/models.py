@@ -99,6 +99,8 @@ class SentEmail(models.Model):
 class Copy(models.Model):
     """A file that Copy Files has delivered."""
 
+    DELETED_PATH = "(deleted)"  # A path can quote an email, and goes with it.
+
     key = models.CharField(
         max_length=64, db_index=True, help_text="A hash of the file, destination and path."
     )

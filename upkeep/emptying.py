@@ -139,7 +139,7 @@ def _empty_notes(pk: int, doomed: Doomed, whole: bool) -> None:
         run.variables = dict.fromkeys(run.variables, "")
         # That something went, to whom and when, stays.
         SentEmail.objects.filter(run=run).update(subject="(deleted)", reply="")
-        Copy.objects.filter(run=run).update(path="(deleted)")
+        Copy.objects.filter(run=run).update(path=Copy.DELETED_PATH)
     run.emptied, run.error = True, run.error and GONE
     run.save(update_fields=["emptied", "error", "variables"])
 

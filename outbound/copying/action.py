@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from itertools import chain
 
 from common.iterables import batched
@@ -24,9 +25,13 @@ from outbound.copying.items import Item, items_of, other_name, path_for
 from outbound.copying.replacing import Latest, Superseded, is_only_wrapping
 from outbound.copying.settings import CopyFilesSettings
 from outbound.models import Copy
+from tables.actions.news import DELIVERED
+from tables.actions.read_records import claims_of, runs_repeated_by
 from vaults.connections import state_recorded
 from workflows.actions.support import connection_for, nothing_turned_up
 from workflows.engine.step import Step
+from workflows.handling import effects
+from workflows.models import Carries
 from workflows.registry import Action
 from workflows.table import Column, Row
 
@@ -82,6 +87,7 @@ COLUMNS: list[Column] = [{"name": name, "type": "text"} for name in ("Name", "Pa
 COPIED, THERE, FAILED = "copied", "already there", "failed"
 REPLACED, SUPERSEDED = "replaced", "superseded"
 ROWS_A_WRITE = 50
+NO_TIME = datetime(2000, 1, 1, tzinfo=UTC)
 
 
 def _check(settings: CopyFilesSettings, actor: Actor) -> None:
@@ -100,6 +106,11 @@ class _Copier:
         # With the time of the first pass, {{$time}} gives a retry the same paths.
         first = step.run.original or step.run
         self._tags = replace(step.tags, now=first.created_at.astimezone(step.tags.now.tzinfo))
+        self._is_lookup = step.input.carries == Carries.LOOKUP
+        self._claims = claims_of(step.run) if self._is_lookup else []
+        # Its own passes, and the failed runs whose new records it reads again.
+        self._trusted = set(step.run.passes.values_list("pk", flat=True))
+        self._trusted.update(*map(runs_repeated_by, self._claims))
         self._seen: set[str] = set()
         self._latest = Latest(where)
         self.tally: Counter[str] = Counter()
@@ -113,8 +124,7 @@ class _Copier:
     def copy(self, items: Iterator[Item]) -> Iterator[Row]:
         for item in items:
             self._step.deadline.check()
-            path = path_for(item, self._settings.path, self._tags)
-            key = self._key(item, path)
+            path, key = self._path_and_key(item)
             if key in self._seen:
                 continue
             self._seen.add(key)
@@ -123,7 +133,7 @@ class _Copier:
                 self._pass_over(item, row, path)
                 continue
             try:
-                placed = self._recorded(key) or self._send(item, path, key)
+                placed = self._recorded(path, key) or self._send(item, path, key)
             except Superseded:
                 self.tally[SUPERSEDED] += 1
                 yield replace(row, values=row.values | {"Path": path, "Outcome": SUPERSEDED})
@@ -145,18 +155,29 @@ class _Copier:
             self.tally[FAILED] += 1
             self._step.set_aside(row, f"{item.name} was not opened, so {path} stays. {problem}")
 
+    def _path_and_key(self, item: Item) -> tuple[str, str]:
+        """A file that is read again keeps the path of its first copy, though the clock moves."""
+        template = self._settings.path
+        path = path_for(item, template, self._tags)
+        if not self._is_lookup or self._settings.when_name_is_taken == "replace":
+            return path, self._key(item, path)
+        stopped = replace(self._tags, now=NO_TIME.astimezone(self._tags.now.tzinfo))
+        key = self._key(item, timeless := path_for(item, template, stopped))
+        first = Copy.objects.filter(key=key).first() if timeless != path else None
+        return first.path if first else path, key
+
     def _key(self, item: Item, path: str) -> str:
         connection = self._where.connection
         address = connection and (connection.name, connection.config)
         return fingerprint(address, self._where.folder, path, item.identity)
 
-    def _recorded(self, key: str) -> Placed | None:
+    def _recorded(self, path: str, key: str) -> Placed | None:
         """A retry trusts the ledger, as whoever the copy was for may have taken it away since."""
         copies = Copy.objects.filter(key=key)
         if own := copies.filter(run=self._step.run).first():
             return Placed(own.path, new=True)
-        trusted = copies.filter(run__in=self._step.run.passes)
-        earlier = (trusted if self._destination.readable else copies).first()
+        trusts_all = not self._destination.readable or path == Copy.DELETED_PATH
+        earlier = next((e for e in copies if trusts_all or e.run_id in self._trusted), None)
         return Placed(earlier.path, new=False) if earlier else None
 
     def _send(self, item: Item, path: str, key: str) -> Placed:
@@ -166,7 +187,7 @@ class _Copier:
         content = Content(item.read(), item.content_type, key)
         placed = place(self._destination, path, content, keep_both=when_taken == "keep_both")
         if placed.new:
-            self._record(self._latest.entry(item, placed.path), key, placed)
+            self._record(item, self._latest.entry(item, placed.path), key, placed)
         return placed
 
     def _replace(self, item: Item, path: str, key: str) -> Placed:
@@ -179,14 +200,16 @@ class _Copier:
             placed = Placed(path, new=found is not Found.SAME, replaced=found is Found.OTHER)
             # Also if its bytes were there: a file from before it must not replace them.
             if placed.new or not Copy.objects.filter(key=key, rank=entry.rank).exists():
-                self._record(entry, key, placed)
+                self._record(item, entry, key, placed)
         return placed
 
-    def _record(self, entry: Copy, key: str, placed: Placed) -> None:
+    def _record(self, item: Item, entry: Copy, key: str, placed: Placed) -> None:
         if not (step := self._step).dry_run:
             entry.key, entry.run, entry.destination = key, step.run, _named(self._where)
             with step.transaction():
                 entry.save()
+                if self._claims and item.file and not item.email:
+                    effects.record(step, {f"file {item.file.pk}": DELIVERED})
                 if placed.new:
                     step.did_work()
 

@@ -10,8 +10,8 @@ from django.db.models import QuerySet
 from common.errors import SparkError
 from common.text import counted, fingerprint
 from outbound.email.delivery_log import MAY_HAVE_GONE
-from outbound.email.news import News
 from outbound.models import SentEmail, SentState
+from tables.actions.news import News
 from workflows.engine.step import Step
 from workflows.handling import effects
 from workflows.models import Carries, Effect, Sending, StepRun

@@ -1,13 +1,16 @@
 """Write File: the input table, as a file in Files."""
 
+from collections.abc import Iterable
+
 from pydantic import Field
 
 from common.errors import SparkError
 from common.schema import Schema
-from common.text import counted, has_extension
+from common.text import counted, fingerprint, has_extension
 from files.generated import keep_file, kept_file, store_bytes
 from files.models import File
 from formats.mime import safe_name
+from tables.actions.news import WRITE_FILE_NAME, News
 from tables.writer import FILE_WRITERS, FileFormat, table_bytes
 from workflows.actions.support import LONG_WORK_ROWS, WhenEmpty, nothing_turned_up, output_vault
 from workflows.engine.step import Step
@@ -61,14 +64,34 @@ def _write_file(settings: WriteFileSettings, step: Step) -> None:
         return
     if len(step.input) > LONG_WORK_ROWS:
         step.make_way()
+    pieces: list[str] = []
+    if news := News.behind(step):
+        step, pieces = _undelivered(step, news)
+        if not pieces:
+            return
     parts, earlier = effects.parts_in(step), effects.done_earlier(step)
-    written = dict(earlier[part][0].result.split() for part in parts if part in earlier)
+    _pass_on(step, (earlier[part][0].result for part in parts if part in earlier))
+    if due := [part for part in parts if part not in earlier]:
+        _write(settings, effects.only(step, due, parts), [*due, *pieces])
+
+
+def _undelivered(step: Step, news: News) -> tuple[Step, list[str]]:
+    """The step and its pieces, without the rows that a failed run has written and copied."""
+    pieces, gone = {news.piece_of(row) for row in step.origins()}, news.delivered()
+    due = sorted(pieces - gone.keys())
+    _pass_on(step, (gone[each] for each in pieces & gone.keys()))
+    if 0 < len(due) < len(pieces):
+        rows = (row for row in step.rows() if news.piece_of(row) not in gone)
+        step = step.with_input(step.stored_table(fingerprint(due)[:12], step.input.columns, rows))
+    return step, due
+
+
+def _pass_on(step: Step, results: Iterable[str]) -> None:
+    written = dict(each.split() for each in results)
     for file in File.objects.filter(pk__in=written).order_by("pk"):
         with step.transaction():
             step.output.append([_row(file, written[str(file.pk)])])
             step.log(f"{file.name} was written before, and is not written again.")
-    if due := [part for part in parts if part not in earlier]:
-        _write(settings, effects.only(step, due, parts), due)
 
 
 def _row(file: File, rows: str) -> Row:
@@ -98,7 +121,7 @@ def _write(settings: WriteFileSettings, step: Step, parts: list[str]) -> None:
 
 
 WRITE_FILE = Action(
-    "write_file",
+    WRITE_FILE_NAME,
     "Write File",
     "Files",
     "Writes the table to Files as CSV, XLSX, JSON or HTML.",

@@ -1,5 +1,7 @@
 """What a failed run has done with new records is not done again when they are read again."""
 
+import re
+
 import pytest
 from django.conf import settings
 
@@ -15,6 +17,7 @@ from workflows.runs.resuming import resume
 FAIL = step("fail", message="Down")
 WRITE = step("write_to_database", connection="books", table="sums", mode="append")
 SAVE = step("save_rows", data_object="Sums", mode="append")
+EXPORT = step("write_file", name="new.csv")
 ONCE = [("F1", "1.5"), ("F2", "1.5"), ("F3", "1.5")]
 
 
@@ -39,12 +42,54 @@ def test_rows_are_appended_once(sqlite, fail_and_go_on):  # noqa: F811
     assert sqlite("SELECT * FROM sums") == ONCE
 
 
-def test_files_are_copied_once(fail_and_go_on):
-    folder = settings.HOME / "exchange" / "read again"
+@pytest.fixture
+def copy(settings, tmp_path):
+    settings.HOME = tmp_path
+    return step("copy_files", folder="out", path="{{$time}} {{name}}")
 
-    fail_and_go_on(step("copy_files", folder=str(folder), path="{{name}}"))
 
-    assert len(list(folder.glob("*.csv"))) == 2
+def copied(collect=False):
+    """The funds in each file, oldest first."""
+    files = sorted((settings.HOME / "exchange" / "out").glob("*.csv"))
+    funds = [re.findall(r"F\d", each.read_text()) for each in files]
+    for each in files if collect else ():
+        each.unlink()
+    return funds
+
+
+@pytest.mark.parametrize("before", [[], [EXPORT]], ids=["attachments", "written files"])
+def test_files_are_copied_once_though_they_were_collected(load, mended, clock, copy, before):  # noqa: F811
+    activate(NEW, *before, copy, FAIL)
+    load("F1", "F2")
+    run()
+    assert copied(collect=True) == [["F1", "F2"]]
+    clock.shift(60)
+    assert (run().error, copied()) == ("Down", [])
+    load("F3")
+    failed = run()
+    mended.add("Down")
+    clock.shift(60)
+
+    assert run().status == see_through(resume(failed, SYSTEM)).status == "succeeded"
+    assert copied() == [["F3"]]
+
+
+def test_rows_whose_file_was_not_copied_go_in_the_next(fail_and_go_on, copy):
+    fail_and_go_on(EXPORT, FAIL, copy)
+
+    assert copied() == [["F1", "F2", "F3"]]
+
+
+@pytest.mark.parametrize(("before", "copies"), [([], 1), ([EXPORT], 2)], ids=["old", "export"])
+def test_a_later_time_is_a_new_copy_only_of_a_new_file(load, clock, copy, before, copies):  # noqa: F811
+    load("F1")
+    activate(step("read_records", data_object="NAV"), *before, copy)
+    run()
+    clock.shift(60)
+    run()
+    assert copied(collect=True) == [["F1"]] * copies
+
+    assert (run().status, copied()) == ("succeeded", [["F1"]])
 
 
 def test_rows_are_posted_once(channel, fail_and_go_on):  # noqa: F811

@@ -1,6 +1,6 @@
-"""Messages about the records that are new since the last successful run.
+"""Messages and files about the records that are new since the last successful run.
 
-A failed run, or a restore, has the same records read again. Nobody must hear of them twice.
+A failed run, or a restore, has the same records read again. Nobody must get them twice.
 """
 
 from collections import Counter
@@ -15,12 +15,15 @@ from common.text import fingerprint
 from files.models import File
 from records.models import SavedEmail
 from tables.actions.read_records import claims_of, runs_repeated_by
-from tables.actions.write_file import WRITE_FILE
 from workflows.engine.step import Step
 from workflows.handling.claims import may_have_handled
 from workflows.handling.effects import WHOLE_RUN, part_of
-from workflows.models import Carries, StepRun, Workflow
+from workflows.models import Carries, Effect, StepRun, Workflow
 from workflows.table import Row, Table, ids_in
+
+WRITE_FILE_NAME = "write_file"
+# What Copy Files records of a file that a step made.
+DELIVERED = "delivered"
 
 
 @dataclass(frozen=True)
@@ -64,13 +67,21 @@ class News:
             self._pieces[parts] = "news " + fingerprint({each: self.marks[each] for each in parts})
         return self._pieces[parts]
 
+    def delivered(self) -> dict[str, str]:
+        """By piece, what Write File recorded of it in a failed run that then copied the file."""
+        runs = self.earlier.values("run")
+        copies = Effect.objects.filter(step__run__in=runs, result=DELIVERED)
+        files = {part.removeprefix("file ") for part in copies.values_list("part", flat=True)}
+        written = Effect.objects.filter(step__in=self.earlier) if files else ()
+        return {each.part: each.result for each in written if each.result.split()[0] in files}
+
     def is_doubtful(self, row: Row) -> bool:
         return bool(self.doubtful and self.doubtful & self._parts_of(row))
 
 
 def _origins(step: Step) -> Iterable[Row]:
     source = step.input.source
-    if source.action != WRITE_FILE.name:
+    if source.action != WRITE_FILE_NAME:
         return step.origins()
     before = source.run.steps.filter(pk__lt=source.pk).last()
     return (row for _, row in Table(before).first_rows())
