@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from datetime import UTC, date, datetime, time
+from datetime import UTC, date, datetime, time, tzinfo
 from decimal import Decimal
 from functools import partial
 from typing import Any
@@ -24,12 +24,14 @@ class Misfit(Exception):
         self.place = place
 
 
-def fitted(cells: Sequence[Any], column: TypeEngine[Any], dialect: str, plain: bool) -> list[Any]:
+def fitted(
+    cells: Sequence[Any], column: TypeEngine[Any], dialect: str, plain: bool, zone: tzinfo
+) -> list[Any]:
     """Raises Misfit for the first that the column cannot hold. `plain` makes 1.50 into 1.5."""
     if not {str, type(None)}.issuperset(map(type, cells)):
         as_number = plain or isinstance(column, sql.Integer | sql.Numeric | sql.Float)
         cells = [_text_of(cell, as_number) for cell in cells]
-    fit, values = _rule_for(column, dialect), dict.fromkeys(cells)
+    fit, values = _rule_for(column, dialect, zone), dict.fromkeys(cells)
     for text in values:
         try:
             if text is not None:
@@ -58,7 +60,7 @@ def _text_of(cell: Any, as_number: bool) -> str | None:
     return None if cell is None else as_text(cell)
 
 
-def _rule_for(column: TypeEngine[Any], dialect: str) -> Callable[[str], Any]:
+def _rule_for(column: TypeEngine[Any], dialect: str, zone: tzinfo) -> Callable[[str], Any]:
     """It raises ValueError or ArithmeticError if the column cannot hold the text as it is."""
     if isinstance(column, sql.Boolean):
         return _truth
@@ -70,7 +72,7 @@ def _rule_for(column: TypeEngine[Any], dialect: str) -> Callable[[str], Any]:
     if isinstance(column, sql.Numeric):
         return partial(_number, column.scale)
     if isinstance(column, sql.Date | sql.DateTime):
-        moment = partial(_moment, column, dialect)
+        moment = partial(_moment, column, dialect, zone if holds_instants(column, dialect) else UTC)
         return (lambda text: moment(text).isoformat()) if dialect == "sqlite" else moment
     if isinstance(column, sql.Uuid):
         return UUID
@@ -89,6 +91,15 @@ def _rule_for(column: TypeEngine[Any], dialect: str) -> Callable[[str], Any]:
 
 def _name_of(column: TypeEngine[Any]) -> str:
     return type(column).__name__
+
+
+def holds_instants(column: TypeEngine[Any], dialect: str) -> bool:
+    """Any other column takes a time with no zone as it is written."""
+    if dialect == "sqlite" or not isinstance(column, sql.DateTime):
+        return False
+    return column.timezone or _name_of(column) == (
+        "TIMESTAMP" if dialect in MYSQL else "DATETIMEOFFSET"
+    )
 
 
 def _has_six_digits(column: TypeEngine[Any], dialect: str) -> bool:
@@ -164,15 +175,16 @@ def _float(has_six_digits: bool, scale: int | None, text: str) -> float:
     return float(number)
 
 
-def _moment(column: TypeEngine[Any], dialect: str, text: str) -> date:
+def _moment(column: TypeEngine[Any], dialect: str, zone: tzinfo, text: str) -> date:
     is_day = not isinstance(column, sql.DateTime)
     moment = datetime.fromisoformat(_time(0 if is_day else _second_places(column, dialect), text))
     _require(not moment.second or _name_of(column) != "SMALLDATETIME")
     if not isinstance(column, sql.DateTime):
         _require(moment.time() == time())
         return moment.date()
-    # UTC either way, so that the server's own time zone changes nothing.
-    moment = moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    if not moment.tzinfo:  # The first and last year stand for "never", and have no room to shift.
+        moment = moment.replace(tzinfo=zone if 1 < moment.year < 9999 else UTC)
+    moment = moment.astimezone(UTC)  # So that the server's own time zone changes nothing.
     return moment if column.timezone and dialect != "sqlite" else moment.replace(tzinfo=None)
 
 

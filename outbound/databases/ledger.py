@@ -173,12 +173,19 @@ class Ledger:
     def _is_later(self, arrival: str) -> bool:
         return arrival > self._arrival and not self._is_of_its_email(arrival)
 
-    def has_later(self) -> bool:
+    def zone(self) -> str:
+        """Of the table's times that name none. Empty until its first load. Release 0.1 took UTC."""
+        if noted := self.recall("zone"):
+            return noted.met_by
+        return "UTC" if self._last_arrival() else ""
+
+    def _last_arrival(self) -> str:
         own = self._loads.c
-        last = self._link.scalar(
-            sql.select(sql.func.max(own.arrival)).where(own.table_name == self._table)
-        )
-        return self._is_later(last or "")
+        last = sql.select(sql.func.max(own.arrival)).where(own.table_name == self._table)
+        return self._link.scalar(last) or ""
+
+    def has_later(self) -> bool:
+        return self._is_later(self._last_arrival())
 
     def later_in_another_way(self, way: str) -> str | None:
         """The name of a later arrival whose claims say nothing of this one's keys or scopes."""

@@ -2,13 +2,17 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import compress, count
+from zoneinfo import ZoneInfo
 
 import sqlalchemy as sql
 
 from common.errors import SparkError
 from common.text import fingerprint, header_key
+from core.models import Workspace
 from outbound.databases.binding import Values
+from outbound.databases.fitting import holds_instants
 from outbound.databases.ledger import Claimed, Ledger
 from outbound.databases.target import Batch, Target, new_table, only
 from outbound.databases.written import way_of
@@ -203,14 +207,33 @@ class Load:
             name, sql.MetaData(), schema=self._schema, autoload_with=link, resolve_fks=False
         )
 
+    @cached_property
+    def _zone(self) -> ZoneInfo:
+        """That of the table's first load, or a correction would not find the rows of its time."""
+        kept = self._ledger.zone() if self._ledger.exists() else ""
+        return ZoneInfo(kept or Workspace.current().time_zone)
+
+    def _keep_zone(self, table: sql.Table) -> None:
+        self._ledger.note("zone", value=self._zone.key)
+        own, dialect = Workspace.current().time_zone, self.link.dialect.name
+        names = {header_key(each.name) for each in table.c if holds_instants(each.type, dialect)}
+        if own != self._zone.key and names & {header_key(c["name"]) for c in self.part.columns}:
+            self.part.step.warn(
+                f"{self.name} takes times with no zone as {self._zone.key}, like its earlier rows. "
+                f"For {own}, drop the table and load its files again."
+            )
+
     def _target(self, table: sql.Table) -> Target:
         part = self.part
-        return Target(self.link, table, part.columns, self._matching, part.step.deadline)
+        return Target(
+            self.link, table, part.columns, self._matching, part.step.deadline, self._zone
+        )
 
     def _batches(self) -> Iterator[Batch]:
         return map(Batch, in_batches(self.part.blocks(), BATCH_ROWS))
 
     def _write_all(self, table: sql.Table) -> int:
+        self._keep_zone(table)
         target = self._target(table)
         written = sum(self._write_batch(target, batch) for batch in self._batches())
         for keys, values, ids in self._covered(table):
@@ -223,7 +246,7 @@ class Load:
         part = self.part
         columns = [each for each in part.columns if each["name"] in self._matching]
         for batch in map(Batch, in_batches(part.clears, BATCH_ROWS)):
-            keys = Target(self.link, table, columns, self._matching, part.step.deadline)
+            keys = Target(self.link, table, columns, self._matching, part.step.deadline, self._zone)
             values = keys.values_of(batch)
             yield keys, values, self._ledger.claim_ids(keys.matching_of(values), len(batch))
 

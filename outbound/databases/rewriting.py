@@ -70,6 +70,7 @@ class Rewrite(Load):
         if self.writer() != seen:
             raise SparkError("Another run has written it meanwhile. Reprocess it again.")
         was_there = ledger.has_part()
+        ledger.note("zone", value=self._zone.key)  # Before its only load may leave the ledger.
         ledger.take_place()
         by_value = was_there and self._is_by_value(old)
         if old and by_value:
@@ -111,7 +112,7 @@ class Rewrite(Load):
         """False if other rows have the same values, or some of these are missing."""
         part, appended = self.part, self.settings.mode == "append"
         names = [each["name"] for each in part.columns]
-        target = Target(self.link, table, part.columns, names, part.step.deadline)
+        target = Target(self.link, table, part.columns, names, part.step.deadline, self._zone)
         due = deleted = 0
         for written, ids in self._claims(table):
             lost = set() if appended else self._ledger.lost(set(ids))

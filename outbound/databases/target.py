@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from datetime import tzinfo
 from functools import cached_property
 from itertools import chain, compress, islice
 from typing import Any
@@ -70,8 +71,9 @@ class Target:
         columns: list[Column],
         matching: list[str],
         deadline: Deadline,
+        zone: tzinfo,
     ) -> None:
-        self._link, self._table, self._deadline = link, table, deadline
+        self._link, self._table, self._deadline, self._zone = link, table, deadline, zone
         systems.require_transactions(link, table)
         self.affected = 0  # The rows that its statements have met.
         self._names = [each["name"] for each in columns]
@@ -85,8 +87,9 @@ class Target:
     def values_of(self, batch: Batch) -> Values:
         values, misfits, dialect = [], [], self._link.dialect.name
         for at, (name, column) in enumerate(zip(self._names, self._columns, strict=True)):
+            cells, plain = batch.cells(name), at in self._numbers
             try:
-                values.append(fitted(batch.cells(name), column.type, dialect, at in self._numbers))
+                values.append(fitted(cells, column.type, dialect, plain, self._zone))
             except Misfit as misfit:
                 misfits.append((misfit.place, at))
         if misfits:

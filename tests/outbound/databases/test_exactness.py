@@ -1,5 +1,6 @@
 """Text, keys, decimals and times are stored exactly, or the file is refused."""
 
+from datetime import UTC
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -10,6 +11,7 @@ from sqlalchemy.engine.default import DefaultDialect
 
 from common.deadline import Deadline
 from common.errors import RetryableError, SparkError
+from core.models import Workspace
 from outbound.databases.fitting import Misfit, fitted
 from outbound.databases.target import new_table
 from providers.databases.session import session
@@ -17,6 +19,7 @@ from tests.outbound.databases.conftest import connect
 from tests.outbound.databases.test_write import NAV, UPSERT, arrives, load
 from vaults.connections import check
 from vaults.errors import SignInNeeded
+from workflows.models import LogLine
 
 BY_FUND = {"mode": "replace", "scope": ["Fund"]}
 ALIKE = [("ABCd", "1"), ("abcd", "2"), ("àbcd", "3")]
@@ -71,6 +74,49 @@ def test_a_new_table_takes_any_script_long_text_and_fractions_of_a_second(mariad
     assert mariadb('SELECT * FROM "净值"') == [
         ("基金😀", long, "2026-03-02 08:00:00.123456", "0.0123456789012345678")
     ]
+
+
+def set_zone(name):
+    workspace = Workspace.current()
+    workspace.time_zone = name
+    workspace.save()
+
+
+@pytest.mark.parametrize(
+    ("system", "type", "read", "stored"),
+    [
+        ("postgres", "timestamptz", """"NAV" AT TIME ZONE 'UTC'""", "14:00"),
+        ("postgres", "timestamp", '"NAV"', "10:00"),
+        ("mariadb", "timestamp NULL", """CONVERT_TZ("NAV", @@time_zone, '+00:00')""", "14:00"),
+        ("mariadb", "datetime", '"NAV"', "10:00"),
+    ],
+)
+def test_a_time_with_no_zone_is_the_workspaces(request, system, type, read, stored):
+    books = request.getfixturevalue(system)
+    books(f'CREATE TABLE nav ("Fund" text, "NAV" {type})')
+    set_zone("America/New_York")
+
+    assert load(funds(("A", "2026-07-02 10:00"))).error == ""
+    assert books(f"SELECT {read} FROM nav") == [(f"2026-07-02 {stored}:00",)]
+
+
+@pytest.mark.parametrize("released", [False, True])
+def test_a_table_keeps_its_zone_so_that_a_correction_finds_its_row(postgres, released):
+    by_time = {"mode": "upsert", "key": ["At"]}
+    load(arrives("2026-07-02 10:00,1", header="At,NAV"), **by_time)
+    if released:
+        postgres("DELETE FROM spark_arrivals WHERE met_by = 'UTC'")
+    set_zone("America/New_York")
+    correction = arrives("2026-07-02 10:00,2", header="At,NAV", minute=1)
+    found = """SELECT "At" AT TIME ZONE 'UTC', "NAV" FROM nav"""
+
+    load(correction, **by_time)
+    assert postgres(found) == [("2026-07-02 10:00:00", "2")]
+    assert "drop the table" in LogLine.objects.get(level="warning").message
+
+    postgres("DROP TABLE nav")
+    load(correction, **by_time)
+    assert postgres(found) == [("2026-07-02 14:00:00", "2")]
 
 
 def test_a_key_of_many_text_columns_fits_an_index(mariadb):
@@ -209,6 +255,6 @@ def test_snowflake_gets_no_index():
 )
 def test_their_own_columns_refuse_what_they_would_change(dialect, type, fits, changed):
     with pytest.raises(Misfit) as misfit:
-        fitted([fits, changed], type, dialect, False)
+        fitted([fits, changed], type, dialect, False, UTC)
 
     assert misfit.value.place == 1
