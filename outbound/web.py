@@ -1,5 +1,6 @@
 """The pages for the delivery log, senders and notifications."""
 
+from functools import partial
 from typing import Any
 
 from django import forms
@@ -18,6 +19,7 @@ from core.web.forms import SchemaForm
 from core.web.middleware import back
 from core.web.requests import Page, actor_of, posted
 from outbound.email import connections, sent
+from outbound.email.delivery_log import AFTER_RESTORE
 from outbound.email.sent import send_test_email
 from outbound.email.transport import TransportKind
 from outbound.models import Notification, NotificationQuerySet, SentEmail, SentState, Subscription
@@ -38,6 +40,7 @@ def sent_list(request: HttpRequest) -> HttpResponse:
     context = {
         "page": Page(request, sent.sent_for(actor_of(request), state, run, text)),
         "states": SentState.choices,
+        "after_restore": AFTER_RESTORE,
         "state": state,
         "run": run,
         "text": text,
@@ -50,18 +53,22 @@ def _entry(request: HttpRequest, pk: int) -> SentEmail:
     return get_object_or_404(sent.sent_for(actor_of(request)), pk=pk)
 
 
+def _decide(request: HttpRequest, pk: int, decide: sent.Decision) -> HttpResponse:
+    decide = partial(sent.decide_for_run, decide) if request.POST.get("all") else decide
+    messages.success(request, decide(_entry(request, pk), actor_of(request)))
+    return back(request)
+
+
 @for_editors
 @require_POST
 def mark_delivered(request: HttpRequest, pk: int) -> HttpResponse:
-    messages.success(request, sent.mark_delivered(_entry(request, pk), actor_of(request)))
-    return back(request)
+    return _decide(request, pk, sent.mark_delivered)
 
 
 @for_editors
 @require_POST
 def send_again(request: HttpRequest, pk: int) -> HttpResponse:
-    messages.success(request, sent.send_again(_entry(request, pk), actor_of(request)))
-    return back(request)
+    return _decide(request, pk, sent.send_again)
 
 
 class SendingForm(SchemaForm):

@@ -1,7 +1,7 @@
 """Reading the delivery log, and a person's decisions about what is uncertain."""
 
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from django.db import transaction
 from django.db.models import Q, QuerySet
@@ -19,6 +19,7 @@ from outbound.email.addresses import address_from
 from outbound.email.connections import check_can_send, sender_for, sending_settings
 from outbound.email.delivery import Courier
 from outbound.email.delivery_log import (
+    AFTER_RESTORE,
     ALONE_TIME_LIMIT,
     MAY_HAVE_GONE,
     Entry,
@@ -35,6 +36,7 @@ from vaults.models import Connection, Vault
 from workflows.definitions.notify import require_may_hear
 from workflows.models import Run, Status
 
+Decision = Callable[[SentEmail, Actor], str]
 DECIDED = "This message is not uncertain, or someone has just decided about it. Look again."
 
 
@@ -113,6 +115,16 @@ def send_again(entry: SentEmail, actor: Actor) -> str:
     if left := log.entries.filter(pk__in=[each.pk for each in due]).exclude(state=SentState.SENT):
         raise SparkError(f"The message to {left[0].recipient} is {left[0].state}: {left[0].reply}")
     return "Sent again."
+
+
+def decide_for_run(decide: Decision, entry: SentEmail, actor: Actor) -> str:
+    """For each message of its run that a restore left uncertain. It stops at the first fault."""
+    doubted = sent_for(actor, SentState.UNCERTAIN, entry.run_id or 0).filter(reply=AFTER_RESTORE)
+    messages = {(each.step_id, each.key): each for each in doubted.order_by("pk")}
+    if not messages:
+        raise SparkError("No message of that run is uncertain because of a restore. Look again.")
+    answers = {decide(each, actor) for each in messages.values()}
+    return " ".join([f"{counted(len(messages), 'message')}.", *sorted(answers)])
 
 
 def _still_usable(connection: Connection, entry: SentEmail, actor: Actor) -> Connection:

@@ -99,18 +99,34 @@ def uncertain() -> None:
     """Decide about an email that `spark sent` lists as uncertain."""
 
 
+all_option = click.option(
+    "--all",
+    "whole_run",
+    is_flag=True,
+    help="Each message of its run that a restore left uncertain.",
+)
+
+
+def _decide(decide: sent.Decision, number: int, whole_run: bool) -> None:
+    actor = Actor.system()
+    entry = sent.entry_numbered(number, actor)
+    say(sent.decide_for_run(decide, entry, actor) if whole_run else decide(entry, actor))
+
+
 @uncertain.command()
 @number_argument
-def delivered(number: int) -> None:
+@all_option
+def delivered(number: int, whole_run: bool) -> None:
     """Mark it as delivered."""
-    say(sent.mark_delivered(sent.entry_numbered(number, Actor.system()), Actor.system()))
+    _decide(sent.mark_delivered, number, whole_run)
 
 
 @uncertain.command("send-again")
 @number_argument
-def send_again(number: int) -> None:
+@all_option
+def send_again(number: int, whole_run: bool) -> None:
     """Send it again, at the risk of a second copy."""
-    say(sent.send_again(sent.entry_numbered(number, Actor.system()), Actor.system()))
+    _decide(sent.send_again, number, whole_run)
 
 
 COMMANDS = [sender, list_sent, uncertain]

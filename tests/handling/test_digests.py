@@ -5,6 +5,7 @@ from collections import Counter
 from email.utils import format_datetime
 
 import pytest
+from django.urls import reverse
 from django.utils import timezone
 
 from outbound.email.sent import mark_delivered, send_again
@@ -167,3 +168,20 @@ def test_after_a_restore_what_may_have_been_told_waits_for_a_person(load, out, t
     load("F4")
     run()
     assert heard(out, BOB) == once("F1", "F3", "F4", *["F2"] * (not rest))
+
+
+@pytest.mark.parametrize(("page", "told"), [("sent-again", ["F1", "F2"]), ("sent-delivered", [])])
+def test_after_a_restore_one_decision_covers_a_run(load, out, client, editor, page, told):
+    activate(NEW, EACH_ROW)
+    backed_up = timezone.now()
+    load("F1", "F2")
+    halt_sending(backed_up)
+    activate(NEW, EACH_ROW)
+    run()
+    client.force_login(editor)
+    assert "All of this run" in client.get(reverse("sent-list")).text
+
+    client.post(reverse(page, args=[SentEmail.objects.first().pk]), {"all": "1"})
+
+    assert {each.state for each in SentEmail.objects.all()} == {"sent"}
+    assert heard(out, ANN) == heard(out, BOB) == once(*told)
