@@ -147,13 +147,17 @@ class Sorter:
         return {place: lag for place, lag in shared if places.count(place) == 1}
 
     def _day_of(self, dates: Dates, lags: Lags, period: Period, rows: Rows) -> date | None:
-        """The earliest that fits: a date of printing or sending makes a late file look new."""
+        """Of several, the earliest if it is owed: a date of printing makes a late file look new."""
         days = {
             place: day
             for place in dates.keys() & lags.keys()
             if (day := self._fitting(dates[place], lags[place], period, rows))
         }
-        earliest = min(days.values(), default=None)
+        if not days:
+            return None
+        earliest = min(days.values())
+        if len(set(days.values())) > 1 and not _is_owed(rows.get(earliest), period):
+            return None
         of_files = [day for place, day in days.items() if place[0] != SUBJECT]
         # A subject that is older than its file may be that of a reply.
         return None if of_files and earliest not in of_files else earliest
@@ -209,6 +213,13 @@ def _file_by_file(arrival: Arrival) -> list[Arrival]:
 def _was_met(row: DueDay, period: Period) -> bool:
     """Within its own period."""
     return row.state in SETTLED and bool(row.arrived_at and row.arrived_at < period.closes)
+
+
+def _is_owed(row: DueDay | None, period: Period) -> bool:
+    """As this later period opened."""
+    if not row or row.state == State.WAIVED:
+        return False
+    return not (row.state in SETTLED and row.arrived_at and row.arrived_at < period.opens)
 
 
 def _after_a_miss(

@@ -156,6 +156,33 @@ def test_a_waived_day_may_have_been_a_holiday(after_a_miss, comes, email, state)
     assert comes(at(7, day=5), email(4)).state == state
 
 
+def test_a_date_of_printing_hides_no_late_file_and_an_old_date_no_new_one(after_a_miss, comes):
+    def printed(day, on=None):
+        files = {f"nav_202603{day:02}.csv": rows(day, on)}
+        return {"attachments": files, "subject": f"Printed {on or day} March 2026"}
+
+    after_a_miss(printed)
+    comes(at(6, day=5), printed(4, on=5))
+    assert states() == ["late", "waiting"]
+    comes(at(7, day=5), printed(5))
+
+    comes(at(7, day=6), printed(5, on=6))
+
+    assert states() == ["late", "arrived", "arrived"]
+
+
+def test_a_weekly_file_is_judged_by_its_date_too(inbox, comes, checked):
+    for day in (2, 9):
+        inbox.receive(at=at(7, day=day), **named(day))
+    expect(repeat="weekly")
+    save_emails()
+    checked(at(10, day=16))
+
+    comes(at(7, day=23), named(16))
+
+    assert states() == ["arrived", "late", "waiting"]
+
+
 def test_a_waiver_accepts_a_new_way_of_dating(inbox, comes, checked):
     inbox.receive(at=at(7, day=2), **named(2))
     expectation = expect()
