@@ -199,9 +199,8 @@ class Sorter:
         if series_of(one) != series_of(other) or is_correction(one) or is_correction(other):
             return False
         own, its = self._dates_of(one), self._dates_of(other)
-        if shared := own.keys() & its.keys():
-            return any(own[place] != its[place] for place in shared)
-        return one.hashes != other.hashes
+        # With no dates, the second may be a correction that does not say so.
+        return any(own[place] != its[place] for place in own.keys() & its.keys())
 
 
 def _file_by_file(arrival: Arrival) -> list[Arrival]:

@@ -121,21 +121,32 @@ def test_one_email_may_bring_several_days(after_a_miss, comes):
 @pytest.mark.parametrize(
     ("second", "wednesday"),
     [
-        (undated(5), "late"),
-        (undated(4), "missing"),
-        (undated(4, 2) | {"body": "This replaces the file of this morning."}, "missing"),
+        (named(5), "late"),
+        (named(4), "missing"),
+        (named(4, 2), "missing"),
+        (named(5) | {"body": "This replaces the file of this morning."}, "missing"),
         ({"attachments": {"nav fees.csv": b"1"}}, "missing"),
     ],
-    ids=["another", "a repeat", "replacing", "another report"],
+    ids=["another", "a repeat", "the same date", "replacing", "another report"],
 )
 def test_of_two_deliveries_the_first_is_the_missing_one(after_a_miss, comes, second, wednesday):
     after_a_miss(undated)
-    first = comes(at(6, day=5), undated(4)).email
+    first = comes(at(6, day=5), named(4)).email
 
     found = comes(at(7, day=5), second)
 
     assert states() == [wednesday, "arrived"]
     assert (found.email == first) == (MAY_BE_LATE in found.reason) == (wednesday == "missing")
+
+
+def test_two_deliveries_with_no_date_do_not_make_up_for_a_missing_one(after_a_miss, comes):
+    after_a_miss(undated)
+    comes(at(6, day=5), undated(5))
+
+    found = comes(at(7, day=5), undated(5, 2))
+
+    assert states() == ["missing", "arrived"]
+    assert MAY_BE_LATE in found.reason
 
 
 def test_a_correction_counts_for_no_day_but_its_own(after_a_miss, comes):
