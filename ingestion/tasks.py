@@ -1,12 +1,12 @@
 from celery import shared_task
 
-from ingestion.saving import attachments
+from ingestion.saving import attachments, later_files
 from ingestion.sender_checks import verdicts
 
 
 @shared_task(name=attachments.RETRY_LOCKED)
 def retry_locked() -> None:
-    attachments.retry_locked()
+    later_files.retry_locked()
 
 
 @shared_task(name="ingestion.check_senders")

@@ -9,7 +9,7 @@ from common.cli import options_from, read_secret, say
 from common.schema import Schema
 from common.text import counted
 from files.passwords import PASSWORDS_KIND, Senders
-from ingestion.saving.attachments import retry_locked, secrets_changed
+from ingestion.saving.later_files import retry_locked, secrets_changed
 from providers.cli import draft_from, password_option, test_and_keep, vault_options
 from vaults.connections import give_secret
 from vaults.models import Connection

@@ -15,7 +15,7 @@ from common.schema import Addresses, Schema
 from common.text import counted
 from files.passwords import KEY_KIND, Senders, private_key_of
 from formats.containers import enveloped, pgp
-from ingestion.saving.attachments import retry_locked, secrets_changed
+from ingestion.saving.later_files import retry_locked, secrets_changed
 from providers.cli import draft_from, test_and_keep, vault_options
 from vaults.connections import give_secret
 from vaults.models import Connection

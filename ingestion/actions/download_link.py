@@ -20,7 +20,7 @@ from files.store import blobs
 from files.uploads import blocked_extensions
 from formats.mime import Email, parse, safe_name
 from formats.programs import program_kind
-from ingestion.saving.attachments import Download
+from ingestion.saving.later_files import Download
 from ingestion.triggers.file_received import COLUMNS
 from records.bodies import with_decrypted
 from records.models import SavedEmail

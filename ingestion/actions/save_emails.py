@@ -18,7 +18,8 @@ from ingestion.mailboxes import mailbox_named, source_of
 from ingestion.models import Ledger, Outcome, OutcomeState
 from ingestion.saving.filters import MailFilter
 from ingestion.saving.job import Caps
-from ingestion.saving.save import Origin, bounded_summary, files_for, save, summary_of
+from ingestion.saving.later_files import files_for
+from ingestion.saving.save import Origin, save
 from ingestion.saving.settings import (
     ImportSettings,
     Place,
@@ -27,6 +28,7 @@ from ingestion.saving.settings import (
     SaveEmailsSettings,
     Selection,
 )
+from ingestion.saving.summary import bounded_summary, summary_of
 from ingestion.sender_checks.holds import falls_short
 from ingestion.sources.base import SourceKind
 from ingestion.sources.disk import DiskSource

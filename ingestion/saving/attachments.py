@@ -1,49 +1,25 @@
-"""Writes the files of emails: when they are saved, downloaded from a link, or unlocked."""
+"""Writes the files of emails, with their rows and locks. It runs inside a transaction."""
 
-import logging
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, NamedTuple
 
-from django.db import transaction
-from django.db.models import QuerySet
-from django.utils import timezone
-
-from common.deadline import Deadline
-from common.errors import SparkError
 from common.text import fingerprint
 from core.background import wake
 from core.inserting import insert
 from core.models import Event
 from files.events import file_received
-from files.labels import put_labels
-from files.models import Blob, File, Label
-from files.passwords import connections_for, keyring_for
+from files.models import File
 from files.search import index_files
-from files.store import blobs
-from files.uploads import blocked_extensions
-from formats.containers.base import DECRYPTED, Keyring
-from formats.containers.encrypted_mail import encrypted_bodies, is_encrypted, with_text
-from formats.containers.unpack import HEAD_BYTES, Found, Unpacking
-from formats.mime import parse
-from formats.mime.filenames import safe_name, type_by_name
-from ingestion.models import Lock, Outcome
-from ingestion.saving.filters import FileSelector, MailFilter, PlannedPart, Rules
-from ingestion.saving.matching import TEXT_IS_LOCKED
-from ingestion.search import index_emails
-from ingestion.sender_checks.holds import raise_for
+from formats.containers.base import DECRYPTED
+from formats.containers.encrypted_mail import with_text
+from formats.containers.unpack import Found
+from ingestion.models import Lock
+from ingestion.saving.filters import MailFilter, PlannedPart, Rules
 from records.identity import Counterparts, PartOfCopy
 from records.models import Attachment, SavedEmail
-from tables.data_objects import lock
-from tables.data_objects import lock as lock_data_object
-from workflows.engine.step import Step
-from workflows.handling.retrying import retry_unlocked
 from workflows.models import Queue
-
-# Writes the files of emails, with their rows and locks. It runs inside a transaction.
-
 
 RETRY_LOCKED = "ingestion.retry_locked"
 
@@ -65,19 +41,6 @@ class Terms:
 class Keys(NamedTuple):
     identity: str
     event_key: str
-
-
-def origin_of(email: SavedEmail) -> dict[str, Any]:
-    """For the events of files that it gains after it was saved."""
-    return {
-        "email": email.pk,
-        "data_object": email.object_id,
-        "mailbox": email.mailbox.name if email.mailbox else "",
-        "from": email.sender,
-        "from_address": email.from_address,
-        "subject": email.subject,
-        "received": email.received.isoformat(),
-    }
 
 
 class Attacher:
@@ -263,134 +226,3 @@ class _Unclaimed:
             self._by_bytes[place, row.sha256].remove(row)
             self._by_name[place, row.name].remove(row)
         return row
-
-
-@dataclass(frozen=True)
-class Download:
-    email: SavedEmail
-    address: str
-
-    @property
-    def _key(self) -> str:
-        return self._key_in(self.email)
-
-    def _key_in(self, record: SavedEmail) -> str:
-        return fingerprint("link", record.object_id, record.key, record.digest, self.address)
-
-    def _of_any_copy(self) -> QuerySet[File]:
-        keys = [self._key, *map(self._key_in, self.email.other_copies())]
-        return File.objects.filter(event_key__in=keys).order_by("pk")
-
-    def fetched_before(self) -> File | None:
-        """For any record of the email in its vault, since a link may work only once."""
-        return self._of_any_copy().filter(vault=self.email.vault_id).first()
-
-    def _keys(self) -> Keys:
-        earlier = self._of_any_copy().values_list("identity", flat=True).first()
-        return Keys(earlier or fingerprint("link", self.email.fingerprint, self.address), self._key)
-
-    def files(self) -> list[File]:
-        """The download and then what it holds, or nothing if the email does not have it yet."""
-        found: dict[int | None, File] = {}
-        for row in self.email.attachments.select_related("file"):
-            if row.file and (row.file.event_key == self._key or row.inside_id in found):
-                found[row.file_id] = row.file
-        return list(found.values())
-
-    def attach(
-        self, name: str, data: bytes, step: Step, labels: Collection[Label], unpack: bool
-    ) -> None:
-        email, vault, blocked = self.email, self.email.vault, blocked_extensions()
-        kind = type_by_name(name) or "application/octet-stream"
-        whole = Found(safe_name(name), kind, data, blobs.sha256_of(data))
-        if unpack:
-            keyring = partial(keyring_for, email.from_address, vault.pk)
-            Unpacking(keyring, blocked, step.deadline).open_all([whole])
-        parts = list(FileSelector(Rules(), blocked).plan([whole]))
-        wanted = [each.part for each in parts if not each.reason]
-        stored = blobs.store({part.sha256: part.content for part in wanted})
-        with step.transaction():
-            lock(email.object)
-            if self.files():  # Another run was quicker.
-                return
-            blobs.register(stored)
-            attacher, terms = Attacher(), Terms([], origin_of(email), step.cause, quiet=False)
-            attacher.learn_from(email.other_copies())
-            rows = attacher.attach(email, parts, [], terms, keys=self._keys())
-            attacher.write()
-            index_emails([email.pk])
-            put_labels([row.file_id for row in rows if row.file_id], labels, quiet=True)
-            raise_for(email, [] if vault.is_personal else attacher.events())
-            step.did_work()
-
-
-logger = logging.getLogger(__name__)
-
-
-def secrets_changed() -> None:
-    """Call it in the transaction that stores a password or a key, or moves one."""
-    now = timezone.now()
-    Outcome.objects.filter(retry_at__gt=now, reason=TEXT_IS_LOCKED).update(retry_at=now)
-    wake(RETRY_LOCKED, Queue.RUNS)
-
-
-def retry_locked() -> int:
-    """Gives how many files it opened. It may run twice at once, or be killed at any point."""
-    current = Lock.objects.filter(email__archived_at=None)
-    opened = set()
-    for sender, vault in set(current.values_list("email__from_address", "file__vault").distinct()):
-        if not (connections := connections_for(sender, vault)):
-            continue
-        version = fingerprint(*(connection.sealed_secret for connection in connections))
-        due = current.filter(email__from_address=sender, file__vault=vault).exclude(tried=version)
-        due = due.order_by("email__received", "email__sequence", "pk")
-        for each in due.select_related("file", "email"):
-            try:
-                if _retry(each, keyring_for(sender, vault)):
-                    opened.add(each.file_id)
-                Lock.objects.filter(pk=each.pk).update(tried=version)
-            except SparkError as error:
-                logger.warning("Locked file %s will be tried again: %s", each.file_id, error)
-            except Exception:  # One file must not hold up the rest.
-                logger.exception("Locked file %s will be tried again.", each.file_id)
-    return len(opened)
-
-
-def _retry(lock: Lock, keyring: Keyring) -> bool:
-    file, blocked = lock.file, blocked_extensions()
-    data = blobs.read(file.blob_id)
-    found = Found(file.name, file.content_type, data, file.blob_id, level=lock.level)
-    if not lock.level and is_encrypted(data[:HEAD_BYTES]):
-        original = parse(blobs.read(lock.email.original_id))
-        found.is_body = any(part.sha256 == found.sha256 for part in encrypted_bodies(original))
-    Unpacking(lambda: keyring, blocked, Deadline()).open_all([found])
-    if found.locked:
-        return False
-    parts = list(FileSelector(Terms(**lock.terms).rules, blocked).plan(found.contents))
-    stored = blobs.store({each.part.sha256: each.part.content for each in parts if not each.reason})
-    return _record(lock, found, parts, stored)
-
-
-@transaction.atomic
-def _record(lock: Lock, found: Found, parts: list[PlannedPart], stored: list[Blob]) -> bool:
-    file, email, terms = lock.file, lock.email, Terms(**lock.terms)
-    lock_data_object(email.object)
-    if not Lock.objects.filter(pk=lock.pk).delete()[0]:
-        return False
-    File.objects.filter(pk=file.pk).update(
-        locked=False, problem=found.problem, text_due=timezone.now()
-    )
-    blobs.register(stored)
-    attacher, rows = Attacher(), list(email.attachments.select_related("file"))
-    attacher.learn_from(email.other_copies())
-    saved = attacher.attach(email, parts, rows, terms, root=file)
-    attacher.write()
-    index_emails({email.pk})
-    put_labels([row.file_id for row in saved if row.file_id], file.labels.all(), terms.quiet)
-    if not file.vault.is_personal:
-        # A container's own event was raised when it was saved, so this one is dropped.
-        own = file_received(file, terms.origin, terms.cause, terms.quiet)
-        raise_for(email, [own, *attacher.events()])
-    if not (found.problem or Lock.objects.filter(file=file).exists()):
-        retry_unlocked(email, file)
-    return True

@@ -12,7 +12,8 @@ from core import prepared
 from core.accounts.actor import Actor
 from ingestion.actions.save_emails import SAVING_PANEL, origin_of
 from ingestion.saving.filters import MailFilter, Rules
-from ingestion.saving.save import files_for, save
+from ingestion.saving.later_files import files_for
+from ingestion.saving.save import save
 from ingestion.saving.saved_mail import files_taken
 from ingestion.saving.settings import Selection
 from ingestion.sender_checks.holds import require_free

@@ -14,8 +14,8 @@ from core.accounts.actor import Actor
 from ingestion.actions.save_emails import IMPORT_EMAILS, SAVE_ALL_EMAILS, SAVE_EMAILS
 from ingestion.mailbox import address
 from ingestion.mailbox.setup import create_workflow
-from ingestion.saving.save import emails_of, outline_of
 from ingestion.saving.settings import SaveEmailsSettings, SaveOptions
+from ingestion.saving.summary import emails_of, outline_of
 from spark.cli.base import (
     HomeCommand,
     actor_named,

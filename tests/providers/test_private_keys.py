@@ -6,7 +6,7 @@ from django.urls import reverse
 
 from core.models import AuditEntry
 from files.models import File
-from ingestion.saving.attachments import retry_locked
+from ingestion.saving.later_files import retry_locked
 from providers.private_keys import command
 from tests.support.encryption import (
     add_key,

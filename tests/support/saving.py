@@ -5,7 +5,7 @@ from unittest.mock import patch
 
 from ingestion.actions.save_emails import SAVE_ALL_EMAILS, SAVE_EMAILS
 from ingestion.email_objects import EmailRecordOutput
-from ingestion.saving.save import summary_of
+from ingestion.saving.summary import summary_of
 from records.models import SavedEmail
 from tests.support.actors import acting
 from tests.support.mail import make_email

@@ -12,7 +12,7 @@ from common.errors import SparkError
 from common.iterables import batched
 from common.schema import Schema
 from common.text import counted
-from ingestion.saving.save import files_for
+from ingestion.saving.later_files import files_for
 from outbound.databases.reprocessing import undo_write
 from records.models import DataObject
 from tables.data_objects import refuse_if_held

@@ -18,9 +18,9 @@ from formats.containers.unpack import Found
 from formats.mime import parse
 from ingestion.actions.save_emails import origin_of
 from ingestion.email_objects import EMAIL
-from ingestion.saving import attachments
 from ingestion.saving.filters import Rules
-from ingestion.saving.save import Origin, planned_files
+from ingestion.saving.later_files import event_origin, planned_files
+from ingestion.saving.save import Origin
 from ingestion.saving.saved_mail import Reach
 from ingestion.saving.settings import Selection
 from ingestion.sender_checks.holds import falls_short
@@ -239,7 +239,7 @@ class Finder:
         self, settings: FileReceivedSettings, file: File, email: SavedEmail | None, is_new: bool
     ) -> bool:
         if email:
-            origin = attachments.origin_of(email)
+            origin = event_origin(email)
             is_sure = not falls_short(email, settings.demand(bool(settings.sender)))
             if not is_new or self._choice.emails:
                 settings = settings.model_copy(update={"mailbox": ""})

@@ -13,8 +13,8 @@ from ingestion.explorer.output import MailboxOutput, MessageOutput
 from ingestion.explorer.saving import start_save
 from ingestion.explorer.search import PAGE, Message, search
 from ingestion.saving.filters import MailFilter
-from ingestion.saving.save import summary_of
 from ingestion.saving.settings import MOST_CHOSEN, SaveEmailsSettings
+from ingestion.saving.summary import summary_of
 from spark.mcp.replies import ROOM, Reply, page_of, shortened
 from spark.mcp.tool import Caller, Limit, Offset, Tool
 from spark.mcp.tools.runs import USUAL_WAIT, Wait, status_of

@@ -79,7 +79,7 @@ def test_a_dry_run_and_a_save_tell_what_the_command_tells(api, inbox, url):
 
 
 def test_a_long_summary_is_cut_and_says_so(api, inbox, monkeypatch):
-    monkeypatch.setattr("ingestion.saving.save.MOST_IN_A_REPLY", 1)
+    monkeypatch.setattr("ingestion.saving.summary.MOST_IN_A_REPLY", 1)
     inbox.receive("one"), inbox.receive("two")
 
     told = summary(api, "save-all-emails/")

@@ -8,7 +8,7 @@ from django.test.utils import CaptureQueriesContext
 
 from common.errors import SparkError
 from ingestion.saving import scan
-from ingestion.saving.save import emails_of
+from ingestion.saving.summary import emails_of
 from tests.support.processes import wait_for
 from tests.support.proxy import Proxy
 from tests.support.saving import RunFailed, records, save_emails
@@ -89,7 +89,7 @@ def test_a_fault_in_downloading_keeps_the_batches_that_were_not_yet_committed(pr
 
 
 def test_the_emails_of_a_save_are_streamed_newest_first(proxy, monkeypatch):
-    monkeypatch.setattr("ingestion.saving.save.SORTED_AT_ONCE", 4)
+    monkeypatch.setattr("ingestion.saving.summary.SORTED_AT_ONCE", 4)
     step = save_emails(all=True).run.steps.get()
     assert [email["subject"] for email in emails_of(step)] == SUBJECTS[::-1]
 

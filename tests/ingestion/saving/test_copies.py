@@ -11,7 +11,7 @@ from files.models import File
 from formats.mime import digest
 from ingestion.explorer.search import search
 from ingestion.models import Outcome
-from ingestion.saving.attachments import retry_locked
+from ingestion.saving.later_files import retry_locked
 from records import identity
 from records.models import DataObject, DeletedEmail, SavedEmail
 from tests.support.actors import SYSTEM, acting

@@ -12,7 +12,7 @@ from core.search.words import terms_of
 from files.models import File
 from files.store import blobs
 from ingestion.models import Outcome
-from ingestion.saving.attachments import retry_locked
+from ingestion.saving.later_files import retry_locked
 from records.bodies import html_of
 from records.models import EmailWords, SavedEmail
 from tests.handling import support as handling

@@ -14,7 +14,7 @@ from files.store import blobs
 from formats.containers.base import Keyring
 from ingestion import tasks
 from ingestion.actions.save_emails import IMPORT_EMAILS
-from ingestion.saving.attachments import retry_locked
+from ingestion.saving.later_files import retry_locked
 from records.models import SavedEmail
 from tests.support.actors import SYSTEM
 from tests.support.containers import (

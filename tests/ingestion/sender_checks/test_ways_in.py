@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from common.errors import SparkError
 from files.models import File
-from ingestion.saving.attachments import Download, retry_locked
+from ingestion.saving.later_files import Download, retry_locked
 from ingestion.sender_checks.holds import hold
 from ingestion.sender_checks.review import reject, release
 from records.lookups import file_named, usable_files

@@ -5,7 +5,7 @@ import pytest
 from django.utils import timezone
 from pydantic import ValidationError
 
-from ingestion.saving.attachments import retry_locked
+from ingestion.saving.later_files import retry_locked
 from outbound.copying.folder import ServerFolder
 from outbound.copying.settings import CopyFilesSettings
 from tests.outbound.copying.conftest import Target, log_of
