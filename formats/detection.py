@@ -70,7 +70,9 @@ def open_source(file: IO[bytes], name: str, options: ReadOptions, deadline: Dead
         return _xml_source(whole(file, LARGEST_DOCUMENT_MB), options)
     else:
         source = _text_source(file, name, head, encoding, options)
-    source.notes.insert(0, f"Encoding: {encoding}.")
+    is_sure = options.encoding or encoding in UNICODE
+    doubt = "" if is_sure else ", as its letters suggest. If one is wrong, set Encoding"
+    source.notes.insert(0, f"Encoding: {encoding}{doubt}.")
     return source
 
 

@@ -33,14 +33,15 @@ _BYTE_ORDER_MARKS = {
     codecs.BOM_UTF16_LE: "utf-16",
     codecs.BOM_UTF16_BE: "utf-16",
 }
-_CANDIDATES = (
-    *(WESTERN, "cp1250", "iso8859-2", "cp1254"),
-    *("cp932", "euc-jp", "gb18030", "big5", "cp949"),
-)
+_LATIN = (WESTERN, "cp1250", "iso8859-2", "cp1254")
+_CANDIDATES = (*_LATIN, "cp932", "euc-jp", "gb18030", "big5", "cp949")
 # These have no letters in ASCII, so text in them has whole words beyond it.
 _OTHER_ALPHABETS = ("cp1251", "koi8-r", "cp1253", "cp1255", "cp1256", "cp874")
 _HIGH_WORD = re.compile(rb"[\x80-\xff]{3}")
-_SAMPLE_BYTES = 20_000
+# The second byte of an East Asian character can be any from @ to ~.
+_WORD = re.compile(rb"(?<![@-~])[@-~]*+(?:(?:[\x81-\xfe]\d){2}|[\x80-\xff][@-~]*+)++")
+_HIGH_PAIR = re.compile(rb"[\x80-\xff]{2}")
+_SAMPLE_BYTES = 50_000
 _HIGH_BYTE = re.compile(rb"[\x80-\xff]")
 NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -132,11 +133,30 @@ def guess_codec(data: bytes, also: tuple[str, ...] = ()) -> str:
     """The likeliest of the legacy charsets, and of the codecs in `also`."""
     import chardet
 
+    sample = _sample_of(data)
+    candidates = (*_CANDIDATES, *also, *(_OTHER_ALPHABETS if _HIGH_WORD.search(sample) else ()))
+    found = chardet.detect(
+        sample, include_encodings=candidates, empty_input_encoding=WESTERN, compat_names=False
+    )
+    name = found["encoding"] or ""
+    return name if name in also else codec_for(name) or WESTERN
+
+
+def _sample_of(data: bytes) -> bytes:
+    """The words that tell charsets apart. Among figures and English, a few count for nothing."""
     first = _HIGH_BYTE.search(data)
     start = max(first.start() - 200, 0) // 2 * 2 if first else 0
-    sample = data[start : start + _SAMPLE_BYTES]
-    candidates = (*_CANDIDATES, *also, *(_OTHER_ALPHABETS if _HIGH_WORD.search(sample) else ()))
-    name = (
-        chardet.detect(sample, include_encodings=candidates, compat_names=False)["encoding"] or ""
-    )
-    return name if name in also else codec_for(name) or WESTERN
+    part = data[start : start + _SAMPLE_BYTES]
+    if not first or b"\0" in part or part.startswith(tuple(_BYTE_ORDER_MARKS)):
+        return part
+    words = [each for each in dict.fromkeys(_WORD.findall(part)) if _is_telling(each)]
+    end = b" " if part[-1:].isascii() else b""  # It may be cut in the middle of a character.
+    return b" " + b" ".join(words) + end if words else b""
+
+
+def _is_telling(word: bytes) -> bool:
+    """Not a sign by itself, such as £, which is of no language. Nor Zürich, the same in each."""
+    if _HIGH_PAIR.search(word):
+        return True
+    word = word.removesuffix("®".encode(WESTERN))
+    return len(word) > 2 and len({word.decode(each, "replace") for each in _LATIN}) > 1

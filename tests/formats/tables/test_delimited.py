@@ -196,7 +196,23 @@ def test_a_quote_that_would_join_two_cells_is_refused():
 
 @pytest.mark.parametrize(
     ("name", "encoding"),
-    [("Opłata za księgowanie", "cp1250"), ("Částka zaúčtování", "cp1250"), ("Crème", "cp1252")],
+    [
+        ("Opłata za księgowanie", "cp1250"),
+        ("Částka zaúčtování", "cp1250"),
+        ("Wrocław Gdańsk", "cp1250"),
+        ("Crème", "cp1252"),
+        ("Zürich Genève", "cp1252"),
+        ("Société Générale Ações", "cp1252"),
+        ("FTSE® Class A £", "cp1252"),
+        ("Gilt 3¼% £m", "cp1252"),
+        ("Yapı Kredi Eskişehir", "cp1254"),
+        ("Сбербанк", "cp1251"),
+        ("Πειραιώς", "cp1253"),
+        ("トヨタ自動車", "cp932"),
+        ("Ēriks £", "utf-8"),
+    ],
 )
 def test_a_short_file_keeps_its_letters(name, encoding):
     assert table(f"A;B\n{name};1".encode(encoding))[1] == [name, "1"]
+    plain = "Global Equity Fund;Barclays\n" * 20
+    assert table(f"A;B\n{plain}x;{name}".encode(encoding))[-1] == ["x", name]
