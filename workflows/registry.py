@@ -92,6 +92,10 @@ class Action(Declaration[S]):
     queue: Queue = Queue.RUNS
     in_workflows: bool = True
 
+    def starts_anew(self, settings: Mapping[str, Any]) -> bool:
+        """Whether its table does not stem from its input."""
+        return self.brings_in or self.looks_up or self.starts_table(settings)
+
 
 @dataclass(frozen=True)
 class Item:

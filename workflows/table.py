@@ -294,9 +294,10 @@ def _fields(stored: Block | Sequence[Row]) -> dict[str, Any]:
 class Table:
     """What one step hands to the next. It lives in the database, and is read a chunk at a time."""
 
-    def __init__(self, step: StepRun | None = None) -> None:
+    def __init__(self, step: StepRun | None = None, made_by: tuple[str, ...] = ()) -> None:
         self.source = (step.passes_on or step) if step else StepRun()
         self.carries = step.carries if step else ""
+        self.made_by = made_by  # The paths of the steps that it has been through.
 
     @property
     def columns(self) -> list[Column]:

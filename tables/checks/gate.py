@@ -16,11 +16,12 @@ from tables.combining.shares import is_stored
 from tables.combining.whole import has_emails
 from tables.loading.modes import LOADERS, Part, key_or_scope, parts_of
 from workflows.columns import find_column
-from workflows.definitions.schema import READERS
+from workflows.definitions.schema import READERS, StepDefinition
 from workflows.engine.gates import WAITING, corrected
 from workflows.engine.step import Step
 from workflows.models import LET_THROUGH, Carries, Review, ReviewQuerySet
-from workflows.registry import ACTIONS
+from workflows.references import steps_named_in
+from workflows.registry import ACTIONS, Action
 from workflows.table import Block, Column, Row, Table, blocks_of
 
 FINDING_COLUMNS: list[Column] = [
@@ -84,6 +85,8 @@ class Together(Case):
 def is_one_table(step: Step, files: int) -> bool:
     """Whether a later step takes the input's files together, so that none may go on alone."""
     later = [(ACTIONS[e.action], e) for e in step.later_steps() if e.action in ACTIONS]
+    if files > 1 and _is_matched_with(step.definition.name, later):
+        return True
     if not any(action.mixes_files for action, _ in later):
         return False
     stored, unread = is_stored(step), has_emails(step)
@@ -91,6 +94,20 @@ def is_one_table(step: Step, files: int) -> bool:
         unread &= each.action not in READERS
         if action.mixes_files and action.mixes_files(each.settings, stored or unread):
             return True
+    return False
+
+
+def _is_matched_with(name: str, later: Sequence[tuple[Action[Any], StepDefinition]]) -> bool:
+    """Whether what the step of this name lets through becomes the other side of a later one."""
+    names, is_its = {name}, True
+    for action, each in later:
+        if any(
+            ref.name and ref.name in names for ref in steps_named_in(action.settings, each.settings)
+        ):
+            return True
+        is_its = each.input in names if each.input else is_its
+        if is_its := is_its and not action.starts_anew(each.settings):
+            names.add(each.name)
     return False
 
 

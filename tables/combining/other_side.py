@@ -9,7 +9,7 @@ from records.models import DataObject
 from tables.combining.operands import Operand, of_nothing, of_rows, of_table
 from tables.combining.settings import JoinSettings
 from tables.combining.shares import Shares
-from tables.combining.whole import require_every_item
+from tables.combining.whole import require_whole_side
 from tables.models import Load
 from tables.opening import find_table, is_filled_by_run, no_table, open_table
 from tables.query.lineage import Sources
@@ -27,6 +27,8 @@ class OtherSide:
         step, self._shares = shares.step, shares
         self.title = repr(settings.table) if settings.table else f"the step {settings.step!r}"
         self._earlier = step.further_input(settings.step) if settings.step else None
+        if self._earlier:
+            require_whole_side(self._earlier)
         self._records = None if self._earlier else _opened(settings, step)
         self.names: list[str] = []
         size = 0
@@ -34,7 +36,6 @@ class OtherSide:
             self.names = [each["name"] for each in self._records.columns]
             size = sum(each.row_count for each in self._records.contents.pieces)
         elif self._earlier and (size := len(self._earlier.input)):
-            require_every_item(self._earlier)
             self.names = self._earlier.input.names
             origins, are_items = (
                 self._earlier.origins(),

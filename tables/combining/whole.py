@@ -1,5 +1,8 @@
 """A result of several files must not lack one that has failed, or that a retry has left behind."""
 
+import re
+from collections.abc import Collection
+
 from django.db.models import Max, Q
 
 from common.errors import SparkError
@@ -7,9 +10,14 @@ from tables.combining.shares import is_stored
 from workflows.engine.step import Step
 from workflows.handling import effects
 from workflows.handling.totals import TOGETHER, due_in_total
-from workflows.models import Carries, Run, SetAside, Status, StepRun
+from workflows.models import Carries, Handling, Run, SetAside, Status, StepRun
 from workflows.registry import ACTIONS
-from workflows.table import Table
+from workflows.table import Table, ids_in
+
+_ONLY_SOME = (
+    "It takes all the records together, and a retry has only those that failed. "
+    "Dismiss them, and run the workflow again."
+)
 
 
 def has_emails(step: Step) -> bool:
@@ -30,14 +38,11 @@ def stands_as_it_was(step: Step) -> bool:
     if not mixes_files(step.definition.settings, stored or has_emails(step)):
         return False
     _require_none_failed(step, stored)
-    require_every_item(step)
+    _require_every_item(step)
     if not _has_only_some_records(step):
         return False
     if not (whole := step.earlier_passes.filter(status=Status.SUCCEEDED).first()):
-        raise SparkError(
-            "It takes all the records together, and a retry has only those that failed. "
-            "Dismiss them, and run the workflow again."
-        )
+        raise SparkError(_ONLY_SOME)
     step.pass_on(Table(whole))
     step.log(f"This is its result of run {whole.run_id}, which had all the records.")
     return True
@@ -72,7 +77,40 @@ def _require_none_failed(step: Step, stored: bool) -> None:
         )
 
 
-def require_every_item(step: Step) -> None:
+def require_whole_side(side: Step) -> None:
+    """`side` has the earlier step's table as its input. Each row is matched with all of that."""
+    _require_every_item(side)
+    if first := _lacking_in(side):
+        raise SparkError(
+            f"The step that it matches with would lack {first.title}, which has failed. "
+            "Mend or dismiss that, and retry the others."
+        )
+    if _has_only_some_records(side, side.input.made_by):
+        raise SparkError(_ONLY_SOME)
+
+
+def _lacking_in(side: Step) -> SetAside | None:
+    """What failed on the way to that table, in this run or in one that it was taken over from."""
+    run, paths = side.run, side.input.made_by
+    failed = SetAside.objects.filter(step__run__in=run.passes, waits=False)
+    if not (paths and failed.exists()):
+        return None
+    inside = Q(path__regex=rf"^({'|'.join(map(re.escape, paths))})\.(?!on_)")
+    on_the_way = run.steps.filter(Q(path__in=paths) | inside)
+    runs = {each.pk for each in _since_it_began(run)}
+    places = set()
+    for key, turn, taken_from in on_the_way.values_list("key", "turn", "passes_on__run"):
+        places.update((each, key, turn) for each in {*runs, taken_from})
+    emails, files = ids_in(list(side.origins()))
+    for each in failed.select_related("step").order_by("pk"):
+        # A step that sends passes on what it has failed on.
+        is_there = files.issuperset(each.files) if each.files else each.record in emails
+        if (each.step.run_id, each.step.key, each.step.turn) in places and not is_there:
+            return each
+    return None
+
+
+def _require_every_item(step: Step) -> None:
     """Its input is taken as one table. From now on, a retry of any item brings them all."""
     run = step.run
     if step.input.carries != Carries.ITEMS or run.reprocessing_id or step.dry_run:
@@ -84,7 +122,9 @@ def require_every_item(step: Step) -> None:
     # The mail of two limited vaults never meets in one run.
     own_vault = Q(email=None) | Q(email__vault__in=run.vaults.all())
     behind = alike.filter(own_vault).exclude(run__in=_since_it_began(run))
-    if first := behind.order_by("pk").first():
+    # An email may have come with only its failed files, if the settings did not show a total.
+    partly = run.handlings.filter(state=Handling.State.RUNNING).exclude(failed_files=[])
+    if first := behind.order_by("pk").first() or (None if run.decision else partly.first()):
         what = f"email {first.email_id}" if first.email_id else f"file {first.file_id}"
         raise SparkError(
             f"It takes all the files together, and would lack {what}, which this retry has left "
@@ -92,8 +132,8 @@ def require_every_item(step: Step) -> None:
         )
 
 
-def _has_only_some_records(step: Step) -> bool:
-    """In a retry, Read Records hands over just those that failed."""
+def _has_only_some_records(step: Step, among: Collection[str] = ()) -> bool:
+    """In a retry, Read Records hands over just those that failed. `among` are steps' paths."""
     run = step.run
     if not (run.only_items and run.original_id and step.input.carries == Carries.ITEMS):
         return False
@@ -101,4 +141,5 @@ def _has_only_some_records(step: Step) -> bool:
     return any(
         at_first.filter(key=each.key, turn=each.turn, row_count__gt=each.row_count).exists()
         for each in run.steps.filter(action__in=_readers(), carries=Carries.ITEMS)
+        if not among or each.path in among
     )

@@ -4,15 +4,20 @@ import re
 
 import pytest
 from django.conf import settings
+from django.db import transaction
 
+from records.models import SavedEmail
 from tables.models import Load
-from tests.handling.support import activate, run, step
+from tests.handling.support import activate, run, save, step
 from tests.handling.test_digests import BY_FUND, NEW, load  # noqa: F401
 from tests.outbound.chat.conftest import channel, waits  # noqa: F401
 from tests.outbound.databases.conftest import sqlite  # noqa: F401
 from tests.support.actors import SYSTEM
+from tests.tables.combining.support import stored
+from upkeep.deletion import delete_email
+from upkeep.emptying import empty_run
 from workflows.runs.control import see_through
-from workflows.runs.resuming import resume
+from workflows.runs.resuming import resume, run_again
 
 FAIL = step("fail", message="Down")
 WRITE = step("write_to_database", connection="books", table="sums", mode="append")
@@ -124,3 +129,53 @@ def test_a_total_that_was_not_appended_holds_up_nothing(sqlite, fail_and_go_on):
     fail_and_go_on(BY_FUND, FAIL, WRITE)
 
     assert sqlite("SELECT * FROM sums") == ONCE
+
+
+def delete(subject):
+    delete_email(SavedEmail.objects.get(subject=subject), SYSTEM)
+
+
+@pytest.mark.parametrize(
+    ("append", "gone"), [(SAVE, ["F1"]), (WRITE, ["F1", "F2"]), (SAVE, [])], ids=["1", "2", "run"]
+)
+def test_nor_if_the_failed_run_was_emptied(sqlite, load, mended, append, gone):  # noqa: F811
+    activate(NEW, BY_FUND, append, FAIL)
+    load("F1")
+    load("F2")
+    failed = run()
+    for subject in gone:  # Its rows stay in the table.
+        delete(subject)
+    if not gone:  # As retention does.
+        empty_run(failed.pk, transaction.atomic)
+    load("F3")
+    mended.add("Down")
+
+    assert f"Run again on run {failed.pk}" in run().error
+    assert see_through(run_again(failed, SYSTEM)).status == run().status == "succeeded"
+
+    if append is WRITE:
+        assert sqlite("SELECT * FROM sums") == ONCE
+    else:
+        assert [each.partition(": ")[2] for each in stored("Sums")] == list(map(",".join, ONCE))
+
+
+@pytest.mark.parametrize("left", [[], ["Two"]])
+def test_a_count_of_deleted_emails_holds_up_only_those_that_are_left(inbox, mended, left):
+    activate(save(data_object="Mail"), name="Save")
+    new = step("read_records", data_object="Mail", period="since_last_successful_run")
+    activate(new, step("summarise", count="Emails"), SAVE, FAIL)
+    for subject in ["One", *left]:
+        inbox.receive(subject)
+    run("Save")
+    failed = run()
+    delete("One")
+    inbox.receive("Three")
+    run("Save")
+    mended.add("Down")
+
+    if left:
+        assert "count them twice" in run().error
+        see_through(run_again(failed, SYSTEM))
+
+    assert run().status == "succeeded"
+    assert sorted(int(each.partition(": ")[2]) for each in stored("Sums")) == [1, 1 + len(left)]

@@ -82,10 +82,12 @@ class Flow:
             if (not scope.errors) if step.execute_if_error else stopped_by:
                 continue
             scope.following, scope.ahead = (*steps[number:],), (*steps[number:], *outer)
+            path = f"{under}{number}"
             if self._gates.is_behind(under, number):
-                ending = Ending(Table(self._taken_over(f"{under}{number}")))
+                made_by = _made_by(step, path, _input_of(step, table, scope))
+                ending = Ending(Table(self._taken_over(path), made_by))
             else:
-                ending = self._on_its_input(step, f"{under}{number}", table, scope)
+                ending = self._on_its_input(step, path, table, scope)
             stopped_by = stopped_by or ending.error
             if step.name:
                 scope.named[step.name] = ending.table
@@ -103,9 +105,10 @@ class Flow:
             return self._gates.take_over(path) or nothing().source
 
     def _on_its_input(self, step: StepDefinition, path: str, table: Table, scope: Scope) -> Ending:
-        source = scope.named.get(step.input, Table()) if step.input else table
+        source = _input_of(step, table, scope)
         unopened = Step(self, step, StepRun(run=self.run, path=path), source, scope)
-        source = self._gates.input_for(unopened, table)
+        made_by, source = source.made_by, self._gates.input_for(unopened, table)
+        source.made_by = made_by
         if source.carries == Carries.NOTHING:
             if not (step.execute_if_error or self._gates.is_around(path)):
                 return Ending(source)
@@ -123,7 +126,7 @@ class Flow:
         else:
             record = self._run_once(step, path, source, scope)
         self._gates.met |= WAITING in record.result
-        output, failed = Table(record), record.status == Status.FAILED
+        output, failed = Table(record, _made_by(step, path, source)), record.status == Status.FAILED
         if record.error:
             scope.errors.append(record.error)
         if record.error and not failed and not _ignores(step, record.error):
@@ -241,11 +244,19 @@ def _after_failure(scope: Scope) -> Scope:
     return replace(scope, tells_of_nothing=True, after_failure=True)
 
 
+def _input_of(step: StepDefinition, table: Table, scope: Scope) -> Table:
+    return scope.named.get(step.input, Table()) if step.input else table
+
+
+def _made_by(step: StepDefinition, path: str, source: Table) -> tuple[str, ...]:
+    action = ACTIONS.get(step.action)
+    return (path,) if action and action.starts_anew(step.settings) else (*source.made_by, path)
+
+
 def _carried_by(step: StepDefinition, action: Action[Any], source: Table, scope: Scope) -> str:
     if action.brings_in:
         return Carries.ITEMS
-    starts_anew = action.looks_up or action.starts_table(step.settings)
-    own = Carries.LOOKUP if starts_anew else source.carries
+    own = Carries.LOOKUP if action.starts_anew(step.settings) else source.carries
     carried = {own, *_carried_by_further_inputs(step, scope)}
     return next((each for each in (Carries.ITEMS, Carries.IDLE) if each in carried), own)
 

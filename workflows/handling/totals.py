@@ -5,7 +5,6 @@ from collections.abc import Collection, Sequence
 from django.db.models import Q
 
 from core.accounts.actor import Actor
-from files.models import File
 from records.models import SavedEmail
 from workflows.definitions.schema import READERS, Definition
 from workflows.definitions.validation import TRIGGER
@@ -17,22 +16,18 @@ from workflows.registry import ACTIONS
 
 # What a step records of each email or file that it takes as one table with the others.
 TOGETHER = "together"
-_AS_THEY_CAME, _READ = "as they came", "read"
+_AS_THEY_CAME, _READ, _OTHER_MAIL = "as they came", "read", "other mail"
 
 
-def _first_total(run: Run) -> int | None:
-    """The first of its passes in which a step took the items together."""
-    made = Effect.objects.filter(step__run__in=run.passes, result=TOGETHER).order_by("step__run")
-    return made.values_list("step__run", flat=True).first()
+def _has_made_a_total(run: Run) -> bool:
+    return Effect.objects.filter(step__run__in=run.passes, result=TOGETHER).exists()
 
 
 def due_in_total(run: Run) -> HandlingQuerySet:
-    """Of all its passes: the items that are left undone, and the done ones that a total had."""
+    """Of all its passes: the items that are left undone, and those that are done."""
     had = Q(started=True) | Q(cause=Cause.FAILED)
     due = had & Q(state__in=[State.ATTENTION, State.WAITING])
-    if first := _first_total(run):
-        done = Q(state=State.DONE, run__gte=first)
-        due |= done & ~Q(email__in=SavedEmail.objects.held_or_rejected())
+    due |= Q(state=State.DONE) & ~Q(email__in=SavedEmail.objects.held_or_rejected())
     found = Handling.objects.filter(due, run__in=run.passes).exclude(step__in=["", TRIGGER])
     return found.exclude(email=None, file=None)
 
@@ -42,7 +37,7 @@ def is_retried_whole(earlier: Run, items: Sequence[Handling], definition: Defini
         return False
     sources = sources_of(definition)
     keys = {source_for(each, sources) for each in items}
-    return _adds_up(definition, keys) or bool(_first_total(earlier))
+    return _adds_up(definition, keys) or _has_made_a_total(earlier)
 
 
 def companions(earlier: Run, definition: Definition, actor: Actor) -> HandlingQuerySet:
@@ -54,14 +49,10 @@ def companions(earlier: Run, definition: Definition, actor: Actor) -> HandlingQu
     return free.filter(step__in=taken).visible_to(actor)
 
 
-def give_back_files(items: Sequence[Handling], earlier: Run) -> None:
-    """One that has only some files left to do gets those again that a total had."""
-    made = Effect.objects.filter(step__run__in=earlier.passes, result=TOGETHER)
-    parts = set(made.values_list("part", flat=True))
+def give_back_files(items: Sequence[Handling]) -> None:
+    """One that has only some files left to do gets the others again."""
     for item in (each for each in items if each.failed_files):
-        own = [*item.files, *File.objects.inside(item.files)]
-        had = (pk for pk in own if f"file {pk}" in parts)
-        item.failed_files = sorted({*item.failed_files, *had})
+        item.failed_files = []
         item.save(update_fields=["failed_files"])
 
 
@@ -72,12 +63,12 @@ def _adds_up(definition: Definition, sources: Collection[str | None]) -> bool:
         if not (action := ACTIONS.get(step.action)):
             continue
         given = named.get(step.input, "") if step.input else last
-        if action.brings_in or action.looks_up or action.starts_table(step.settings):
-            given = _AS_THEY_CAME if key in sources else ""
-        mixes = action.mixes_files
-        if given and mixes and mixes(step.settings, given == _AS_THEY_CAME):
+        if action.starts_anew(step.settings):
+            given = _AS_THEY_CAME if key in sources else _OTHER_MAIL * action.brings_in
+        mixes, is_own = action.mixes_files, given in (_AS_THEY_CAME, _READ)
+        if is_own and mixes and mixes(step.settings, given == _AS_THEY_CAME):
             return True
         if any(named.get(each.name) for each in steps_named_in(action.settings, step.settings)):
             return True
-        last = named[step.name] = _READ if given and step.action in READERS else given
+        last = named[step.name] = _READ if is_own and step.action in READERS else given
     return False

@@ -177,3 +177,74 @@ def test_emails_that_are_to_be_counted_are_approved_together():
     decide("accept")
 
     assert stored("Totals") == ["None: 3"]
+
+
+ODD = step("map_columns", columns=["Fund", "N", {"name": "X", "expression": "1 / (N - 2)"}])
+
+
+@pytest.mark.parametrize("in_one_email", [False, True])
+def test_a_total_that_an_edit_adds_has_what_was_done_too(inbox, in_one_email):
+    files = {f"{n}.csv": csv(f"Fund,N A,{n}") for n in (1, 2, 4)}
+    mine = save(subject_contains="Pack") if in_one_email else save()
+    if in_one_email:
+        inbox.receive("Pack", attachments=files)
+    through(mine, READ, ODD, keep("Rows"))
+    apply(mine, READ, keep("Rows", when_layout_changes="accept"), TOTAL, KEEP)
+
+    retry_all()
+
+    assert ([each.partition(": ")[2] for each in stored("Totals")], stuck()) == (["7"], [])
+    assert len(stored("Rows")) == 3
+
+
+def test_it_is_not_appended_to_the_rows_that_it_adds_up():
+    through(*MAIL, ODD, step("map_columns", columns=["N"]), KEEP)
+    apply(*MAIL, TOTAL, KEEP)
+
+    assert "would count them twice" in retry("Two").error
+    assert stored("Totals") == ["Four: 4", "One: 1"]
+    for load in Load.objects.all():
+        undo(load, SYSTEM)
+    retry("Two")
+
+    assert stored("Totals") == ["None: 7"]
+
+
+BOOKS = save(subject_contains="Books"), READ, ODD | {"name": "Books"}
+CUSTODY = save(subject_contains="Custody"), READ, ODD | {"name": "Custody"}
+OF_BOOKS = {"step": "Books", "key": ["Fund"], "columns": ["N"]}
+COMPARE = step("compare_rows", **OF_BOOKS) | {"input": "Custody"}
+LOOK_UP = step("look_up", **OF_BOOKS, prefix="Our", when_missing="leave_empty")
+
+
+@pytest.mark.parametrize("join", [COMPARE, LOOK_UP], ids=["compare", "look up"])
+def test_the_other_side_must_not_lack_a_file_that_has_failed(inbox, join):
+    files = {"a.csv": csv("Fund,N A,1"), "b.csv": csv("Fund,N B,2")}
+    inbox.receive("Books", attachments=files)
+    mail(inbox, Custody="Fund,N A,1")
+
+    done = through(*BOOKS, *CUSTODY, join)
+
+    assert "would lack b.csv" in done.error
+    assert "would lack b.csv" in retry("Custody").error
+    apply(BOOKS[0], READ | {"name": "Books"}, *CUSTODY, COMPARE)
+    assert output(retry("Custody")) == ["B,,2,-2,only in table"]
+
+
+@pytest.mark.parametrize("sides", [BOOKS + CUSTODY, CUSTODY + BOOKS], ids=["last", "first"])
+def test_a_file_of_the_input_that_has_failed_stops_no_other(inbox, sides):
+    mail(inbox, Books="Fund,N A,1", Custody1="Fund,N A,3", Custody2="Fund,N A,2")
+
+    done = through(*sides, COMPARE)
+
+    assert (output(done), stuck()) == (["A,3,1,2,different"], ["Custody2.csv"])
+
+
+def test_the_files_of_the_other_side_wait_together(inbox):
+    mail(inbox, Books1="Fund,N A,1", Books2="Fund,N B,5", Custody="Fund,N A,1 B,4")
+    check = step("check_rows", rules=[{"column": "N", "max": 4}]) | {"name": "Books"}
+
+    done = through(*CUSTODY, *BOOKS[:2], check, COMPARE)
+
+    assert not any(each.row_count for each in done.steps.filter(action="compare_rows"))
+    assert output(decide("accept").continued_in) == ["B,4,5,-1,different"]
