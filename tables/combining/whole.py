@@ -9,7 +9,7 @@ from common.errors import SparkError
 from tables.combining.shares import is_stored
 from workflows.engine.step import Step
 from workflows.handling import effects
-from workflows.handling.totals import TOGETHER, due_in_total
+from workflows.handling.totals import TOGETHER, due_in_total, rejected_files
 from workflows.models import Carries, Handling, Run, SetAside, Status, StepRun
 from workflows.registry import ACTIONS
 from workflows.table import Table, ids_in
@@ -122,14 +122,18 @@ def _require_every_item(step: Step) -> None:
     # The mail of two limited vaults never meets in one run.
     own_vault = Q(email=None) | Q(email__vault__in=run.vaults.all())
     behind = alike.filter(own_vault).exclude(run__in=_since_it_began(run))
-    # An email may have come with only its failed files, if the settings did not show a total.
-    partly = run.handlings.filter(state=Handling.State.RUNNING).exclude(failed_files=[])
-    if first := behind.order_by("pk").first() or (None if run.decision else partly.first()):
+    if first := behind.order_by("pk").first() or _with_only_some_files(run):
         what = f"email {first.email_id}" if first.email_id else f"file {first.file_id}"
         raise SparkError(
             f"It takes all the files together, and would lack {what}, which this retry has left "
             "behind. Release or dismiss that if it is held, and retry again to take them all."
         )
+
+
+def _with_only_some_files(run: Run) -> Handling | None:
+    """An email comes with just its failed files if the settings did not show the total."""
+    partly = run.handlings.filter(state=Handling.State.RUNNING).exclude(failed_files=[]).first()
+    return partly if partly and not (run.decision or rejected_files(run)) else None
 
 
 def _has_only_some_records(step: Step, among: Collection[str] = ()) -> bool:

@@ -67,7 +67,7 @@ def start_runs(
     whole = bool(earlier and as_retry and is_retried_whole(earlier, items, definition))
     if earlier and whole:
         items = list(dict.fromkeys([*items, *locked(companions(earlier, definition, actor))]))
-        give_back_files(items)
+        give_back_files(items, earlier)
     sources, source_of = sources_of(definition), dict[Handling, str]()
     for each in items:
         if (key := source_for(each, sources)) is None:

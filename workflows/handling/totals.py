@@ -5,14 +5,16 @@ from collections.abc import Collection, Sequence
 from django.db.models import Q
 
 from core.accounts.actor import Actor
+from files.models import File
 from records.models import SavedEmail
 from workflows.definitions.schema import READERS, Definition
 from workflows.definitions.validation import TRIGGER
 from workflows.handling.claims import Cause, State
 from workflows.handling.sources import each_key, source_for, sources_of
-from workflows.models import Effect, Handling, HandlingQuerySet, Run
+from workflows.models import STOPPED, Effect, Handling, HandlingQuerySet, Review, Run, StepRun
 from workflows.references import steps_named_in
 from workflows.registry import ACTIONS
+from workflows.table import Table
 
 # What a step records of each email or file that it takes as one table with the others.
 TOGETHER = "together"
@@ -49,11 +51,32 @@ def companions(earlier: Run, definition: Definition, actor: Actor) -> HandlingQu
     return free.filter(step__in=taken).visible_to(actor)
 
 
-def give_back_files(items: Sequence[Handling]) -> None:
-    """One that has only some files left to do gets the others again."""
-    for item in (each for each in items if each.failed_files):
-        item.failed_files = []
+def give_back_files(items: Sequence[Handling], earlier: Run) -> None:
+    """One that has only some files left to do gets the others again, but none that was rejected."""
+    if not (partly := [each for each in items if each.failed_files]):
+        return
+    rejected = rejected_files(earlier)
+    readers = StepRun.objects.filter(run__in=earlier.passes, action__in=READERS) if rejected else ()
+    read = {pk for each in readers for pk in _files_in(each)}
+    for item in partly:
+        own = {*item.files, *File.objects.inside(item.files)}
+        again = sorted({*item.failed_files, *(own & read - rejected)})
+        item.failed_files = again if own & rejected else []
         item.save(update_fields=["failed_files"])
+
+
+def rejected_files(run: Run) -> set[int]:
+    """Of files that waited together, those that had a fault."""
+    files: set[int] = set()
+    for each in Review.objects.filter(run__in=run.passes, state__in=STOPPED):
+        files |= {each.file_id} if each.file_id else _files_in(each.findings)
+    return files
+
+
+def _files_in(record: StepRun | None) -> set[int]:
+    return (
+        {pk for _, row in Table(record).first_rows() for pk in row.all_files} if record else set()
+    )
 
 
 def _adds_up(definition: Definition, sources: Collection[str | None]) -> bool:
