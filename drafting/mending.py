@@ -1,7 +1,7 @@
 """When a layout has changed: what moved, and a draft that reads the file again."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from common.text import header_key, matches_wildcards
 from core.accounts.actor import Actor
@@ -14,6 +14,13 @@ from drafting.samples import Sample
 from formats.fields.spec import FieldSpec
 from formats.name_patterns import file_pattern
 from workflows.models import SetAside, Workflow
+
+HEADING = "heading"
+
+
+class Change(NamedTuple):
+    kind: str  # What has moved: the file's name, the table, a field or a heading.
+    text: str
 
 
 def failed_sample(workflow: Workflow, email: int | None, actor: Actor) -> Sample:
@@ -35,7 +42,9 @@ def failed_sample(workflow: Workflow, email: int | None, actor: Actor) -> Sample
 class Mending:
     def __init__(self, workflow: Workflow, sample: Sample, actor: Actor) -> None:
         self._sample, self.draft = sample, draft_of(workflow, sample, actor)
-        self.changes = [*self._name(), *self._table(), *self._fields(), *self._headings()]
+        finders = {"name": self._name, "table": self._table, "field": self._fields}
+        finders[HEADING] = self._headings
+        self.changes = [Change(kind, text) for kind, find in finders.items() for text in find()]
 
     def _name(self) -> Iterator[str]:
         file, patterns = self._sample.file, self.draft.attachment
@@ -123,9 +132,9 @@ class Mending:
         self.draft = picking.fitted(self.draft, self._sample, keeps_absent=True)
 
 
-def outcome(changes: list[str], before: TableDraft, after: TableDraft) -> Iterator[str]:
+def outcome(changes: list[Change], before: TableDraft, after: TableDraft) -> Iterator[str]:
     """What saving will change. What was said of the headings gives way to what was chosen."""
-    yield from (each for each in changes if not each.startswith("“"))
+    yield from (each.text for each in changes if each.kind != HEADING)
     old = {each.name: each for each in before.kept}
     for column in after.kept:
         was = old.get(column.name)

@@ -107,7 +107,7 @@ def draft_for(asked: Drafting, actor: Actor) -> DraftOutput:
     samples.require_usable(sample)
     if asked.workflow:
         mending = Mending(workflow_numbered(asked.workflow, actor), sample, actor)
-        draft, said = mending.draft, mending.changes
+        draft, said = mending.draft, [each.text for each in mending.changes]
     else:
         draft, said = _picked(asked, sample, actor), []
     shown = samples.preview(sample, draft, most=ROWS_SHOWN)

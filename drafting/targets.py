@@ -11,6 +11,7 @@ from records.models import DataObject
 from tables.data_objects import data_object_for
 from tables.kinds import as_seen_by
 from tables.table_records import TABLE
+from tables.vault_moves import after_moves, loads_by
 from vaults.models import Vault
 from workflows.definitions.editing import latest_versions
 from workflows.definitions.schema import StepDefinition, each_step
@@ -25,10 +26,8 @@ def table_named(
 ) -> DataObject | None:
     """The one that Save Rows would load this sample into, if it exists."""
     table = data_object_for(name, TABLE, sample.mail.vault, actor) if name else None
-    if table and not table.pk and workflow:  # Its mailbox may have moved to a limited vault.
-        named = DataObject.objects.filter(name=name, vault__in=Vault.objects.open())
-        its = {"loads__run__workflow": workflow, "loads__email__mailbox": sample.mail.mailbox_id}
-        table = named.filter(**its).first()
+    if table and workflow:
+        table, _ = after_moves(table, lambda: loads_by(workflow, [sample.mail.mailbox_id]))
     if not table or not DataObject.objects.visible_to(actor).filter(pk=table.pk or 0).exists():
         return None
     return as_seen_by(table, actor)

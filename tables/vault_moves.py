@@ -5,6 +5,7 @@ run. A limited vault's table cannot serve those outside it. It gets only the key
 in loads that supersede and show nothing, so that none of its rows stays current by mistake.
 """
 
+from collections.abc import Callable, Collection
 from dataclasses import replace
 
 from django.db.models import Q, QuerySet
@@ -28,13 +29,30 @@ from workflows.engine.step import Step
 def table_for(name: str, step: Step) -> tuple[DataObject, list[DataObject]]:
     """Where its rows go, and the other tables of that name that have its earlier ones."""
     own = data_object_for(name, TABLE, output_vault(step), step.run.actor)
-    named = prepared.fetch(_shared_tables, name) if step.run.workflow_id else []
+    return after_moves(own, lambda: _earlier_loads(step)) if step.run.workflow_id else (own, [])
+
+
+def after_moves(
+    own: DataObject, earlier_loads: Callable[[], LoadQuerySet]
+) -> tuple[DataObject, list[DataObject]]:
+    """`own` is the table that today's vault gives. The loads are asked for if it has namesakes."""
+    named = prepared.fetch(_shared_tables, own.name)
     if all(each == own for each in named):
         return own, []
-    earlier = _earlier_loads(step)
+    earlier = earlier_loads()
     had = [each for each in named if earlier.filter(object=each).exists()]
     table = own if own in had else next((each for each in had if each.vault.is_open), own)
     return table, [each for each in had if each != table]
+
+
+def loads_by(workflow: int | None, mailboxes: Collection[int | None] | None) -> LoadQuerySet:
+    """Not those of other mailboxes, whose vaults have tables of their own."""
+    loads = Load.objects.with_own_rows().filter(run__workflow=workflow)
+    if mailboxes is None:
+        return loads
+    known = set(mailboxes) - {None}
+    of_totals = Q(email=None, run__handlings__mailbox__in=known)
+    return loads.filter(Q(email__mailbox__in=known) | of_totals)
 
 
 def _shared_tables(name: str) -> QuerySet[DataObject]:
@@ -42,18 +60,15 @@ def _shared_tables(name: str) -> QuerySet[DataObject]:
 
 
 def _earlier_loads(step: Step) -> LoadQuerySet:
-    """Its workflow's, but for those of other mailboxes, whose vaults have tables of their own."""
     run = step.run
-    loads = Load.objects.with_own_rows().filter(run__workflow=run.workflow_id)
     if not (run.variables or run.handlings.exists()):  # Each of its runs reads the same things.
-        return loads
+        return loads_by(run.workflow_id, None)
     mailboxes: set[int | None] = set()
     emails = {item.record for row in step.origins() for item in row.items if item.record}
     for some in batched(emails, 900):
         mailboxes.update(SavedEmail.objects.filter(pk__in=some).values_list("mailbox", flat=True))
-    known = (mailboxes or set(run.handlings.values_list("mailbox", flat=True))) - {None}
-    of_totals = Q(email=None, run__handlings__mailbox__in=known)
-    return loads.filter(Q(email__mailbox__in=known) | of_totals)
+    mailboxes = mailboxes or set(run.handlings.values_list("mailbox", flat=True))
+    return loads_by(run.workflow_id, mailboxes)
 
 
 def supersede_in(

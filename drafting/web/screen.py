@@ -54,7 +54,7 @@ class Screen:
         self.stage = CONFIRMING if self.posted.get("stage") == CONFIRMING else POINTING
         self.feeds = self.posted.get("feeds", "")  # The table whose columns have been matched.
         self.shows_edges = "edges" in self.posted
-        self.changes = self.posted.getlist("change")
+        self.changes = list(map(mending.Change, *map(self.posted.getlist, ["moved", "change"])))
         self.runs = ids_in(self.posted.get("runs", ""))
         self.looking: Run | None = None
         self.refusal, self.jumps = "", False
