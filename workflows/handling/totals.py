@@ -74,9 +74,8 @@ def rejected_files(run: Run) -> set[int]:
 
 
 def _files_in(record: StepRun | None) -> set[int]:
-    return (
-        {pk for _, row in Table(record).first_rows() for pk in row.all_files} if record else set()
-    )
+    rows = Table(record).first_rows() if record else ()
+    return {pk for _, row in rows for pk in row.all_files}
 
 
 def _adds_up(definition: Definition, sources: Collection[str | None]) -> bool:
