@@ -41,6 +41,7 @@ _HIGH_WORD = re.compile(rb"[\x80-\xff]{3}")
 # The second byte of an East Asian character can be any from @ to ~.
 _WORD = re.compile(rb"(?<![@-~])[@-~]*+(?:(?:[\x81-\xfe]\d){2}|[\x80-\xff][@-~]*+)++")
 _HIGH_PAIR = re.compile(rb"[\x80-\xff]{2}")
+_WIDE = re.compile(rb"[^\0]\0[^\0]\0|[^\0]\0{3}[^\0]\0{3}")  # UTF-16 and UTF-32.
 _SAMPLE_BYTES = 50_000
 _HIGH_BYTE = re.compile(rb"[\x80-\xff]")
 NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
@@ -147,7 +148,7 @@ def _sample_of(data: bytes) -> bytes:
     first = _HIGH_BYTE.search(data)
     start = max(first.start() - 200, 0) // 2 * 2 if first else 0
     part = data[start : start + _SAMPLE_BYTES]
-    if not first or b"\0" in part or part.startswith(tuple(_BYTE_ORDER_MARKS)):
+    if not first or _WIDE.search(part) or part.startswith(tuple(_BYTE_ORDER_MARKS)):
         return part
     words = [each for each in dict.fromkeys(_WORD.findall(part)) if _is_telling(each)]
     end = b" " if part[-1:].isascii() else b""  # It may be cut in the middle of a character.

@@ -214,5 +214,5 @@ def test_a_quote_that_would_join_two_cells_is_refused():
 )
 def test_a_short_file_keeps_its_letters(name, encoding):
     assert table(f"A;B\n{name};1".encode(encoding))[1] == [name, "1"]
-    plain = "Global Equity Fund;Barclays\n" * 20
+    plain = "Global Equity Fund;Barclays\0\n" + "Cash;HSBC Holdings\n" * 20
     assert table(f"A;B\n{plain}x;{name}".encode(encoding))[-1] == ["x", name]
