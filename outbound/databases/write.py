@@ -9,7 +9,7 @@ from outbound.databases.reprocessing import Rewriter
 from outbound.databases.settings import WriteSettings
 from outbound.databases.written import WHOLE, WRITE
 from tables.actions.query_database import DatabaseKind
-from tables.actions.read_again import require_not_appended
+from tables.actions.read_again import stands_appended
 from tables.loading.clearing import parts_to_save
 from tables.loading.modes import Part, Places, no_rows, pass_on
 from tables.loading.siblings import Repeat
@@ -25,7 +25,8 @@ LONG_WORK_ROWS = 50_000
 
 def _write_to_database(settings: WriteSettings, step: Step) -> None:
     connection = connection_for(step, settings.connection, DatabaseKind)
-    require_not_appended(step, settings)
+    if stands_appended(step, settings):
+        return
     item = step.run.reprocessing
     rewriter = Rewriter(step, item, connection, settings) if item else None
     if not (parts := parts_to_save(step)):

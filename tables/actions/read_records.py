@@ -4,7 +4,7 @@ from collections.abc import Collection
 from datetime import date, datetime, time
 from typing import Literal, Self
 
-from django.db.models import Max, Q, QuerySet
+from django.db.models import Max, Min, Q, QuerySet
 from django.utils import timezone
 from pydantic import Field, model_validator
 
@@ -72,6 +72,14 @@ def runs_repeated_by(claim: StepRun) -> set[int]:
     }
 
 
+def shares_records(claim: StepRun, failed: Run) -> bool:
+    """Whether it has read a record that was there when that run read."""
+    first = claim.result.get("first")
+    its = _claims_beside(claim.run, claim.result["data_object"]).filter(run=failed)
+    places = its.values_list("result", flat=True)
+    return bool(first) and any(_place(each["read_to"]) >= _place(first) for each in places)
+
+
 def _place(read_to: str) -> float:
     """It is an email's id, or the time of a load."""
     return int(read_to) if read_to.isdecimal() else datetime.fromisoformat(read_to).timestamp()
@@ -117,12 +125,14 @@ def not_yet_read(
         claimed = timezone.now().isoformat(timespec="microseconds")
         claim = {"data_object": source.pk, "read_to": str(top), "claimed": claimed}
         claim["after"] = place.get("read_to")
+        records = records.filter(**{f"{order}__lte": top}).exclude(pk__in=still_owed)
+        claim["first"] = str(records.aggregate(first=Min(order))["first"] or "")
         if closed:
             claim["behind"] = {pk: behind.get(str(pk), place.get("read_to")) for pk in closed}
         step.report(claim | ({"owed": still_owed} if still_owed else {}))
         if not step.dry_run:
             step.did_work()  # So that the run, which holds the place, is never pruned.
-    return records.filter(**{f"{order}__lte": top}).exclude(pk__in=still_owed)
+    return records
 
 
 def _after(order: str, place: str | None) -> Q:

@@ -10,7 +10,7 @@ from pydantic import Field
 from common.errors import SparkError, listed
 from common.text import counted, header_key
 from core import prepared
-from tables.actions.read_again import require_not_appended
+from tables.actions.read_again import stands_appended
 from tables.loading.clearing import parts_to_save
 from tables.loading.fit import ISO_DATE, BadFile, OtherColumns, keep_types, require_columns
 from tables.loading.loader import Loader
@@ -48,7 +48,8 @@ class SaveRowsSettings(ModeSettings):
 
 
 def _save_rows(settings: SaveRowsSettings, step: Step) -> None:
-    require_not_appended(step, settings)
+    if stands_appended(step, settings):
+        return
     table, former = table_for(settings.data_object, step)
     if not (parts := parts_to_save(step)):
         step.pass_on(step.input)

@@ -156,7 +156,9 @@ def test_nor_if_the_failed_run_was_emptied(sqlite, load, mended, append, gone): 
     if append is WRITE:
         assert sqlite("SELECT * FROM sums") == ONCE
     else:
-        assert [each.partition(": ")[2] for each in stored("Sums")] == list(map(",".join, ONCE))
+        assert sorted(each.partition(": ")[2] for each in stored("Sums")) == list(
+            map(",".join, ONCE)
+        )
 
 
 @pytest.mark.parametrize("left", [[], ["Two"]])
