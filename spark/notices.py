@@ -28,10 +28,17 @@ from workflows.models import Workflow, WorkflowState
 from workflows.references import USER
 
 FAULTS_SHOWN = 20
+ALERTING = ("notify", "notify_owner")  # All that `why_nobody_hears` reads of a definition.
 
 
 def nobody_alerted(actor: Actor) -> Iterator[Notice]:
+    asked = set()
     for version in latest_versions().filter(workflow__state=WorkflowState.ACTIVE):
+        # Most workflows alert alike, and the answer takes several queries.
+        alerts = version.author_id, repr([version.definition.get(each) for each in ALERTING])
+        if alerts in asked:
+            continue
+        asked.add(alerts)
         why = why_nobody_hears(version.parsed, version.actor)
         if why not in ("", TURNED_OFF):
             yield Notice(f"Nobody will be alerted if {version.workflow.name} fails", why)
@@ -44,9 +51,10 @@ def leavers_named(actor: Actor) -> Iterator[Notice]:
     known = {each for name, email in there for each in (name, email.lower())}
     named_by = defaultdict(list)
     for version in latest_versions().filter(workflow__state=WorkflowState.ACTIVE):
-        in_steps = (each.name for each in references_of(version.parsed) if each.ref is USER)
+        definition = version.parsed
+        in_steps = (each.name for each in references_of(definition) if each.ref is USER)
         names = {each.strip() for text in in_steps for each in text.split(",")}
-        names |= {name for rule in version.parsed.notify for name in rule.to if "@" not in name}
+        names |= {name for rule in definition.notify for name in rule.to if "@" not in name}
         for name in filter(None, names):
             if not (known & {name, name.lower()} or TAG.search(name)):
                 named_by[name].append(version.workflow)

@@ -82,6 +82,9 @@ class History:
 
     def _emails(self) -> None:
         held, arrivals, opened = self.held, _year(EMAILS), DataObject.objects.get(name="Open")
+        # Each expectation's report has come today, a Monday, and on the two working days before.
+        lately = [DAWN - timedelta(days) for days in (4, 3, 0) for _ in range(EXPECTATIONS)]
+        arrivals[-len(lately) :] = lately
         keys = dict.fromkeys(["key", "digest", "fingerprint", "header_key"], _hash)
         self.emails = repeat(
             held.email,
@@ -89,7 +92,7 @@ class History:
             object=[held.object.pk, opened.pk],
             vault=self.vaults,
             mailbox=[held.email.mailbox_id, opened.emails.get().mailbox_id],
-            subject=lambda n: f"Report {n % WORKFLOWS}. Figures [REF{n}]",
+            subject=lambda n: f"Report {n % EXPECTATIONS}. Figures [REF{n}]",
             from_address=lambda n: f"ops@sender{n % 50}.example",
             received=arrivals,
             saved_at=arrivals,
@@ -230,13 +233,15 @@ class History:
             one,
             EXPECTATIONS,
             name="Report {}".format,
-            terms=lambda n: one.terms | {"subject_contains": f"Report {n}."},
-            workflow=[each.pk for each in self.workflows],
+            terms=lambda n: (
+                one.terms | {"subject_contains": f"Report {n}.", "allow_identical": True}
+            ),
             mailbox=[one.mailbox_id, Mailbox.objects.get(connection__name="open-mail").pk],
             created_at=days[0],
         )
         today = one.days.get(day=DAWN.date())
-        repeat(today, EXPECTATIONS, expectation=made)
+        came = {"state": "arrived", "email": self.emails[-EXPECTATIONS:], "arrived_at": DAWN}
+        repeat(today, EXPECTATIONS, expectation=made, **came)
         days = [day for day in days for _ in made]
         past = {"day": [each.date() for each in days], "due_at": days, "arrived_at": days}
         repeat(today, len(days), expectation=made, state="arrived", email=self.emails, **past)

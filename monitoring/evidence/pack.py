@@ -9,7 +9,7 @@ from functools import cache
 from itertools import chain
 from typing import Any
 
-from django.db.models import Q
+from django.db.models import Exists, OuterRef, Q
 from django.http import StreamingHttpResponse
 from django.template.loader import render_to_string
 from django.utils import timezone
@@ -40,7 +40,7 @@ FATE_COLUMNS = ("_status", "_superseded_by", "_superseded_by_file", "_loaded")
 
 def rows_from(scope: Scope, table: DataObject) -> Iterator[dict[str, Any]]:
     # By each row's email, as one load may hold the rows of several.
-    loads = table.loads.filter(Q(email=None) | Q(email__in=scope.of_period.values("pk")))
+    loads = table.loads.filter(Q(email=None) | Exists(scope.of_period.filter(pk=OuterRef("email"))))
     records = TableRecords(table, Selection(archived=None), scope.actor, loads=loads)
     successors, origins = Successors(records.contents), Origins()
     seen = Load.objects.visible_to(scope.actor)
