@@ -37,7 +37,6 @@ from monitoring.expectations.board import (
 )
 from monitoring.expectations.settings import ExpectationSettings
 from monitoring.expectations.sorting import SETTLED
-from monitoring.expectations.timetable import Timetable
 from monitoring.health import check
 from monitoring.health.alarms import alarms_for
 from monitoring.models import DeliveryState, Expectation, HealthCheck, Holiday, Reconciliation
@@ -94,7 +93,7 @@ def _row(standing: DeliveryStatus, results: list[CheckResult]) -> dict[str, Any]
         "results": results,
         "checks": summary_of(results),
         "tone": _tone(standing.state),
-        "zone": Timetable(standing.expectation.settings).zone,
+        "zone": standing.zone,
         "strip": [(mark, _tone(mark.state)) for mark in standing.history],
         "reason": remark if standing.state in SETTLED else standing.reason,
         "can_waive": standing.state not in NOTHING_TO_WAIVE,

@@ -1,6 +1,7 @@
 """The saved mail that meets an expectation, and what is wrong with it."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property
@@ -83,17 +84,21 @@ class Flaw:
     brief: bool = False  # A run has only just taken it, which is no cause for alarm yet.
 
 
-def emails_for(
-    expectation: Expectation, settings: ExpectationSettings, start: datetime, end: datetime
-) -> list[SavedEmail]:
+MailReader = Callable[[int, datetime, datetime], list[SavedEmail]]
+
+
+def saved_from(mailbox: int, start: datetime, end: datetime) -> list[SavedEmail]:
     """Oldest first."""
     # Two mailboxes that save into one data object share the record of an email.
     copies = Outcome.objects.filter(
-        email=OuterRef("pk"), is_copy=True, ledger__folder__mailbox=expectation.mailbox_id
+        email=OuterRef("pk"), is_copy=True, ledger__folder__mailbox=mailbox
     )
     saved = SavedEmail.objects.current().filter(received__gte=start, received__lt=end)
-    saved = saved.filter(Q(mailbox=expectation.mailbox_id) | Exists(copies))
-    saved = saved.exclude(automation__in=NO_DELIVERY).defer("body").order_by("received", "pk")
+    saved = saved.filter(Q(mailbox=mailbox) | Exists(copies))
+    return list(saved.exclude(automation__in=NO_DELIVERY).defer("body").order_by("received", "pk"))
+
+
+def emails_for(settings: ExpectationSettings, saved: list[SavedEmail]) -> list[SavedEmail]:
     found = [email for email in saved if _in_folder(email, settings) and _passes(email, settings)]
     # A copy in another data object is no way round a hold.
     held_back = {email.fingerprint: email for email in found if email.is_held_or_rejected}

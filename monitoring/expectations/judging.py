@@ -9,7 +9,7 @@ from django.utils import timezone
 from ingestion.saving.filters import Rules
 from ingestion.sender_checks.holds import SenderSettings
 from monitoring.expectations import arrivals
-from monitoring.expectations.arrivals import Arrival, Flaw
+from monitoring.expectations.arrivals import Arrival, Flaw, MailReader
 from monitoring.expectations.sorting import SETTLED, Sorted, Sorter
 from monitoring.expectations.timetable import Period, Timetable
 from monitoring.models import DeliveryState as State
@@ -33,12 +33,14 @@ class Evidence:
 
 
 class Judge:
-    def __init__(self, expectation: Expectation) -> None:
+    def __init__(self, expectation: Expectation, read: MailReader = arrivals.saved_from) -> None:
         self.expectation, self.settings = expectation, expectation.settings
         self.timetable = Timetable(self.settings)
         senders = SenderSettings(require_verified_sender=self.settings.require_verified_sender)
         self.demand = senders.demand(Rules(self.settings).reads_sender)
-        self.sorter = Sorter(expectation, self.timetable, lambda each: not self._flaw(each, []))
+        self.sorter = Sorter(
+            expectation, self.timetable, lambda each: not self._flaw(each, []), read
+        )
         self.first_day = self.timetable.day_of(expectation.changed_at or expectation.created_at)
 
     def period(self, day: date) -> Period | None:

@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from ingestion.saving.filters import MailFilter
 from monitoring.expectations import arrivals
-from monitoring.expectations.arrivals import Arrival
+from monitoring.expectations.arrivals import Arrival, MailReader
 from monitoring.expectations.dating import SUBJECT, Dates, dates_of, is_correction, series_of
 from monitoring.expectations.timetable import Period, Timetable
 from monitoring.models import DeliveryState as State
@@ -37,10 +37,14 @@ class Sorter:
     """It reads each period's mail once, so it serves one check or page."""
 
     def __init__(
-        self, expectation: Expectation, timetable: Timetable, is_sound: Callable[[Arrival], bool]
+        self,
+        expectation: Expectation,
+        timetable: Timetable,
+        is_sound: Callable[[Arrival], bool],
+        read: MailReader,
     ) -> None:
         self._expectation, self._settings = expectation, expectation.settings
-        self._timetable, self._is_sound = timetable, is_sound
+        self._timetable, self._is_sound, self._saved_from = timetable, is_sound, read
         self._emails: dict[Period, list[SavedEmail]] = {}
         self._came: dict[Period, dict[str, list[Arrival]]] = defaultdict(dict)
         self._dates: dict[tuple[object, ...], Dates] = {}
@@ -56,7 +60,8 @@ class Sorter:
 
     def _read(self, period: Period) -> list[SavedEmail]:
         settings = self._settings
-        found = arrivals.emails_for(self._expectation, settings, period.opens, period.closes)
+        saved = self._saved_from(self._expectation.mailbox_id, period.opens, period.closes)
+        found = arrivals.emails_for(settings, saved)
         if any(settings.model_dump(include=TELLING, exclude_defaults=True).values()):
             return found
         # Only its files tell such a delivery from other mail.

@@ -12,9 +12,10 @@ from django.test.utils import CaptureQueriesContext
 from benchmarks.interfaces.copying import repeat
 from core.accounts.actor import Actor
 from ingestion.attention import AttentionList
-from outbound.models import SentEmail
+from outbound.models import SentEmail, Subscription
 from records.models import DataObject, SavedEmail
 from spark.cli import base
+from spark.notices import nobody_alerted
 from tables.filters import Query, count_records, find_records
 from tables.kinds import all_as_seen_by
 from tables.loading.loads import undo
@@ -25,7 +26,7 @@ from tests.support.actors import SYSTEM
 from tests.tables.combining.support import fill, keep, mail
 from vaults.models import Vault
 from workflows.access import vaults_of
-from workflows.models import Handling, Reprocess, Run
+from workflows.models import Handling, Reprocess, Run, Workflow
 
 MANY = 1000
 
@@ -124,6 +125,17 @@ def test_a_list_of_tables_asks_nothing_for_each(done, editor, client, address):
         repeat(TableState.objects.get(), 5, table=repeat(table, 5, name=str))
 
     assert assert_no_dearer(lambda: client.get(address).status_code, grow) == 200
+
+
+def test_workflows_that_alert_alike_are_asked_about_once(done, editor):
+    Subscription.objects.create(user=editor, kind="run.failed", webhook="hook")
+    Workflow.objects.update(state="active")
+
+    def grow():
+        made = repeat(Workflow.objects.get(), 5, name=str, hook_token=str)
+        repeat(done.version, 5, workflow=made)
+
+    assert assert_no_dearer(lambda: list(nobody_alerted(SYSTEM)), grow) == []
 
 
 def test_tables_are_counted_together_as_they_are_one_by_one(editor):

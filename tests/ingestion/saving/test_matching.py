@@ -10,7 +10,7 @@ from core.models import Workspace
 from ingestion.explorer.search import search
 from ingestion.models import Outcome, Watch
 from ingestion.saving.filters import MailFilter
-from monitoring.expectations.arrivals import emails_for
+from monitoring.expectations.arrivals import emails_for, saved_from
 from monitoring.expectations.checking import look_for
 from monitoring.expectations.editing import save_expectation
 from monitoring.expectations.judging import Judge
@@ -65,7 +65,9 @@ def assert_all_agree(deliver, wanted, fate, **differently):
     assert (polled, listed) == (polls, [differently.get("explorer", explorer)])
     assert expectation in sighting if expectation else not sighting
     save_emails()  # With no filter of its own.
-    counted = emails_for(judge.expectation, judge.settings, period.opens, period.closes)
+    counted = emails_for(
+        judge.settings, saved_from(judge.expectation.mailbox_id, period.opens, period.closes)
+    )
     assert len(counted) == (fate == "saved")
 
 

@@ -2,6 +2,8 @@ from datetime import UTC, date, datetime
 
 import pytest
 import time_machine
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
 from django.urls import reverse
 
 from common.errors import InvalidInput, NotAllowed
@@ -69,6 +71,31 @@ def test_it_goes_by_arrival_and_not_by_saving(inbox, checked, clock):
     found = checked(at(11))
     assert (found.state, found.email, events()) == ("arrived", SavedEmail.objects.get(), [])
     assert [mark.state for mark in found.history] == ["not_due"] * 29 + ["arrived"]
+
+
+def test_the_board_reads_a_mailbox_once_and_judges_no_checked_arrival_again(inbox, clock):
+    def reads():
+        with CaptureQueriesContext(connection) as queries:
+            states = {each.state for each in board(SYSTEM)}
+        # Each timetable asks for the holidays and the time zone.
+        own = ("monitoring_holiday", "core_workspace")
+        return states, sum(not any(name in each["sql"] for name in own) for each in queries)
+
+    def add(*numbers):
+        for number in numbers:
+            check(expect(name=f"NAV {number}"))
+            check(expect(name=f"Fees {number}", subject_contains="Fees"))
+        return reads()
+
+    clock.move_to(at(8))
+    arrives(inbox, at(7))
+    board(SYSTEM)  # It makes the workspace's own mailbox.
+    states, few = add(1)
+
+    assert states == {"arrived", "waiting"}
+    assert add(2, 3) == (states, few)
+    SavedEmail.objects.update(held=True, verdict="failed")
+    assert reads()[0] == {"needs_attention", "waiting"}
 
 
 def test_missing_and_then_late_each_notify_and_trigger_once(inbox, checked):
