@@ -9,6 +9,12 @@ from random import Random
 HEADER = ["Position", "Fund", "Date", "Account", "Units", "Price"]
 DAYS = [date(2026, 1, 1) + timedelta(days=day) for day in range(200)]
 PRIME = 2_147_483_647  # Multiplying by it shuffles the keys, with no list of them in memory.
+# The settings that load it in each mode.
+MODES = {
+    "append": "mode: append",
+    "upsert": "mode: upsert, key: [Position]",
+    "replace": "mode: replace, scope: [Fund, Date]",
+}
 
 Position = tuple[str, str, date, str, int, Decimal]
 

@@ -12,6 +12,9 @@ from common.text import SENDER
 # A hint that puts a setting in the folded part of its form.
 ADVANCED: dict[str, Any] = {"advanced": True}
 
+# Larger ones lose digits in JavaScript.
+Id = Annotated[int, Field(ge=1, le=2**53)]
+
 
 def advanced(default: Any, title: str, description: str, **limits: Any) -> Any:
     return Field(

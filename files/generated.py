@@ -1,7 +1,7 @@
 """Files that a workflow's step makes or fetches."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from email.message import Message
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -12,8 +12,7 @@ from common.text import fingerprint
 from core.events import raise_events
 from core.net.http import Reply
 from files.events import file_received
-from files.labels import put_labels
-from files.models import File, Label
+from files.models import File
 from files.search import index_files
 from files.store import blobs
 from formats.mime.filenames import made_up_name, safe_name, type_by_content, type_by_name
@@ -25,15 +24,7 @@ def kept_file(vault: Vault, key: str) -> File | None:
     return File.objects.filter(event_key=_event_key(vault, key)).first()
 
 
-def keep_file(
-    name: str,
-    data: bytes,
-    vault: Vault,
-    key: str,
-    cause: Mapping[str, Any],
-    origin: Mapping[str, Any] | None = None,
-    labels: Collection[Label] = (),
-) -> File:
+def keep_file(name: str, data: bytes, vault: Vault, key: str, cause: Mapping[str, Any]) -> File:
     """Store a file and raise its File Received event, once for each key.
 
     Call it in the step's transaction. To keep that short, call `store_bytes` before it.
@@ -57,9 +48,8 @@ def keep_file(
             identity=_event_key(vault, key),
         )
         index_files([file])
-        put_labels([file.pk], labels, quiet=True)
         if not vault.is_personal:
-            raise_events([file_received(file, dict(origin or {}), dict(cause), quiet=False)])
+            raise_events([file_received(file, {}, dict(cause), quiet=False)])
     return file
 
 

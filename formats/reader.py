@@ -249,10 +249,9 @@ def read_table(
     name: str,
     options: ReadOptions | None = None,
     deadline: Deadline | None = None,
-    usual: Usual = list,
 ) -> Reading:
     options, deadline = options or ReadOptions(), deadline or Deadline()
-    return Reading(opened(file, name, options, deadline), options, deadline, usual)
+    return Reading(opened(file, name, options, deadline), options, deadline)
 
 
 def column_names(

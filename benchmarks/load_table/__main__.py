@@ -16,18 +16,13 @@ from typing import NamedTuple
 
 from benchmarks.measuring import BenchmarkFailed, Measurement, run_child
 from benchmarks.reporting import Target, describe_machine, print_table, print_targets
-from benchmarks.sample_table import positions, write_csv, write_xlsx
+from benchmarks.sample_table import MODES, positions, write_csv, write_xlsx
 from tests.support.environment import child_environment
 from tests.support.installation import Installation, Server
 from tests.support.mail import make_email
 from tests.support.processes import free_ports
 
 PROJECT = str(Path(__file__).parents[2])
-MODES = {
-    "append": "mode: append",
-    "upsert": "mode: upsert, key: [Position]",
-    "replace": "mode: replace, scope: [Fund, Date]",
-}
 WORKFLOW = """
 name: Load
 steps:

@@ -13,18 +13,13 @@ import psycopg
 
 from benchmarks.measuring import BenchmarkFailed, Measurement, run_child
 from benchmarks.reporting import Target, describe_machine, print_table, print_targets
-from benchmarks.sample_table import positions, write_csv
+from benchmarks.sample_table import MODES, positions, write_csv
 from tests.support.environment import child_environment
 from tests.support.installation import Installation
 from tests.support.processes import HOST, free_ports
 from tests.support.scaled_stack import postgres_server
 
 PROJECT = str(Path(__file__).parents[2])
-MODES = {
-    "append": "mode: append",
-    "upsert": "mode: upsert, key: [Position]",
-    "replace": "mode: replace, scope: [Fund, Date]",
-}
 WORKFLOW = """
 name: Load
 steps:

@@ -1,6 +1,6 @@
 """The email parser: bytes in, plain values out. See docs/reference/email.md."""
 
-from formats.mime.envelope import arrival_time, parse_envelope
+from formats.mime.envelope import ENVELOPE_HEADERS, arrival_time, parse_envelope
 from formats.mime.filenames import safe_name
 from formats.mime.headers import header_values, split_message
 from formats.mime.message import parse
@@ -15,6 +15,7 @@ from formats.mime.values import (
 )
 
 __all__ = [
+    "ENVELOPE_HEADERS",
     "MAX_BYTES",
     "TEXT_CUT",
     "Email",

@@ -72,7 +72,7 @@ def _is_automatic(fields: dict[str, bytes], envelope: Envelope) -> bool:
 
 _BRACKETED = re.compile(rb"<[^<>]++>")
 _LONGEST_DATE = 200
-_FIELDS = ("subject", "from", "to", "cc", "message-id", "date", "resent-date")
+ENVELOPE_HEADERS = ("subject", "from", "to", "cc", "message-id", "date", "resent-date")
 
 
 def parse_envelope(raw: bytes) -> Envelope:
@@ -82,7 +82,7 @@ def parse_envelope(raw: bytes) -> Envelope:
 
 
 def read_envelope(raw: bytes, start: int, end: int) -> Envelope:
-    found = values_between(raw, start, end, _FIELDS)
+    found = values_between(raw, start, end, ENVELOPE_HEADERS)
     sender = _sender(_first(found["from"]))
     return Envelope(
         subject=header_text(_first(found["subject"])),

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import cached_property
 from typing import Literal, Protocol
 
@@ -16,6 +16,8 @@ from vaults.models import RESERVED_NAME
 from vaults.registry import READ_MAIL, Capability, Use, config_of
 
 SAMPLES_TRIED = 5
+# Not the present or a file's own time: those change, and a copy would pass for another email.
+UNKNOWN_ARRIVAL = datetime.fromtimestamp(0, UTC)
 
 Period = tuple[datetime, datetime]
 

@@ -5,19 +5,25 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path
 
 from common.deadline import Deadline
 from common.errors import SparkError
 from formats.containers.msg import as_mime, is_msg
 from formats.mime import MAX_BYTES, arrival_time, split_message
-from ingestion.sources.base import Failure, Listing, MailFolder, MailSource, RawMessage, Ref
+from ingestion.sources.base import (
+    UNKNOWN_ARRIVAL,
+    Failure,
+    Listing,
+    MailFolder,
+    MailSource,
+    RawMessage,
+    Ref,
+)
 
 HEAD_BYTES = 256 * 1024
 SECONDS_A_MSG = 120
-# A file's own times change when it is copied, and the copy would pass for another email.
-UNKNOWN_ARRIVAL = datetime.fromtimestamp(0, UTC)
 # Not every program escapes "From " in a body, so a separator needs a time and a header after
 # it, or else a blank line before it and a mail header after it.
 MBOX_SEPARATOR = re.compile(

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from dataclasses import replace
-from datetime import UTC, date, datetime
+from datetime import UTC, date
 from functools import partial
 from itertools import groupby
 from typing import Any
@@ -19,6 +19,7 @@ from core.net.addresses import hang_up
 from formats.mime import Envelope, parse_envelope
 from ingestion.sources.base import (
     SAMPLES_TRIED,
+    UNKNOWN_ARRIVAL,
     Failure,
     Head,
     Listing,
@@ -75,7 +76,6 @@ UIDS_A_COMMAND = 600  # A command must stay under 8,192 bytes.
 MOST_UNDESCRIBED = 20  # With more in one batch, the fault is the server's and not the messages'.
 HEADERS, WHOLE = "BODY.PEEK[HEADER]", "BODY.PEEK[]"
 DESCRIPTION = ["INTERNALDATE", "RFC822.SIZE"]
-EPOCH = datetime.fromtimestamp(0, UTC)
 NOT_HANDED_OVER = "The server lists this message but does not hand it over"
 
 
@@ -198,7 +198,7 @@ class ImapSource(MailSource):
                 for uids in batched(self._latest_first(criteria), UIDS_A_COMMAND):
                     refs = self._refs(folder, state[b"UIDVALIDITY"], uids)
                     yield from sorted(
-                        refs, key=lambda r: (r.received or EPOCH, _uid(r)), reverse=True
+                        refs, key=lambda r: (r.received or UNKNOWN_ARRIVAL, _uid(r)), reverse=True
                     )
 
     def _latest_first(self, criteria: list[Any]) -> list[int]:
@@ -314,7 +314,7 @@ class _Refused(Exception):
 
 
 def _dated(ref: Ref, data: dict[bytes, Any]) -> Ref:
-    received = (data.get(b"INTERNALDATE") or EPOCH).astimezone(UTC)
+    received = (data.get(b"INTERNALDATE") or UNKNOWN_ARRIVAL).astimezone(UTC)
     return replace(ref, received=received, size=data.get(b"RFC822.SIZE") or 0)
 
 

@@ -120,13 +120,6 @@ class Graph:
         self._pool.shutdown(cancel_futures=True)
         self._transport.close()
 
-    def once(self, call: Call) -> Reply:
-        """Sent one time whatever comes of it, as a call that changes something must be."""
-        reply = self._round({0: call}, batch=False, room=BYTES_A_ROUND)[0]
-        if reply.status_code in BUSY:
-            pacing.hold_off(self.identity, reply.pause(1))
-        return reply
-
     def hand_over(self, call: Call) -> Reply:
         """Repeated only while it is known not to have been carried out. Or else `Unanswered`."""
         tries: Counter[tuple[int, str]] = Counter()

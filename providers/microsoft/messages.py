@@ -12,6 +12,7 @@ from email.utils import quote
 from django.utils import timezone
 
 from formats.mime import (
+    ENVELOPE_HEADERS,
     MAX_BYTES,
     Envelope,
     UnreadableEmail,
@@ -27,7 +28,6 @@ from providers.microsoft.graph import Call, Graph, path_of
 
 HEADER_FIELDS = "subject,from,toRecipients,ccRecipients,internetMessageId,internetMessageHeaders"
 STAMP = "authentication-results"
-ENVELOPE_HEADERS = ("subject", "from", "to", "cc", "message-id", "date", "resent-date")
 
 
 def envelope_of(row: Row) -> Envelope | None:

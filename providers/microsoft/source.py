@@ -4,7 +4,7 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from typing import Any
 
 from common.errors import SparkError
@@ -12,6 +12,7 @@ from common.iterables import batched
 from formats.mime import MAX_BYTES, Envelope, UnreadableEmail, too_large
 from ingestion.sources.base import (
     SAMPLES_TRIED,
+    UNKNOWN_ARRIVAL,
     Change,
     Failure,
     Head,
@@ -209,7 +210,7 @@ def _mark_of(row: Row) -> tuple[Any, Any]:
 
 
 def _dated(ref: Ref, row: Row) -> Ref:
-    return replace(ref, received=ref.received or arrival_of(row) or datetime.fromtimestamp(0, UTC))
+    return replace(ref, received=ref.received or arrival_of(row) or UNKNOWN_ARRIVAL)
 
 
 def _failure(ref: Ref, error: GraphError) -> Failure | None:

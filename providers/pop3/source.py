@@ -13,6 +13,7 @@ from formats.mime import MAX_BYTES, Envelope, UnreadableEmail, arrival_time, par
 from ingestion.models import Outcome, OutcomeState
 from ingestion.sources.base import (
     SAMPLES_TRIED,
+    UNKNOWN_ARRIVAL,
     Change,
     Failure,
     Head,
@@ -25,7 +26,6 @@ from ingestion.sources.base import (
     Result,
     Target,
 )
-from ingestion.sources.disk import UNKNOWN_ARRIVAL
 from providers.mail_server import Login, throttling_in
 from providers.pop3 import client as pop3
 from providers.pop3.client import ALL_LINES, Refused, TooLong

@@ -14,7 +14,7 @@ from ingestion.sender_checks import review
 from outbound.email.sent import sent_for
 from outbound.models import SentState
 from records.models import SavedEmail
-from spark.cli.base import HomeCommand, HomeGroup, json_option, print_json, print_table
+from spark.cli.base import ID, HomeCommand, HomeGroup, json_option, print_json, print_table
 from workflows.definitions.editing import workflow_named
 from workflows.engine.sweeper import sweep
 from workflows.handling import history
@@ -28,7 +28,7 @@ workflow_option = click.option("--workflow", metavar="NAME", help="Only this wor
 cause_option = click.option(
     "--cause", type=click.Choice(list(map(str, CAUSES))), help="Only these."
 )
-email_argument = click.argument("id", type=click.IntRange(1, 2**62))
+email_argument = click.argument("id", type=ID)
 
 
 def choosing(command: Callable[..., None]) -> Callable[..., None]:

@@ -6,7 +6,7 @@ import click
 from common.cli import note, say
 from common.text import counted
 from core.accounts.actor import Actor
-from spark.cli.base import HomeCommand, json_option, print_json, print_list
+from spark.cli.base import ID, HomeCommand, json_option, print_json, print_list
 from spark.cli.runs import number_argument, wait_and_print
 from upkeep.reprocessing import service
 from upkeep.reprocessing.choice import Choice
@@ -23,7 +23,6 @@ from workflows.models import Status
 from workflows.runs.control import see_through
 
 ROWS_PRINTED = 20
-ID = click.IntRange(1, 2**53)
 
 
 @click.command(cls=HomeCommand)

@@ -8,13 +8,13 @@ import click
 from common.cli import note, say
 from core.accounts.actor import Actor
 from spark import startup
-from spark.cli.base import HomeGroup, json_option, print_json, print_list, print_table
+from spark.cli.base import ID, HomeGroup, json_option, print_json, print_list, print_table
 from tables.checks.output import ListedReviewOutput, ReviewOutput
 from workflows.models import THROUGH, UNFINISHED, Review, Status
 from workflows.reviews import continuing, deciding
 from workflows.runs import control
 
-id_argument = click.argument("id", type=click.IntRange(1, 2**62))
+id_argument = click.argument("id", type=ID)
 note_option = click.option("--note", "why", default="", metavar="TEXT", help="Why.")
 
 

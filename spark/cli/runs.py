@@ -6,14 +6,14 @@ import click
 from common.cli import note, say
 from common.errors import SparkError
 from core.accounts.actor import Actor
-from spark.cli.base import HomeCommand, HomeGroup, json_option, print_json, print_table
+from spark.cli.base import ID, HomeCommand, HomeGroup, json_option, print_json, print_table
 from workflows.engine.sweeper import sweep
 from workflows.handling import attention
 from workflows.models import THROUGH, Run, Status
 from workflows.output import RunOutput, StepOutput, steps_of
 from workflows.runs import control, resuming
 
-number_argument = click.argument("number", type=click.IntRange(1, 2**62))
+number_argument = click.argument("number", type=ID)
 
 
 def _as_json(run: Run) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from outbound.email.sent import send_test_email
 from outbound.models import SentState
 from outbound.output import SentEmailOutput
 from spark.cli.base import (
+    ID,
     HomeCommand,
     HomeGroup,
     actor_named,
@@ -77,7 +78,7 @@ def test(name: str, to: str, acting: str | None) -> None:
 
 def number(text: str) -> int:
     """Not an `IntRange` itself, whose help would print the bounds."""
-    return click.IntRange(1, 2**62).convert(int(text), None, None)
+    return ID.convert(int(text), None, None)
 
 
 @click.command("sent", cls=HomeCommand)

@@ -16,7 +16,6 @@ from spark.mcp.replies import Reply
 
 A = TypeVar("A", bound=Schema)
 
-Id = Annotated[int, Field(ge=1, le=2**53)]
 Offset = Annotated[
     int, Field(ge=0, le=2**31, description="To go on, the `next_offset` of the last reply.")
 ]

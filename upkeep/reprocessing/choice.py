@@ -1,19 +1,18 @@
 """Which emails and files a person asks to have reprocessed."""
 
 from datetime import UTC, datetime, time
-from typing import Annotated, Self
+from typing import Self
 from zoneinfo import ZoneInfo
 
 from pydantic import Field, model_validator
 
 from common.errors import listed
-from common.schema import Addresses, Schema
+from common.schema import Addresses, Id, Schema
 from common.text import counted, is_from
 from core.models import Workspace
 from ingestion.saving.filters import Day
 
 MOST_NAMED = 500
-Id = Annotated[int, Field(ge=1, le=2**53)]
 
 
 class Choice(Schema):

@@ -63,8 +63,8 @@ def recent_files(situation: Situation, limit: int = RECENT) -> list[File]:
     return list(usable_files(situation.actor).order_by("-pk")[:limit])
 
 
-def dated_choice(pk: int, title: str, moment: datetime, group: str = "") -> Choice:
-    return Choice(str(pk), f"{title[:80]} · {timezone.localtime(moment):%Y-%m-%d %H:%M}", group)
+def dated_choice(pk: int, title: str, moment: datetime) -> Choice:
+    return Choice(str(pk), f"{title[:80]} · {timezone.localtime(moment):%Y-%m-%d %H:%M}")
 
 
 def _files(situation: Situation, _: Any, value: str) -> list[Choice]:

@@ -2,12 +2,12 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from common.schema import Schema
+from common.schema import Id, Schema
 from core.models import Scope
 from ingestion.attention import RETRIED_A_REQUEST, AttentionList, choose
 from ingestion.sender_checks import review
 from spark.mcp.replies import ROOM, Reply, page_of, shortened
-from spark.mcp.tool import Caller, Id, Limit, Offset, Tool
+from spark.mcp.tool import Caller, Limit, Offset, Tool
 from spark.mcp.tools.records import ROOM_A_RECORD, email_numbered
 from spark.mcp.tools.runs import USUAL_WAIT, Wait, status_of
 from workflows.definitions.editing import workflow_named

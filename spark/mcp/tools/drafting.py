@@ -5,13 +5,13 @@ from typing import Any
 from pydantic import Field
 
 from common.errors import InvalidInput, SparkError
-from common.schema import Schema
+from common.schema import Id, Schema
 from core.models import Scope
 from drafting import output, trials
 from drafting.draft import TableDraft
 from drafting.output import DocumentChoice, Drafting
 from spark.mcp.replies import ROOM, Reply, as_json, shortened
-from spark.mcp.tool import Caller, Id, Tool
+from spark.mcp.tool import Caller, Tool
 from spark.mcp.tools.runs import USUAL_WAIT, Wait
 from workflows.api.base import validated
 

@@ -7,14 +7,14 @@ from typing import Any, Literal
 from pydantic import Field
 
 from common.errors import InvalidInput, NotFound
-from common.schema import Schema
+from common.schema import Id, Schema
 from core.search.words import LONGEST_SEARCH
 from files.content import ListedFileOutput, rows_of, text_of
 from files.models import File
 from ingestion.email_objects import NotSavedOutput, email_output, with_files
 from records.models import SavedEmail
 from spark.mcp.replies import ROOM, Reply, page_of, part_of, shortened
-from spark.mcp.tool import Caller, Id, Limit, Offset, Tool
+from spark.mcp.tool import Caller, Limit, Offset, Tool
 from tables.data_objects import data_object_named
 from tables.filters import Query, find_records, search_records
 from tables.kinds import Records

@@ -2,10 +2,10 @@ from typing import Any
 
 from pydantic import Field
 
-from common.schema import Schema
+from common.schema import Id, Schema
 from core.models import Scope
 from spark.mcp.replies import ROOM, Reply, page_of, shortened
-from spark.mcp.tool import Caller, Id, Limit, Offset, Tool
+from spark.mcp.tool import Caller, Limit, Offset, Tool
 from spark.mcp.tools.runs import USUAL_WAIT, Wait
 from upkeep.reprocessing import service
 from upkeep.reprocessing.choice import Asked

@@ -1,9 +1,9 @@
 from typing import Any
 
-from common.schema import Schema
+from common.schema import Id, Schema
 from core.models import Scope
 from spark.mcp.replies import ROOM, Reply, page_of, shortened
-from spark.mcp.tool import Caller, Id, Limit, Offset, Tool
+from spark.mcp.tool import Caller, Limit, Offset, Tool
 from spark.mcp.tools.records import ROOM_A_RECORD
 from spark.mcp.tools.runs import USUAL_WAIT, Wait, status_of
 from tables.checks.output import ListedReviewOutput, ReviewOutput

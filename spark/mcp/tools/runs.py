@@ -3,10 +3,10 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from common.errors import InvalidInput
-from common.schema import Schema
+from common.schema import Id, Schema
 from core.models import Scope
 from spark.mcp.replies import ROOM, Reply, page_of, shortened
-from spark.mcp.tool import Caller, Id, Limit, Offset, Tool
+from spark.mcp.tool import Caller, Limit, Offset, Tool
 from workflows.definitions.editing import workflow_named
 from workflows.models import Run
 from workflows.output import ListedRunOutput, StepOutput, steps_of

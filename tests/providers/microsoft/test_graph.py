@@ -9,7 +9,7 @@ from providers.microsoft import graph as client
 from providers.microsoft.graph import Call, Graph, path_of
 from tests.providers.contract import add
 from tests.support.microsoft.connecting import connect
-from tests.support.microsoft.wire import Response, error
+from tests.support.microsoft.wire import error
 from vaults.errors import Unreachable
 from vaults.models import Connection
 from vaults.registry import Use
@@ -28,16 +28,6 @@ def in_parallel(work, names):
 
     with ThreadPoolExecutor(len(names)) as pool:
         return list(pool.map(run, names))
-
-
-@pytest.mark.parametrize("answer", [error(503, "Busy"), Response(delivery="never")])
-def test_a_call_can_be_sent_with_no_retry(microsoft, outlook, answer):
-    microsoft.on("/sendMail", answer)
-
-    with opened() as graph:
-        reply = graph.once(Call("/me/sendMail", "POST", b"{}"))
-
-    assert (reply.ok, len(microsoft.graph.writes)) == (False, 1)
 
 
 def test_retry_after_holds_back_every_worker_until_its_deadline(microsoft, outlook):
