@@ -3,7 +3,7 @@
 These only write rows, so they belong in the caller's transaction. A worker does the sending.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from datetime import timedelta
 from typing import Any
 
@@ -15,7 +15,7 @@ from django.utils import timezone
 from common.errors import InvalidInput, NotAllowed, listed
 from core.accounts import audit
 from core.accounts.actor import Actor
-from core.events import EVENT_KINDS, Alert
+from core.events import EVENT_KINDS, Alert, EventKind
 from core.models import Event, Role, User
 from outbound.email.delivery_log import AFTER_RESTORE
 from outbound.email.loops import ECHOES, trigger_emails
@@ -33,6 +33,11 @@ RECOVERED = "fault.recovered"
 EMAILS_AN_HOUR = 30
 # The backstop, for a loop through a responder that does not mark its mail as automatic.
 EMAILS_A_DAY = 1000
+
+
+def register_event_kind(kind: str, label: str, describe: Callable[[Event], Alert | None]) -> None:
+    """For apps that follow the manual of 0.1.0, which has this beside `fault` and `recovered`."""
+    EVENT_KINDS[kind] = EventKind(kind, label, describe)
 
 
 @transaction.atomic

@@ -1,7 +1,7 @@
 import pytest
 from django.urls import reverse
 
-from core.events import EVENT_KINDS, Alert, EventKind, raise_events
+from core.events import EVENT_KINDS, raise_events
 from core.models import Event, User
 from outbound.models import Notification, Subscription
 from outbound.notifications import alerts
@@ -16,13 +16,15 @@ from vaults.models import Vault
 
 
 @pytest.fixture
-def late(db, monkeypatch):
+def late(db):
     """Raises events of a kind that another package has registered."""
-    kind = EventKind("late", "Late", lambda event: Alert(f"Late {event.key}", **event.payload))
-    monkeypatch.setitem(EVENT_KINDS, kind, kind)
-    return lambda key, quiet=False, **payload: raise_events(
+    alerts.register_event_kind(
+        "late", "Late", lambda event: alerts.Alert(f"Late {event.key}", **event.payload)
+    )
+    yield lambda key, quiet=False, **payload: raise_events(
         [Event(kind="late", key=key, quiet=quiet, payload=payload)]
     )
+    del EVENT_KINDS["late"]
 
 
 @pytest.mark.parametrize("order", [(settle, notify), (notify, settle)])
