@@ -32,7 +32,7 @@ class HomeGroup(click.Group):
     command_class = HomeCommand
 
 
-ID = click.IntRange(1, 2**62)
+ID = click.IntRange(1, 2**53)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON value.")
 
 
