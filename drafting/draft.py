@@ -1,19 +1,17 @@
 """A draft: all that was pointed at and proposed. It is never stored, but travels with requests."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, ValidationError, model_validator
 
 from common.errors import invalid
-from common.schema import Schema, Several
+from common.schema import Id, Schema, Several
 from formats.fields.columns import TableOptions
 from ingestion.saving.settings import Choice
 from monitoring.expectations.settings import Repeat, Weekday
 from tables.loading.modes import ModeSettings
 from tables.mapping.settings import MOST_COLUMNS, Mapped
 from workflows.tags import tags_in
-
-Id = Annotated[int, Field(ge=1, le=2**53)]
 
 
 class Check(Schema):

@@ -6,12 +6,12 @@ from django.urls import reverse
 from pydantic import Field
 
 from common.errors import InvalidInput, SparkError
-from common.schema import Schema
+from common.schema import Id, Schema
 from core.accounts.actor import Actor
 from core.output import Output, read
 from drafting import picking, proposals, samples, saving, targets, trials, wording
 from drafting.definitions import definition_for, workflow_numbered, workflow_of
-from drafting.draft import Id, TableDraft, plain
+from drafting.draft import TableDraft, plain
 from drafting.mending import Mending, failed_sample
 from drafting.trials import TrialOutcomeOutput
 from workflows.models import Run, Workflow, WorkflowState
