@@ -6,11 +6,11 @@ It may wrongly say that a workflow needs a poll, and never that it does not.
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 from common.deadline import Deadline
 from common.errors import SparkError
-from ingestion.models import Ledger, OutcomeState, Watch
+from ingestion.models import Ledger, Listed, Outcome, OutcomeState, Watch
 from ingestion.saving.matching import Matcher, ScannedMessage, scan
 from ingestion.saving.settings import Selection
 from ingestion.sources.base import Listing, MailFolder, MailSource, Ref, folder_key
@@ -22,6 +22,8 @@ class Cursor(TypedDict):
     position: str
     # Where ids may be reused: the id, arrival and size of the last messages that it has passed.
     marks: list[list[Any]]
+    # The last of the folder's `Listed` rows that it has passed.
+    listed: NotRequired[int]
 
 
 @dataclass(eq=False)
@@ -67,7 +69,32 @@ class Screen:
                     watcher.needs_poll = True
             elif listing.refs and (ledgers := _with_ledgers(its_watchers, key)):
                 self._judge(listing.refs, ledgers)
+            self._mind_those_moved(key, listing, its_watchers, cursors.get(key))
         return self._found
+
+    def _mind_those_moved(
+        self, key: str, listing: Listing, watchers: list[Watcher], cursor: Cursor | None
+    ) -> None:
+        """Mail that a save has seen since the last check may have left the folder before this."""
+        last, most = cursor.get("listed", 0) if cursor else 0, self._source.page
+        since = Listed.objects.filter(
+            folder__mailbox=watchers[0].watch.mailbox_id, folder__key=key, pk__gt=last
+        )
+        rows = list(since.order_by("-pk")[: most + 1])
+        self._found.cursors[key]["listed"] = rows[0].pk if rows else last
+        shown = {ref.id for ref in listing.refs}
+        unseen = {row.provider_id: row.received for row in rows if row.provider_id not in shown}
+        if not (unseen or len(rows) > most):
+            return
+        self._found.new_mail = True
+        ledgers = _with_ledgers(watchers, key)
+        outcomes = Outcome.objects.filter(ledger__in=ledgers.values(), provider_id__in=unseen)
+        judged = set(outcomes.values_list("ledger", "provider_id"))
+        for watcher, ledger in ledgers.items():
+            watcher.needs_poll |= len(rows) > most or any(
+                (ledger.pk, id) not in judged and watcher.matcher.rules.covers(received)
+                for id, received in unseen.items()
+            )
 
     def _list(self, folder: MailFolder, cursor: Cursor | None) -> tuple[Listing, Cursor]:
         position, marks = (cursor["position"], cursor["marks"]) if cursor else ("", [])

@@ -96,7 +96,8 @@ def _pinned(settings: RunWorkflowSettings, step: Step) -> dict[str, Any]:
     start = Start({name: step.scope.variables.get(name) for name in trigger.variables})
     if trigger.by_hand and trigger.subject in given:
         start = trigger.by_hand(given.pop(trigger.subject), definition.trigger_settings, run.actor)
-    own = values_for(definition.variables, given, days_for(workflow, run.zone), run.actor)
+    days = days_for(run.workflow or workflow, run.zone)  # Its saves count for the caller.
+    own = values_for(definition.variables, given, days, run.actor)
     with step.transaction():
         if not step.dry_run:
             note_use(workflow)

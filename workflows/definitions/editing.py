@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from copy import deepcopy
 from datetime import datetime, timedelta
+from typing import Any
 
 from django.db import transaction
 from django.db.models import Min, OuterRef, Q, QuerySet, Subquery, TextField
@@ -27,12 +28,14 @@ from workflows.definitions.schema import (
 )
 from workflows.definitions.step_ids import ids_for
 from workflows.definitions.validation import (
+    TRIGGER,
     Problem,
     normalised,
     problems_of,
     references_of,
     unset_variables,
 )
+from workflows.handling.sources import sources_of
 from workflows.models import (
     RESTORED,
     UNFINISHED,
@@ -188,15 +191,16 @@ def _follow_trigger(workflow: Workflow, old: Definition, new: Definition) -> Non
         if old.trigger != new.trigger and trigger.event and trigger.start_for:
             workflow.look_back_after = 0 if workflow.activated_at else None
         return
-    since, read_to = workflow.activated_at, workflow.last_success_at
+    since = workflow.activated_at
     owed = workflow.firings.filter(waiting=True).aggregate(first=Min("event__created_at"))["first"]
-    saved_mail = any(_saves(step) for _, step in each_step(old.steps))
-    if since and saved_mail:
-        since = max(workflow.start_at, (read_to or since) - LISTING_LAG)
+    if since and TRIGGERS[old.trigger_type].poll:
+        since = max(since, (workflow.polled_at or since) - LISTING_LAG)
+    elif since and any(each.key != TRIGGER and not each.looks_up for each in sources_of(old)):
+        since = max(workflow.start_at, (workflow.last_success_at or since) - LISTING_LAG)
     else:
         since = since and owed and owed - LISTING_LAG
-    workflow.activated_at, workflow.polled_at = since if trigger.poll else None, None
-    workflow.look_back_after = None
+    workflow.activated_at, workflow.polled_at = since if trigger.start_for else None, None
+    workflow.look_back_after = 0 if workflow.activated_at and trigger.event else None
     workflow.firings.filter(waiting=True).delete()
 
 
@@ -252,17 +256,27 @@ def follow_rename(ref: Ref, old: str, new: str, actor: Actor) -> None:
     users = [version.workflow_id for version, names in naming(ref) if old in names]
     locked = Workflow.objects.select_for_update(no_key=True).filter(pk__in=users).order_by("pk")
     for version in (workflow.version for workflow in locked):
-        definition = Definition.model_validate(deepcopy(version.definition))
-        for each in references_of(definition):
-            if each.ref is ref and tidy_name(each.name) == old:
-                each.rename(new)
         saved = version.workflow.versions.create(
             number=version.number + 1,
-            definition=definition.as_data(),
+            definition=_renamed(version.definition, ref, old, new),
             step_ids=version.step_ids,
             author=version.author,
         )
         audit.record(actor, "Saved a workflow", f"{saved}: {old} is now {new}")
+    # These have yet to go on, in the version that they began with.
+    owed = Q(reviews__settled=False) | Q(handlings__state=Handling.State.ATTENTION)
+    runs = Run.objects.filter(owed | Q(status__in=UNFINISHED), workflow__in=users)
+    for pk in set(runs.values_list("pk", flat=True)):
+        run = Run.objects.filter(pk=pk)
+        run.update(definition=_renamed(run.get().definition, ref, old, new))
+
+
+def _renamed(data: dict[str, Any], ref: Ref, old: str, new: str) -> dict[str, Any]:
+    definition = Definition.model_validate(deepcopy(data))
+    for each in references_of(definition):
+        if each.ref is ref and tidy_name(each.name) == old:
+            each.rename(new)
+    return definition.as_data()
 
 
 def refuse_if_named(ref: Ref, name: str, use: str) -> None:

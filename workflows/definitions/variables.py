@@ -52,6 +52,10 @@ def loaded(stored: Any) -> Any:
     return value
 
 
+def _words(text: str) -> str:
+    return text.strip().lower().replace("_", " ").removeprefix("the ")
+
+
 class Variable(Schema):
     name: str = Field(max_length=100, pattern=r"^\w[\w \-]*$", title="Name")
     type: Literal["text", "number", "date", "file"] = Field("text", title="Type")
@@ -85,8 +89,17 @@ class Variable(Schema):
             raise self._unfit(text, "a number like 1234.5")
         return text
 
+    def is_as_usual(self, value: Any, days: Days) -> bool:
+        """Whether a run with this value does all that one with the default would."""
+        if self.type == "file" or self.default is None:
+            return True
+        usual = self.value_from(self.default, days, Actor.system())
+        if self.type == "date" and _words(self.default) == "last successful run":
+            return bool(value and value <= usual)
+        return bool(value == usual)
+
     def _date(self, text: str, days: Days) -> date:
-        words = text.lower().replace("_", " ").removeprefix("the ")
+        words = _words(text)
         try:
             return days.named(words) if words in RELATIVE_DATES else date.fromisoformat(text)
         except ValueError:

@@ -158,7 +158,10 @@ def _release(waiting: QuerySet[Firing]) -> int:
         listener = listeners.get(firing.workflow_id)
         if listener and (start := _matched(listener, firing.event)):
             _start(listener.workflow, firing.event, start)
-    return Firing.objects.filter(pk__in=[each.pk for each in firings]).update(waiting=False)
+        else:  # It has not fired after all, so a later edit can still take it.
+            Firing.objects.filter(pk=firing.pk).delete()
+    Firing.objects.filter(pk__in=[each.pk for each in firings]).update(waiting=False)
+    return len(firings)
 
 
 @transaction.atomic

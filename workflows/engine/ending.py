@@ -14,6 +14,7 @@ from core.background import wake_triggers
 from core.events import Alert, EventKind, raise_events
 from core.logs import fields
 from core.models import Event
+from workflows.engine.last_success import left_no_mail
 from workflows.handling.settling import settle
 from workflows.models import (
     POLL,
@@ -142,12 +143,7 @@ def end(
         follow_outcome(run)
     else:
         settle(run, cause)
-    # Or a filter that starts at the last successful run would pass over what was left.
-    if (
-        status in THROUGH
-        and not run.decision
-        and not any(step.error or step.result.get("unfinished") for step in _bringing_in(run))
-    ):
+    if status in THROUGH and not run.decision and left_no_mail(run):
         _stamp(run, _Stamp.SUCCESS)
     if run.trigger == SCHEDULE and status != Status.CANCELLED:
         _catch_up(run)
@@ -157,14 +153,6 @@ def tell_actions(run: Run) -> None:
     """That it has been taken from its worker."""
     for action in ACTIONS.values() if run.did_work or run.reprocessing_id else ():
         action.on_stop(run)
-
-
-def _bringing_in(run: Run) -> list[StepRun]:
-    return prepared.fetch(
-        lambda pk, actions: StepRun.objects.filter(run=pk, action__in=actions),
-        run.pk,
-        [name for name, each in ACTIONS.items() if each.brings_in],
-    )
 
 
 def _stamp(run: Run, field: _Stamp) -> None:

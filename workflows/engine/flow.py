@@ -1,13 +1,13 @@
 """Walks a run's tree of steps. Each attempt starts at the top, and passes over what has ended."""
 
 import logging
-from collections.abc import Collection
 from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any, NoReturn
 from zoneinfo import ZoneInfo
 
 from django.db import InterfaceError, OperationalError
+from django.db.models import QuerySet
 from django.utils import timezone
 from pydantic import ValidationError
 
@@ -20,11 +20,12 @@ from core.models import Workspace
 from files.store.blobs import RemovedMeanwhile, StorageDown
 from workflows.definitions.editing import definition_of_run
 from workflows.definitions.schema import StepDefinition
+from workflows.engine.earlier_passes import records_of
 from workflows.engine.gates import WAITING, Gates, nothing
 from workflows.engine.leases import Lease, stop_here_if_asked
 from workflows.engine.second_pass import SecondPass
 from workflows.engine.step import Ending, Scope, Step, Watcher
-from workflows.handling.sources import keys_in
+from workflows.handling.sources import each_key
 from workflows.models import DIRECT, POLL, Carries, Queue, Sending, SetAside, Status, StepRun
 from workflows.references import steps_named_in
 from workflows.registry import ACTIONS, Action, workflow_action
@@ -57,8 +58,9 @@ class Flow:
     def now(self) -> datetime:
         return timezone.now().astimezone(self._zone)
 
-    def step_keys(self) -> Collection[str]:
-        return keys_in(definition_of_run(self.run))
+    def earlier_passes(self, record: StepRun, scope: Scope) -> QuerySet[StepRun]:
+        today = dict(each_key(definition_of_run(self.run)))
+        return records_of(record, [0, *scope.workflows][-1], today)
 
     def enters(self, path: str, place: str) -> bool:
         return self._gates.enters(path, place)

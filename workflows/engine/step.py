@@ -1,4 +1,4 @@
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from copy import copy
@@ -88,7 +88,7 @@ class Runner(Protocol):
 
     def now(self) -> datetime: ...
 
-    def step_keys(self) -> Collection[str]: ...
+    def earlier_passes(self, record: StepRun, scope: Scope) -> QuerySet[StepRun]: ...
 
     def enters(self, path: str, place: str) -> bool: ...
 
@@ -155,14 +155,7 @@ class Step:
         """
         if not self.run.original_id:
             return StepRun.objects.none()
-        record, keys = self.record, self._flow.step_keys()
-        alike = StepRun.objects.filter(run__in=self.run.passes, action=record.action)
-        alike = alike.exclude(run=self.run)
-        if alike.filter(key=record.key).exists() or record.key not in keys:
-            alike = alike.filter(key=record.key)
-        else:
-            alike = alike.exclude(key__in=keys)
-        return alike.filter(turn__in=[record.turn, ""]) if record.turn else alike
+        return self._flow.earlier_passes(self.record, self.scope)
 
     @cached_property
     def occasion(self) -> str:

@@ -11,7 +11,7 @@ from core.accounts import audit
 from core.accounts.actor import Actor
 from files.models import File
 from workflows.access import require_to_settle
-from workflows.handling.claims import Cause, State
+from workflows.handling.claims import REASONS, Cause, State
 from workflows.handling.retrying import redo_without_sending
 from workflows.models import IN_REVIEW, Handling, HandlingQuerySet, Run
 from workflows.reviews.standing import restate
@@ -76,9 +76,12 @@ def dismiss(items: HandlingQuerySet, actor: Actor) -> int:
     names = sorted(set(rows.values_list("workflow__name", flat=True)), key=str)
     count = rows.count()
     if (forgotten := rows.filter(cause=Cause.RESTORE)).exists():
+        # Nothing can be loaded from held mail yet, so it is asked about again if it is released.
+        still_held = forgotten.filter(email__held=True)
+        still_held.move(State.ATTENTION, cause=Cause.HELD, reason=REASONS[Cause.HELD])
         redo_without_sending(forgotten, actor)
     beside_reviews = list(rows.filter(reviews__settled=False))
-    rows.move(State.DISMISSED)
+    rows.exclude(cause=Cause.HELD).move(State.DISMISSED)
     restate(beside_reviews)
     if count:
         of = ", ".join(name or "a deleted workflow" for name in names)

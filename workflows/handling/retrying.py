@@ -88,6 +88,8 @@ def start_runs(
     most = len(items) if whole else ITEMS_A_RUN
     for group in [*alone, *(g for own in by_vault.values() for g in batched(own, most))]:
         start = _start_for(group[0], workflow) if source_of[group[0]] == TRIGGER else None
+        # New mail must not come into a run that sends nothing.
+        reads_on = sending != Sending.NOTHING and (start or read_on or "" in source_of.values())
         run = start_workflow(
             workflow,
             trigger=_trigger_for(group[0], workflow, bool(start)),
@@ -95,7 +97,7 @@ def start_runs(
             zone=earlier.zone if earlier else "",
             actor=actor,
             sending=sending,
-            only_items=not (start or read_on or "" in source_of.values()),
+            only_items=not reads_on,
             **following(earlier, as_retry=as_retry),
         )
         for key in {source_of[each] for each in group}:
@@ -186,10 +188,24 @@ def _give(ids: list[int], source: str, run: Run) -> None:
         source,
     )
     if inherited:
-        Handling.objects.filter(workflow=run.workflow, step=source, item__in=inherited).delete()
+        _merge_doubles(ids)
+        earlier = Handling.objects.filter(workflow=run.workflow, step=source, item__in=inherited)
+        earlier.exclude(pk__in=ids).delete()
         _with_ids(ids).exclude(step=source).update(step=source, turn="")
     given = {"run": run.pk, "started": source in ("", TRIGGER), "cause": "", "reason": ""}
     prepared.update(_with_ids, ids, **moved_to(State.RUNNING, **given))
+
+
+def _merge_doubles(ids: list[int]) -> None:
+    """One step now takes what several had, so it gets each item once, with all their files."""
+    by_item = defaultdict(list)
+    for each in _with_ids(ids).order_by("pk"):
+        by_item[each.item].append(each)
+    for first, *others in (rows for rows in by_item.values() if len(rows) > 1):
+        first.files = sorted({pk for each in (first, *others) for pk in each.files})
+        first.failed_files = []
+        first.save(update_fields=["files", "failed_files"])
+        _with_ids([each.pk for each in others]).delete()
 
 
 def _in_groups(items: Sequence[Handling]) -> list[list[Handling]]:

@@ -1,5 +1,6 @@
 """What becomes of a run's emails and files when it ends."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
@@ -123,14 +124,26 @@ def _stranded(run: Run, items: Claims) -> Sequence[Handling]:
         return items.all
     if "failed_rows" not in final.result or final.carries != Carries.ITEMS:
         return [each for each in items.all if each.step != final.key]
-    failed, left = set(final.result["failed_rows"]), []
-    for number, row in enumerate(Table(final), 1):
-        if number in failed or number > final.done:
+    return _in_turns(final, items, after=final.done)
+
+
+def _in_turns(loop: StepRun, items: Claims, after: float = math.inf) -> Sequence[Handling]:
+    """Those of a loop's failed turns and of any `after` that number, with what they saved."""
+    failed, turns, left = set(loop.result["failed_rows"]), set(), []
+    for number, row in enumerate(Table(loop), 1):
+        if number in failed or number > after:
+            turns.add(str(number))
             for item in row.items:
                 if not (behind := items.behind(item.record, item.all_files)):
                     return items.all
                 left += behind
-    return left
+    inside = loop.run.steps.filter(path__startswith=f"{loop.path}.", row_count__gt=0)
+    saves = {
+        (key, turn)
+        for path, key, turn in inside.values_list("path", "key", "turn")
+        if path.removeprefix(f"{loop.path}.").partition(".")[0] in turns
+    }
+    return left + [each for each in items.all if (each.step, each.turn) in saves]
 
 
 def _wholly_waiting(run: Run, items: Claims) -> set[Handling]:
@@ -138,7 +151,12 @@ def _wholly_waiting(run: Run, items: Claims) -> set[Handling]:
     for each in SetAside.objects.filter(step__run=run, waits=True):
         for item in items.behind(each.record, each.files):
             waiting[item].update(each.files or item.files_left)
-    return {item for item, files in waiting.items() if files >= set(item.files_left)}
+    found = {item for item, files in waiting.items() if files >= set(item.files_left)}
+    # One row of a file may wait while another has failed.
+    loops = run.steps.filter(result__has_key="failed_rows", status=Status.FAILED, ignored=False)
+    for loop in loops.filter(carries=Carries.ITEMS) if found else ():
+        found.difference_update(_in_turns(loop, items))
+    return found
 
 
 def _set_aside(run: Run, items: Claims) -> dict[Handling, list[SetAside]]:

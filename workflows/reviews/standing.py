@@ -31,6 +31,7 @@ LEFT_UNREAD = (
     "{} is {}, so the later steps that read the files beside it have not run. "
     "Retry runs them without it."
 )
+UNDECIDED = "The rows that it waited with were deleted or run again. Retry it to go on."
 BYSTANDER = "It waited to be added up with a file that was rejected. Retry goes on without that."
 
 
@@ -73,7 +74,9 @@ def _withdraw_earlier(run: Run, had: Sequence[Handling]) -> None:
         unsettled = Review.objects.filter(pk__in=ids, settled=False)
         undecided = unsettled.filter(state__in=[Review.State.PENDING, Review.State.WAITING])
         undecided.close(Review.State.WITHDRAWN, RUN_AGAIN.format(run.pk))
+        beside = list(Handling.objects.filter(reviews__in=unsettled))
         unsettled.update(settled=True, taken_over=True, continued_in=run)
+        restate(beside)
 
 
 def restate(items: Iterable[Handling]) -> None:
@@ -89,6 +92,8 @@ def _restate(item: Handling, reviews: list[Review]) -> None:
     row = Handling.objects.filter(pk=item.pk)
     unsettled = [each for each in reviews if not each.settled]
     stopped = [each for each in reviews if each.state in STOPPED and each.settled]
+    # An item that was itself run again no longer has such a review.
+    lapsed = [e for e in reviews if e.taken_over or e.state == Review.State.WITHDRAWN]
     if item.state == State.ATTENTION and item.cause not in IN_REVIEW:
         if item.failed_files and (unsettled or stopped):
             left = [pk for pk in item.failed_files if pk not in _files_of(stopped)]
@@ -97,6 +102,9 @@ def _restate(item: Handling, reviews: list[Review]) -> None:
     elif unsettled:
         why = {"cause": unsettled[0].cause, "reason": unsettled[0].reason}
         row.move(State.ATTENTION, failed_files=_files_of(unsettled), **why)
+    elif lapsed and item.state != State.DISMISSED:
+        files = _files_of(lapsed) if all(each.file_id for each in lapsed) else []
+        row.move(State.ATTENTION, cause=Handling.Cause.FAILED, reason=UNDECIDED, failed_files=files)
     elif stopped and item.state != State.DISMISSED and (unread := _left_unread(item, stopped)):
         reason = LEFT_UNREAD.format(stopped[0].name, stopped[0].state)
         row.move(State.ATTENTION, cause=Handling.Cause.FAILED, reason=reason, failed_files=unread)

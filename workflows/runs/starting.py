@@ -1,6 +1,7 @@
 """Making runs."""
 
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -44,8 +45,8 @@ def wake_worker(run: Run) -> None:
         wake("workflows.execute", run.queue, run.pk)
 
 
-def days_for(workflow: Workflow, zone: str = "") -> Days:
-    now = timezone.now()
+def days_for(workflow: Workflow, zone: str = "", at: datetime | None = None) -> Days:
+    now = at or timezone.now()
     today = now.astimezone(ZoneInfo(zone or Workspace.current().time_zone)).date()
     # In UTC, like the filters that it is meant for.
     return Days(today, (workflow.last_success_at or workflow.activated_at or now).date())

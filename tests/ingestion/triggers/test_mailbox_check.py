@@ -146,6 +146,17 @@ def test_mail_that_something_else_listed_and_saved_first_is_still_found(ops):
     assert logged() == ["NAV: NAV 1"]
 
 
+def test_so_is_mail_that_it_has_also_moved_away(ops):
+    message = ops.receive("NAV 1")
+    save_emails()
+    ops.account.move(message, "Done")
+
+    next_turn()
+
+    assert logged() == ["NAV: NAV 1"]
+    assert next_turn() == []
+
+
 def test_each_workflow_keeps_its_own_interval(ops):
     hourly = activate(text("Hourly", "subject_contains: NAV, every: 1h"))
     until_quiet()
