@@ -5,7 +5,7 @@ from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 from statistics import median
 
 from formats.pdf.page import UNSPACED, Rule, Word, around
@@ -18,7 +18,8 @@ _NO_FIGURE = re.compile(r"[-−–—.*†‡#]+|\(?(n[./]?a\.?|x|nil)\)?", re.I
 _PERIOD = re.compile(r"(19|20)\d\d([-–/]\d{2,4})?\D?|\d\d?[./-]\d\d?[./-]\d{2,4}|\(\d\)")
 _DATE = re.compile(r"\d{1,4}[-./ ](\d\d?|[^\W\d]{3})[-./ ]\d{2,4}")
 _THOUSANDS = re.compile(r"[-(]?\d{1,3}( \d{3})+([.,]\d+)?\)?")
-_SIGNS = {"$", "€", "£", "¥", "(", "$(", "US$"}
+_SIGNS = {"$", "€", "£", "¥", "(", "$(", "US$", "-$", "-€", "-£"}
+_MINUSES = {"-", "−", "-$", "-€", "-£"}
 _BULLET = re.compile(r"[•●○▪■◦·❖➢\ue000-\uf8ff]")
 _DECIMAL = re.compile(r"\(?-?[\d,.]*\d[.,]\d+\)?")
 
@@ -102,10 +103,11 @@ def _level(one: Word, other: Word) -> bool:
 
 def _phrases(words: list[Word], down: Sequence[Rule], starts: Counter[int]) -> list[Phrase]:
     groups = [[words[0]]]
-    for word in words[1:]:
+    for word, following in zip_longest(words[1:], words[2:]):
         before = groups[-1][-1]
         is_prefix = len(groups[-1]) == 1 and _leads(before, word)
         is_next_sign = word.text in _SIGNS and groups[-1][0].text == word.text
+        is_next_sign |= word.text in _MINUSES and _signs(before, word, following)
         is_aligned = starts[round(word.left)] > 2 and _is_unspaced(before, word)
         is_near = _adjoins(before, word, 0 if is_aligned else before.reach)
         if is_next_sign or _walled(before, word, down) or not (is_prefix or is_near):
@@ -119,6 +121,14 @@ def _leads(mark: Word, word: Word) -> bool:
     if mark.text in _SIGNS:
         return bool(_FIGURE.fullmatch(word.text) or _NO_FIGURE.fullmatch(word.text))
     return bool(_BULLET.fullmatch(mark.text)) and word.left - mark.right < 3 * word.size
+
+
+def _signs(before: Word, minus: Word, word: Word | None) -> bool:
+    """At the left of its cell, a minus is nearer to the figure before than to its own."""
+    if not (word and _FIGURE.fullmatch(before.text) and _FIGURE.fullmatch(word.text)):
+        return False
+    is_spaced_off = minus.left - before.right > 0.4 * minus.size or _is_unspaced(before, minus)
+    return word.left - minus.right > minus.size and (is_spaced_off or minus.text in _SIGNS)
 
 
 def _adjoins(before: Word, word: Word, reach: float) -> bool:

@@ -11,11 +11,11 @@ from common.errors import listed
 from common.text import folded
 from formats.tables.balances import stated_on
 from formats.tables.body import ROWS_AHEAD, Body, Kind, values_in, words_in
-from formats.tables.captions import BALANCE, NOTHING
+from formats.tables.captions import BALANCE, NOTHING, ROW_COUNT
 from formats.tables.cursor import Cursor, Line
 from formats.tables.found_table import FoundTable, stated_in
 from formats.tables.grid import BATCH_ROWS, Batch, Sheet, Texts
-from formats.tables.header import filled, only_words
+from formats.tables.header import filled, only_words, types
 from formats.tables.headings import (
     ROWS_BELOW,
     Header,
@@ -30,6 +30,7 @@ from formats.tables.totals import Label, Totals, Verdict, names_a_whole, total_l
 from formats.tables.values import quoted
 
 MOST_TITLE_ROWS = 12
+_MINUS_OR_EMPTY = {"-", "\u2212", "\u2013", ""}
 _NOT_ZERO = re.compile("[1-9]")
 
 
@@ -69,6 +70,7 @@ class Block:
     is_at_top: bool = True  # Of the block or of a section: no row stands above.
     has_summed_labels: bool = False  # A section's label has its subtotal beside it.
     has_nameless_totals: bool = False
+    has_late_totals: bool = False
 
     def rows(self) -> Generator[Rows, None, Header | None]:
         """Gives the header that ends them, if any."""
@@ -196,9 +198,21 @@ class Block:
             table.balances += stated_on(line.cells, table.row_count + len(self.waiting))
         if kind in (Kind.BALANCE, Kind.REMARK):
             table.note_passed_over(line, "a balance" if kind is Kind.BALANCE else "a footer")
-        if kind is not Kind.REMARK:
+        if kind is Kind.REMARK:
+            self._check_count(line)
+        else:
             self.last_line = line.number
         self.is_apart = kind in (Kind.REMARK, Kind.TOTAL)
+
+    def _check_count(self, line: Line) -> None:
+        """A count may take in the header and the trailer, but not more lines than there are."""
+        stated = ROW_COUNT.fullmatch(tidy(" ".join(line.cells)))
+        if stated and int(stated[1]) > line.number and self.options.check_totals:
+            self.table.refuse(
+                f"{self.sheet.place(line.number)} counts {int(stated[1]):,} records, and there "
+                "are fewer. Ask the sender for the whole report, or turn Check totals off.",
+                "check_totals",
+            )
 
     def _is_double_spaced(self) -> bool:
         at = self.cursor.at
@@ -211,7 +225,9 @@ class Block:
         label = words and (
             total_label(words[0]) or (words[0] in sections and Label(False, words[0]))
         )
-        if label:
+        if self.body.has_late_label(line.cells) and self.body.is_alike(line.cells):
+            is_total = self._is_late_total(line)
+        elif label:
             # The total of something that stands above is as plain as a bare one.
             is_bare = label.is_bare or folded(label.of) in map(folded, [title, *sections, *groups])
             is_total = self._is_total(line, Label(is_bare, label.of), is_apart)
@@ -256,6 +272,14 @@ class Block:
             place = self.sheet.place(line.number)
             table.note("kept", f"{place} may be a total, and was kept: {quoted(name)}.")
         return is_shown or is_certain or is_doubtful
+
+    def _is_late_total(self, line: Line) -> bool:
+        """There the word may be a value too, as of an index's kind of return."""
+        verdict = self.table.totals.check(stated_in(self.names, line.cells), self.has_late_totals)
+        self.has_late_totals |= verdict.adds_up
+        if self.has_late_totals:
+            self.table.note_total(line, verdict, self.options.check_totals)
+        return self.has_late_totals
 
     def _is_unlabelled_total(self, line: Line, has_name: bool) -> bool:
         table = self.table
@@ -322,6 +346,9 @@ class Block:
         if not self.is_plain:
             kinds = zip(self.names, self.body.kinds, strict=True)
             table.totals.add({name: named[name] for name, kind in kinds if kind in ("number", "")})
+        table.ending.see(batch.lines[-1], columns)
+        if not (self.is_plain or all(self.given_names)):
+            self._refuse_signs_apart(batch.lines, columns)
         if self.may_spill:
             table.spill.see(batch.lines, columns)
         if self.sheet.hidden and (hidden := [n for n in batch.lines if n in self.sheet.hidden]):
@@ -332,6 +359,19 @@ class Block:
             )
         yield Rows(table, batch.lines, named)
 
+    def _refuse_signs_apart(self, lines: Sequence[int], columns: list[Texts]) -> None:
+        """Accountants set a minus at the edge of its cell, where it passes for a column."""
+        for at, (name, cells) in enumerate(zip(self.given_names, columns, strict=True)):
+            if name or not any(cells) or not _MINUS_OR_EMPTY.issuperset(cells):
+                continue
+            row = next(row for row, cell in enumerate(cells) if cell)
+            if "number" in types([each[row] for each in columns[max(at - 1, 0) : at + 2]]):
+                remedy = "Set Column edges" if self.sheet.spot else "Ask for it beside its amount"
+                self.table.refuse(
+                    f"{self.sheet.place(lines[row])} has a minus sign in a column with no name, "
+                    f"apart from any amount. {remedy} or, if it is no sign, give Headers."
+                )
+
     def _fitted(self, line: int, row: list[str]) -> list[str]:
         width, place = len(self.names), self.sheet.place
         if extra := filled(row[width:]):
@@ -341,6 +381,7 @@ class Block:
                 "Separator, Header row, Headers or Rows to skip at the foot."
             )
         if any(self.given_names[len(row) :]):
+            self.table.ending.see_short(line)
             first = f"{place(line)} has fewer cells than the header."
             self.table.note("short", f"{first} In every such row, the last columns are empty.")
         return row[:width] + [""] * (width - len(row))

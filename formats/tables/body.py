@@ -24,6 +24,12 @@ SAMPLE_ROWS = 30
 ROWS_AHEAD = 500
 MOST_SPARSE_ROWS = 20  # With more, a row that lacks a value is nothing special.
 LABEL_COLUMNS = 3  # A total's or a balance's label is in one of the first so many of text.
+# Or, if it is just one of these, next to the numbers: after the names of its group.
+LATE_LABELS = frozenset(
+    case(word)
+    for word in ("Total", "Totals", "Subtotal", "Sub-total", "Sub total", "Grand total")
+    for case in (str, str.title, str.upper)
+)
 
 Ahead = Callable[[int], list[Line]]  # So many lines, from the one that is being judged.
 
@@ -88,6 +94,8 @@ class Body:
         self.kinds = [each.most_common(1)[0][0] if each else "" for each in kinds]
         self._figures = [at for at, kind in enumerate(self.kinds) if kind in FIGURES]
         self._labels = [at for at, kind in enumerate(self.kinds) if kind == "text"][:LABEL_COLUMNS]
+        texts = [at for at, kind in enumerate(self.kinds[:-1]) if kind == "text"][LABEL_COLUMNS:]
+        self._late = next((at for at in texts if self.kinds[at + 1] == "number"), None)
         self._first = next((at for at, kind in enumerate(self.kinds) if kind), 0)
         # The column of figures that is filled most often.
         self._anchor = max(self._figures, key=lambda at: (kinds[at].total(), at), default=None)
@@ -107,6 +115,10 @@ class Body:
     def _lacks_detail(self, cells: Texts) -> bool:
         at = self._detail
         return at is not None and not (at < len(cells) and cells[at].strip())
+
+    def has_late_label(self, cells: Texts) -> bool:
+        at = self._late
+        return at is not None and at < len(cells) and cells[at] in LATE_LABELS
 
     def is_named_sum(self, cells: Texts) -> bool:
         """In its shape: a name and numbers, without the details that rows have."""
@@ -141,6 +153,8 @@ class Body:
         labels = texts.encode().translate(_LOWER_CASE, b"0123456789 \n").decode()
         if any(sign in labels for sign in captions.SIGNS_OF_A_SUM):
             return False
+        if self._late is not None and not LATE_LABELS.isdisjoint(batch.column(self._late)):
+            return False
         if self._anchor is None:
             return all(batch.column(min(self._first + 1, self._width - 1)))
         digits = (
@@ -151,7 +165,7 @@ class Body:
     def _is_odd(self, row: Texts) -> bool:
         if len(row) != self._width or not row[self._first].strip() or self._lacks_detail(row):
             return True
-        if captions.ANY_SIGN.search(
+        if self.has_late_label(row) or captions.ANY_SIGN.search(
             "\n".join(row[at] for at in {self._first, *self._labels}).lower()
         ):
             return True
@@ -205,7 +219,8 @@ class Body:
             return Kind.TOTAL
         if self._is_remark(line, own, is_apart, ahead):
             return Kind.REMARK
-        return Kind.TOTAL if self.is_named_sum(line.cells) else Kind.DATA
+        may_be_sum = self.is_named_sum(line.cells) or self.has_late_label(line.cells)
+        return Kind.TOTAL if may_be_sum else Kind.DATA
 
     def _is_label(self, text: str) -> bool:
         """Such as "Fund:" between the rows."""

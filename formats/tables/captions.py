@@ -17,9 +17,12 @@ FOOTNOTE = re.compile(
     re.IGNORECASE,
 )
 SIGN_OFF = re.compile(
-    r"((record|row) ?count|(total|number of) (records|rows)|trailer|eof"
+    r"((record|row) ?count|(total|number of) (records|rows)|trailer|trl|eof"
     r"|(prepared|reviewed|approved|checked|generated|printed) (by|on|at))(:.*| \d+)?",
     re.IGNORECASE,
+)
+ROW_COUNT = re.compile(
+    r"(?:(?:record|row) ?count|(?:total|number of) (?:records|rows))\W+(\d{1,9})", re.IGNORECASE
 )
 AVERAGE = re.compile(r"(weighted )?(average|avg\.?|mean|median):?", re.IGNORECASE)
 CLOSING = re.compile(
@@ -55,5 +58,8 @@ SIGNS_OF_A_SUM = (
     *SIGNS,
     *("forward", "fwd", "/f", "over", "balance", "saldo", "trag", "stand", "solde", "report"),
 )
-_SIGNS_OF_A_FOOT = ("trailer", "count", "eof", " by", " on", " at", "number of", "average")
+_SIGNS_OF_A_FOOT = (
+    *("trailer", "count", "eof", " by", " on", " at", "number of", "average"),
+    *("trl", "t o t", "all fund", "all portfolio", "all class"),
+)
 ANY_SIGN = re.compile("|".join(map(re.escape, (*SIGNS_OF_A_SUM, *_SIGNS_OF_A_FOOT))))

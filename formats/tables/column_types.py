@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from datetime import date, timedelta
 from itertools import chain, pairwise
 from operator import eq
 from typing import Any, NamedTuple
@@ -33,6 +34,10 @@ _DATE_HEADING = re.compile(
     r"\b(?:(?:trade|value|settle|settlement|report|pay|ex|start|end|book|nav)?date(?:time)?|dt|day"
     r"|dated|as ?(?:of|at)|maturity|expiry|settled|posted|dat[ao]|fecha|valuta|d[aá]tum|päivä"
     r"|\w+(?:datum|dato|stag|dag|päivä)|stichtag|échéance|tarih|дата)\b"
+)
+_CODE_HEADING = re.compile(
+    r"(?:.*\b(?:id|code|ref|version)|(?:gl |g/l )?(?:account|acct|a/c|konto|depot|reference))"
+    r"\W*(?:no|nr|number|nummer)?\W*"
 )
 _WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|[_\d]")
 _YEAR_AND_CODE = re.compile(r"(?:19|20)\d\d [A-Z]{3}|[A-Z]{3} (?:19|20)\d\d")
@@ -70,13 +75,33 @@ def as_text(cell: str) -> str:
     return cell if type_of(cell) in ("", "text") else f'="{cell}"'
 
 
+def _words(name: str) -> str:
+    return _WORD_BREAK.sub(" ", name).lower()
+
+
 def _ways_for(name: str, options: ReadOptions) -> list[Way]:
     """Of those that fit a column, the first gives its type."""
     orders = DATES if options.day_first is None else [options.day_first]
     numbers = [NUMBERS[mark] for mark in options.decimal_mark or NUMBERS]
-    if _DATE_HEADING.search(_WORD_BREAK.sub(" ", name).lower()):
+    if _DATE_HEADING.search(_words(name)):
         return [*(KNOWN_DATES[order] for order in orders), *numbers, TRUTH]
     return [*numbers, *(DATES[order] for order in orders), TRUTH]
+
+
+def _are_half_swapped(stretch: Stretch, read: Cells) -> bool:
+    """Opened in another country, 12/03 becomes 3 December, and 13/03 stays as it was written."""
+    if b"-" not in stretch.text or not (b"/" in stretch.text or b"." in stretch.text):
+        return False
+    days = {cell: day for cell, day in zip(stretch.cells, read.values, strict=True) if day}
+    taken = {day[:10] for cell, day in days.items() if cell[:10] == day[:10]}
+    left = {day[:10] for cell, day in days.items() if cell[:10] != day[:10]}
+    if not (taken and left and max(e[8:] for e in taken) <= "12" < min(e[8:] for e in left)):
+        return False
+
+    def spread(own: set[str]) -> timedelta:
+        return date.fromisoformat(max(own | left)) - date.fromisoformat(min(own | left))
+
+    return 2 * spread({f"{day[:4]}-{day[8:]}-{day[5:7]}" for day in taken}) < spread(taken)
 
 
 class ColumnStudy:
@@ -130,15 +155,24 @@ class ColumnStudy:
             self._blanked += read.json.count(b"n") - stretch.cells.count("")
         if self.type == "date":
             self._has_times = b"T" in read.json
+            if _are_half_swapped(stretch, read):
+                self.ways = []
+                self._why_text = "a spreadsheet seems to have swapped some days and months"
         elif self.type == "number":
-            self._see_marks([shape.decode() for shape in stretch.distinct_shapes])
+            self._see_marks(stretch, read)
 
-    def _see_marks(self, shapes: list[str]) -> None:
+    def _see_marks(self, stretch: Stretch, read: Cells) -> None:
+        shapes = [shape.decode() for shape in stretch.distinct_shapes]
         amounts = [shape for shape in shapes if not is_missing(shape)]
         self._currencies.update(CURRENCY.findall(" ".join(shapes)))
         self._codes.update(filter(None, map(code_in, amounts)))
-        # Zero is on neither side.
-        self._sides.update(side_in(each) for each in amounts if not each.startswith("0"))
+        for shape in amounts:
+            # Zero is on neither side, and has the shape of any amount under one.
+            if (side := side_in(shape)) not in self._sides and any(
+                own == shape.encode() and value.strip("-0.")
+                for own, value in zip(stretch.shapes, read.values, strict=True)
+            ):
+                self._sides.add(side)
         if self._currencies and len(self._currencies) + len(self._codes) > 1:
             self.ways, self._why_text = [], "it holds several currencies"
 
@@ -212,7 +246,9 @@ def settle(studies: list[ColumnStudy], comma_separated: bool, decimal_mark: str)
     """A column with two readings follows the columns that have only one, or else custom."""
     for study in studies:
         study.conclude()
-    proven = {study.ways[0].setting for study in studies if len(study.ways) == 1}
+    # The points in an account's number say nothing of how amounts are written.
+    sure = (s for s in studies if len(s.ways) == 1 and not _CODE_HEADING.fullmatch(_words(s.name)))
+    proven = {study.ways[0].setting for study in sure}
     proven |= set(decimal_mark)
     doubted = [s for s in studies if len(s.ways) == 2 and s.ways[0].type in s.doubts]
     doubts = [study.doubts[study.ways[0].type] for study in doubted]

@@ -32,14 +32,21 @@ def delimited(chunks: Chunks, head: str, separator: str) -> Source:
     separator = separator or max(_USUAL, key=lambda each: _fit(head, each))
     name = next((name for name, each in SEPARATORS.items() if each == separator), separator)
 
+    last_line, is_ended = 0, True
+
     def texts() -> Iterator[str]:
+        nonlocal is_ended
         rest = chunks()
-        return chain([next(rest, "")[declared.end() if declared else 0 :]], rest)
+        for text in chain([next(rest, "")[declared.end() if declared else 0 :]], rest):
+            is_ended = text.endswith(("\n", "\r"))
+            yield text
 
     def batches() -> Iterator[Batch]:
+        nonlocal last_line
         given = 0
         try:
             for batch in _batches(_lines(texts()), separator):
+                last_line = batch.lines[-1]
                 yield batch
                 given += 1
         except _NotCsv:  # Mending is slow, so only a file that needs it pays.
@@ -47,7 +54,8 @@ def delimited(chunks: Chunks, head: str, separator: str) -> Source:
             yield from islice(_batches(mended, separator), given, None)
 
     notes = [f"Separator: {name}."]
-    return Source([Sheet("", batches)], notes, separator == ",", is_spaced(head[:2000]))
+    sheet = Sheet("", batches, unended=lambda: 0 if is_ended else last_line)
+    return Source([sheet], notes, separator == ",", is_spaced(head[:2000]))
 
 
 def _lines(texts: Iterable[str]) -> Iterator[str]:

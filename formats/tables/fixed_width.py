@@ -22,6 +22,7 @@ _FIGURE = re.compile(
     r"(?!(?:19|20)\d\d\Z)(?:[A-Z]{3} )?[-+($€£¥ ]{0,4}\d[\d.,' /:-]*+[)%€]?(?: ?[A-Z]{2,3})?"
     r"|\d\d?[- ]?[A-Za-z]{3}[- ]?\d{2,4}"
 )
+_AMOUNT_THEN_WORDS = re.compile(r"[-(]?\d[\d.,']*[.,]\d\d[-)]?(?= [^\W\d])")
 _DAY = re.compile(r"\d{1,4}([-./ ])\w{1,3}\1\d{2,4}(?<! \d{3})(?<!\.\d{3})")
 _PAGE_NUMBER = re.compile(r"\b(?:page|seite|pagina|página)[ :.]{0,9}\d+", re.IGNORECASE)
 _SENTENCE_END = re.compile(r" [a-z]{4,}[.!?](?: |$)")
@@ -72,7 +73,8 @@ def _line(text: str) -> _Line:
     if _RULE.fullmatch(text):
         return _Line(text, [], [], is_rule=True)
     pieces = [piece.span() for piece in _PIECE.finditer(text)]
-    return _Line(text, pieces, [p for p in pieces if _FIGURE.fullmatch(text, *p)], is_rule=False)
+    found = (_FIGURE.fullmatch(text, *p) or _AMOUNT_THEN_WORDS.match(text, *p) for p in pieces)
+    return _Line(text, pieces, [each.span() for each in found if each], is_rule=False)
 
 
 def is_fixed_width(head: str) -> bool:
@@ -123,7 +125,8 @@ def fixed_width_source(text: str) -> Source:
         for some in batched(rows, BATCH_ROWS):
             yield Batch.of([number for number, _ in some], [row for _, row in some])
 
-    return Source([Sheet("", batches, merged=merged)], ["The columns are lined up with spaces."])
+    sheet = Sheet("", batches, merged=merged, unended=lambda: len(lines))
+    return Source([sheet], ["The columns are lined up with spaces."])
 
 
 def _rows(lines: list[_Line], merged: list[Span]) -> Iterator[tuple[int, list[str]]]:
@@ -259,8 +262,31 @@ def _cuts(table: _Table) -> list[int]:
         names = [(0, 1), *names]  # Row labels, under no name.
     return [
         min(range(end, following), key=lambda at: (inked[at], spanned[at], -at), default=end)
-        for (_, end), (following, _) in pairwise(names)
+        for (_, end), (following, _) in pairwise(_with_signs(names, body))
     ]
+
+
+def _with_signs(names: list[_Extent], body: list[_Line]) -> Iterator[_Extent]:
+    """A column's minus signs or brackets may stand apart from its figures, left of its name."""
+    apart = [
+        (before, sign, line.text[sign[0]] == "-" and before in line.figures)
+        for line in body
+        for before, sign, after in zip(line.pieces, line.pieces[1:], line.pieces[2:], strict=False)
+        if line.text[slice(*sign)] in ("-", "(") and after in line.figures
+    ]
+    yield from names[:1]
+    for left, (start, end) in pairwise(names):
+        # If the column to the left has nothing else, a dash is its nil.
+        own = [
+            (at, may_trail)
+            for before, (at, _), may_trail in apart
+            if left[1] < at < start and before[1] > left[0]
+        ]
+        if any(may_trail for _, may_trail in own):
+            yield min(own)[0], max(own)[0] + 1  # It could be of either, so it is of neither.
+        elif own:
+            start = min(own)[0]
+        yield start, end
 
 
 def _solids(line: _Line) -> Iterator[_Extent]:

@@ -12,6 +12,7 @@ from common.errors import InvalidInput
 from common.text import counted
 from formats.tables.balances import Stated, bear_out, with_summary
 from formats.tables.cursor import Line
+from formats.tables.ending import EndingWatch
 from formats.tables.grid import Sheet, Texts
 from formats.tables.header import filled, only_words
 from formats.tables.spill import SpillWatch
@@ -53,6 +54,7 @@ class FoundTable:
     blocks: list[Extent] = field(default_factory=list)
     totals: Totals = field(default_factory=Totals)
     spill: SpillWatch = field(default_factory=SpillWatch)
+    ending: EndingWatch = field(default_factory=EndingWatch)
     # Of the totals that stand above their rows, to be made at the end.
     checks: list[Callable[[], None]] = field(default_factory=list)
     balances: list[Stated] = field(default_factory=list)

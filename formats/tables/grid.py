@@ -127,6 +127,8 @@ class Sheet:
     hidden: Collection[int] = ()  # The lines that its own program does not show.
     spot: Callable[[int], Spot] | None = None  # Of a line, in a document that has pages.
     left: int = 0  # How many empty columns a workbook has before the first cell of each row.
+    # Once it has been read: the last row's line, if the text stops there with no line break.
+    unended: Callable[[], int] = int
 
     @cached_property
     def _spans(self) -> dict[int, list[Span]]:

@@ -11,6 +11,11 @@ from formats.tables.values import quoted
 YEAR = re.compile(r"\x00?(19|20)\d\d")
 _WORD = re.compile(r"^\W*[^\W\d]")
 _UNIT = re.compile(r"\(\D*\)|\[\D*\]|[-=_:%$€£¥]+|USD|EUR|GBP|CHF|JPY|k?g|[kcm]?m|pcs|units")
+_MONEY = r"(?:[A-Z]{3}|(?:US|HK|[ACS])?\$|[€£¥])"
+_SCALE = re.compile(
+    rf"\(?(?:in )?(?:{_MONEY} ?(?:['\u2019]?000(?:'?s)?|k|mm?|mn|bn|(?i:thousands?|millions?))"
+    rf"|['\u2019]000s?|000'?s|T(?:EUR|CHF|USD|€)|(?:Tsd|Mio)\.? {_MONEY}|thousands|millions)\)?"
+)
 _type_of = lru_cache(2000)(type_of)  # The rows ahead are looked at many times.
 
 
@@ -32,7 +37,17 @@ def is_units(row: Texts, below: list[list[str]]) -> bool:
         return False
     words = [column for column, cell in enumerate(row) if cell.strip().isalpha()]
     is_value = any(_types_in(column, below) == {"text"} for column in words)
-    return not is_value and all(map(_UNIT.fullmatch, filled(row)))
+    return not is_value and all(_UNIT.fullmatch(e) or _SCALE.fullmatch(e) for e in filled(row))
+
+
+def with_scales(names: Texts, units: Texts) -> list[str]:
+    """Amounts in thousands are not those of a column that has the same name without them."""
+    scales = {at: each for at, each in enumerate(map(str.strip, units)) if _is_scale(each)}
+    return [f"{name} {scales.get(at, '')}".strip() for at, name in enumerate(names)]
+
+
+def _is_scale(cell: str) -> bool:
+    return bool(_SCALE.fullmatch(cell) and not _UNIT.fullmatch(cell))
 
 
 def _types_in(column: int, rows: list[list[str]]) -> set[str]:

@@ -13,7 +13,7 @@ from formats.tables.captions import PAGE_NUMBER, RULE
 from formats.tables.cursor import Cursor, Line
 from formats.tables.found_table import Extent, FoundTable
 from formats.tables.grid import Batch, Sheet, Texts, check_size
-from formats.tables.header import filled, header_index, is_units
+from formats.tables.header import filled, header_index, is_units, with_scales
 from formats.tables.headings import (
     ROWS_BELOW,
     Header,
@@ -105,6 +105,14 @@ class Layout:
             check()
         for line in self._foot:
             table.note_passed_over(line, "a footer")
+        last = self.sheet.unended()
+        if self._options.skip_footer is None and table.ending.is_cut_at(last):
+            table.refuse(
+                f"The file stops within {self.sheet.place(last).lower()}, and seems to be cut "
+                "short. Ask its sender for it again. If it is whole, set Rows to skip at the foot "
+                "to 0.",
+                "skip_footer",
+            )
         if found := table.spill.found:
             table.refuse(
                 f"{self.sheet.place(found[0])} has {quoted(found[1])}, which may be one amount "
@@ -243,6 +251,10 @@ class Layout:
         is_named = bool(options.headers) and not self._by_names
         given = list(map(tidy, options.headers if is_named else header.names))
         check_size(len(given))
+        below = self._cursor.peek(SAMPLE_ROWS)
+        has_units = own and below and is_units(below[0].cells, [e.cells for e in below[1:4]])
+        if has_units and not is_named:
+            given = with_scales(given, below[0].cells)
         names = unique(given)
         key = frozenset(folded(name) for name, text in zip(names, given, strict=True) if text)
         if (table := self._by_names.get(key)) is None:
@@ -253,9 +265,9 @@ class Layout:
             table.note_passed_over(line, "a title")
         while self._margin:
             table.note_margin(self._margin.pop())
-        below = self._cursor.peek(SAMPLE_ROWS)
-        if own and below and is_units(below[0].cells, [each.cells for each in below[1:4]]):
-            table.note_passed_over(self._pass_over(1)[0], "units")
+        if has_units:
+            own += self._pass_over(1)  # It comes again with the header.
+            table.note_passed_over(own[-1], "units")
             below = below[1:]
         first = own[0].number if own else below[0].number if below else 0
         table.start_block(_title_in(above))

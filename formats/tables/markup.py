@@ -15,7 +15,12 @@ from formats.tables.values import number_in, stored
 from formats.tables.xml_lists import lists_in
 
 _EXCEL = "{urn:schemas-microsoft-com:office:spreadsheet}"
-_HIDDEN = re.compile(r"display\s*:\s*none", re.IGNORECASE)
+_STYLE = re.compile(
+    r"(?P<hidden>display\s*:\s*none|visibility\s*:\s*hidden)|(?P<struck>line-through)"
+    r"|(?P<raised>vertical-align\s*:\s*super)",
+    re.IGNORECASE,
+)
+_GRID = ("table", "thead", "tbody", "tfoot", "tr", "td", "th")
 _HAS_HEADER = "boolean(thead | (tr | tbody/tr)[count(th) > 1])"
 RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 BREAK = "\u2028"
@@ -96,7 +101,16 @@ def html_tables(*pages: str) -> dict[str, Found]:
     }
 
 
+def _require_whole(page: str) -> None:
+    """The parser would close whatever is open, and so make a cell of half a number."""
+    if not page.rstrip().endswith(">") and (low := page.lower()).rfind("</td") > max(
+        low.rfind("</table"), low.rfind("</body")
+    ):
+        raise InvalidInput("It stops within a table, and so is cut short. Ask for it again.")
+
+
 def _tables(page: str) -> list[Any]:
+    _require_whole(page)
     parser = etree.HTMLParser(encoding="utf-8", remove_comments=True, huge_tree=True)
     root = etree.fromstring(page.encode(), parser)
     if root is None:
@@ -107,14 +121,29 @@ def _tables(page: str) -> list[Any]:
 
 
 def _as_shown(root: Any) -> None:
-    """So that no footnote mark, hidden sort key or second line runs into a number."""
-    for element in root.xpath("//span[@style]"):
-        if _HIDDEN.search(element.get("style", "")) and not len(element):
-            element.clear(keep_tail=True)
+    """So that no footnote mark, sort key, struck-out figure or second line runs into a number."""
+    unshown = list(root.iter("s", "strike", "del"))
+    for element in root.xpath("//*[@style]"):
+        found = _STYLE.search(element.get("style"))
+        is_inline = found and element.tag not in _GRID
+        if found and found["raised"]:
+            element.tag = "sup" if is_inline else element.tag
+        elif found and (is_inline or found["struck"]):
+            unshown.append(element)
+    for element in unshown:
+        if element.find(".//table") is None:
+            _empty(element)
     for element in root.xpath("//*[self::sup or parent::sup]"):
         element.text = _settable(element.text).translate(RAISED)
     for element in root.iter("br", "p", "div", "li", "td"):
         element.tail = BREAK + _settable(element.tail)
+
+
+def _empty(element: Any) -> None:
+    """Its cells stay, so that the others keep their columns."""
+    element.text = None
+    for inner in element.iterdescendants():
+        inner.text = inner.tail = None
 
 
 def _settable(text: str | None) -> str:

@@ -19,11 +19,12 @@ _LONGEST_CELL = 1 << 16  # A formula has 8,192 characters at most.
 _MERGED = re.compile(rb"mergeCell\s+ref=[\"']([A-Z]{1,3})(\d{1,7}):([A-Z]{1,3})(\d{1,7})")
 _HIDDEN = re.compile(rb" hidden=[\"'](?:1|true)")
 _ROW = re.compile(rb"<(?:\w+:)?row\b[^>]*? r=[\"'](\d{1,7})")
-_NO_RESULT = re.compile(
+_FORMULA = (
     rb"<(?:\w+:)?c(?=\s)(?![^<>]*\st=[\"']str)[^<>]*?\sr=[\"']([A-Z]{1,3})(\d{1,7})[^<>]*>"
     rb"<(?:\w+:)?f\b[^<>]*(?:/>|>[^<]*</(?:\w+:)?f>)"
-    rb"(?:<(?:\w+:)?v ?/>|<(?:\w+:)?v></(?:\w+:)?v>)?</(?:\w+:)?c>"
 )
+_NO_RESULT = re.compile(_FORMULA + rb"(?:<(?:\w+:)?v ?/>|<(?:\w+:)?v></(?:\w+:)?v>)?</(?:\w+:)?c>")
+_ZERO_RESULT = re.compile(_FORMULA + rb"<v>0</v>")
 # That pattern is slow, and each match has one of these.
 _SIGNS_OF_NO_RESULT = (b"f></", b"/></c>", b"<v></", b":c>")
 _DOLLAR_FORMATS = ("5", "6", "7", "8", "42", "44")  # Built in, unless the workbook has its own.
@@ -41,6 +42,8 @@ class Marks(NamedTuple):
 
 def marks_in(data: bytes, name: str) -> Marks:
     found = Marks([], [], [])
+    # A program that cannot calculate gives every formula 0, and asks Excel to do it on opening.
+    zeros: list[tuple[int, int]] | None = [] if _awaits_calculation(data) else None
     for xml in _pieces(data, name):
         for left, top, right, bottom in _MERGED.findall(xml) if b"mergeCell" in xml else ():
             found.merged.append((int(top), _column(left), int(bottom), _column(right)))
@@ -52,7 +55,18 @@ def marks_in(data: bytes, name: str) -> Marks:
         if has_formulas and any(sign in xml for sign in _SIGNS_OF_NO_RESULT):
             for letters, line in _NO_RESULT.findall(xml):
                 found.uncalculated.append((int(line), _column(letters) + 1))
+        if has_formulas and zeros is not None:
+            if xml.count(b"</f><v>") > xml.count(b"</f><v>0<"):
+                zeros = None
+            elif b"</f><v>0<" in xml:
+                zeros += ((int(line), _column(at) + 1) for at, line in _ZERO_RESULT.findall(xml))
+    found.uncalculated.extend(zeros or ())
     return found
+
+
+def _awaits_calculation(data: bytes) -> bool:
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        return b'fullCalcOnLoad="1"' in archive.read("xl/workbook.xml")
 
 
 def currencies_in(data: bytes, name: str) -> dict[tuple[int, int], str]:

@@ -15,12 +15,14 @@ from formats.tables.values import number_in
 from formats.tables.ways import NUMBERS, Stretch
 
 _WORD = (
-    r"(?:(?:grand |sub[- ]?|sous[- ]?)?tota(?:ls?|le|al|ux)|(?:zwischen|gesamt|end)?summe|gesamt"
-    r"|sum|suma|razem|celkem)"
+    r"(?:(?:grand[- ]?|sub[- ]?|sous[- ]?)?tota(?:l[set]?|al|ux)|t o t a l(?: s)?"
+    r"|(?:zwischen|gesamt|end)?summe|gesamt(?:ergebnis|betrag|wert)?"
+    r"|sum|summ?a|razem|celkem|[合小总總総][计計])"
 )
 _BARE = re.compile(rf"{_WORD}(?: g[ée]n[ée]rale?)?:?", re.IGNORECASE)
 _NAMED = re.compile(
-    rf"{_WORD}\b(?! return)(?: for| of|:| -)? ?(.*?):?|(.*?)(?: -)? (?!sum\b){_WORD}:?",
+    rf"{_WORD}\b(?! return)(?: for| of|:| -)? ?(.*?):?|(.*?)(?: -)? (?!sum\b){_WORD}"
+    r"(?: \(?(?-i:[A-Z]{3})\)?)?:?|all ((?:fund|account|portfolio|classe)s)",
     re.IGNORECASE,
 )
 # What a total is of, where no company would be named so.
@@ -39,7 +41,8 @@ _NO_SUM = re.compile(
 # Those of several accounts add up, and those of one account do not.
 _LEVEL = re.compile(r"\b(balance|saldo|nav)\b", re.IGNORECASE)
 # In lower case, a part of each of the words above.
-SIGNS = ("tota", "sum", "gesamt", "razem", "celkem")
+SIGNS = ("tota", "sum", "gesamt", "razem", "celkem", "计", "計")
+_ORNAMENTS = "*=<>#-_. "  # As in "*** TOTAL ***".
 GROUPS_LOOKED_AT = 200
 GROUPS_IN_DOUBT = 5  # A company named Total may be held by each of a thousand funds.
 EXACT = Context(200)
@@ -52,10 +55,11 @@ class Label(NamedTuple):
 
 
 def total_label(text: str) -> Label | None:
+    text = text.strip(_ORNAMENTS)
     if _BARE.fullmatch(text):
         return Label(True, "")
     found = _NAMED.fullmatch(text)
-    return Label(False, found[1] or found[2] or "") if found else None
+    return Label(False, found[1] or found[2] or found[3] or "") if found else None
 
 
 def names_a_whole(label: Label) -> bool:

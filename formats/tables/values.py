@@ -19,9 +19,10 @@ MOST_DIGITS = 15
 UNCALCULATED = "#UNCALCULATED"
 
 _PLAIN_FORMS = {0xFF01 + n: 0x21 + n for n in range(94)} | str.maketrans(
-    "\u2212\u2013\u2019\u00a0\u202f\u2009", "--'   "
+    "\u2212\u2013\u2010\u2011\u2012\u2019\u00a0\u202f\u2009", "-----'   "
 )
 _SIGNED = re.compile(r"\((?P<a>.+)\)|- ?(?P<b>.+)|(?P<c>.+)-")
+_NO_CENTS = re.compile(r"(?<=\d[.,])--?\Z")  # 15.- is fifteen francs, and no debit.
 _SIDE = re.compile(r"(?P<amount>.*[.,]\d\d|.*\S(?= )) *(?P<side>DR|CR|Dr|Cr)\.?")
 _CODE = re.compile(r"(?<![A-Za-z])[A-Z]{2}[A-Zpc](?![A-Za-z])")
 _WORD_CODES = {"ALL", "AMD", "BOB", "CUP", "GEL", "MAD", "MOP", "PEN", "PHP", "SOS", "TOP"}
@@ -33,7 +34,7 @@ _POINT_CURRENCY = re.compile(r"[-+( ]*(?:(?:US|AU|NZ|HK|[AS])?\$|[£¥₹]|USD|G
 _IDENTIFIER = re.compile(
     rf"-?0\d.*|\+\d[\d ]{{6,}}|\d{{{MOST_DIGITS + 1},}}|\d+E\d+|\d\d+e\d+|\d+\."
     # What a spreadsheet leaves of a long identifier. As a number it would gain false digits.
-    r"|\d[.,]\d+[eE]\+(?:1[5-9]|[2-9]\d)"
+    r"|\d[.,]\d+[eE]\+(?:1[5-9]|[2-9]\d)|\d[.,]\d{3,5}E\+1[1-4]"
 )
 
 
@@ -65,6 +66,7 @@ def number_in(text: str, mark: str) -> str | None:
         return None
     code = code_in(text)
     text = (text.replace(code, "", 1) if code else CURRENCY.sub("", text, count=1)).strip()
+    text = _NO_CENTS.sub("00", text)
     negative = _SIGNED.fullmatch(text)
     if marked and negative:
         return None

@@ -128,7 +128,8 @@ def _text(element: Any) -> str:
 
 
 def _run_text(run: Any) -> str:
-    if _setting(run, "rPr/vanish") not in (None, "0", "false", "off"):
+    unshown = (_setting(run, f"rPr/{name}") for name in ("vanish", "strike", "dstrike"))
+    if any(each not in (None, "0", "false", "off") for each in unshown):
         return ""
     text = "".join(
         (each.text or "") if each.tag == "t" else _MARKS.get(each.tag, "") for each in run

@@ -16,11 +16,13 @@ from common.deadline import Deadline
 from common.errors import InvalidInput
 from common.isolated_process import run_isolated
 from common.iterables import batched
+from formats.tables.column_types import type_of
 from formats.tables.grid import (
     BATCH_ROWS,
     Batch,
     Sheet,
     Source,
+    Span,
     Spool,
     check_size,
     clean,
@@ -109,11 +111,11 @@ def _read(data: bytes, wanted: str) -> Iterator[str | tuple[str, _Packed | Marks
         is_xlsx = _is_xlsx(data)
         merged, hidden_rows, uncalculated, _ = marks_in(data, name) if is_xlsx else ([], [], [], 0)
         texts = _padded_numbers(data, name) | dict.fromkeys(uncalculated, UNCALCULATED)
-        for each in _batches(sheet, texts, currencies_in(data, name) if is_xlsx else {}):
-            yield name, each
         if not data.startswith(b"PK"):  # Of the other formats, calamine has them only for XLS.
             ranges = book.get_sheet_by_name(name).merged_cell_ranges or ()
             merged = [(t + 1, a, b + 1, z) for (t, a), (b, z) in ranges]
+        for each in _batches(sheet, texts, currencies_in(data, name) if is_xlsx else {}, merged):
+            yield name, each
         left = sheet.start[1]
         merged = [(t, a - left, b, z - left) for t, a, b, z in merged if a >= left]
         yield name, Marks(merged, hidden_rows, [], left)
@@ -165,7 +167,22 @@ def _padded_numbers(data: bytes, name: str) -> _ByCell:
     }
 
 
-def _batches(sheet: Any, shown: _ByCell, currencies: _ByCell) -> Iterator[_Packed]:
+def _repeat_labels(cells: list[list[Any]], merged: Iterable[Span], start: tuple[int, int]) -> None:
+    """A name or date that is merged down its column is that of each row. An amount is not."""
+    for top, left, bottom, right in merged:
+        row, column = top - 1 - start[0], left - start[1]
+        if left != right or not (0 <= row < len(cells) and 0 <= column < len(cells[0])):
+            continue
+        label = cells[row][column]
+        if isinstance(label, date) or (type(label) is str and type_of(label) != "number"):
+            for own in cells[row + 1 : bottom - start[0]]:
+                if own[column] == "" and any(type(cell) in (int, float) for cell in own):
+                    own[column] = label
+
+
+def _batches(
+    sheet: Any, shown: _ByCell, currencies: _ByCell, merged: Iterable[Span]
+) -> Iterator[_Packed]:
     check_size(sheet.width, sheet.height)
     line, left = sheet.start[0] + 1, sheet.start[1] + 1
     cells = sheet.to_python(preserve_errors=True)
@@ -177,6 +194,7 @@ def _batches(sheet: Any, shown: _ByCell, currencies: _ByCell) -> Iterator[_Packe
         own = cells[row - line] if 0 <= row - line < len(cells) else []
         if 0 <= column - left < len(own) and type(number := own[column - left]) in (int, float):
             own[column - left] = _Amount(f"{_float(float(number))} {currency}")
+    _repeat_labels(cells, merged, sheet.start)
     for rows in batched(cells, BATCH_ROWS):
         texts = chain.from_iterable(zip(*map(_texts, zip(*rows, strict=True)), strict=True))
         yield range(line, line + len(rows)), to_json(list(texts)), len(rows[0])

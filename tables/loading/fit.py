@@ -1,7 +1,7 @@
 """Whether a file belongs in a table: by its columns, and by what they hold."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from common.errors import SparkError, listed
@@ -15,6 +15,7 @@ ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d(T.+)?")
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d+)?")
 _POINT_OR_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 _IDENTIFIER = re.compile(r".*((?<![ab])id|no\.?|number|code|ref|#)|account|fund|year|month")
+_FAULT = re.compile(r"#(DIV/0!|REF!|VALUE!|NAME\?|NUM!|NULL!|SPILL!|CALC!|UNCALCULATED|##+)")
 ACCEPT = "If the layout has really changed, set When the layout changes to accept, and Retry."
 
 
@@ -77,10 +78,52 @@ def require_columns(
 def keep_types(part: Part, known: Sequence[Any]) -> None:
     """Gives the part's columns the table's types, or refuses a file that would make them text."""
     types = {header_key(each["name"]): each["type"] for each in known}
+    _blank_placeholders(part, _texts_among(part, lambda key: key in types and not types[key]))
     part.columns = [
         _typed(part, column, types.get(header_key(column["name"])) or "text")
         for column in part.columns
     ]
+
+
+def leave_untyped(part: Part, typed: Collection[str], refuses: bool) -> None:
+    """A day of dashes, or a broken formula, must not make a new column text for good."""
+    texts = _texts_among(part, lambda key: key not in typed)
+    _blank_placeholders(part, texts)
+    for name, first in texts.items() if refuses else ():
+        if _FAULT.fullmatch(first) or type_of(first) in ("number", "date"):
+            _refuse_faults(part, name)
+
+
+def _texts_among(part: Part, is_wanted: Callable[[str], bool]) -> dict[str, str]:
+    """Columns of text, each with its first cell that is filled, if that is near the top."""
+    names = [e["name"] for e in part.columns if e["type"] == "text"]
+    names = [name for name in names if is_wanted(header_key(name))]
+    top = next(part.blocks(), None) if names else None
+    cells = {name: top.columns[name].values for name in names if top and name in top.columns}
+    return {name: str(next(filter(None, own))) for name, own in cells.items() if any(own)}
+
+
+def _blank_placeholders(part: Part, texts: Mapping[str, str]) -> None:
+    for name in [name for name, first in texts.items() if _is_placeholder(first)]:
+        cells = (cell for block in part.blocks() for cell in block.columns[name].values if cell)
+        if all(_is_placeholder(str(cell)) for cell in cells):
+            part.typed_later.add(name)
+
+
+def _is_placeholder(cell: str) -> bool:
+    """With no number beside them, NA and None may be names."""
+    return is_missing(cell) and cell.lower() not in ("na", "none")
+
+
+def _refuse_faults(part: Part, name: str) -> None:
+    for block in part.blocks():
+        for row in block if b'"#' in block.columns[name].json else ():
+            if _FAULT.fullmatch(cell := str(row.values[name])):
+                raise BadFile(
+                    f"{name} has {cell!r} in {place_of(row)}, where a formula gave no value. "
+                    "Ask for the file again. To load the column as text, set When the layout "
+                    "changes to accept, and Retry."
+                )
 
 
 def _typed(part: Part, column: Column, type: str) -> Column:

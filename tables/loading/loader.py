@@ -17,7 +17,7 @@ from files.store import blobs
 from records.models import DataObject, SavedEmail
 from tables.data_objects import OnHold, lock, refuse_if_held, stored
 from tables.loading.earlier import EarlierLoads
-from tables.loading.fit import BadFile
+from tables.loading.fit import BadFile, leave_untyped
 from tables.loading.keys import are_plainly_sound, require_keys
 from tables.loading.loads import publish, withdraw
 from tables.loading.modes import EMAIL_DIGITS, ModeSettings, Part, Places
@@ -54,6 +54,7 @@ class Loader(ExitStack):
         self._own_key = sorted(map(header_key, self.matching))
         self._replaces_all = self.mode == "replace" and not self.matching
         self.key = self.matching if self.mode == "upsert" else []
+        self._is_strict = settings.when_layout_changes == "attention"
         self._previews: dict[Part, Preview] = {}
         self.earlier_loads = EarlierLoads(step)
         self._ignored: set[int] = set()
@@ -128,6 +129,7 @@ class Loader(ExitStack):
 
     def preview(self, part: Part) -> None:
         """Go through the file as `load` would, without writing."""
+        self._leave_untyped(part)
         siblings = self.siblings(part)
         siblings.require_new(part)
         draft, number = self._draft(part), _ABOVE_ANY_LOAD + len(self._previews)
@@ -144,6 +146,7 @@ class Loader(ExitStack):
 
         The transaction that publishes it also takes out `old`, and calls `then`.
         """
+        self._leave_untyped(part)
         self.siblings(part).require_new(part)
         draft = self._draft(part)
         chunks = [LoadChunk(start=start, **packed(chunk)) for start, chunk in draft.chunks]
@@ -151,6 +154,10 @@ class Loader(ExitStack):
         while not (load := self._publish(part, draft, chunks, blob, old, then)):
             self.siblings(part).require_new(part)
         return load
+
+    def _leave_untyped(self, part: Part) -> None:
+        typed = [header_key(each["name"]) for each in self._state.columns if each["type"]]
+        leave_untyped(part, {*typed, *self._own_key}, self._is_strict)
 
     def _draft(self, part: Part) -> Draft:
         encoder = Encoder(part.columns, self.table.cell_order)

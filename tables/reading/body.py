@@ -177,7 +177,7 @@ def body_of(email: int, subject: str, options: ReadOptions, deadline: Deadline) 
         return None
     text, sheet = table
     # With the mark, the reader ignores any other encoding that the page declares.
-    data = text.encode("utf-8-sig")
+    data = f"{text}\n".encode("utf-8-sig")  # Without a last line break, it might be cut short.
 
     def opened() -> io.BytesIO:
         require_whole(whole)

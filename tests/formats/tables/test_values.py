@@ -32,6 +32,9 @@ def column(*cells, **settings):
         ("12,50 zł", "12.50"),
         ("$250,000", "250000"),
         ("0,125", "0.125"),
+        ("CHF 1'200.\u2013", "1200.00"),
+        ("-15,-", "-15.00"),
+        ("\u20115.10", "-5.10"),
         ("１２", "12"),
         ("123456789012345678901234567890.12", "123456789012345678901234567890.12"),
     ],
@@ -129,6 +132,7 @@ def test_an_accountant_s_dash_leaves_its_column_numbers(cell):
 def test_an_identifier_neither_keeps_its_guard_nor_gains_digits():
     assert column('="00123"') == ("text", ["00123"])
     assert column("1.23457E+15") == ("text", ["1.23457E+15"])
+    assert column("1.23457E+11") == ("text", ["1.23457E+11"])
 
 
 def test_the_cell_that_makes_text_of_numbers_is_named():
@@ -180,7 +184,9 @@ def test_currency_codes_get_a_column_of_their_own():
     ]
 
 
-@pytest.mark.parametrize("cells", [("US$5", "HK$5"), ("$5", "5 EUR"), ("5.00", "7.00 CR")])
+@pytest.mark.parametrize(
+    "cells", [("US$5", "HK$5"), ("$5", "5 EUR"), ("5.00", "7.00 CR"), ("5.00", "0.50 CR")]
+)
 def test_a_mark_that_tells_rows_apart_is_never_dropped(cells):
     assert column(*cells) == ("text", list(cells))
 
@@ -235,3 +241,17 @@ def test_a_column_that_is_text_for_the_order_of_its_dates_names_the_setting(cell
     reading = read("Key;Value\n" + "".join(f"k;{cell}\n" for cell in cells), day_first=False)
 
     assert reading.notes[-1].endswith("If the day comes first in it, set Day-first dates to yes.")
+
+
+def test_zero_is_on_neither_side():
+    assert column("0.00", "7.00 CR") == ("number", ["0.00", "7.00"])
+
+
+def test_an_account_s_number_does_not_settle_the_decimal_mark():
+    with pytest.raises(InvalidInput, match="could be"):
+        read('Account No.,Units\n12.345.678,"1,000"')
+
+
+def test_dates_that_a_spreadsheet_has_half_swapped_are_no_dates():
+    assert column("2026-11-03", "2026-12-03", "13/03/2026")[0] == "text"
+    assert column("2026-03-11", "2026-03-12", "13/03/2026")[0] == "date"

@@ -72,6 +72,24 @@ def test_no_value_and_a_time_of_day_leave_columns_typed():
     assert lines() == "A,2026-03-02,1 B,2026-03-02T17:30:00,"
 
 
+def test_days_of_dashes_leave_a_new_column_to_be_typed_by_its_first_values():
+    first = arrive("Fund,Date,Fee A,2026-03-02,- B,2026-03-02,n/a")
+    load(first)
+    load(arrive("Fund,Date,Fee C,2026-03-03,-", 1))
+    load(arrive("Fund,Date,Fee D,2026-03-04,9.5", 2))
+
+    assert types() == ["text", "date", "number"]
+    assert lines() == "A,2026-03-02, B,2026-03-02, C,2026-03-03, D,2026-03-04,9.5"
+    assert "differ" not in told(load(first))
+
+
+def test_a_broken_formula_in_the_first_file_does_not_make_its_column_text():
+    file = arrive("Fund,NAV A,1.5 B,#REF!")
+
+    assert "NAV has '#REF!' in row 3" in load(file).error
+    assert not load(file, "mode: append, when_layout_changes: accept").error
+
+
 def test_combined_files_are_each_judged_by_the_table(inbox):
     load(arrive("Fund,NAV A,1"))
     inbox.receive(attachments={"odd.csv": csv("Fund,NAV B,TBC")})

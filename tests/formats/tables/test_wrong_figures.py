@@ -1,0 +1,147 @@
+"""Files in which a figure could come out wrong, or a total as a row. A bar ends a line."""
+
+import io
+
+import pytest
+import xlsxwriter
+
+from common.errors import InvalidInput
+from tests.formats.pdf.writer import Writer
+from tests.formats.tables.reading import table, workbook
+
+FUNDS = "Fund,NAV,Ccy|" + "".join(f"F{n},1{n}.50,USD|" for n in range(5))
+
+
+def rows(text, **settings):
+    return table(text.replace("|", "\n"), **settings)[1:]
+
+
+def values(text, **settings):
+    return [row[-1] for row in rows(text, **settings)]
+
+
+def page(*cells):
+    lines = "".join(f"<tr><td>A</td><td>{cell}</td></tr>" for cell in cells)
+    return f"<table><tr><th>Fund</th><th>NAV</th></tr>{lines}</table>"
+
+
+@pytest.mark.parametrize(
+    "label",
+    ["*** TOTAL ***", "T O T A L", "Gesamtergebnis", "合計", "Fund total (USD)", "All funds"],
+)
+def test_a_total_is_no_row_however_it_is_labelled(label):
+    assert values(f"Fund,NAV|A,10.25|B,20.50|{label},30.75|") == ["10.25", "20.50"]
+
+
+def test_a_subtotal_after_the_names_of_its_group_is_known_by_its_sum():
+    text = "Fund,Class,Ccy,Name,Value|A,I,USD,x,10|A,I,USD,y,20|A,I,USD,Total,{}|B,I,USD,x,5|"
+
+    assert values(text.format(30)) == ["10", "20", "5"]
+    assert values(text.format(25)) == ["10", "20", "25", "5"]
+
+
+def test_a_scale_joins_the_name_above_it():
+    head = "Fund,NAV,Fees\n,£000,USD m\n"
+
+    assert table(f"{head}A,1200,5\nB,300,6\n{head}C,1,2\n") == [
+        ["Fund", "NAV £000", "Fees USD m"],
+        ["A", "1200", "5"],
+        ["B", "300", "6"],
+        ["C", "1", "2"],
+    ]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"{FUNDS}G,12.50",
+        f"{FUNDS.replace(',USD', '').replace(',Ccy', '')}G,12",
+        "Fund     NAV   Ccy|" + "A      11.50   USD|" * 5 + "B      12.",
+        page("11.50", "12.50").partition("2.50")[0],
+    ],
+)
+def test_a_file_that_stops_within_a_row_is_refused(text):
+    with pytest.raises(InvalidInput, match="cut short"):
+        rows(text)
+
+
+def test_a_last_row_that_is_only_short_is_read():
+    assert rows(f"{FUNDS}G,12|")[-1] == ["G", "12", None]
+    assert rows(f"{FUNDS}G,12", skip_footer=0)[-1] == ["G", "12", None]
+    assert rows(f"{FUNDS}G,12,USD")[-1] == ["G", "12", "USD"]
+
+
+def test_a_trailer_that_counts_more_records_than_there_are_fails_the_file():
+    assert len(rows(f"{FUNDS}Record count: 7|")) == len(rows(f"{FUNDS}TRL,5,|")) == 5
+    with pytest.raises(InvalidInput, match="counts 50 records"):
+        rows(f"{FUNDS}Record count: 50|")
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "<s>101</s> 102",
+        '<span style="text-decoration:line-through"><b>98</b></span> 102',
+        '<span style="display:none"><b>9</b></span>102',
+        '102<font style="visibility:hidden">00</font>',
+    ],
+)
+def test_struck_out_and_hidden_digits_are_no_part_of_a_number(cell):
+    assert values(page(cell)) == ["102"]
+
+
+def test_a_footnote_s_mark_that_is_raised_by_a_style_is_no_digit():
+    assert values(page('1.5<span style="vertical-align:super">2</span>')) == ["1.5²"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Fund           NAV   Units|A    -    1,234.50      10|B            34.50      20|",
+        "Fund           NAV   Units|A    (    1,234.50)     10|B            34.50      20|",
+        "Fund       NAV    Text|A     1,234.50 DR Fee|B        34.50    Coupon|",
+    ],
+)
+def test_a_sign_in_fixed_width_text_stays_with_its_amount(text):
+    assert [row[:2] for row in rows(text)] == [["A", "-1234.50"], ["B", "34.50"]]
+
+
+def accounts(minus):
+    """As Excel prints them, with the sign at the left of its cell."""
+    lines = [["Fund", "ISIN", "Units", "NAV"], ["A", "X", "10", "1.50"], ["B", "Y", "20", "2.50"]]
+    writer = Writer().rows(80, lines)
+    writer.text(405, 95, minus)
+    return writer.pdf()
+
+
+def test_a_minus_between_two_figures_is_not_given_to_the_wrong_one():
+    right = ["A", "X", "10", "-1.50"]
+    assert table(accounts("-$"))[1] == right
+    assert table(accounts("-"), column_edges=["120", "300", "402"])[1] == right
+    text = "Fund  Units         NAV\nA        10  -     1.50\nB        20        2.50\n"
+    for content in (accounts("-"), text):
+        with pytest.raises(InvalidInput, match="minus sign"):
+            table(content)
+
+
+def test_formulas_that_all_stand_at_zero_were_never_calculated():
+    data = workbook({"S": [["Fund", "Units", "NAV"], ["A", 2, "=B2*10"]]})
+
+    assert table(data)[1] == ["A", "2", "#UNCALCULATED"]
+
+
+def test_a_merged_name_is_that_of_each_row_and_a_merged_amount_counts_once():
+    data = io.BytesIO()
+    with xlsxwriter.Workbook(data) as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, ["Fund", "Class", "Units", "NAV", "Fee"])
+        sheet.merge_range("A2:A3", "Alpha")
+        sheet.merge_range("D2:D3", 100)
+        for line, name in enumerate("IR", 1):
+            sheet.write_row(line, 1, [name, 5])
+            sheet.write_formula(line, 4, "=1", value=line - 1)
+
+    assert table(data.getvalue())[1:] == [
+        ["Alpha", "I", "5", "100", "0"],
+        ["Alpha", "R", "5", None, "1"],
+    ]
