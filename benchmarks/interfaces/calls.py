@@ -3,6 +3,7 @@
 The marker tests say how to aim at most of them, and fail for a new one that they lack.
 """
 
+import json
 import shlex
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -21,6 +22,7 @@ from tests.access.markers.probes import Holdings, Person, shown_by
 from tests.access.markers.test_outlets import CALLS, COMMANDS
 from tests.access.markers.test_routes import ENDPOINTS, PAGES, ROUTES, UPLOAD, WITH_TOKEN, Case
 from tests.access.routes import Route
+from workflows.definitions.drafts import Draft
 
 NEW_WORKFLOW = {"name": "New", "steps": [{"action": "log", "with": {"message": "Hello"}}]}
 # Pages that take an empty POST. A function does not tell its methods.
@@ -41,12 +43,14 @@ POSTED = [
 REQUESTS = {
     "data-export": [Case("object"), Case("table"), Case("table", query={"format": "xlsx"})],
     "search": PAGES["search"][:1],
+    "workflow-edit": [Case("workflow", body={"state": "{editor_state}"})],
+    "label-new": [Case(body={"name": "New"})],
     "run-list": [Case(), Case(query={"status": "failed"})],
     "settings-connector": [Case("connector")],
     "connection-connect": [Case("connection_kind")],
     "settings-inbound": [Case("service")],
     "post:api-labels": [Case(body={"name": "New"})],
-    "post:api-workflows": [Case(body={"definition": NEW_WORKFLOW})],
+    "post:api-workflows": [Case(body=NEW_WORKFLOW)],
 }
 LINES = {
     "export": ["{object_name} --format csv", "{table_name} --format csv"],
@@ -62,9 +66,9 @@ LINES = {
     "notifications subscribe": ["bob run.failed"],
     "notifications subscriptions": [""],
     "notifications unsubscribe": ["1"],
-    "retention run": [""],
     "retention strays": [""],
     "review": [""],
+    "sender default": ["open-out"],
     "run again": ["{stopped.pk}"],
     "run cancel": ["{queued.pk}"],
     "run dismiss": ["{failing.pk}"],
@@ -92,7 +96,7 @@ LEFT_OUT = {
     "it runs until it is stopped": "beat demo execute mcp serve smtp web worker",
     "it sets up an outside service": "connect connector inbound",
     "`bench-backup` or `bench-scale` times it": "backup restore verify",
-    "it changes the key file, which cannot be rolled back": "vault",
+    "it cannot be rolled back": "retention vault",
 }
 
 
@@ -114,6 +118,8 @@ class Call(NamedTuple):
 
 def all_calls(held: Holdings, folder: Path) -> list[Call]:
     vars(held).update(folder=folder, connector="gmail", connection_kind="imap", service="mailgun")
+    state = {"draft": Draft.of(held.workflow.version.parsed).as_json(), "based_on": "1"}
+    vars(held)["editor_state"] = json.dumps(state | {"tab": "step", "step": "3", "do": "refresh"})
     for name, text in FILES.items():
         (folder / name).write_text(text)
     pages = {str(each) if each.reads else each: each for each in _pages(held)}
@@ -149,7 +155,7 @@ def _request(interface: str, route: Route, method: str, case: Case, held: Holdin
         send = getattr(person.api if route.is_api else person.browser, method)
         reply = send(url, **options) if method == "get" else send(url, body | files, **options)
         shown_by(reply)
-        if reply.status_code >= 400:
+        if reply.status_code >= 400 and route.name != "healthz":  # No worker runs here.
             raise Refused(f"it answers {reply.status_code} without a token or form of its own")
 
     asked = (f"{name}={value}" for name, value in case.query.items())
