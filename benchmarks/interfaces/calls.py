@@ -49,10 +49,15 @@ REQUESTS = {
     "settings-connector": [Case("connector")],
     "connection-connect": [Case("connection_kind")],
     "settings-inbound": [Case("service")],
+    # The page retries and dismisses all of them, through the same service.
+    "post:api-attention-retry": [Case(body={"ids": ["{item.pk}"]})],
+    "post:api-attention-dismiss": [Case(body={"ids": ["{item.pk}"]})],
     "post:api-labels": [Case(body={"name": "New"})],
     "post:api-workflows": [Case(body=NEW_WORKFLOW)],
 }
+ARGUMENTS = {name: CALLS[name][:1] for name in ("retry_items", "dismiss_items")}
 LINES = {
+    "dismiss": ["{item.pk}"],
     "export": ["{object_name} --format csv", "{table_name} --format csv"],
     "evidence": ["{folder}/pack.zip --received-from 2026-03-01"],
     "fields": ["{folder}/a.csv --field Pay"],
@@ -179,7 +184,7 @@ def _tools(held: Holdings) -> Iterator[Call]:
             raise Refused(reply["result"]["content"][0]["text"][:80])
 
     for name, tool in TOOLS.items():
-        for arguments, _ in CALLS[name]:
+        for arguments, _ in ARGUMENTS.get(name, CALLS[name]):
             yield Call(
                 "MCP", name, partial(make, name, arguments), " ".join(arguments), tool.read_only
             )
