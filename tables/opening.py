@@ -31,8 +31,13 @@ def open_arrivals(source: DataObject, step: Step) -> tuple[QuerySet, set[int]]:
 
 
 def use_vaults_of(records: QuerySet, source: DataObject, step: Step) -> None:
-    for vault in Vault.objects.shared().exclude(runs=step.run):
-        if records.filter(**{KINDS[source.kind].vault_path: vault}).exists():
+    if not (unused := list(Vault.objects.shared().exclude(runs=step.run))):
+        return
+    # Anew, since a filter on one of their vaults would hide the others.
+    found = records.model._base_manager.filter(pk__in=records.values("pk"))
+    own = set(found.values_list(KINDS[source.kind].vault_path, flat=True).distinct())
+    for vault in unused:
+        if vault.pk in own:
             step.uses(vault)
 
 

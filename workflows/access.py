@@ -40,7 +40,7 @@ def vaults_of(workflow: Workflow) -> set[int]:
     if not (others := set(policy.limited_vaults()) - named):
         return named
     runs = Run.objects.filter(version=version, dry_run=False).exclude(trigger="manual")
-    return named.union(runs.filter(vaults__in=others).values_list("vaults", flat=True).distinct())
+    return named | others.intersection(runs.values_list("vaults", flat=True).distinct())
 
 
 def is_closed(workflow: Workflow, actor: Actor) -> bool:

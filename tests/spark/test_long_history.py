@@ -21,7 +21,7 @@ from tables.kinds import all_as_seen_by
 from tables.loading.loads import undo
 from tables.models import Load, TableState
 from tests.handling.conftest import clock  # noqa: F401
-from tests.handling.support import READ, apply, run, save
+from tests.handling.support import READ, apply, run, save, step
 from tests.support.actors import SYSTEM
 from tests.tables.combining.support import fill, keep, mail
 from vaults.models import Vault
@@ -114,6 +114,24 @@ def test_a_workflows_vaults_take_one_query_however_many_are_limited(done):
     found = assert_no_dearer(lambda: vaults_of(done.workflow), lambda: repeat(board, 5, name=str))
 
     assert found == {Vault.default().pk, board.pk}
+
+
+def test_reading_a_table_asks_once_which_vaults_its_rows_are_from(done):
+    board = Vault.objects.create(name="Board", limited=True)
+    Load.objects.get().vaults.add(board)
+    repeat(board, 1, name="Unused")
+    apply(step("read_records", data_object="NAV"), name="Read")
+
+    def read():
+        with CaptureQueriesContext(connection) as queries:
+            vaults = {each.name for each in run("Read").used_vaults()}
+        return vaults, sum("tables_load_vaults" in each["sql"] for each in queries)
+
+    before = read()
+    repeat(board, 5, name=str)
+
+    assert read() == before
+    assert before[0] == {"Shared", "Board"}
 
 
 @pytest.mark.parametrize("address", ["/data/", "/data/query/"])
