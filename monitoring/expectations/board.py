@@ -70,7 +70,8 @@ def _standings(
         if not (last.pk in sound and judge.period(last.day)):
             judge.afresh(last)
     visible, seen = SavedEmail.objects.visible_to(actor), set[int]()
-    for ids in batched({row.email_id for own in rows.values() for row in own} - {None}, 10_000):
+    named = {row.email_id for own in rows.values() for row in own if row.email_id}
+    for ids in batched(named, 10_000):
         seen.update(visible.filter(pk__in=ids).values_list("pk", flat=True))
     emails = SavedEmail.objects.in_bulk(seen & {own[-1].email_id for own in rows.values()})
     return [_status(judge, own, seen, emails) for judge, own in rows.items()]
@@ -98,7 +99,7 @@ def _still_sound(rows: list[DueDay]) -> set[int]:
     came = [row for row in rows if row.state in SETTLED and (row.checked_at or since) > since]
     stuck = Handling.objects.needing_attention()
     emails = SavedEmail.objects.current().filter(
-        pk__in=[row.email_id for row in came], held=False, rejected=False
+        pk__in=[row.email_id or 0 for row in came], held=False, rejected=False
     )
     emails = emails.exclude(fingerprint__in=stuck.values("fingerprint"))
     emails = emails.filter(~Exists(stuck.filter(email=OuterRef("pk"))))
