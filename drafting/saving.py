@@ -23,6 +23,7 @@ from workflows.access import require_to_manage
 from workflows.definitions import activation, editing
 from workflows.definitions.schema import Definition
 from workflows.definitions.validation import normalised
+from workflows.definitions.versions import latest_versions
 from workflows.models import Handling, Run, Workflow
 
 
@@ -54,7 +55,7 @@ def save(draft: TableDraft, actor: Actor) -> Workflow:
 def _refuse_twin(definition: Definition) -> None:
     """As after a second click, or going back."""
     own = normalised(definition)
-    for version in editing.latest_versions().filter(workflow__trigger_type=own.trigger_type):
+    for version in latest_versions().filter(workflow__trigger_type=own.trigger_type):
         other = version.parsed
         if other.trigger == own.trigger and [*other.steps[:1], *other.steps[-1:]] == [
             own.steps[0],

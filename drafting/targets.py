@@ -13,8 +13,8 @@ from tables.kinds import as_seen_by
 from tables.table_records import TABLE
 from tables.vault_moves import after_moves, loads_by
 from vaults.models import Vault
-from workflows.definitions.editing import latest_versions
 from workflows.definitions.schema import StepDefinition, each_step
+from workflows.definitions.versions import latest_versions
 from workflows.models import Version
 from workflows.table import Column
 

@@ -22,8 +22,8 @@ from outbound.models import Fault, Notification
 from outbound.notifications.attention import KEY_PREFIX
 from upkeep.backup.after_restore import paused_notices
 from workflows.definitions.activation import TURNED_OFF, why_nobody_hears
-from workflows.definitions.editing import latest_versions
 from workflows.definitions.validation import references_of
+from workflows.definitions.versions import latest_versions
 from workflows.models import Workflow, WorkflowState
 from workflows.references import USER
 

@@ -12,8 +12,8 @@ from vaults.models import Vault
 from vaults.policy import limited_against
 from workflows.access import with_nested
 from workflows.actions.support import unread_vaults
-from workflows.definitions.editing import definition_of_run
 from workflows.definitions.validation import references_of
+from workflows.definitions.versions import definition_of_run
 from workflows.engine.step import Step
 from workflows.references import TARGET, WORKFLOW
 from workflows.tags import tags_in

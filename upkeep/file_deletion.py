@@ -17,7 +17,7 @@ from records.models import Attachment, DataObject
 from tables.data_objects import refuse_if_held
 from upkeep.emptying import Doomed, close_handlings_of, empty_runs_of
 from vaults import policy
-from workflows.definitions.editing import naming
+from workflows.definitions.versions import naming
 from workflows.models import Queue, WorkflowState
 from workflows.references import ATTACHMENT, FILE
 

@@ -17,9 +17,9 @@ from core.accounts.actor import Actor
 from core.models import Event
 from core.workspace import site_url
 from workflows.access import require_to_manage
-from workflows.definitions.editing import definition_of
 from workflows.definitions.timing import Timing
 from workflows.definitions.variables import values_for
+from workflows.definitions.versions import definition_of
 from workflows.engine.dispatch import fire
 from workflows.engine.scheduler import in_words, next_runs, timings_of
 from workflows.models import Run, Workflow, WorkflowState, new_token

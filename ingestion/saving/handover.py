@@ -25,9 +25,10 @@ from ingestion.sources.base import MailFolder, folder_meant
 from records.models import DataObject, Mailbox, SavedEmail
 from workflows.access import sends
 from workflows.definitions.activation import BEFORE_ALL_MAIL
-from workflows.definitions.editing import definition_of, definition_of_run, only_saves
+from workflows.definitions.editing import only_saves
 from workflows.definitions.schema import Definition, each_step
 from workflows.definitions.validation import TRIGGER
+from workflows.definitions.versions import definition_of, definition_of_run
 from workflows.engine.step import Step
 from workflows.handling.claims import Cause, Claimant, EarlierClaims, may_have_handled
 from workflows.models import Version, Workflow, midnight

@@ -14,9 +14,9 @@ from ingestion.saving.handover import of_step, of_trigger
 from ingestion.saving.settings import Selection
 from ingestion.triggers.email_received import EMAIL_RECEIVED_TRIGGER
 from records.models import Mailbox
-from workflows.definitions.editing import definition_of
 from workflows.definitions.schema import RUN_WORKFLOW, each_step, tidy_name
 from workflows.definitions.variables import values_for
+from workflows.definitions.versions import definition_of
 from workflows.models import StepRun, Workflow, WorkflowState
 from workflows.runs.starting import days_for
 from workflows.table import Table

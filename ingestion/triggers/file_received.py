@@ -23,8 +23,8 @@ from ingestion.saving.workflow_saves import workflow_saves
 from ingestion.sender_checks.holds import SenderSettings, may_fire
 from records.lookups import file_named
 from records.models import Mailbox, SavedEmail
-from workflows.definitions.editing import latest_versions
 from workflows.definitions.variables import file_value
+from workflows.definitions.versions import latest_versions
 from workflows.models import Handling, Workflow, WorkflowState
 from workflows.panels import Panel
 from workflows.references import MailboxRef

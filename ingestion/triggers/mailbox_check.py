@@ -32,8 +32,8 @@ from ingestion.turns import turn_on
 from records.models import Mailbox
 from vaults.models import RESERVED_NAME
 from vaults.registry import Use
-from workflows.definitions.editing import latest_versions
 from workflows.definitions.schema import StepDefinition
+from workflows.definitions.versions import latest_versions
 from workflows.engine import scheduler
 from workflows.engine.step import Step
 from workflows.models import Schedule, Version, Workflow, WorkflowState

@@ -21,7 +21,8 @@ from monitoring.expectations.settings import ExpectationSettings
 from monitoring.expectations.timetable import Timetable
 from monitoring.models import DeliveryState, DueDay, Expectation, Holiday
 from records.models import SavedEmail
-from workflows.definitions.editing import follow_rename, refuse_if_named, workflow_named
+from workflows.definitions.editing import follow_rename, refuse_if_named
+from workflows.definitions.versions import workflow_named
 
 LONGEST_NOTE = 1000
 

@@ -23,8 +23,8 @@ from monitoring.models import DueDay, Expectation
 from outbound.notifications.alerts import tell
 from outbound.notifications.audience import person
 from vaults.models import Vault
-from workflows.definitions.editing import naming
 from workflows.definitions.notify import owners
+from workflows.definitions.versions import naming
 from workflows.models import Workflow, WorkflowState
 from workflows.references import Ref
 from workflows.registry import Start, Trigger

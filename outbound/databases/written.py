@@ -9,8 +9,8 @@ from pydantic import ValidationError
 from common.text import fingerprint, header_key
 from tables.loading.clearing import COVERS, parts_to_save
 from tables.loading.modes import ModeSettings, Part
-from workflows.definitions.editing import definition_of_run
 from workflows.definitions.schema import each_step
+from workflows.definitions.versions import definition_of_run
 from workflows.engine.step import Step
 from workflows.models import ReprocessItem, Status, StepRun, TableChunk
 from workflows.table import Row, Table

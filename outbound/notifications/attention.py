@@ -14,8 +14,8 @@ from outbound.models import Fault
 from outbound.notifications.alerts import RETURNED_ALERT, recovered, report_fault
 from outbound.notifications.audience import EMAIL, Recipient, on_lists, person, subscribers
 from records.models import SavedEmail
-from workflows.definitions.editing import definition_of
 from workflows.definitions.notify import owners
+from workflows.definitions.versions import definition_of
 from workflows.handling.claims import Cause
 from workflows.models import (
     UNFINISHED,

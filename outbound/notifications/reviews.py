@@ -8,8 +8,8 @@ from core.events import Alert
 from core.models import Event, User
 from outbound.notifications.alerts import tell, without_loops
 from outbound.notifications.audience import Recipient, on_lists, person
-from workflows.definitions.editing import definition_of
 from workflows.definitions.notify import owners
+from workflows.definitions.versions import definition_of
 from workflows.models import WorkflowState
 from workflows.reviews.deciding import approvers_of, with_role
 from workflows.reviews.events import CHANGED, WAITING, reviews_of

@@ -17,8 +17,8 @@ from outbound.notifications.alerts import (
     without_loops,
 )
 from outbound.notifications.audience import EMAIL, Recipient, on_lists, person, subscribers
-from workflows.definitions.editing import definition_of
 from workflows.definitions.notify import owners
+from workflows.definitions.versions import definition_of
 from workflows.engine.ending import CHECK_RECOVERED, EMPTY, FAILED, SUCCEEDED
 from workflows.engine.scheduler import timings_of
 from workflows.handling.claims import Cause

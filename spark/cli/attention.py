@@ -15,7 +15,7 @@ from outbound.email.sent import sent_for
 from outbound.models import SentState
 from records.models import SavedEmail
 from spark.cli.base import ID, HomeCommand, HomeGroup, json_option, print_json, print_table
-from workflows.definitions.editing import workflow_named
+from workflows.definitions.versions import workflow_named
 from workflows.engine.sweeper import sweep
 from workflows.handling import history
 from workflows.handling.bulk import BulkResult

@@ -18,7 +18,7 @@ from upkeep.reprocessing.output import (
     ReprocessedFileOutput,
     ReprocessOutput,
 )
-from workflows.definitions.editing import workflow_named
+from workflows.definitions.versions import workflow_named
 from workflows.models import Status
 from workflows.runs.control import see_through
 

@@ -12,6 +12,7 @@ from upkeep.reprocessing.service import first_recent_day
 from workflows import triggers
 from workflows.definitions import activation, editing, yaml_files
 from workflows.definitions.validation import problems_of
+from workflows.definitions.versions import definition_of, latest_versions, workflow_named
 from workflows.handling.history import is_worth_reprocessing
 from workflows.models import WorkflowState
 from workflows.output import ListedWorkflowOutput
@@ -28,10 +29,10 @@ def workflow() -> None:
 def apply(file: IO[bytes]) -> None:
     """Create or update the workflows in FILE, by name. All are applied, or none."""
     definitions = yaml_files.read_workflows(file.read(yaml_files.MAX_BYTES + 1))
-    before = {each.workflow_id: each.number for each in editing.latest_versions()}
+    before = {each.workflow_id: each.number for each in latest_versions()}
     for each in editing.save_workflows(definitions, Actor.system()):
         say(f"{each.name}: version {each.version.number}, {each.state}")
-        for problem in problems_of(editing.definition_of(each), Actor.system()):
+        for problem in problems_of(definition_of(each), Actor.system()):
             note(f"  Before it can run: {problem}")
         was = before.get(each.pk, 0)
         day = first_recent_day(each, Actor.system()) if each.state == WorkflowState.ACTIVE else None
@@ -44,7 +45,7 @@ def apply(file: IO[bytes]) -> None:
 @click.argument("name")
 def export(name: str) -> None:
     """Print a workflow as a file."""
-    definition = editing.definition_of(editing.workflow_named(name))
+    definition = definition_of(workflow_named(name))
     click.echo(yaml_files.write_workflow(definition).encode(), nl=False)
 
 
@@ -58,7 +59,7 @@ def export(name: str) -> None:
 )
 def activate(name: str, start: str | None) -> None:
     """Check a workflow's steps, and let its trigger start it."""
-    found = editing.workflow_named(name)
+    found = workflow_named(name)
     warnings = activation.activate(found, Actor.system(), start)
     say(f"{found.name} is active.")
     for warning in warnings:
@@ -69,7 +70,7 @@ def activate(name: str, start: str | None) -> None:
 @click.argument("name")
 def pause(name: str) -> None:
     """Stop a workflow from starting by itself."""
-    editing.pause(editing.workflow_named(name), Actor.system())
+    editing.pause(workflow_named(name), Actor.system())
     say(f"{name} is paused.")
 
 
@@ -77,7 +78,7 @@ def pause(name: str) -> None:
 @json_option
 def list_workflows(as_json: bool) -> None:
     """List the workflows."""
-    found = map(ListedWorkflowOutput.of, editing.latest_versions().order_by("workflow__name"))
+    found = map(ListedWorkflowOutput.of, latest_versions().order_by("workflow__name"))
     if as_json:
         print_json(list(found))
     else:
@@ -95,7 +96,7 @@ def run(name: str, settings: tuple[str, ...], dry_run: bool, as_json: bool) -> N
         raise InvalidInput("Write a variable as --set KEY=VALUE.")
     given = dict(each.split("=", 1) for each in settings)
     wait_and_print(
-        start_by_hand(editing.workflow_named(name), given, Actor.system(), dry_run=dry_run), as_json
+        start_by_hand(workflow_named(name), given, Actor.system(), dry_run=dry_run), as_json
     )
 
 
@@ -104,8 +105,8 @@ def run(name: str, settings: tuple[str, ...], dry_run: bool, as_json: bool) -> N
 @click.option("--rotate", is_flag=True, help="Make a new address. The old one stops working.")
 def webhook_address(name: str, rotate: bool) -> None:
     """Print the secret address of a workflow's Webhook trigger."""
-    found = editing.workflow_named(name)
-    if editing.definition_of(found).trigger_type != triggers.WEBHOOK.name:
+    found = workflow_named(name)
+    if definition_of(found).trigger_type != triggers.WEBHOOK.name:
         raise SparkError(f"The trigger of {name} is not a webhook.")
     if rotate:
         triggers.rotate_address(found, Actor.system())

@@ -9,7 +9,7 @@ from common.errors import SparkError
 from tables.actions.read_records import claims_of, runs_repeated_by, shares_records
 from tables.loading.modes import ModeSettings
 from tables.models import Load
-from workflows.definitions.editing import definition_of_run
+from workflows.definitions.versions import definition_of_run
 from workflows.engine.step import Step
 from workflows.handling.effects import WHOLE_RUN, part_of
 from workflows.handling.sources import each_key

@@ -19,7 +19,7 @@ from tables.loading.redo import files_of
 from tables.opening import open_arrivals, use_vaults_of
 from tables.table_records import TABLE
 from workflows.actions.support import WhenEmpty, nothing_turned_up
-from workflows.definitions.editing import definition_of_run
+from workflows.definitions.versions import definition_of_run
 from workflows.engine.step import Step
 from workflows.handling.sources import sources_of
 from workflows.models import THROUGH, UNFINISHED, ReprocessItem, Run, Status, StepRun

@@ -98,7 +98,7 @@ def _lacking_in(side: Step) -> SetAside | None:
     inside = Q(path__regex=rf"^({'|'.join(map(re.escape, paths))})\.(?!on_)")
     on_the_way = run.steps.filter(Q(path__in=paths) | inside)
     runs = {each.pk for each in _since_it_began(run)}
-    places = set()
+    places: set[tuple[int | None, str, str]] = set()
     for key, turn, taken_from in on_the_way.values_list("key", "turn", "passes_on__run"):
         places.update((each, key, turn) for each in {*runs, taken_from})
     emails, files = ids_in(list(side.origins()))

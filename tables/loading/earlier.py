@@ -10,7 +10,7 @@ from tables.loading.fit import BadFile
 from tables.loading.modes import Part, hashed
 from tables.loading.row_changes import Line, lines_in, lines_of
 from tables.models import Load
-from workflows.definitions.editing import definition_of_run
+from workflows.definitions.versions import definition_of_run
 from workflows.engine.step import Step
 from workflows.handling.sources import keys_in
 from workflows.models import ReprocessItem, StepRun

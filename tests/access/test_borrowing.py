@@ -14,7 +14,8 @@ from vaults import connections
 from vaults.models import Connection, Vault
 from vaults.vaults import personal_vault, save_shared_vault
 from workflows.access import vaults_of
-from workflows.definitions.editing import definition_of, save_workflow
+from workflows.definitions.editing import save_workflow
+from workflows.definitions.versions import definition_of
 from workflows.models import Run, Workflow
 from workflows.runs.control import see_through
 from workflows.runs.resuming import resume, run_again

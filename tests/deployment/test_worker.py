@@ -41,7 +41,7 @@ def start(spark, *role):
 
 def queue(spark, name, times=1, dry_run=False):
     script = f"""
-from workflows.definitions.editing import workflow_named
+from workflows.definitions.versions import workflow_named
 from workflows.runs.starting import start_by_hand
 from core.accounts.actor import Actor
 for _ in range({times}):

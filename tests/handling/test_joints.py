@@ -35,6 +35,7 @@ from tests.tables.loading.support import lines
 from upkeep.backup.after_restore import halt_sending
 from upkeep.deletion import delete_email
 from workflows.definitions import editing
+from workflows.definitions.versions import definition_of
 from workflows.handling.attention import dismiss, needing_attention
 from workflows.handling.retrying import retry
 from workflows.models import Review, Workflow
@@ -133,7 +134,7 @@ def test_what_awaits_approval_follows_the_rename_of_a_nested_workflow(inbox, out
     inbox.receive("NAV")
     run()
 
-    renamed = editing.definition_of(inner).model_copy(update={"name": "Pay"})
+    renamed = definition_of(inner).model_copy(update={"name": "Pay"})
     editing.save_workflow(renamed, SYSTEM, workflow=inner)
     approve_all()
 

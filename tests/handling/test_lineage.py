@@ -8,8 +8,8 @@ from tests.handling.support import READ, apply, latest, run, save, send, step, s
 from tests.support.actors import SYSTEM
 from tests.support.workflows import logged, retry_all, stuck
 from upkeep.deletion import delete_email
-from workflows.definitions.editing import definition_of
 from workflows.definitions.validation import problems_of
+from workflows.definitions.versions import definition_of
 from workflows.handling.attention import needing_attention
 from workflows.handling.retrying import retry
 from workflows.models import Workflow

@@ -24,6 +24,7 @@ from tests.support.saving import connect_imap, save_emails
 from tests.support.workflows import settle, stuck
 from vaults.models import Vault
 from workflows.definitions import editing
+from workflows.definitions.versions import definition_of
 from workflows.engine.sweeper import prune
 from workflows.handling.retrying import send_by_hand
 from workflows.models import Run, Workflow
@@ -267,7 +268,7 @@ def test_a_rename_and_the_pruning_of_runs_forget_nothing(inbox, out, clock):
     workflow = Workflow.objects.get()
     run()
 
-    renamed = editing.definition_of(workflow).model_copy(update={"name": "Renamed"})
+    renamed = definition_of(workflow).model_copy(update={"name": "Renamed"})
     editing.save_workflow(renamed, SYSTEM, workflow=workflow)
     Run.objects.update(did_work=False)
     clock.shift(8 * DAY)

@@ -18,6 +18,7 @@ from vaults.models import Vault
 from vaults.vaults import save_shared_vault
 from workflows import triggers
 from workflows.definitions import activation, editing
+from workflows.definitions.versions import definition_of
 from workflows.engine.sweeper import prune
 from workflows.models import Run, Schedule
 from workflows.runs.control import see_through
@@ -223,7 +224,7 @@ class TestSchedule:
 
         editing.activate(workflow, SYSTEM)
 
-        assert "needs a schedule" in activation.what_it_lacks(editing.definition_of(workflow))
+        assert "needs a schedule" in activation.what_it_lacks(definition_of(workflow))
 
 
 class TestWebhook:

@@ -3,6 +3,7 @@ import pytest
 from common.errors import SparkError
 from tests.support.actors import SYSTEM
 from workflows.definitions import editing
+from workflows.definitions.versions import definition_of
 from workflows.definitions.yaml_files import read_workflows, write_workflow
 from workflows.models import Workflow
 
@@ -23,7 +24,7 @@ def apply(text, encoding="utf-8"):
 
 def test_a_file_round_trips_and_only_a_change_makes_a_version():
     (workflow,) = apply(DAILY)
-    exported = write_workflow(editing.definition_of(workflow))
+    exported = write_workflow(definition_of(workflow))
 
     apply(exported)
     assert workflow.version.number == 1
@@ -45,7 +46,7 @@ def test_a_file_saved_on_windows_is_the_same_workflow(encoding):
 def test_text_that_yaml_would_reinterpret_stays_as_typed(text):
     (workflow,) = apply(DAILY.replace("from: f.example", f"subject_contains: {text}"))
 
-    assert editing.definition_of(workflow).steps[0].settings["subject_contains"] == text
+    assert definition_of(workflow).steps[0].settings["subject_contains"] == text
 
 
 @pytest.mark.parametrize(
@@ -132,7 +133,7 @@ steps:
 def test_every_part_of_a_workflow_round_trips():
     (workflow,) = apply(EVERYTHING)
 
-    assert write_workflow(editing.definition_of(workflow)) == EVERYTHING
+    assert write_workflow(definition_of(workflow)) == EVERYTHING
 
 
 def test_a_draft_may_be_incomplete_and_activation_says_all_that_is_missing():

@@ -19,6 +19,7 @@ from outbound.notifications import announcing, sending
 from tables.models import ExcelLink
 from workflows.access import definitions_of_run, sends
 from workflows.definitions import editing
+from workflows.definitions.versions import definition_of, latest_versions
 from workflows.engine.ending import end
 from workflows.handling.claims import REASONS, Cause
 from workflows.handling.restores import MAY_HAVE_RUN
@@ -103,7 +104,7 @@ def _doubt_emails() -> int:
 
 def _doubt_mail(made_at: datetime) -> None:
     """For every workflow: it may have been activated, run, or made to send since."""
-    senders = [each.workflow_id for each in editing.latest_versions() if sends([each.parsed])]
+    senders = [each.workflow_id for each in latest_versions() if sends([each.parsed])]
     Workflow.objects.update(backed_up_at=made_at, restored_at=timezone.now())
     # Someone may have retried these since.
     stuck = Handling.objects.needing_attention().filter(workflow__in=senders)
@@ -124,7 +125,7 @@ def _doubt_decisions(senders: list[int]) -> None:
 
 def _pause_workflows() -> list[str]:
     active = Workflow.objects.filter(state=WorkflowState.ACTIVE).order_by("name")
-    senders = [workflow for workflow in active if sends([editing.definition_of(workflow)])]
+    senders = [workflow for workflow in active if sends([definition_of(workflow)])]
     for workflow in senders:
         editing.pause(workflow, Actor.system("restore"))
     return [workflow.name for workflow in senders]

@@ -9,16 +9,11 @@ from common.errors import SparkError, listed
 from common.schema import Schema
 from core.accounts.actor import Actor
 from core.models import User
-from workflows.definitions.editing import (
-    check_runnable,
-    definition_of,
-    note_use,
-    step_ids_for,
-    workflow_named,
-)
+from workflows.definitions.editing import check_runnable, note_use
 from workflows.definitions.schema import RUN_WORKFLOW, Definition
 from workflows.definitions.validation import TRIGGER
 from workflows.definitions.variables import FileValue, values_for
+from workflows.definitions.versions import definition_of, step_ids_for, workflow_named
 from workflows.engine.step import Step
 from workflows.references import WorkflowRef
 from workflows.registry import TRIGGERS, Action, Start

@@ -16,6 +16,7 @@ from workflows.api.base import answer_with_run, answers_with_run, validated
 from workflows.definitions import activation, editing
 from workflows.definitions.schema import Definition
 from workflows.definitions.validation import problems_of
+from workflows.definitions.versions import latest_versions
 from workflows.models import Workflow
 from workflows.output import ListedWorkflowOutput
 from workflows.runs.starting import start_by_hand
@@ -80,7 +81,7 @@ class WorkflowsView(WorkflowApiView):
     def get(self, request: Request) -> object:
         name, found = (
             checked(WorkflowFilterSerializer, request.query_params)["name"],
-            editing.latest_versions(),
+            latest_versions(),
         )
         return found.filter(workflow__name=name) if name else found
 

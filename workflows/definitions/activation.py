@@ -17,6 +17,7 @@ from workflows.definitions import editing
 from workflows.definitions.notify import owners, user_known_as
 from workflows.definitions.schema import Definition, StepDefinition
 from workflows.definitions.validation import from_variables
+from workflows.definitions.versions import definition_of
 from workflows.engine.ending import FAILED
 from workflows.handling.sources import sources_of
 from workflows.models import Run, Status, Workflow, midnight
@@ -151,7 +152,7 @@ def activate(
     An `edited` definition is saved as a new version, by `actor`.
     """
     require_to_manage(actor, workflow)
-    start_at, definition = start_named(start), edited or editing.definition_of(workflow)
+    start_at, definition = start_named(start), edited or definition_of(workflow)
     unbounded = unbounded_steps(workflow, definition)
     if start_at and start != BEGINNING and not unbounded:
         raise SparkError(

@@ -1,12 +1,11 @@
 """Saving, activating, pausing and deleting workflows."""
 
-from collections.abc import Iterator
 from copy import deepcopy
 from datetime import datetime, timedelta
 from typing import Any
 
 from django.db import transaction
-from django.db.models import Min, OuterRef, Q, QuerySet, Subquery, TextField
+from django.db.models import Min, Q, TextField
 from django.db.models.functions import Cast
 from django.utils import timezone
 
@@ -26,7 +25,6 @@ from workflows.definitions.schema import (
     each_step,
     tidy_name,
 )
-from workflows.definitions.step_ids import ids_for
 from workflows.definitions.validation import (
     TRIGGER,
     Problem,
@@ -35,6 +33,7 @@ from workflows.definitions.validation import (
     references_of,
     unset_variables,
 )
+from workflows.definitions.versions import definition_of, latest_versions, naming, step_ids_for
 from workflows.handling.sources import sources_of
 from workflows.models import (
     RESTORED,
@@ -42,7 +41,6 @@ from workflows.models import (
     Handling,
     Review,
     Run,
-    Version,
     Workflow,
     WorkflowState,
     midnight,
@@ -51,8 +49,6 @@ from workflows.references import CONNECTION, MAILBOX, SENDER, WORKFLOW, Ref
 from workflows.registry import ACTIONS, TRIGGERS
 from workflows.reviews.events import announce_changed_approvals
 
-# How far back a step that was taken out is still recognised.
-VERSIONS_RECALLED = 20
 REMADE_WITHIN = timedelta(days=7)
 # A provider may list mail this long after it arrived.
 LISTING_LAG = timedelta(minutes=5)
@@ -60,35 +56,6 @@ LISTING_LAG = timedelta(minutes=5)
 
 class EditConflict(SparkError):
     pass
-
-
-def workflow_named(name: str) -> Workflow:
-    if workflow := Workflow.objects.filter(name=tidy_name(name)).first():
-        return workflow
-    names = listed(Workflow.objects.values_list("name", flat=True))
-    raise SparkError(f"There is no workflow named {name!r}. Workflows: {names}.", field="workflow")
-
-
-def definition_of(workflow: Workflow) -> Definition:
-    return workflow.version.parsed
-
-
-def step_ids_for(definition: Definition, workflow: int, number: int = 0) -> dict[str, str]:
-    """For a new version, for one that a run has pinned, or for edits that are not saved."""
-    earlier = Version.objects.filter(workflow=workflow).order_by("-number")
-    known = earlier.values_list("definition", "step_ids")[:VERSIONS_RECALLED]
-    return ids_for(definition.as_data(), number, known)
-
-
-def definition_of_run(run: Run) -> Definition:
-    return run.parsed.identified(run.version.step_ids if run.version else run.step_ids)
-
-
-def latest_versions() -> QuerySet[Version]:
-    """One for each workflow."""
-    latest = Version.objects.filter(workflow=OuterRef("workflow")).order_by("-number")
-    found = Version.objects.filter(number=Subquery(latest.values("number")[:1]))
-    return found.select_related("workflow", "author")
 
 
 def create_workflow(definition: Definition, actor: Actor) -> Workflow:
@@ -241,14 +208,6 @@ def save_workflows(definitions: list[Definition], actor: Actor) -> list[Workflow
 def _refuse(name: str, problems: list[Problem], error: type[SparkError] = SparkError) -> None:
     if problems:
         raise error(f"{name}, {' '.join(map(str, problems))}", field=problems[0].field)
-
-
-def naming(ref: Ref, **which: object) -> Iterator[tuple[Version, list[str]]]:
-    """The latest version of each workflow that names such things, and the names that it gives."""
-    for version in latest_versions().filter(**which).order_by("workflow__name"):
-        references = references_of(version.parsed)
-        if names := [tidy_name(each.name) for each in references if each.ref is ref and each.name]:
-            yield version, names
 
 
 def follow_rename(ref: Ref, old: str, new: str, actor: Actor) -> None:

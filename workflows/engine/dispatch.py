@@ -12,8 +12,8 @@ from core import prepared
 from core.accounts.actor import Actor
 from core.models import Event
 from vaults.models import Vault
-from workflows.definitions.editing import latest_versions
 from workflows.definitions.validation import TRIGGER
+from workflows.definitions.versions import latest_versions
 from workflows.handling.claims import Cause, State
 from workflows.handling.restores import hold_if_in_doubt
 from workflows.handling.retrying import start_waiting

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 from django.db.models import Min, Q, QuerySet
 
-from workflows.definitions.editing import definition_of_run
 from workflows.definitions.schema import Definition, StepDefinition, each_step
+from workflows.definitions.versions import definition_of_run
 from workflows.models import Run, StepRun
 
 

@@ -18,8 +18,8 @@ from core.inserting import insert
 from core.logs import fields, kinds_of
 from core.models import Workspace
 from files.store.blobs import RemovedMeanwhile, StorageDown
-from workflows.definitions.editing import definition_of_run
 from workflows.definitions.schema import StepDefinition
+from workflows.definitions.versions import definition_of_run
 from workflows.engine.earlier_passes import records_of
 from workflows.engine.gates import WAITING, Gates, nothing
 from workflows.engine.leases import Lease, stop_here_if_asked

@@ -6,8 +6,8 @@ A filter that starts at the last successful run would pass over whatever it had 
 from django.db.models import QuerySet
 
 from core import prepared
-from workflows.definitions.editing import definition_of_run
 from workflows.definitions.schema import RUN_WORKFLOW, StepDefinition
+from workflows.definitions.versions import definition_of_run
 from workflows.handling.sources import each_key
 from workflows.models import Run, StepRun
 from workflows.registry import ACTIONS

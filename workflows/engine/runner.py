@@ -12,10 +12,10 @@ from core import prepared
 from core.accounts.actor import Actor
 from core.logs import fields, naming_run
 from core.models import User
-from workflows.definitions.editing import definition_of_run
 from workflows.definitions.schema import Definition
 from workflows.definitions.validation import TRIGGER
 from workflows.definitions.variables import values_for
+from workflows.definitions.versions import definition_of_run
 from workflows.engine import leases, sweeper
 from workflows.engine.ending import end
 from workflows.engine.flow import Flow, RetryLater

@@ -15,9 +15,9 @@ from common.schema import split_duration
 from common.text import counted
 from core import prepared
 from core.background import wake_triggers
-from workflows.definitions.editing import definition_of, latest_versions
 from workflows.definitions.schema import Definition, StepDefinition
 from workflows.definitions.timing import Timing
+from workflows.definitions.versions import definition_of, latest_versions
 from workflows.engine.ending import SCHEDULE
 from workflows.models import POLL, UNFINISHED, Queue, Run, Schedule, Workflow
 from workflows.registry import TRIGGERS

@@ -8,8 +8,8 @@ from common.errors import SparkError
 from common.iterables import batched
 from common.text import counted
 from core.accounts.actor import Actor
-from workflows.definitions.editing import definition_of
 from workflows.definitions.validation import TRIGGER
+from workflows.definitions.versions import definition_of
 from workflows.handling import attention, retrying
 from workflows.handling.sources import source_for, sources_of
 from workflows.models import Handling, HandlingQuerySet, Run, Sending

@@ -7,7 +7,7 @@ from pydantic import Field
 from core.accounts.actor import Actor
 from core.output import Output, UtcTime, read
 from records.models import SavedEmail
-from workflows.definitions.editing import latest_versions
+from workflows.definitions.versions import latest_versions
 from workflows.handling.attention import with_subjects, workflow_name
 from workflows.handling.claims import State
 from workflows.handling.sources import sources_of

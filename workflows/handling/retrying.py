@@ -20,9 +20,9 @@ from files.models import File
 from records.models import SavedEmail
 from vaults.models import Vault
 from workflows.access import require_to_run
-from workflows.definitions.editing import definition_of
 from workflows.definitions.schema import Definition, each_step
 from workflows.definitions.validation import TRIGGER
+from workflows.definitions.versions import definition_of
 from workflows.handling.claims import REASONS, Cause, Claimant, State, take_over
 from workflows.handling.effects import repeat_warning
 from workflows.handling.restores import hold_if_in_doubt

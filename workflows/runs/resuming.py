@@ -7,9 +7,9 @@ from common.errors import SparkError
 from core.accounts.actor import Actor
 from records.models import SavedEmail
 from workflows.access import require_to_resume, require_to_run
-from workflows.definitions.editing import definition_of
 from workflows.definitions.schema import RUN_WORKFLOW, Definition
 from workflows.definitions.validation import TRIGGER
+from workflows.definitions.versions import definition_of
 from workflows.handling.claims import Cause, State
 from workflows.handling.effects import repeat_warning
 from workflows.handling.retrying import locked, start_of, start_runs

@@ -17,10 +17,11 @@ from core.inserting import insert
 from core.models import Event, Workspace
 from files.models import File
 from workflows.access import require_to_run
-from workflows.definitions.editing import check_runnable, definition_of, note_use, step_ids_for
+from workflows.definitions.editing import check_runnable, note_use
 from workflows.definitions.schema import Definition, StepDefinition, each_step
 from workflows.definitions.validation import TRIGGER
 from workflows.definitions.variables import Days, values_for
+from workflows.definitions.versions import definition_of, step_ids_for
 from workflows.handling.claims import Claimant
 from workflows.models import (
     DIRECT,

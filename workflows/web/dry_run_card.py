@@ -15,9 +15,9 @@ from core import background
 from core.web.controls import Choice, Control
 from core.web.forms import controls_for
 from workflows.definitions import activation
-from workflows.definitions.editing import step_ids_for
 from workflows.definitions.validation import TRIGGER, from_variables
 from workflows.definitions.variables import Variable
+from workflows.definitions.versions import step_ids_for
 from workflows.models import LogLine, Queue, Run, Status, StepRun, Workflow
 from workflows.output import steps_of
 from workflows.panels import PICKERS, Panel, Situation

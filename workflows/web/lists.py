@@ -17,6 +17,7 @@ from core.web.requests import Page, actor_of
 from workflows.definitions import editing
 from workflows.definitions.drafts import Draft
 from workflows.definitions.schema import Definition
+from workflows.definitions.versions import latest_versions
 from workflows.definitions.yaml_files import write_workflow
 from workflows.engine import scheduler
 from workflows.handling import attention
@@ -30,7 +31,7 @@ from workflows.web.canvas import trigger_card
 @require_GET
 def workflow_list(request: HttpRequest) -> HttpResponse:
     words, state = request.GET.get("q", "").strip()[:200], request.GET.get("state", "")
-    versions = editing.latest_versions().filter(workflow__name__icontains=words)
+    versions = latest_versions().filter(workflow__name__icontains=words)
     versions = versions.filter(workflow__state=state) if state else versions
     page: Page[Version] = Page(request, versions.order_by(Lower("workflow__name")))
     runs = Run.objects.visible_to(actor_of(request)).worth_listing().filter(dry_run=False)

@@ -12,9 +12,9 @@ from workflows.access import is_closed
 from workflows.definitions import activation
 from workflows.definitions.activation import BEFORE_ALL_MAIL
 from workflows.definitions.drafts import HANDLERS
-from workflows.definitions.editing import definition_of
 from workflows.definitions.schema import BRANCH_LABELS
 from workflows.definitions.validation import TRIGGER, Problem
+from workflows.definitions.versions import definition_of
 from workflows.handling.sources import sources_of
 from workflows.models import Workflow
 from workflows.panels import Situation

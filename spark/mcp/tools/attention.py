@@ -10,7 +10,7 @@ from spark.mcp.replies import ROOM, Reply, page_of, shortened
 from spark.mcp.tool import Caller, Limit, Offset, Tool
 from spark.mcp.tools.records import ROOM_A_RECORD, email_numbered
 from spark.mcp.tools.runs import USUAL_WAIT, Wait, status_of
-from workflows.definitions.editing import workflow_named
+from workflows.definitions.versions import workflow_named
 from workflows.handling.bulk import BulkResult
 from workflows.handling.retrying import send_by_hand
 from workflows.models import Run

@@ -10,7 +10,7 @@ from spark.mcp.tools.runs import USUAL_WAIT, Wait
 from upkeep.reprocessing import service
 from upkeep.reprocessing.choice import Asked
 from upkeep.reprocessing.output import Report
-from workflows.definitions.editing import workflow_named
+from workflows.definitions.versions import workflow_named
 from workflows.runs.control import wait_for
 
 

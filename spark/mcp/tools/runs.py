@@ -7,7 +7,7 @@ from common.schema import Id, Schema
 from core.models import Scope
 from spark.mcp.replies import ROOM, Reply, page_of, shortened
 from spark.mcp.tool import Caller, Limit, Offset, Tool
-from workflows.definitions.editing import workflow_named
+from workflows.definitions.versions import workflow_named
 from workflows.models import Run
 from workflows.output import ListedRunOutput, StepOutput, steps_of
 from workflows.runs import control

@@ -19,7 +19,7 @@ from tests.support.mail import make_email
 from tests.support.saving import connect_imap, save_emails
 from tests.support.workflows import apply, settle
 from vaults.models import Vault
-from workflows.definitions.editing import definition_of
+from workflows.definitions.versions import definition_of
 from workflows.models import Workflow, midnight
 from workflows.panels import Situation
 from workflows.web.pickers import MATCHING

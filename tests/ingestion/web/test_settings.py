@@ -12,7 +12,7 @@ from records.models import SavedEmail
 from tests.support.actors import SYSTEM
 from tests.support.saving import save_emails
 from vaults.vaults import save_shared_vault
-from workflows.definitions.editing import definition_of
+from workflows.definitions.versions import definition_of
 from workflows.models import Workflow
 
 MAILBOX = "/settings/mailbox/"

@@ -14,7 +14,7 @@ from tests.support.editor import EditorPage
 from tests.support.workflows import activate, apply, run, settle
 from vaults.models import Connection, Vault
 from workflows.definitions.activation import cautions
-from workflows.definitions.editing import definition_of
+from workflows.definitions.versions import definition_of
 from workflows.definitions.yaml_files import read_workflows, write_workflow
 from workflows.engine.sweeper import prune
 from workflows.models import Schedule

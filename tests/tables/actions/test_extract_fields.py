@@ -7,7 +7,7 @@ from spark.cli.fields import fields
 from tests.support import workflows
 from tests.support.editor import EditorPage, sign_in
 from tests.tables.mail import SAVE, output, set_aside, xlsx
-from workflows.definitions.editing import definition_of
+from workflows.definitions.versions import definition_of
 
 pytestmark = pytest.mark.django_db
 NET = "{name: Net, type: number, label: Net}"

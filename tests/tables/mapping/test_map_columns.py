@@ -10,7 +10,7 @@ from tests.support.editor import EditorPage, sign_in
 from tests.support.saving import MONDAY
 from tests.support.workflows import apply, run, stuck
 from vaults.models import Vault
-from workflows.definitions.editing import definition_of
+from workflows.definitions.versions import definition_of
 from workflows.models import LogLine, Workflow
 from workflows.registry import ACTIONS
 from workflows.table import Row, Source, Table

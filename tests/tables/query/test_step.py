@@ -15,8 +15,8 @@ from tests.tables.loading.support import arrive, lines
 from upkeep.deletion import delete_email
 from vaults.vaults import save_shared_vault
 from workflows.access import vaults_named
-from workflows.definitions.editing import definition_of
 from workflows.definitions.validation import problems_of
+from workflows.definitions.versions import definition_of
 from workflows.handling.attention import needing_attention
 from workflows.handling.retrying import retry
 from workflows.models import Workflow

@@ -2,7 +2,7 @@ import pytest
 
 from tests.support.editor import EditorPage, sign_in
 from tests.support.workflows import apply
-from workflows.definitions.editing import definition_of
+from workflows.definitions.versions import definition_of
 
 
 @pytest.mark.parametrize(

@@ -31,6 +31,7 @@ from tests.support.mail import make_email
 from upkeep.backup.database import lasting_models
 from vaults.models import Connection, ConnectorApp, Vault
 from workflows.definitions import editing
+from workflows.definitions.versions import definition_of
 from workflows.definitions.yaml_files import read_workflows
 from workflows.engine.dispatch import dispatch
 from workflows.models import UNFINISHED, Run, Schedule, Workflow
@@ -153,7 +154,7 @@ def describe():
         "signs_in": User.objects.get(username="ann").check_password("a long password"),
         "members": {v.name: list(map(str, v.members.all())) for v in Vault.objects.all()},
         "secrets": {each.name: each.secret for each in Connection.objects.all()},
-        "workflows": {w.name: editing.definition_of(w).as_data() for w in Workflow.objects.all()},
+        "workflows": {w.name: definition_of(w).as_data() for w in Workflow.objects.all()},
         "schedules": [str(each) for each in Schedule.objects.all()],
         "sent": [[e.recipient, e.state] for e in SentEmail.objects.order_by("pk")],
         "kept": [bytes(each.raw).hex() for each in KeptMessage.objects.all()],

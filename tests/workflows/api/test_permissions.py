@@ -8,7 +8,7 @@ from tests.support.actors import acting
 from tests.support.api_client import api_client
 from tests.support.saving import connect_imap
 from tests.support.workflows import apply, run, settle
-from workflows.definitions.editing import definition_of
+from workflows.definitions.versions import definition_of
 from workflows.models import Run
 from workflows.registry import ACTIONS
 

@@ -13,7 +13,7 @@ from tests.support.saving import connect_imap
 from tests.support.workflows import activate, apply, run, settle
 from vaults.models import Vault
 from workflows.api import base
-from workflows.definitions.editing import definition_of
+from workflows.definitions.versions import definition_of
 from workflows.models import Run, Workflow
 from workflows.runs import control
 from workflows.runs.starting import start_by_hand

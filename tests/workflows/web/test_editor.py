@@ -10,7 +10,7 @@ from tests.support.actors import SYSTEM
 from tests.support.editor import EditorPage, sign_in
 from tests.support.workflows import activate, apply, logged, settle
 from vaults.models import Vault
-from workflows.definitions.editing import definition_of
+from workflows.definitions.versions import definition_of
 from workflows.models import Run, Workflow
 
 LOG = "name: NAV\nsteps: [{action: log, with: {message: hello}}]"

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from common.schema import Schema
 from tests.support.workflows import logged
-from workflows.definitions.editing import definition_of
+from workflows.definitions.versions import definition_of
 from workflows.models import Run, Workflow
 from workflows.panels import Panel
 from workflows.registry import ACTIONS, Action

@@ -17,6 +17,7 @@ from tests.support.mail import make_email
 from tests.support.workflows import settle
 from vaults.models import Connection
 from workflows.definitions import editing
+from workflows.definitions.versions import definition_of
 from workflows.engine.sweeper import sweep
 from workflows.handling.attention import needing_attention
 from workflows.handling.retrying import retry, send_by_hand
@@ -74,7 +75,7 @@ def mend():
     late.parent.mkdir(exist_ok=True)
     late.write_text("Fund,NAV\nlate,1\n")
     for workflow in Workflow.objects.filter(name__in=["partly", "records"]):
-        definition = editing.definition_of(workflow)
+        definition = definition_of(workflow)
         definition.steps[2].settings.update(mode="append", key=[])
         editing.save_workflow(definition, SYSTEM)
 
