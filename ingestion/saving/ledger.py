@@ -6,7 +6,8 @@ from datetime import timedelta
 from functools import cached_property
 from typing import Any
 
-from django.db.models import Count, Exists, OuterRef, QuerySet
+from django.db.models import Count, Exists, OuterRef, Q, QuerySet, TextField, Value
+from django.db.models.functions import Concat
 from django.utils import timezone
 
 from common.iterables import batched
@@ -16,7 +17,14 @@ from core.inserting import insert
 from ingestion.models import Folder, Ledger, Listed, Outcome
 from ingestion.models import OutcomeState as State
 from ingestion.saving.job import Job
-from ingestion.saving.ledger_queries import View, gone_from, listed_in, outcomes_in, whole_copies
+from ingestion.saving.ledger_queries import (
+    View,
+    gone_from,
+    listed_in,
+    namesakes,
+    outcomes_in,
+    whole_copies,
+)
 from ingestion.saving.matching import Verdict
 from ingestion.sources.base import (
     Listing,
@@ -30,6 +38,7 @@ from ingestion.sources.base import (
 from records.models import SavedEmail
 
 ROWS_A_WRITE = 2000
+FORMER = "former folder "  # It starts the id of a message that another `Folder` has listed.
 # The next run tries again, then after these minutes; the last wait repeats.
 RETRY_WAITS = {
     State.FAILED: [0, 1, 5, 30, 120, 360, 1440],
@@ -286,23 +295,38 @@ class FolderLedger:
         job = self._job
         if not job.handover or job.chosen is not None:
             return {}
-        if not prepared.exists(gone_from, self._row.pk or 0):
-            return {}
-        gone = gone_from(self._row.pk or 0)
-        same = {"provider_id": OuterRef("provider_id")}
-        passed = self._outcomes.filter(fate__in=[State.LEFT_OUT, State.DELETED], **same)
-        ledgers = Ledger.objects.filter(folder=self._row.pk or 0, object__in=job.handover.readable)
+        own, found = self._row.pk or 0, {}
+        if prepared.exists(gone_from, own):
+            is_gone = Exists(gone_from(own).filter(provider_id=OuterRef("provider_id")))
+            found |= self._owed_in(own, "", is_gone)
+        # After a change of server or login, the folder has a new row and new ids.
+        folder = self.folder
+        for pk in prepared.fetch(namesakes, job.mailbox.pk or 0, folder.name, folder.is_inbox, own):
+            found |= self._owed_in(pk, f"{FORMER}{pk}:", Q())
+        return found
+
+    def _owed_in(self, folder: int, prefix: str, which: Q | Exists) -> dict[str, SavedEmail]:
+        job = self._job
+        assert job.handover
+        passed = self._outcomes.filter(
+            Q(fate__in=[State.LEFT_OUT, State.DELETED]) | Q(retry_at__gt=timezone.now()),
+            provider_id=Concat(Value(prefix), OuterRef("provider_id"), output_field=TextField()),
+        )
         saved = Outcome.objects.filter(
-            Exists(gone.filter(**same)),
+            which,
             ~Exists(passed),
             job.handover.owed(),
-            ledger__in=ledgers,
+            ledger__in=Ledger.objects.filter(folder=folder, object__in=job.handover.readable),
             fate=State.SAVED,
             email__received__range=job.filter.window,
         )
         seen = saved.exclude(email__vault__in=job.earlier.unseen)
         rows = seen.select_related("email").defer("email__body")
-        return {row.provider_id: row.email for row in rows if row.email}
+        return {prefix + row.provider_id: row.email for row in rows if row.email}
+
+    def is_away(self, ref: Ref) -> bool:
+        """Only the file store has it, and the source may not even understand its id."""
+        return ref.id in self._taken_away
 
     def pending(self) -> list[Ref]:
         """The messages that this run may have to look at, in the order of their listing."""
@@ -371,6 +395,8 @@ class FolderLedger:
 
     def record(self, verdicts: list[Verdict]) -> None:
         """Call it in the transaction that saves them."""
+        # Update Emails would look for those in this folder.
+        verdicts = [v for v in verdicts if not (v.recorded and v.ref.id.startswith(FORMER))]
         failed = [verdict.ref.id for verdict in verdicts if verdict.fate in RETRY_WAITS]
         earlier: dict[str, int] = {}
         if failed:

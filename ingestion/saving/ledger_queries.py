@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
-from ingestion.models import Ledger, Listed, Outcome
+from ingestion.models import Folder, Ledger, Listed, Outcome
 from ingestion.models import OutcomeState as State
 
 
@@ -15,6 +15,14 @@ def listed_in(folder: int, reused: list[str]) -> QuerySet[Listed]:
 
 def gone_from(folder: int) -> QuerySet[Listed]:
     return Listed.objects.filter(folder=folder, gone=True)
+
+
+def namesakes(mailbox: int, name: str, is_inbox: bool, folder: int) -> QuerySet[Folder, int]:
+    same = Q(name=name)
+    if is_inbox:  # POP3's has no name.
+        same |= Q(name__iexact="inbox") | Q(name="")
+    rows = Folder.objects.filter(same, mailbox=mailbox).exclude(pk=folder)
+    return rows.values_list("pk", flat=True)
 
 
 def outcomes_in(ledger: int, reused: list[str]) -> QuerySet[Outcome]:

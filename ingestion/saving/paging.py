@@ -103,13 +103,14 @@ class Pager:
 
     def _by_headers(self, refs: list[Ref], page: Page) -> list[Ref]:
         messages = [ScannedMessage(ref) for ref in refs]
-        read_headers(self._source, messages)
+        away = {ref for ref in refs if self._ledgers[ref.folder].is_away(ref)}
+        read_headers(self._source, [each for each in messages if each.ref not in away])
         note_arrivals([each.ref for each in messages], self._ledgers)
         chosen = []
         for message in messages:
             if not self._job.filter.covers(message.ref.received):
                 continue
-            if verdict := self._matcher.verdict(message):
+            if message.ref not in away and (verdict := self._matcher.verdict(message)):
                 page.verdicts.append(verdict)
             else:
                 chosen.append(message.ref)

@@ -48,7 +48,7 @@ def fetch(
     ahead = None
     for ref in refs:
         if ref in copies:
-            yield from _stored(ref, copies[ref], source)
+            yield from _stored(ref, copies[ref], source, ledgers[ref.folder])
         elif problem := size_problem(ref):
             yield Failure(ref, problem)
         elif (ahead := ahead or next(from_source, None)) and ahead.ref == ref:
@@ -72,11 +72,13 @@ def _to_download(refs: list[Ref], copies: Mapping[Ref, SavedEmail]) -> list[Ref]
     return [ref for ref in refs if ref not in copies and not size_problem(ref)]
 
 
-def _stored(ref: Ref, record: SavedEmail, source: MailSource) -> Iterator[RawMessage | Failure]:
+def _stored(
+    ref: Ref, record: SavedEmail, source: MailSource, ledger: FolderLedger
+) -> Iterator[RawMessage | Failure]:
     try:
         raw = blobs.read(record.original_id)
-    except blobs.BytesMissing:
-        yield from source.fetch([ref])
+    except blobs.BytesMissing as error:
+        yield from [Failure(ref, str(error))] if ledger.is_away(ref) else source.fetch([ref])
         return
     links = dict(record.attachments.filter(sha256="").values_list("name", "reason"))
     # Some records are known only by their arrival, which a restore of the server may have changed.

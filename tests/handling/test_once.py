@@ -72,17 +72,36 @@ def test_two_workflows_that_share_a_data_object_both_get_it(inbox, out):
     assert (subjects(out), SavedEmail.objects.count()) == (["A NAV", "B NAV"], 1)
 
 
-def test_it_goes_on_though_whoever_saved_it_has_moved_it_away(inbox, out):
+@pytest.mark.parametrize("then", ["", "the folder is renumbered", "the server moves"])
+def test_it_goes_on_though_whoever_saved_it_has_moved_it_away(inbox, out, start_proxy, then):
     activate(save(data_object="Mine", subject_contains="NAV"), send())
     messages = [inbox.receive("NAV", attachments=nav("A")), inbox.receive("Fees")]
     save_emails()
     for message in messages:
         inbox.account.expunge(message)
+    if "renumbered" in then:
+        inbox.account.reset_uidvalidity()
+    elif then:
+        inbox.through(start_proxy(inbox.account.imap_port))
 
-    run(), run()
+    assert [run().error, run().error] == ["", ""]
 
     assert subjects(out) == ["NAV"]
     assert SavedEmail.objects.get(object__name="Mine").attachments.get().file.name == "nav.csv"
+
+
+def test_mail_that_has_moved_with_the_server_goes_on_once_and_is_filed(inbox, out, start_proxy):
+    connect_imap(inbox.account, allow_changes=True)
+    filing = step("update_emails", mailbox="ops", change="mark_as_read")
+    activate(save(data_object="Mine"), filing, send())
+    inbox.receive("NAV")
+    save_emails()
+    inbox.through(start_proxy(inbox.account.imap_port), allow_changes=True)
+
+    assert [run().error, run().error] == ["", ""]
+
+    assert subjects(out) == ["NAV"]
+    assert [each.flags for each in inbox.account.snapshot()["INBOX"]] == [{r"\Seen"}]
 
 
 def test_mail_that_was_saved_first_must_still_be_unread(inbox, out):
