@@ -215,7 +215,8 @@ if _database.get("ENGINE", "").endswith("sqlite3"):
 else:
     # A worker that freezes inside a transaction must not keep its locks for good.
     _limit = f"-c idle_in_transaction_session_timeout={max(LEASE_SECONDS, 10):.0f}s"
-    _database.setdefault("OPTIONS", {}).setdefault("options", _limit)
+    # Compiling a query with access filters takes far longer than running it.
+    _database.setdefault("OPTIONS", {}).setdefault("options", f"{_limit} -c jit=off")
     _database["CONN_HEALTH_CHECKS"] = True
 # Even SQLite's are worth keeping: a new one parses the whole schema.
 DATABASES = {"default": _database | {"CONN_MAX_AGE": 60}}

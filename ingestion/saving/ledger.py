@@ -295,7 +295,7 @@ class FolderLedger:
         job = self._job
         if not job.handover or job.chosen is not None:
             return {}
-        own, found = self._row.pk or 0, {}
+        own, found = self._row.pk or 0, dict[str, SavedEmail]()
         if prepared.exists(gone_from, own):
             is_gone = Exists(gone_from(own).filter(provider_id=OuterRef("provider_id")))
             found |= self._owed_in(own, "", is_gone)
