@@ -13,6 +13,7 @@ from vaults.models import Connection, Vault, visible_vaults
 from workflows.models import Run, StepRun, Workflow
 
 TEST_KEY = "test "
+NOTIFICATION_KEY = "notification "
 
 
 class SentState(models.TextChoices):

@@ -20,8 +20,8 @@ from monitoring.expectations.judging import Judge
 from monitoring.expectations.timetable import Period
 from monitoring.models import DeliveryState as State
 from monitoring.models import DueDay, Expectation
+from outbound.audience import person
 from outbound.notifications.alerts import tell
-from outbound.notifications.audience import person
 from vaults.models import Vault
 from workflows.definitions.notify import owners
 from workflows.definitions.versions import naming
@@ -73,24 +73,27 @@ def raise_for(judge: Judge, row: DueDay, period: Period, lacking: list[str]) -> 
         "due": judge.timetable.written(period.due),
         "reason": row.reason if not row.email or row.email.vault in open_here else "",
         "missing_files": ", ".join(lacking),
-        "from_address": _whom_to_chase(judge),
+        "from_address": _whom_to_chase(judge, open_here),
         "received": row.arrived_at.isoformat() if row.arrived_at else "",
         "happened_at": max(after, row.arrived_at or after).isoformat(),
     }
     raise_events([Event(kind=kind, key=key, payload=payload)])
     event = Event.objects.get(kind=kind, key=key)
-    for owner in owners(expectation.author):
+    author, alert = expectation.author, _alert(event)
+    for owner in owners(author if author and person(author).may_hear_of(alert.vaults) else None):
         # The occasion is that of subscriptions, so an owner who subscribes hears once.
-        tell(person(owner), f"event {event.pk}", kind, _alert(event))
+        tell(person(owner), f"event {event.pk}", kind, alert)
 
 
-def _whom_to_chase(judge: Judge) -> str:
+def _whom_to_chase(judge: Judge, vaults: set[Vault]) -> str:
     """The address in the filter or, if that names none, the sender of the last sound delivery."""
     for sender in judge.settings.sender:
         if sender.find("@") > 0:
             return parseaddr(sender)[1]
     sound = judge.expectation.days.filter(state__in=(State.ARRIVED, State.LATE))
-    senders = sound.exclude(email=None).order_by("day").values_list("email__from_address")
+    senders = (
+        sound.filter(email__vault__in=vaults).order_by("day").values_list("email__from_address")
+    )
     return (senders.last() or [""])[0]
 
 

@@ -15,6 +15,7 @@ from core.accounts import audit
 from core.accounts.actor import Actor
 from core.models import Scope
 from core.notices import Notice
+from outbound.audience import NO_LONGER, may_still_hear
 from outbound.email.addresses import address_from
 from outbound.email.connections import check_can_send, sender_for, sending_settings
 from outbound.email.delivery import Courier
@@ -29,7 +30,14 @@ from outbound.email.delivery_log import (
 )
 from outbound.email.message import Attachment, build_message
 from outbound.email.transport import ChannelKind, Outgoing
-from outbound.models import TEST_KEY, KeptMessage, SentEmail, SentState
+from outbound.models import (
+    NOTIFICATION_KEY,
+    TEST_KEY,
+    KeptMessage,
+    Notification,
+    SentEmail,
+    SentState,
+)
 from vaults import policy
 from vaults.connections import connection_named, require_trusted
 from vaults.models import Connection, Vault
@@ -99,6 +107,7 @@ def send_again(entry: SentEmail, actor: Actor) -> str:
         return _leave_to_run(entry, actor)
     if not entry.connection:
         raise SparkError("The connection that sent this has been deleted. Send it by hand.")
+    _require_still_to_be_told(entry)
     connection, kept = _still_usable(entry.connection, entry, actor), entry.kept
     due = [Entry(each.pk, each.recipient, each.state, kept.pk) for each in in_doubt]
     message = Outgoing(bytes(kept.raw), kept.sender, [each.recipient for each in due], kept.bcc)
@@ -125,6 +134,15 @@ def decide_for_run(decide: Decision, entry: SentEmail, actor: Actor) -> str:
         raise SparkError("No message of that run is uncertain because of a restore. Look again.")
     answers = {decide(each, actor) for each in messages.values()}
     return " ".join([f"{counted(len(messages), 'message')}.", *sorted(answers)])
+
+
+def _require_still_to_be_told(entry: SentEmail) -> None:
+    if entry.step_id or not entry.key.startswith(NOTIFICATION_KEY):
+        return
+    # It goes with its user, if they are deleted.
+    notification = Notification.objects.filter(uid=entry.key.removeprefix(NOTIFICATION_KEY)).first()
+    if not (notification and may_still_hear(notification)):
+        raise SparkError(f"{NO_LONGER} To settle it, mark it as delivered.")
 
 
 def _still_usable(connection: Connection, entry: SentEmail, actor: Actor) -> Connection:

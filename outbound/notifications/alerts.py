@@ -17,10 +17,10 @@ from core.accounts import audit
 from core.accounts.actor import Actor
 from core.events import EVENT_KINDS, Alert, EventKind
 from core.models import Event, Role, User
+from outbound.audience import EMAIL, Recipient, person, subscribers
 from outbound.email.delivery_log import AFTER_RESTORE
 from outbound.email.loops import ECHOES, trigger_emails
 from outbound.models import Fault, Notification, Subscription
-from outbound.notifications.audience import EMAIL, Recipient, person, subscribers
 from records.models import Automation, SavedEmail
 from tables.models import Load
 from vaults.models import Vault
@@ -73,7 +73,7 @@ def recovered(key: str, title: str = "") -> None:
     """Tells those who were told of the fault. If there is none, it does nothing."""
     if not (found := Fault.objects.select_for_update().filter(key=key).first()):
         return
-    for told in found.notifications.select_related("user"):
+    for told in _latest_to_each(found):
         vaults = list(told.vaults.values_list("pk", flat=True))
         alert = Alert(title or f"Recovered: {told.title}", "", told.url, vaults, told.data)
         recipient = Recipient(told.channel, told.recipient, told.user)
@@ -81,11 +81,21 @@ def recovered(key: str, title: str = "") -> None:
     found.delete()
 
 
+def _latest_to_each(found: Fault) -> Iterable[Notification]:
+    """A user has two if the first did not arrive, and their address was changed."""
+    told = found.notifications.select_related("user").order_by("pk")
+    return {
+        (e.channel, (e.channel == EMAIL and e.user_id) or e.recipient): e for e in told
+    }.values()
+
+
 def tell(recipient: Recipient, occasion: str, kind: str, alert: Alert, **links: Any) -> None:
     """Queues a notification, unless this recipient has one for the occasion."""
     if not recipient.may_hear_of(alert.vaults):
         if alert.outline and not recipient.subscription:
             tell(recipient, occasion, kind, alert.outline, **links)
+        return
+    if _was_told_at_another_address(recipient, occasion):
         return
     held = (
         {"state": Notification.State.UNDELIVERED, "error": AFTER_RESTORE}
@@ -111,6 +121,14 @@ def tell(recipient: Recipient, occasion: str, kind: str, alert: Alert, **links: 
     )
     if new:
         notification.vaults.set(Vault.objects.filter(pk__in=alert.vaults))
+
+
+def _was_told_at_another_address(recipient: Recipient, occasion: str) -> bool:
+    if recipient.channel != EMAIL or not recipient.user:
+        return False
+    own = Notification.objects.filter(occasion=occasion, channel=EMAIL, user=recipient.user)
+    unheard = (Notification.State.UNDELIVERED, Notification.State.DISMISSED)
+    return own.exclude(state__in=unheard).exists()
 
 
 def _in_doubt(occasion: str) -> bool:

@@ -9,11 +9,11 @@ from core import prepared
 from core.events import EVENT_KINDS, Alert
 from core.models import Event
 from ingestion.events import EMAIL_HELD
+from outbound.audience import person, subscribers
 from outbound.models import Subscription
 from outbound.notifications import reviews
 from outbound.notifications.alerts import tell, without_loops
 from outbound.notifications.attention import announce_items
-from outbound.notifications.audience import person, subscribers
 from outbound.notifications.runs import announce_outcome
 from workflows.definitions.notify import owners
 from workflows.engine.ending import OUTCOMES

@@ -10,9 +10,9 @@ from django.utils import timezone
 
 from common.text import counted
 from core.events import Alert, EventKind
+from outbound.audience import EMAIL, Recipient, on_lists, person, subscribers
 from outbound.models import Fault
 from outbound.notifications.alerts import RETURNED_ALERT, recovered, report_fault
-from outbound.notifications.audience import EMAIL, Recipient, on_lists, person, subscribers
 from records.models import SavedEmail
 from workflows.definitions.notify import owners
 from workflows.definitions.versions import definition_of

@@ -6,8 +6,8 @@ from django.db.models import Q
 
 from core.events import Alert
 from core.models import Event, User
+from outbound.audience import Recipient, on_lists, person
 from outbound.notifications.alerts import tell, without_loops
-from outbound.notifications.audience import Recipient, on_lists, person
 from workflows.definitions.notify import owners
 from workflows.definitions.versions import definition_of
 from workflows.models import WorkflowState
@@ -19,7 +19,7 @@ KINDS = (WAITING, CHANGED)
 
 def announce_review(event: Event, alert: Alert) -> None:
     """A subscriber who is named too hears once, since both have the same occasion."""
-    named = _former_approvers(event) if event.kind == CHANGED else _those_who_decide(event)
+    named = _former_approvers(event) if event.kind == CHANGED else _those_who_decide(event, alert)
     for recipient in without_loops(set(named), event):
         tell(recipient, f"event {event.pk}", event.kind, alert)
 
@@ -30,11 +30,13 @@ def _former_approvers(event: Event) -> Iterator[Recipient]:
     return map(person, User.objects.filter(named, is_active=True))
 
 
-def _those_who_decide(event: Event) -> Iterator[Recipient]:
+def _those_who_decide(event: Event, alert: Alert) -> Iterator[Recipient]:
     reviews = list(reviews_of(event))
-    approvers = [list(approvers_of(each)) for each in reviews if each.is_approval]
-    yield from (person(user) for some in approvers for user in some)
-    can_be_approved = approvers and all(approvers) and not any(each.caution for each in reviews)
+    approvers = [[*map(person, approvers_of(each))] for each in reviews if each.is_approval]
+    yield from (each for some in approvers for each in some)
+    able = {each for each in set[Recipient]().union(*approvers) if each.may_hear_of(alert.vaults)}
+    has_approvers = approvers and all(able.intersection(some) for some in approvers)
+    can_be_approved = has_approvers and not any(each.caution for each in reviews)
     if not (reviews and (workflow := reviews[0].workflow)) or can_be_approved:
         return
     definition = definition_of(workflow)

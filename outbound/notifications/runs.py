@@ -6,6 +6,7 @@ from dataclasses import replace
 from core import prepared
 from core.events import EVENT_KINDS, Alert
 from core.models import Event
+from outbound.audience import EMAIL, Recipient, on_lists, person, subscribers
 from outbound.models import Fault
 from outbound.notifications import attention
 from outbound.notifications.alerts import (
@@ -16,7 +17,6 @@ from outbound.notifications.alerts import (
     tells_only_of,
     without_loops,
 )
-from outbound.notifications.audience import EMAIL, Recipient, on_lists, person, subscribers
 from workflows.definitions.notify import owners
 from workflows.definitions.versions import definition_of
 from workflows.engine.ending import CHECK_RECOVERED, EMPTY, FAILED, SUCCEEDED

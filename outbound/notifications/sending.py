@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from dataclasses import replace
 from datetime import timedelta
 from uuid import uuid4
 
@@ -14,16 +15,16 @@ from common.errors import SparkError
 from core.accounts import audit
 from core.accounts.actor import Actor
 from core.workspace import site_url
+from outbound.audience import EMAIL, NO_LONGER, may_still_hear
 from outbound.chat.message import ChatKind, ChatMessage, defused
 from outbound.email.connections import sending_settings
 from outbound.email.delivery import Prepared, deliver_alone, later_turn
 from outbound.email.delivery_log import ALONE_TIME_LIMIT
 from outbound.email.message import build_message
-from outbound.models import Notification, SentEmail, SentState
+from outbound.models import NOTIFICATION_KEY, Notification, SentEmail, SentState
 from outbound.notifications import announcing
 from outbound.notifications.alerts import SUBJECT_MARK
-from outbound.notifications.audience import EMAIL, Recipient
-from vaults.connections import default_sender, state_recorded
+from vaults.connections import default_sender, require_trusted, state_recorded
 from vaults.errors import ConnectionFault, Gone
 from vaults.models import Connection
 from workflows.definitions.activation import NO_SENDER
@@ -41,6 +42,7 @@ LEASE = ALONE_TIME_LIMIT + timedelta(minutes=1)
 # So that slow receivers cannot take every thread from the runs.
 AT_ONCE = 2
 SENT_KEPT = timedelta(days=30)
+UNTITLED = "An alert. Its title is under Settings › Notifications › Deliveries."
 
 
 def send_due() -> None:
@@ -92,9 +94,8 @@ def _under_way() -> int:
 
 def _attempt(notification: Notification) -> Outcome:
     send: Callable[[Notification], Outcome] = _email if notification.channel == EMAIL else _post
-    recipient = Recipient(notification.channel, notification.recipient, notification.user)
-    if not recipient.may_hear_of(list(notification.vaults.values_list("pk", flat=True))):
-        return State.DISMISSED, "The recipient may no longer see what it tells of."
+    if not may_still_hear(notification):
+        return State.DISMISSED, NO_LONGER
     try:
         return send(notification)
     except Gone as error:
@@ -126,6 +127,7 @@ def _link(notification: Notification) -> str:
 def _post(notification: Notification) -> Outcome:
     actor = Actor.of(notification.user) if notification.user else Actor.system()
     connection = webhook_named(notification.recipient, actor)
+    require_trusted(connection, list(notification.vaults.values_list("pk", flat=True)))
     if not (post := Notifier.of(connection.kind).post):
         title, detail = defused(notification.title), defused(notification.detail)
         message = ChatMessage(title, detail, link=_link(notification))
@@ -151,8 +153,12 @@ def _email(notification: Notification) -> Outcome:
 
 
 def _deliver(notification: Notification, connection: Connection, prepared: Prepared) -> Outcome:
-    closed = [vault for vault in notification.vaults.all() if not vault.is_open]
-    state = deliver_alone(connection, prepared, closed[0] if closed else connection.vault)
+    told_of = list(notification.vaults.order_by("pk"))
+    vault = min([*told_of, connection.vault], key=lambda each: each.is_open)
+    # An entry of the delivery log has one vault, and any other may be or become closed.
+    if any(each != vault for each in told_of):
+        prepared = replace(prepared, subject=UNTITLED)
+    state = deliver_alone(connection, prepared, vault)
     if state == SentState.SENT:
         return State.SENT, ""
     if state == SentState.UNCERTAIN:
@@ -162,7 +168,7 @@ def _deliver(notification: Notification, connection: Connection, prepared: Prepa
 
 
 def _key(notification: Notification) -> str:
-    return f"notification {notification.uid.hex}"
+    return NOTIFICATION_KEY + notification.uid.hex
 
 
 def _logged(notification: Notification) -> QuerySet[SentEmail]:

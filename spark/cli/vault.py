@@ -7,6 +7,7 @@ from common.cli import given, note, options_from, read_secret, say
 from common.errors import SparkError
 from core.accounts.actor import Actor
 from core.accounts.users import user_named
+from core.models import User
 from ingestion.saving.filters import MailFilter
 from monitoring.thorough.testing import Asked, try_thoroughly
 from providers.cli import chosen_vault, provider_commands, vault_options
@@ -140,7 +141,10 @@ def vault() -> None:
 @click.option("--member", "members", multiple=True, help="Limit it to these users and admins.")
 def set_vault(name: str, members: tuple[str, ...]) -> None:
     """Create or change a shared vault. With no --member, it is open to the workspace."""
-    save_shared_vault(name, [user_named(member) for member in members] or None, Actor.system())
+    # One who has been deactivated can stay, for the sake of their workflows.
+    present = {user.username: user for user in User.objects.filter(vaults__name=name)}
+    users = [present.get(member) or user_named(member) for member in members]
+    save_shared_vault(name, users or None, Actor.system())
     say(f"{name} is open to {', '.join(members) or 'the workspace'}.")
 
 

@@ -1,7 +1,8 @@
 from collections.abc import Collection, Mapping
-from typing import Any
+from typing import Any, cast
 
 from django import forms
+from django.db.models import Q
 
 from common.errors import SparkError
 from common.schema import Schema
@@ -66,6 +67,11 @@ class NewConnectionForm(VaultChoiceForm):
     field_order = ["name", "vault"]
 
 
+class MembersField(forms.ModelMultipleChoiceField):
+    def label_from_instance(self, obj: Any) -> str:
+        return str(obj) if obj.is_active else f"{obj} (deactivated)"
+
+
 class VaultForm(forms.Form):
     name = forms.CharField(label="Name", max_length=200)
     limited = forms.BooleanField(
@@ -73,9 +79,16 @@ class VaultForm(forms.Form):
         required=False,
         help_text="Otherwise it is open to the whole workspace. Admins see every shared vault.",
     )
-    members = forms.ModelMultipleChoiceField(
-        User.objects.filter(is_active=True).order_by("username"),
+    members = MembersField(
+        None,
         label="Members",
         required=False,
         widget=forms.CheckboxSelectMultiple,
     )
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        # A member who has left stays on offer, since their workflows run with their access.
+        offered = Q(is_active=True) | Q(pk__in=[each.pk for each in self.initial["members"]])
+        members = cast(MembersField, self.fields["members"])
+        members.queryset = User.objects.filter(offered).order_by("username")

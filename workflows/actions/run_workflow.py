@@ -96,7 +96,7 @@ def _pinned(settings: RunWorkflowSettings, step: Step) -> dict[str, Any]:
     with step.transaction():
         if not step.dry_run:
             note_use(workflow)
-        close_like_its_files(run, own)
+        close_like_its_files(run, own | start.variables)
         run.vaults.add(*filter(None, [start.vault]))
     return {
         "workflow": workflow.pk,

@@ -12,6 +12,8 @@ from core import prepared
 from core.accounts.actor import Actor
 from core.logs import fields, naming_run
 from core.models import User
+from vaults import policy
+from vaults.models import Vault
 from workflows.definitions.schema import Definition
 from workflows.definitions.validation import TRIGGER
 from workflows.definitions.variables import values_for
@@ -78,14 +80,24 @@ def _walk(flow: Flow) -> Ending:
     scope = Scope(run.name, {}, own, authors=_other_author(run), callers=callers)
     try:
         _fill_in_defaults(flow, definition)
-        for vault in run.used_vaults() if scope.authors or callers else ():
+        for vault in run.used_vaults() if scope.authors or callers or run.user_id else ():
             scope.require_open(vault)
+            _require_open_to_its_user(run, vault)
         refit(flow.lease, definition)
     except SparkError as error:
         return Ending(Table(), str(error))
     table = Table(run.step_at(TRIGGER_PATH))
     scope.variables, scope.named = run.variables, {TRIGGER: table}
     return flow.run_steps(definition.steps, "", table, scope)
+
+
+def _require_open_to_its_user(run: Run, vault: Vault) -> None:
+    """What it was handed, or read before it waited, is not looked up again."""
+    if run.user_id and not vault.is_open and policy.closed_among(run.actor, [vault.pk]):
+        raise SparkError(
+            f"This run has the access of {run.user}, who may not see a vault that it uses. "
+            "Someone who may must save the workflow, then retry or run it."
+        )
 
 
 def _other_author(run: Run) -> tuple[Actor, ...]:

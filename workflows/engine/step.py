@@ -64,7 +64,8 @@ class Scope:
                     "run uses. Someone who may must check it and press Save."
                 )
         for caller in self.callers:
-            if policy.closed_among(caller, [vault.pk]):
+            has_left = not (vault.is_open or caller.person.is_active)
+            if has_left or policy.closed_among(caller, [vault.pk]):
                 raise SparkError(
                     f"{caller} has seen this webhook's address, and may not see a vault that the "
                     "run uses. Make a new address, and have the call sent there."

@@ -12,6 +12,7 @@ from vaults.models import Vault
 from workflows.definitions.notify import Notify, user_known_as, vaults_heard_by
 
 EMAIL, WEBHOOK = Notification.Channel.EMAIL, Notification.Channel.WEBHOOK
+NO_LONGER = "The recipient may no longer see what it tells of."
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,11 @@ class Recipient:
             set(vaults) <= set(allowed.values_list("pk", flat=True))
             for allowed in limits or [Vault.objects.open()]
         )
+
+
+def may_still_hear(notification: Notification) -> bool:
+    recipient = Recipient(notification.channel, notification.recipient, notification.user)
+    return recipient.may_hear_of(list(notification.vaults.values_list("pk", flat=True)))
 
 
 def person(user: User, subscription: Subscription | None = None) -> Recipient:
