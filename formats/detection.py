@@ -87,7 +87,7 @@ def _text_source(
     file: IO[bytes], name: str, head: str, encoding: str, options: ReadOptions
 ) -> Source:
     if not options.separator and swift.is_swift(head):
-        return swift.swift_source(_text(file, encoding), options.sheet)
+        return swift.swift_source(_text(file, encoding), options)
     if _JSON.match(head) or (has_extension(name, ["json"]) and _has_braces(head)):
         is_lines = has_extension(name, ["jsonl", "ndjson"])
         found = documents.json_tables(_text(file, encoding), options.sheet, is_lines)

@@ -1,7 +1,8 @@
 """Read a table from a file: bytes, then cells in their places, their layout, and typed columns."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from datetime import date
 from functools import cache, cached_property
 from itertools import chain, compress, groupby, islice, repeat, takewhile
 from typing import IO, Any
@@ -17,6 +18,7 @@ from formats.detection import (
     other_kind,
 )
 from formats.tables.block import Rows
+from formats.tables.captions import SCALE
 from formats.tables.cells import Cells
 from formats.tables.choice import Usual, choose
 from formats.tables.found_table import MOST_NOTES, FoundTable, Heading
@@ -58,6 +60,7 @@ def is_document(name: str, head_bytes: bytes) -> bool:
 SECTION = "Section"
 ROWS_SURVEYED = 2000
 MOST_DETAILS = 50
+LONGEST_TITLE = 150
 
 
 class Survey:
@@ -147,6 +150,27 @@ class Reading:
             table.is_confirmed(line.cells for line in self._layouts[number].outside)
             for (number, _), table in self._tables.items()
         )
+
+    @property
+    def scale(self) -> str:
+        """What the titles and units above the rows say that figures are in, such as thousands."""
+        found = set()
+        for (number, _), table in self._tables.items():
+            layout, top = self._layouts[number], table.blocks[0].first
+            ends = (block.last for each in layout.tables for block in each.blocks)
+            start = max((end for end in ends if end < top), default=0)
+            above = (line for line in layout.outside if start < line.number <= top + 1)
+            titles = (" ".join(filled(line.cells)) for line in above)
+            scales = (SCALE.search(title) for title in titles if len(title) <= LONGEST_TITLE)
+            found |= {str(each.lastgroup).rstrip("_") for each in scales if each}
+        return " and ".join(sorted(found))
+
+    @property
+    def signs(self) -> dict[str, str]:
+        return self._rows.signs
+
+    def refuse_year_first(self, arrival: Callable[[], date | None]) -> None:
+        self._rows.refuse_year_first(arrival)
 
     def blocks(self) -> Iterator[SheetBlock]:
         done: dict[FoundTable, int] = defaultdict(int)

@@ -45,6 +45,9 @@ def camt_source(root: Any, wanted: str) -> Source:
         for element in message.iter("{*}*"):  # Each version has its own namespace.
             element.tag = element.tag.rpartition("}")[2]
         statements += map(_statement, message.iterfind(MESSAGES[message.tag]))
+    for each in statements:
+        if each.balances:
+            each.mark = each.name, each.account, *each.balances, *each.entries
     return cash_source(statements, wanted)
 
 

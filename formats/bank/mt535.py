@@ -1,14 +1,14 @@
 """Statements of holdings: MT535."""
 
 import re
-from collections.abc import Iterator
+from collections import Counter
 from dataclasses import dataclass, field
 from datetime import date
 from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 
 from common.errors import InvalidInput
-from formats.bank.statements import signed, source_of
+from formats.bank.statements import missing_page, repeats_note, signed, source_of
 from formats.bank.tags import AMOUNT, Field, fields_in, number
 from formats.tables.grid import NotATable, Source
 
@@ -26,6 +26,7 @@ _PRICE = re.compile(
     _QUALIFIER + rf"(?P<kind>\w{{4}})/(?P<minus>N)??(?P<unit>[A-Z]{{3}})?(?P<sum>{AMOUNT})"
 )
 _SECURITY = re.compile(r"(?:ISIN +(\w{12}))?(.*)", re.DOTALL)
+_PAGE = re.compile(r"(\d{1,5})/(MORE|LAST)")
 _DEEPEST = 10
 
 
@@ -40,8 +41,32 @@ class _Block:
         return [f for f in self.fields if f.tag.startswith(tag) and f.text.startswith(starts)]
 
 
-def holdings_source(text: str, wanted: str) -> Source:
-    return source_of({"Holdings": (_COLUMNS, list(_holdings(_tree(text))))}, wanted)
+class _Message(NamedTuple):
+    account: str
+    day: date | None
+    page: str  # Such as 2/MORE.
+    rows: list[tuple[Any, ...]]
+
+
+def holdings_source(text: str, wanted: str, must_be_whole: bool) -> Source:
+    given = _messages(_tree(text))
+    messages = list({(*each[:3], *each.rows): each for each in given}.values())
+    if must_be_whole:
+        _require_pages(messages)
+    rows = [row for each in messages for row in each.rows]
+    source = source_of({"Holdings": (_COLUMNS, rows)}, wanted)
+    source.notes.extend(repeats_note(len(given) - len(messages)))
+    return source
+
+
+def _require_pages(messages: list[_Message]) -> None:
+    """By day, as some custodians number the pages of all accounts together."""
+    pages = [(e.day, int(found[1]), found[2]) for e in messages if (found := _PAGE.match(e.page))]
+    announced = Counter((day, page + 1) for day, page, mark in pages if mark == "MORE")
+    later = Counter((day, page) for day, page, _ in pages if page > 1 or (day, page) in announced)
+    lacking = [*(announced - later), *((day, page - 1) for day, page in later - announced)]
+    for day, page in lacking:
+        raise missing_page(f"The statement of {day}", f"page {page}")
 
 
 def _tree(text: str) -> _Block:
@@ -62,18 +87,21 @@ def _tree(text: str) -> _Block:
     return stack[0]
 
 
-def _holdings(root: _Block) -> Iterator[tuple[Any, ...]]:
-    account, day = "", None
+def _messages(root: _Block) -> list[_Message]:
+    messages = [_Message("", None, "", [])]
     for block in root.blocks:
         if block.name == "GENL":
-            account, day = _account(block), _statement_day(block)
+            page = "".join(each.text for each in block.find("28E"))
+            messages.append(_Message(_account(block), _statement_day(block), page, []))
         elif block.name in ("SUBSAFE", "FIN"):
+            account, day, _, rows = messages[-1]
             holder = _account(block) or account
             for inner in [block] if block.name == "FIN" else block.blocks:
                 if inner.name == "FIN":
-                    yield holder, day, *_holding(inner)
+                    rows.append((holder, day, *_holding(inner)))
         elif block.name != "ADDINFO":
             raise _other_message()
+    return messages
 
 
 def _other_message() -> NotATable:

@@ -1,13 +1,16 @@
 """Cash statements: MT940 for a day, and MT942 within one."""
 
 import re
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import date, timedelta
 from decimal import Decimal
+from typing import NamedTuple
 
-from formats.bank.statements import Balance, Entry, Statement, signed
+from formats.bank.statements import Balance, Entry, Statement, missing_page, signed
 from formats.bank.tags import AMOUNT, Field, fields_in, number
+from formats.tables.values import quoted
 
 _TAGS = re.compile(r":(2[01]|25P?|28C?|13D?|34F|6[02][FM]?|6[145]|86|90[CD]|NS):")
 _BALANCE = re.compile(rf"(?P<side>[CD])(?P<day>\d{{6}})(?P<code>[A-Z]{{3}}) *(?P<sum>{AMOUNT})")
@@ -16,14 +19,58 @@ _ENTRY = re.compile(
     r"(?P<type>[A-Z].{0,3})(?P<references>.*)\n?(?P<more>(?s:.*))"
 )
 _TOTAL = re.compile(rf"\d{{1,5}}[A-Z]{{3}}(?P<sum>{AMOUNT})")
+_PAGE = re.compile(r"(\d{1,9})/(\d{1,9})")
 _CURRENCY = re.compile("[A-Z]{3}")
 _STRUCTURED = re.compile(r"\d{3}\?\d\d")
 _BALANCES = {"60": "Opening", "62": "Closing", "64": "Available", "65": "Forward available"}
 _FULL_LINE = 65
 
 
-def statements_in(text: str) -> list[Statement]:
-    return [_statement(fields) for fields in _messages(text)]
+class _Page(NamedTuple):
+    account: str
+    statement: str
+    number: int  # 0 if it has none.
+    opening: Balance
+    closing: Balance
+    continues: bool  # Its balances are marked as intermediate ones.
+    goes_on: bool
+
+
+def statements_in(text: str, must_be_whole: bool) -> list[Statement]:
+    read = [(_statement(fields), fields) for fields in _messages(text)]
+    if must_be_whole:
+        _require_pages([page for each in read if (page := _page(*each))])
+    return [statement for statement, _ in read]
+
+
+def _page(statement: Statement, fields: list[Field]) -> _Page | None:
+    balances, tags = {e.type: e for e in statement.balances}, {e.tag: e.text for e in fields}
+    if "Opening" not in balances or "Closing" not in balances:
+        return None
+    found = _PAGE.fullmatch(tags.get("28C") or tags.get("28", ""))
+    name, number = (found[1], int(found[2])) if found else ("", 0)
+    ends = balances["Opening"], balances["Closing"]
+    return _Page(statement.account, name, number, *ends, "60M" in tags, "62M" in tags)
+
+
+def _require_pages(pages: list[_Page]) -> None:
+    """Banks number pages in many ways, so it takes two signs to show a gap."""
+    openings = Counter((e.account, e.opening.currency, e.opening.amount) for e in pages)
+    closings = Counter((e.account, e.closing.currency, e.closing.amount) for e in pages)
+    numbers: dict[tuple[str, str, str], set[int]] = defaultdict(set)
+    for page in pages:
+        numbers[page.account, page.closing.currency, page.statement].add(page.number)
+    for page in (each for each in pages if each.number):
+        account = page.account, page.closing.currency
+        itself = page.opening.amount == page.closing.amount
+        own = numbers[*account, page.statement]
+        name = f"Statement {page.statement} of account {quoted(page.account)}"
+        if page.continues and closings[*account, page.opening.amount] == itself:
+            raise missing_page(name, f"the page before page {page.number}")
+        is_skipped = page.number + 1 not in own and page.number < max(own)
+        leads_nowhere = openings[*account, page.closing.amount] == itself
+        if page.goes_on + is_skipped + leads_nowhere > 1:
+            raise missing_page(name, f"page {page.number + 1}")
 
 
 def _messages(text: str) -> Iterator[list[Field]]:
@@ -63,6 +110,9 @@ def _statement(fields: list[Field]) -> Statement:
         last = last if kind in ("86", "NS") else kind
     statement.entries = [_entry(field, details, currency) for field, details in entries]
     _check(statement, fields)
+    # One that is sent again may have a new reference, but has the same balances.
+    own = (each for each in fields if each.tag != "20" or not statement.balances)
+    statement.mark = tuple((each.tag, each.text) for each in own)
     return statement
 
 

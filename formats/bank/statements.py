@@ -1,13 +1,14 @@
 """What every bank format is read into, and the tables that it gives."""
 
 import datetime
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from common.errors import InvalidInput
+from common.text import counted
 from formats.tables.column_types import as_text
 from formats.tables.grid import Source, check_size, clean, held_sheet, left_out, sheets_named
 from formats.tables.values import STORED, quoted
@@ -44,6 +45,8 @@ class Statement:
     entries: list[Entry] = field(default_factory=list)
     balances: list[Balance] = field(default_factory=list)
     details: list[Entry] = field(default_factory=list)  # Of entries that book several payments.
+    # What a repeat of it has too. With none, nothing tells a repeat from more of the same.
+    mark: Hashable = None
 
     def fault(self, what: str) -> InvalidInput:
         return InvalidInput(
@@ -62,6 +65,18 @@ class Statement:
             )
 
 
+def missing_page(statement: str, which: str) -> InvalidInput:
+    return InvalidInput(
+        f"{statement} lacks {which}. Ask the bank for all of it. If its pages come as separate "
+        "files, turn Check totals off.",
+        field="check_totals",
+    )
+
+
+def repeats_note(count: int) -> list[str]:
+    return [f"Passed over {counted(count, 'statement')} that the file repeats."] * bool(count)
+
+
 def signed(amount: Decimal, is_negative: bool) -> Decimal:
     return amount.copy_negate() if is_negative and amount else amount
 
@@ -70,7 +85,9 @@ def column_names(fields: Iterable[str]) -> list[str]:
     return [name.replace("_", " ").capitalize() for name in fields]
 
 
-def cash_source(statements: list[Statement], wanted: str) -> Source:
+def cash_source(given: list[Statement], wanted: str) -> Source:
+    statements = list({each.mark or id(each): each for each in given}.values())
+
     def records(kind: Any, part: str) -> Records:
         rows = [(s.account, *item, s.name) for s in statements for item in getattr(s, part)]
         return ["Account", *column_names(kind._fields), "Statement"], rows
@@ -79,6 +96,7 @@ def cash_source(statements: list[Statement], wanted: str) -> Source:
     if any(statement.details for statement in statements):
         tables["Details"] = records(Entry, "details")
     source = source_of(tables, wanted)
+    source.notes.extend(repeats_note(len(given) - len(statements)))
     if any(entry.status != "BOOK" for each in statements for entry in each.entries):
         source.notes.append("Some entries are not booked. The column Status tells them apart.")
     return source

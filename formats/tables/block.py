@@ -4,14 +4,14 @@ import re
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Generator, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import dropwhile, groupby, starmap, takewhile, zip_longest
+from itertools import dropwhile, groupby, product, starmap, takewhile, zip_longest
 from typing import NamedTuple
 
 from common.errors import listed
 from common.text import folded
 from formats.tables.balances import stated_on
-from formats.tables.body import ROWS_AHEAD, Body, Kind, values_in, words_in
-from formats.tables.captions import BALANCE, NOTHING, ROW_COUNT
+from formats.tables.body import LAST_LINES, ROWS_AHEAD, Body, Kind, may_close, values_in, words_in
+from formats.tables.captions import BALANCE, DETAIL, NOTHING, ROW_COUNT, TRAILER
 from formats.tables.cursor import Cursor, Line
 from formats.tables.found_table import FoundTable, stated_in
 from formats.tables.grid import BATCH_ROWS, Batch, Sheet, Texts
@@ -27,9 +27,10 @@ from formats.tables.headings import (
 from formats.tables.locales import currency_codes
 from formats.tables.options import ReadOptions
 from formats.tables.totals import Label, Totals, Verdict, names_a_whole, total_label
-from formats.tables.values import quoted
+from formats.tables.values import STORED, quoted
 
 MOST_TITLE_ROWS = 12
+_MOST_SUMS = 3
 _MINUS_OR_EMPTY = {"-", "\u2212", "\u2013", ""}
 _NOT_ZERO = re.compile("[1-9]")
 
@@ -181,6 +182,11 @@ class Block:
             groups = set(self.waiting.column(0))
             yield from self._flush()
             kind = self._kind_of_sum(line, is_apart, groups)
+        if kind is Kind.DATA and may_close(line.cells) and self._is_last_with_figures():
+            yield from self._flush()
+            is_trailer = TRAILER.fullmatch(filled(line.cells)[0])
+            is_sum = self._is_trailer(line) if is_trailer else self._is_net_assets(line)
+            kind = Kind.TOTAL if is_sum else kind
         if kind is Kind.DATA:
             self.body.see_row(line.cells)
             self._keep(cursor.take(1))
@@ -299,6 +305,37 @@ class Block:
             table.doubt_total(line, verdict, self.options.check_totals)
             return True
         return False
+
+    def _is_net_assets(self, line: Line) -> bool:
+        verdict = self.table.totals.check(stated_in(self.names, line.cells), False)
+        if is_sum := verdict.adds_up and verdict.rows > 1:
+            self.table.note_total(line, verdict, self.options.check_totals)
+        return is_sum
+
+    def _is_trailer(self, line: Line) -> bool:
+        """T is a ticker too. A trailer has a count and a sum, whatever columns they fall in."""
+        table, figures = self.table, [each.lstrip(STORED) for each in filled(line.cells)[1:]]
+        # The header and the trailer may be counted too.
+        counts = {str(table.row_count + more) for more in range(3)}
+        count = next((each for each in figures if each.lstrip("0") in counts), None)
+        sums = [each for each in figures if each != count][:_MOST_SUMS] if count else []
+        for name, figure in product(self.names, sums):
+            verdict = table.totals.check({name: figure}, False)
+            if verdict.adds_up and verdict.digits > 1:
+                table.note_total(line, verdict, self.options.check_totals)
+                return True
+        is_typed = self.last_row and DETAIL.fullmatch(self.last_row[0])
+        if not (is_typed and figures and figures[0].isdigit()) or self.body.is_alike(line.cells):
+            return False
+        if count and not sums:
+            table.note_passed_over(line, "a footer")
+        else:
+            table.doubt_total(line, Verdict(), self.options.check_totals)
+        return True
+
+    def _is_last_with_figures(self) -> bool:
+        below = self.cursor.peek(LAST_LINES)[1:]
+        return self._is_last() and not any(self.body.has_figures(each.cells) for each in below)
 
     def _is_last(self) -> bool:
         return not self.body.data_follows(self.cursor.peek)

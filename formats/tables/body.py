@@ -23,6 +23,7 @@ FIGURES = ("number", "date")
 SAMPLE_ROWS = 30
 ROWS_AHEAD = 500
 MOST_SPARSE_ROWS = 20  # With more, a row that lacks a value is nothing special.
+LAST_LINES = 8  # A closing sum is among them, above any footnotes.
 LABEL_COLUMNS = 3  # A total's or a balance's label is in one of the first so many of text.
 # Or, if it is just one of these, next to the numbers: after the names of its group.
 LATE_LABELS = frozenset(
@@ -48,6 +49,14 @@ def values_in(cells: Texts) -> list[str]:
 
 def words_in(own: Texts) -> list[str]:
     return [cell for cell, kind in zip(own, types(own), strict=True) if kind == "text"]
+
+
+def may_close(cells: Texts) -> bool:
+    """Whether it is labelled like the net assets under a list, or like a trailer record."""
+    first = filled(cells)[:LABEL_COLUMNS]
+    return any(map(captions.NET_ASSETS.fullmatch, first)) or any(
+        map(captions.TRAILER.fullmatch, first[:1])
+    )
 
 
 def _is_lone(cells: Texts) -> bool:
@@ -137,11 +146,12 @@ class Body:
     def odd_places(self, cursor: Cursor) -> list[int]:
         """In the cursor's batch, those of the rows that may be anything but data."""
         batch = cursor.batch
+        last = enumerate(batch.last_rows(LAST_LINES), max(len(batch) - LAST_LINES, 0))
+        closing = [at for at, row in last if may_close(row)]
         if self._is_even(batch):
-            return []
-        return [
-            at for at, row in enumerate(batch.rows) if self._is_odd(row) or cursor.is_after_gap(at)
-        ]
+            return closing
+        rows = enumerate(batch.rows)
+        return closing + [at for at, row in rows if self._is_odd(row) or cursor.is_after_gap(at)]
 
     def _is_even(self, batch: Batch) -> bool:
         """A column at a time, which is what makes a long file quick."""

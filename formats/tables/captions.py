@@ -30,6 +30,23 @@ CLOSING = re.compile(
     r"|(available|ledger|cleared) (balance|funds))\b.*",
     re.IGNORECASE,
 )
+# Rows can be called so too. Only its figures make a last line with such a label a sum.
+NET_ASSETS = re.compile(
+    r"(total |fund )?(net assets?( value)?|nav|(net )?portfolio value|nettovermögen|actif net)"
+    r"( attributable .*| \(?(?-i:[A-Z]{3})\)?)?:?",
+    re.IGNORECASE,
+)
+TRAILER = re.compile(r"T|TR|TRL|TRLR|(?i:trailer|footer)|Z|9{1,3}")
+DETAIL = re.compile(r"D|DT|DTL|DET|(?i:detail)")
+SCALE = re.compile(
+    r"(?:\bin (?:\S{1,3} )?|\(|(?:\b(?-i:[A-Z]{3})|[$€£¥]) ?)"
+    r"(?:(?P<thousands>thousands?|tsd|tausend)|(?P<millions>millions?|mio|millionen)"
+    r"|(?P<billions>billions?|mrd))\b"
+    r"|(?:\b(?-i:USD|EUR|GBP|CHF|JPY) ?|[$€£¥] ?)(?:(?P<millions_>m[mn]?)|(?P<billions_>bn))\b"
+    r"|(?P<thousands_>(?:(?<!\d)['\u2019(]|(?:\b(?-i:[A-Z]{3})|\bin|[$€£¥]) ?)000s?\b"
+    r"|\b(?-i:T(?:EUR|CHF|USD))\b|[$€£]k\b)",
+    re.IGNORECASE,
+)
 # A day, a page or a currency. Any other words describe a movement: "Balance of invoice 12".
 _WHEN = (
     r"(?:[\W\d]|(?<=\d)(?:st|nd|rd|th)|\b(?:as|at|of|on|in|per|from|to|the|previous|next|last|page"

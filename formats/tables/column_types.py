@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from datetime import date, timedelta
-from itertools import chain, pairwise
+from itertools import chain, filterfalse, pairwise
 from operator import eq
 from typing import Any, NamedTuple
 
@@ -39,6 +39,14 @@ _CODE_HEADING = re.compile(
     r"(?:.*\b(?:id|code|ref|version)|(?:gl |g/l )?(?:account|acct|a/c|konto|depot|reference))"
     r"\W*(?:no|nr|number|nummer)?\W*"
 )
+_LABEL_HEADING = re.compile(
+    r"(?:\b(?:id|code|ref|reference|no|nr|number|account|fund|portfolio|client|class|order|trade"
+    r"|invoice|year|month|cusip|sedol|wkn|ticker|symbol|identifier|security)|#)\W*$"
+)
+_FUTURE_HEADING = re.compile(r"\b(?:maturity|matures|expiry|expires|expiration|fälligkeit)\b")
+_POWER = re.compile(rb"\d+[eE]\d+")
+_SHORT_DATE = re.compile(r"(\d\d)([-/.])(\d\d)\2(\d\d)")
+_MOST_YEAR_FIRST = 1100  # The days of three years.
 _WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|[_\d]")
 _YEAR_AND_CODE = re.compile(r"(?:19|20)\d\d [A-Z]{3}|[A-Z]{3} (?:19|20)\d\d")
 _DOTTED_DATE = re.compile(r"\d\d?\. ?\d\d?\.")
@@ -79,6 +87,22 @@ def _words(name: str) -> str:
     return _WORD_BREAK.sub(" ", name).lower()
 
 
+def names_a_label(heading: str) -> bool:
+    """Whether digits under it are an identifier or a date, and no amount."""
+    return bool(_LABEL_HEADING.search(words := _words(heading)) or _DATE_HEADING.search(words))
+
+
+def _if_year_first(cell: str) -> date | None:
+    found = _SHORT_DATE.fullmatch(cell)
+    day = found and date_in(f"20{found[1]}-{found[3]}-{found[4]}", day_first=False)
+    return date.fromisoformat(day) if day else None
+
+
+def _in_this_century(read: Cells, written: Texts) -> Cells:
+    pairs = zip(read.values, written, strict=True)
+    return Cells([day and (day if day[:4] in cell else f"20{day[2:]}") for day, cell in pairs])
+
+
 def _ways_for(name: str, options: ReadOptions) -> list[Way]:
     """Of those that fit a column, the first gives its type."""
     orders = DATES if options.day_first is None else [options.day_first]
@@ -112,9 +136,12 @@ class ColumnStudy:
         self.doubts: dict[str, tuple[str, str]] = {}
         self._first: Any = None
         self._has_times = False
+        self._is_future = bool(_FUTURE_HEADING.search(_words(name)))
         self._currencies: set[str] = set()
         self._codes: set[str] = set()
         self._sides: set[str] = set()
+        # By cell, the day that it is if the year comes first. None once a cell cannot be so.
+        self.year_first: dict[str, date] | None = {}
         self._blanked = 0
         self._why_text = ""
 
@@ -127,6 +154,11 @@ class ColumnStudy:
     @property
     def has_codes(self) -> bool:
         return self.type == "number" and bool(self._codes)
+
+    @property
+    def sign(self) -> str:
+        """That of its currency, if its amounts have one."""
+        return "".join(self._currencies).removeprefix("US")
 
     def see(self, cells: Texts, lines: Sequence[int], sheet: Sheet) -> Draft:
         self.filled = self.filled or any(cells)
@@ -155,11 +187,23 @@ class ColumnStudy:
             self._blanked += read.json.count(b"n") - stretch.cells.count("")
         if self.type == "date":
             self._has_times = b"T" in read.json
+            self._try_year_first(stretch.cells)
             if _are_half_swapped(stretch, read):
                 self.ways = []
                 self._why_text = "a spreadsheet seems to have swapped some days and months"
         elif self.type == "number":
             self._see_marks(stretch, read)
+            if names_a_label(self.name) and any(map(_POWER.fullmatch, stretch.distinct_shapes)):
+                self.ways = []
+
+    def _try_year_first(self, cells: Texts) -> None:
+        if self.year_first is None:
+            return
+        for cell in sorted(filterfalse(is_missing, set(cells).difference(self.year_first))):
+            if len(self.year_first) > _MOST_YEAR_FIRST or not (day := _if_year_first(cell)):
+                self.year_first = None
+                return
+            self.year_first[cell] = day
 
     def _see_marks(self, stretch: Stretch, read: Cells) -> None:
         shapes = [shape.decode() for shape in stretch.distinct_shapes]
@@ -237,6 +281,8 @@ class ColumnStudy:
             cells = Cells.from_json(draft.written, draft.size).values
             read = way.read(Stretch(cells)) if way else _as_text(cells)
         assert read
+        if way and way.type == "date" and self._is_future and b'"19' in read.json:
+            read = _in_this_century(read, Cells.from_json(draft.written, draft.size).values)
         if self.type == "datetime" and read.json.count(b"T") < draft.size:
             return Cells([value and with_time(value) for value in read.values])
         return read

@@ -66,6 +66,11 @@ class Batch:
         widths, first = self.widths[start:stop], sum(self.widths[:start])
         return Batch(self.lines[start:stop], self.cells[first : first + sum(widths)], widths)
 
+    def last_rows(self, count: int) -> list[list[str]]:
+        widths = self.widths[-count:]
+        edges = pairwise(accumulate(widths, initial=len(self.cells) - sum(widths)))
+        return [self.cells[start:stop] for start, stop in edges]
+
     def plus(self, other: "Batch") -> "Batch":
         if not self:
             return other

@@ -9,8 +9,10 @@ from lxml import etree
 
 from common.errors import InvalidInput
 from formats.mime.charsets import NOT_XML
+from formats.tables.column_types import names_a_label, type_of
 from formats.tables.documents import Found
 from formats.tables.grid import MOST_COLUMNS, Span, check_size, clean
+from formats.tables.totals import NO_SUM
 from formats.tables.values import number_in, stored
 from formats.tables.xml_lists import lists_in
 
@@ -22,6 +24,7 @@ _STYLE = re.compile(
 )
 _GRID = ("table", "thead", "tbody", "tfoot", "tr", "td", "th")
 _HAS_HEADER = "boolean(thead | (tr | tbody/tr)[count(th) > 1])"
+_HEADING_ROWS = 5
 RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 BREAK = "\u2028"
 # With a space for this break, 101 above 250 would read as 101 250.
@@ -162,10 +165,21 @@ def _is_frame(table: Any) -> bool:
     return any(len(inner.findall(".//tr")) > 1 for inner in table.iterfind(".//table"))
 
 
+def _is_amount(text: str, column: int, above: list[list[str]]) -> bool:
+    """Unlike an account's number or a price, it would count again in each row that it spans."""
+    if type_of(text) != "number":
+        return False
+    cells = (row[column] for row in above if column < len(row))
+    heading = " ".join(cell for cell in cells if type_of(cell) == "text")
+    is_label = text.isdigit() and (not column or names_a_label(heading))
+    return not (is_label or NO_SUM.search(heading))
+
+
 def _html_rows(table: Any, merged: list[Span]) -> Iterator[list[str]]:
     """Adds the cells that span others to `merged`."""
     spanning: dict[int, tuple[str, int]] = {}  # By column: a cell, and the row where it ends.
     elements = table.xpath("tr | thead/tr | tbody/tr") + table.xpath("tfoot/tr")
+    top: list[list[str]] = []
     for number, element in enumerate(elements):
         spanning = {column: span for column, span in spanning.items() if span[1] > number}
         row = {column: text for column, (text, _) in spanning.items()}
@@ -181,8 +195,11 @@ def _html_rows(table: Any, merged: list[Span]) -> Iterator[list[str]]:
             )
             if width > 1 or bottom > number + 1:
                 merged.append((number + 1, column, bottom, column + width - 1))
+            below = "" if end > number + 1 and _is_amount(text, column, top) else text
             for offset in range(width):
                 row[column + offset] = "" if offset else text
-                spanning[column + offset] = row[column + offset], end
+                spanning[column + offset] = "" if offset else below, end
             check_size(len(row), number + 1)
-        yield [row.get(column, "") for column in range(max(row, default=-1) + 1)]
+        cells = [row.get(column, "") for column in range(max(row, default=-1) + 1)]
+        top += [cells] * (number < _HEADING_ROWS)
+        yield cells

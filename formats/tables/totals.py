@@ -33,7 +33,7 @@ _OF_ALL = re.compile(
     r"|income|liabilities|expenses|fees|debits|credits)\b.*",
     re.IGNORECASE,
 )
-_NO_SUM = re.compile(
+NO_SUM = re.compile(
     r"%|\b(price|rate|yield|avg|average|mean|return|ratio|per|pct|percent\w*|duration|coupon|fx"
     r"|kurs|change|weight\w*|bps|days|spread)\b",
     re.IGNORECASE,
@@ -164,7 +164,7 @@ class Totals:
         summed: dict[int, set[str]] = defaultdict(set)
         for verdict in verdicts:
             for group in () if verdict.is_partial else verdict.groups:
-                summed[group].update(name for name in verdict.agreed if not _NO_SUM.search(name))
+                summed[group].update(name for name in verdict.agreed if not NO_SUM.search(name))
         for group, columns in self.stretches():
             for row in zip(*columns.values(), strict=True):
                 own = {name for name, cell in zip(columns, row, strict=True) if _DIGIT.search(cell)}
@@ -235,7 +235,7 @@ def _verdict(stated: Mapping[str, str], sums: _Sums, mark: str, is_certain: bool
             verdict.agreed += [name] * bool(total or is_certain)
             verdict.digits += len(text.strip("-0.").replace(".", ""))
         elif not (
-            (_NO_SUM.search(name) and (is_between or len(figures) > 1))
+            (NO_SUM.search(name) and (is_between or len(figures) > 1))
             or (_LEVEL.search(name) and is_between)
             or (is_certain and _is_mean_or_count(total, found))
         ):

@@ -1,16 +1,21 @@
 """Gives each column its type. The last cell can change that, so the rows wait in a spool."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from datetime import date
 from itertools import chain, count, groupby
 from typing import Any, NamedTuple
 
 from common.deadline import Deadline
+from common.errors import InvalidInput
 from common.iterables import batched
 from common.text import folded
 from formats.tables.cells import Cells, rows_a_block
 from formats.tables.column_types import ColumnStudy, settle
 from formats.tables.grid import BATCH_ROWS, Sheet, Spool, Texts, check_size
 from formats.tables.options import ReadOptions
+from formats.tables.values import known_date_in, quoted
+
+_RECENT_DAYS, _DISTANT_DAYS = 35, 300
 
 
 class SheetBlock(NamedTuple):
@@ -64,6 +69,30 @@ class TypedRows:
     @property
     def notes(self) -> list[str]:
         return [note for study in self._studies.values() for note in study.notes()]
+
+    @property
+    def signs(self) -> dict[str, str]:
+        """For each column of numbers, its currency's sign or nothing."""
+        return {s.name: s.sign for s in self._studies.values() if s.type == "number"}
+
+    def refuse_year_first(self, arrival: Callable[[], date | None]) -> None:
+        """26/03/04 is hardly in 2004 if it came in March 2026, and all its like fit that too."""
+        dated = [study.year_first for study in self._studies.values() if study.type == "date"]
+        days = {cell: day for each in dated if each for cell, day in each.items()}
+        if self._options.day_first is not None or not days or None in dated:
+            return
+        if not (today := arrival()) or any(abs(e.year - today.year) > 1 for e in days.values()):
+            return
+        for cell, day in days.items():
+            read = known_date_in(cell, day_first=True)
+            is_far = read and abs(date.fromisoformat(read) - today).days > _DISTANT_DAYS
+            if is_far and abs(day - today).days <= _RECENT_DAYS:
+                raise InvalidInput(
+                    f"{quoted(cell)} could be {read} or, with the year first, {day}. If the day "
+                    "comes first, set Day-first dates to yes. If the year does, set it to no, and "
+                    "use parse_date in Map Columns.",
+                    field="day_first",
+                )
 
     def blocks(self) -> Iterator[SheetBlock]:
         size = max(1, rows_a_block(len(self._studies)) // BATCH_ROWS)

@@ -18,6 +18,7 @@ from tables.loading.loads import was_superseded
 from tables.loading.modes import ModeSettings, Part, Places, no_rows, pass_on, place_of
 from tables.loading.replacing import Replacer, settle_the_rest
 from tables.loading.siblings import Repeat
+from tables.loading.units import note_units
 from tables.models import Load
 from tables.rows import LINEAGE
 from tables.storage.compaction import compact_after
@@ -88,6 +89,7 @@ def _load_all(
     # After a change of layout that was accepted, the table still has the old columns too.
     layouts = prepared.fetch(_last_layout, table.pk, unread)
     layouts += [known] if layouts else []
+    note_units(step, parts)
     loads: dict[Part, Load | None] = {}
     item = step.run.reprocessing
     replacer = Replacer(loader, item) if item else None
@@ -102,6 +104,7 @@ def _load_all(
             if not earlier and settings.when_layout_changes == "attention":
                 require_columns(part, table.name, layouts, loader.matching)
                 keep_types(part, known)
+                loader.require_units(part)
             if redo and _is_due(loader, earlier):
                 loads[part] = redo.replace(part, earlier)
             else:

@@ -6,9 +6,12 @@ from typing import Any
 
 from common.errors import SparkError, listed
 from common.text import header_key
-from formats.tables.column_types import type_of
+from formats.tables.column_types import names_a_label, type_of
 from formats.tables.values import is_missing
+from formats.tables.ways import Stretch
 from tables.loading.modes import Part, place_of
+from workflows.definitions.schema import each_step
+from workflows.engine.step import Step
 from workflows.table import Column, Row
 
 ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d(T.+)?")
@@ -16,6 +19,11 @@ _PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d+)?")
 _POINT_OR_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 _IDENTIFIER = re.compile(r".*((?<![ab])id|no\.?|number|code|ref|#)|account|fund|year|month")
 _FAULT = re.compile(r"#(DIV/0!|REF!|VALUE!|NAME\?|NUM!|NULL!|SPILL!|CALC!|UNCALCULATED|##+)")
+_AWAITED = re.compile(
+    r"t\.?b\.?[acd]\.?|to (be \w+|follow|come)|pending|await(ed|ing.*)|unknown|unavailable|nil"
+    r"|not (yet )?(available|known|priced)|n/?[av]\.?|missing|suspended|see note.*|\?+",
+    re.IGNORECASE,
+)
 ACCEPT = "If the layout has really changed, set When the layout changes to accept, and Retry."
 
 
@@ -92,6 +100,9 @@ def leave_untyped(part: Part, typed: Collection[str], refuses: bool) -> None:
     for name, first in texts.items() if refuses else ():
         if _FAULT.fullmatch(first) or type_of(first) in ("number", "date"):
             _refuse_faults(part, name)
+        is_amount = type_of(first) == "number" or _AWAITED.fullmatch(first) or is_missing(first)
+        if is_amount and not names_a_label(name) and is_figure(name, "number"):
+            _refuse_awaited(part, name)
 
 
 def _texts_among(part: Part, is_wanted: Callable[[str], bool]) -> dict[str, str]:
@@ -124,6 +135,33 @@ def _refuse_faults(part: Part, name: str) -> None:
                     "Ask for the file again. To load the column as text, set When the layout "
                     "changes to accept, and Retry."
                 )
+
+
+def _refuse_awaited(part: Part, name: str) -> None:
+    """If only words such as TBC keep it from being a column of numbers."""
+    odd, has_numbers = set[str](), False
+    for block in part.blocks():
+        cells = Stretch([str(cell or "") for cell in block.columns[name].values])
+        shapes = {shape.decode() for shape in cells.distinct_shapes}
+        words = {shape for shape in shapes if type_of(shape) not in ("", "number")}
+        if not all(map(_AWAITED.fullmatch, words)):
+            return
+        odd |= words
+        has_numbers |= "number" in map(type_of, shapes)
+    if odd and has_numbers and not _is_mapped_as_text(part.step, name):
+        raise BadFile(
+            f"{stray_cell(part, name, 'number')} Correct the file. To load the column as text "
+            "for good, give it that type in Map Columns, and Retry."
+        )
+
+
+def _is_mapped_as_text(step: Step, name: str) -> bool:
+    maps = (each for _, each in each_step(step.run.parsed.steps) if each.action == "map_columns")
+    columns = (column for each in maps for column in each.settings.get("columns") or ())
+    return any(
+        isinstance(each, dict) and (each.get("name"), each.get("type")) == (name, "text")
+        for each in columns
+    )
 
 
 def _typed(part: Part, column: Column, type: str) -> Column:

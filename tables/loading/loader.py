@@ -22,6 +22,7 @@ from tables.loading.keys import are_plainly_sound, require_keys
 from tables.loading.loads import publish, withdraw
 from tables.loading.modes import EMAIL_DIGITS, ModeSettings, Part, Places
 from tables.loading.siblings import Sibling, Siblings
+from tables.loading.units import require_units, with_units
 from tables.models import Load, LoadChunk, TableState
 from tables.rows import values_in
 from tables.storage.columns import layout_of, merged
@@ -155,6 +156,9 @@ class Loader(ExitStack):
             self.siblings(part).require_new(part)
         return load
 
+    def require_units(self, part: Part) -> None:
+        require_units(part, self.table, self._state.columns, self.matching)
+
     def _leave_untyped(self, part: Part) -> None:
         typed = [header_key(each["name"]) for each in self._state.columns if each["type"]]
         leave_untyped(part, {*typed, *self._own_key}, self._is_strict)
@@ -250,7 +254,7 @@ class Loader(ExitStack):
             mode=self.mode,
             replaces_all=self._replaces_all,
             matched_on=self._own_key,
-            columns=[column.data for column in draft.layout.values()],
+            columns=[with_units(column, part).data for column in draft.layout.values()],
             row_count=len(part),
             serial=self._state.serial + 1,
             first_id=take_row_ids(len(part)),

@@ -116,6 +116,8 @@ class Part:
     former_identities: dict[str, str] = field(default_factory=dict)
     # Columns of text that take the table's type, in which n/a is then empty.
     typed_later: set[str] = field(default_factory=set)
+    # By column of numbers, the scale and the currency sign that its file states, if that is known.
+    units: dict[str, tuple[str, str]] = field(default_factory=dict)
     spans: list[range] = field(default_factory=list)
     # The keys that it supersedes even where it has no row.
     clears: list[Block] = field(default_factory=list)

@@ -14,6 +14,7 @@ from formats.tables.cells import Cells
 from formats.tables.choice import Usual
 from tables.loading.fit import family, is_unlike, stray_cell
 from tables.loading.siblings import Content, Twins, content_of
+from tables.loading.units import Stated, report_units
 from tables.reading.email_rows import parts_of
 from tables.reading.inputs import Input
 from tables.reading.layouts import Layout, layout_of, prevailing, prevailing_type
@@ -92,6 +93,7 @@ class Read:
     empty: set[str]
     notes: list[str]
     is_confirmed_scan: bool | None  # None if it is no scan.
+    units: Stated
 
     def __iter__(self) -> Iterator[Row]:
         return (row for rows in self.output.chunks(self.span) for row in rows)
@@ -130,12 +132,14 @@ class Batch:
         with source.open() as stream:
             options, email = source.options(self._options), partial(parts_of, source.email)
             reading = FieldReading(stream, source.name, options, step.deadline, self._usual, email)
+            reading.refuse_year_first(source.day_of_arrival)
             names = self._shared.names_for(reading.columns)
             empty = output_rows(step, reading, names, source.as_row)
         columns = [each | {"name": name} for name, each in zip(names, reading.columns, strict=True)]
         span = range(before, len(step.output))
         confirmed = reading.is_confirmed if reading.by_ocr else None
-        return Read(source, step.output, span, columns, empty, reading.notes, confirmed)
+        units = Stated(reading.scale, reading.signs)
+        return Read(source, step.output, span, columns, empty, reading.notes, confirmed, units)
 
     def _add(self, read: Read) -> None:
         email = read.source.email
@@ -249,6 +253,7 @@ class Batch:
                 )
         with step.transaction():
             step.output.declare(shared.columns)
+            report_units(step, {(e.source.file, e.source.email): e.units for e in self._filled})
             if nil := [
                 read.source.file for read in self.reads if read.source.file and not read.span
             ]:

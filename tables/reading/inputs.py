@@ -3,7 +3,7 @@
 import io
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import date, datetime
 from pathlib import Path
 from typing import IO, TypeVar
 
@@ -54,6 +54,11 @@ class Input:
             if self.sheet and not is_sought
             else given
         )
+
+    def day_of_arrival(self) -> date | None:
+        if email := facts_of([self.email]).get(self.email or 0):
+            return email.arrived.date()
+        return files_with([self.file])[0].created_at.date() if self.file else None
 
     @property
     def as_row(self) -> Row:

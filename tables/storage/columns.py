@@ -36,6 +36,8 @@ class StoredColumn:
     zoned: bool = False
     json: bool = False
     marks: str = ""  # The kinds of character in it, as `marks_in` names them.
+    scales: str = ""  # Those that its files state, and their currency signs, parted by bars.
+    signs: str = ""
 
     @classmethod
     def of(cls, data: Mapping[str, Any]) -> "StoredColumn":
@@ -72,6 +74,8 @@ class StoredColumn:
             self.zoned or other.zoned,
             self.json or other.json,
             _together(self.marks, other.marks),
+            _either(self.scales, other.scales),
+            _either(self.signs, other.signs),
         )
 
     def holding(self, cells: Cells, type: str) -> "StoredColumn":
@@ -143,6 +147,10 @@ def _most_zeros(shapes: bytes, start: bytes, known: int) -> int:
 
 
 Layout = dict[int, StoredColumn]  # By the number of its cell.
+
+
+def _either(one: str, other: str) -> str:
+    return one if one == other else "|".join(sorted({*one.split("|"), *other.split("|")} - {""}))
 
 
 def merged(loads: Iterable[Sequence[Mapping[str, Any]]]) -> list[StoredColumn]:

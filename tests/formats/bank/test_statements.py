@@ -82,3 +82,35 @@ def test_a_faulty_statement_gives_no_rows(content, why):
 def test_statements_are_known_by_content():
     assert all(is_table_content(each.encode()) for each in (MT940, MT942, MT535, camt()))
     assert table(f'Id,Message\n1,"\n{MT942}"')[0] == ["Id", "Message"]
+
+
+def cash_page(number, opens="M", closes="M"):
+    return (
+        f":20:S{number}\n:25:777\n:28C:51/{number}\n:60{opens}:C260304EUR{number},\n"
+        f":61:260304C1,NTRFA\n:62{closes}:C260304EUR{number + 1},\n-\n"
+    )
+
+
+CASH_PAGES = [cash_page(1, opens="F"), cash_page(2), cash_page(3, closes="F")]
+HOLDINGS_PAGES = [
+    MT535.replace(":98C:", f":28E:{page}\n:98C:") for page in ("1/MORE", "2/MORE", "3/LAST")
+]
+
+
+@pytest.mark.parametrize("pages", [CASH_PAGES, HOLDINGS_PAGES], ids=["MT940", "MT535"])
+@pytest.mark.parametrize("lost", range(3))
+def test_a_statement_that_lacks_a_page_is_refused(pages, lost):
+    rest = "".join(pages[:lost] + pages[lost + 1 :])
+
+    with pytest.raises(InvalidInput, match=f"lacks (page {lost + 1}|the page before page 2)"):
+        read(rest)
+    assert 3 * len(table(rest, check_totals=False)[1:]) == 2 * len(table("".join(pages))[1:])
+
+
+@pytest.mark.parametrize("content", [MT940, MT942, MT535, "".join(HOLDINGS_PAGES)], ids=len)
+def test_a_statement_that_a_file_repeats_is_read_once(content):
+    assert table(content * 2) == table(content)
+
+
+def test_so_is_one_in_camt():
+    assert table(f"<All>{camt() * 2}</All>") == table(camt())

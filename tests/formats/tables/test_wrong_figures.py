@@ -145,3 +145,57 @@ def test_a_merged_name_is_that_of_each_row_and_a_merged_amount_counts_once():
         ["Alpha", "I", "5", "100", "0"],
         ["Alpha", "R", "5", None, "1"],
     ]
+
+
+def test_in_html_an_amount_that_spans_rows_counts_once():
+    spans = "".join(f"<td rowspan=2>{cell}" for cell in ("Alpha", "4711", "1.25", "100"))
+    head = "<tr><th>Fund<th>Account<th>FX rate<th>NAV<th>Class<th>Units"
+
+    assert rows(f"<table>{head}<tr>{spans}<td>I<td>5<tr><td>R<td>6</table>") == [
+        ["Alpha", "4711", "1.25", "100", "I", "5"],
+        ["Alpha", "4711", "1.25", None, "R", "6"],
+    ]
+
+
+@pytest.mark.parametrize("label", ["Net assets", "Total net assets", "NAV (USD)"])
+@pytest.mark.parametrize("foot", ["", "|Source: the administrator|"])
+def test_net_assets_under_the_rows_that_they_add_up_are_no_row(label, foot):
+    text = f"Name,Ccy,Value|A,USD,10.25|B,USD,20.50|{label},USD,30.75|{foot}"
+
+    assert values(text) == ["10.25", "20.50"]
+    assert values(f"Fund,Name,Value|F,A,1.25|F,B,2.50|F,{label},3.75|") == ["1.25", "2.50"]
+
+
+def test_net_assets_that_are_no_sum_are_a_row():
+    assert values("Item,Value|Units,10|Price,2.5|Net assets,25|") == ["10", "2.5", "25"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Type,Fund,Amount|D,A,1000.00|D,B,234.56|T,2,1234.56|",
+        "Type,Fund,Ccy,Amount|D,A,USD,1000.00|D,B,USD,234.56|T,0004,1234.56|",
+        "Ticker,Units,Amount|A,7,1000.00|B,8,234.56|T,2,1234.56|",
+        "Type,Fund,Amount|D,A,1000.00|D,B,234.56|T,2|",
+    ],
+)
+def test_a_trailer_record_is_no_row(text):
+    assert values(text) == ["1000.00", "234.56"]
+
+
+def test_a_trailer_that_disagrees_is_refused_and_a_ticker_is_a_row():
+    assert values("Ticker,Units,Amount|A,7,10.50|B,8,20|T,2,45.10|") == ["10.50", "20", "45.10"]
+    with pytest.raises(InvalidInput, match="could be a total"):
+        rows("Type,Fund,Amount|D,A,1000.00|D,B,234.56|T,3,1300.00|")
+
+
+def test_a_maturity_with_a_short_year_is_in_this_century():
+    assert rows("Issued,Maturity|22/10/98,22/10/73|22/10/21,22/10/1999|") == [
+        ["1998-10-22", "2073-10-22"],
+        ["2021-10-22", "1999-10-22"],
+    ]
+
+
+@pytest.mark.parametrize("code", ["1e5", "12E345"])
+def test_an_identifier_is_no_power_of_ten(code):
+    assert rows(f"Security ID,Units|1001,1e3|{code},2|") == [["1001", "1000"], [code, "2"]]
