@@ -11,6 +11,8 @@ from vaults.policy import limited_against
 
 # How the slot of a load ends whose rows are in another vault's table. See `vault_moves.py`.
 ONLY_SUPERSEDES = " only supersedes"
+# Where a rank has the ids of its email and its file. They stay there when those are deleted.
+EMAIL_IN_RANK, FILE_IN_RANK = slice(32, 44), slice(45, 56)
 
 
 class LoadQuerySet(models.QuerySet["Load"]):
@@ -112,6 +114,13 @@ class Load(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def read_from(self) -> int | None:
+        """The id of its file, even if that has been deleted."""
+        if self.file_id or self.email_id:
+            return self.file_id
+        return int(self.rank[FILE_IN_RANK] or 0) or None
 
     @property
     def vault_ids(self) -> list[int]:

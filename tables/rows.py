@@ -118,7 +118,7 @@ class Origins:
             zip(rows.loads, rows.sheets, rows.emails, strict=True)
         ):
             part, load = slice(start, start := start + len(list(alike))), self.loads[pk]
-            source = Source(load.file_id, load.name, sheet, 0)
+            source = Source(load.read_from, load.name, sheet, 0)
             origin = Row({}, [load.file_id] if load.file_id else [], email, source)
             columns = {name: Cells(cells[part]) for name, cells in rows.cells.items()}
             yield Block(columns, Cells([line or 0 for line in rows.lines[part]]), origin)

@@ -111,6 +111,11 @@ class Ledger:
         return self._entry_of_part() is not None
 
     def _entry_of_part(self) -> Any:
+        if self._part.survivor:  # Its identity went with its file, and its arrival is its alone.
+            own = self._loads.c
+            its = own.table_name == self._table, own.arrival == self._part.rank
+            found = self._link.execute(self._loads.select().where(*its, own.row_count.is_not(None)))
+            return found.first()
         # After a restore, an email's number may be that of another, so the arrival must fit too.
         former = {_id(self._table, each): at for each, at in self._part.former_identities.items()}
         starts = former | {self._load: ""}
@@ -168,7 +173,7 @@ class Ledger:
             self._arrival = first.arrival[:EMAIL_DIGITS] + self._arrival[EMAIL_DIGITS:]
 
     def _is_of_its_email(self, arrival: str) -> bool:
-        return bool(self._part.email) and arrival[:EMAIL_DIGITS] == self._arrival[:EMAIL_DIGITS]
+        return arrival[:EMAIL_DIGITS] == self._arrival[:EMAIL_DIGITS] and self._part.came_by_email
 
     def _is_later(self, arrival: str) -> bool:
         return arrival > self._arrival and not self._is_of_its_email(arrival)

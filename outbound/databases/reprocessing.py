@@ -21,7 +21,7 @@ from vaults.errors import ConnectionFault
 from vaults.models import Connection
 from workflows.actions.support import connection_for
 from workflows.engine.step import Step
-from workflows.models import ReprocessItem, StepRun
+from workflows.models import Carries, ReprocessItem, StepRun
 from workflows.table import Row
 
 if TYPE_CHECKING:
@@ -113,7 +113,9 @@ class Rewriter(Redo):
         """What this step wrote from files that no longer give any rows."""
         step, handed = self.step, {part.identity for part in parts}
         gone = {e.part.identity: e for e in self._earlier if e.step.key == step.record.key}
-        is_sure = is_flawless(step.run) and not step.record.turn
+        had_some = step.earlier_passes.exclude(carries=Carries.NOTHING).exists()
+        is_whole = not (step.record.turn or had_some)
+        is_sure = is_whole and is_flawless(step.run)
         for each in gone.values() if not self._is_empty else ():
             is_dropped = bool(parts) and self.has_dropped(each.part.file)
             if each.part.identity in handed or not (is_sure or is_dropped):

@@ -33,11 +33,11 @@ class EarlierLoads:
 
     def of(self, part: Part, table: int | None) -> Load | None:
         """The load of these rows, if in force or expired, or an earlier attempt made it."""
-        identities = map(hashed, [part.identity, *part.former_identities])
+        identities = [part.load_identity, *map(hashed, part.former_identities)]
         loads = prepared.fetch(
             lambda table, identities: Load.objects.filter(object=table, identity__in=identities),
             table,
-            list(identities),
+            identities,
         )
         own = self._run.pk, self._step.record.path
         # Chosen here, since an order or a state would make SQLite go through the table's loads.

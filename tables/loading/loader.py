@@ -18,21 +18,21 @@ from records.models import DataObject, SavedEmail
 from tables.data_objects import OnHold, lock, refuse_if_held, stored
 from tables.loading.earlier import EarlierLoads
 from tables.loading.fit import BadFile, leave_untyped
-from tables.loading.keys import are_plainly_sound, require_keys
+from tables.loading.keys import are_plainly_sound, require_dates_to_match, require_keys
 from tables.loading.loads import publish, withdraw
 from tables.loading.modes import EMAIL_DIGITS, ModeSettings, Part, Places
 from tables.loading.siblings import Sibling, Siblings
 from tables.loading.units import require_units, with_units
-from tables.models import Load, LoadChunk, TableState
+from tables.models import FILE_IN_RANK, Load, LoadChunk, TableState
 from tables.rows import values_in
-from tables.storage.columns import layout_of, merged
+from tables.storage.columns import StoredColumn, layout_of, merged
 from tables.storage.contents import Contents, claim_of
 from tables.storage.segments import Rule, Segment, StoredLoad
 from tables.storage.session import Session, session
 from tables.storage.state import refresh, state_of, take_row_ids
 from tables.storage.writing import MOST_CHUNKED_CELLS, Draft, Encoder, packed, store_file
 from workflows.engine.step import Step
-from workflows.table import Block
+from workflows.table import Block, Column
 
 _ABOVE_ANY_LOAD = 10**11  # A dry run numbers its loads from here.
 PROGRESS_ROWS = 250_000
@@ -112,7 +112,7 @@ class Loader(ExitStack):
 
     def would_repeat(self, part: Part, load: Load) -> bool:
         """Whether the same rows would make the same load."""
-        own = {column["name"]: column["type"] for column in part.columns}
+        own = {column["name"]: column["type"] for column in self._stored_columns(part)}
         types = {each["name"]: each["type"] or own.get(each["name"]) for each in load.columns}
         is_its_own = part.file == load.file_id or part.load_identity == load.identity
         return is_its_own and (self.mode, self._own_key, own) == (load.mode, load.matched_on, types)
@@ -163,8 +163,32 @@ class Loader(ExitStack):
         typed = [header_key(each["name"]) for each in self._state.columns if each["type"]]
         leave_untyped(part, {*typed, *self._own_key}, self._is_strict)
 
+    def _stored_columns(self, part: Part) -> list[Column]:
+        """A key of text stays text in a file that has only numbers there, or 4.10 would be 4.1."""
+        known = (StoredColumn.of(each) for each in self._state.columns)
+        is_mend = self.step.run.reprocessing_id  # It may make numbers of what looks like them.
+        codes = {
+            header_key(each.name)
+            for each in known
+            if each.types == ("text",) and (each.marks.strip("-.0") or not is_mend)
+        }.intersection(self._own_key)
+        return [
+            Column(name=each["name"], type="text")
+            if each["type"] == "number" and header_key(each["name"]) in codes
+            else each
+            for each in part.columns
+        ]
+
+    def require_dates_to_match(self, part: Part) -> None:
+        """One stray cell may have left an earlier file's dates as text, as they were written."""
+        own = {header_key(c["name"]): c["name"] for c in part.columns if c["type"] == "date"}
+        for column in map(StoredColumn.of, self._state.columns):
+            key = header_key(column.name)
+            if key in self._own_key and key in own and "text" in column.types:
+                require_dates_to_match(self._sql, self.table, part, own[key])
+
     def _draft(self, part: Part) -> Draft:
-        encoder = Encoder(part.columns, self.table.cell_order)
+        encoder = Encoder(self._stored_columns(part), self.table.cell_order)
         if (len(part) + sum(map(len, part.clears))) * len(part.columns) <= MOST_CHUNKED_CELLS:
             draft = Draft.in_chunks(encoder, chain(part.blocks(), part.clears))
         else:
@@ -272,13 +296,15 @@ class Loader(ExitStack):
 
     def _standing(self, part: Part, number: int) -> tuple[str, str]:
         """Its claim and its rank. An email's files all rank above their one claim."""
-        if not part.email:
+        if not part.came_by_email:
             rank = f"{part.rank}{number:012}"
-            return min([rank, *(each.rank for each in self.siblings(part).files)]), rank
+            # A file's tables share one claim too, in whatever order they load.
+            own = part.rank if part.file or part.survivor else rank
+            return min([own, *(each.rank for each in self.siblings(part).files)]), rank
         # Another of its files may have come with a copy of the email, at another time.
         claim = next((each.rank for each in self.siblings(part).files), part.rank)[:EMAIL_DIGITS]
         # The 9 puts it above its email's loads from earlier versions, whose claim is their rank.
-        return claim, f"{claim}9{part.file or 0:011}{number:012}"
+        return claim, f"{claim}9{part.rank[FILE_IN_RANK]}{number:012}"
 
     def _require_same_key(self) -> None:
         """All of a table's loads must agree on the columns that its rows are matched on."""

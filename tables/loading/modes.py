@@ -7,7 +7,8 @@ from datetime import UTC, datetime
 from itertools import chain, pairwise
 from typing import Any, Literal, Self
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
+from django.db.models.functions import Substr
 from pydantic import Field, model_validator
 
 from common.errors import SparkError, listed
@@ -20,6 +21,7 @@ from formats.tables.cells import Cells
 from formats.tables.values import is_missing
 from records.lookups import facts_of
 from records.models import SavedEmail
+from tables.models import EMAIL_IN_RANK, FILE_IN_RANK, Load
 from workflows.actions.support import WhenEmpty, nothing_turned_up
 from workflows.engine.step import Step
 from workflows.table import CHUNK_ROWS, Block, Column, Row
@@ -123,16 +125,24 @@ class Part:
     clears: list[Block] = field(default_factory=list)
     # One list for all of a step's parts: the short one that was read last, and its blocks.
     last_read: list[Any] = field(default_factory=list)
+    # If its file or email has been deleted, a load of it, which still knows what it was.
+    survivor: Load | None = None
 
     @property
     def rank(self) -> str:
         """Digits that sort by arrival. The greater one wins."""
+        if self.survivor:
+            return f"{self.survivor.rank[:EMAIL_DIGITS]}0{self.survivor.rank[FILE_IN_RANK]}"
         email = f"{_moment(self.arrived)}{self.sequence:012}{self.email or 0:012}"
         return f"{email}{self.file or 0:012}"
 
     @property
     def load_identity(self) -> str:
-        return hashed(self.identity)
+        return self.survivor.identity if self.survivor else hashed(self.identity)
+
+    @property
+    def came_by_email(self) -> bool:
+        return bool(int(self.rank[EMAIL_IN_RANK]))
 
     def __len__(self) -> int:
         return sum(map(len, self.spans))
@@ -236,19 +246,43 @@ def _event_keys(identity: str) -> QuerySet[File, str]:
     return File.objects.filter(identity=identity).values_list("event_key", flat=True)
 
 
+def _trace_deleted(parts: list[Part]) -> None:
+    """Rows of a table outlive their file, and must neither load again nor count as the latest."""
+    if not (parts := [each for each in parts if each.file or each.email]):
+        return
+    digits = {"of_file": FILE_IN_RANK, "of_email": EMAIL_IN_RANK}
+    loads = Load.objects.filter(file=None, email=None).exclude(identity="")
+    loads = loads.alias(
+        **{name: Substr("rank", at.start + 1, at.stop - at.start) for name, at in digits.items()}
+    )
+    its = Q(of_file__in=[f"{each.file:011}" for each in parts if each.file])
+    its |= Q(of_email__in=[f"{each.email:012}" for each in parts if not each.file])
+    found = {
+        (each.read_from or -int(each.rank[EMAIL_IN_RANK]), each.name): each
+        for each in loads.filter(its).defer("columns").order_by("-pk")
+    }
+    for part in parts:
+        if load := found.get((part.file or -(part.email or 0), part.name)):
+            part.survivor, part.arrived = load, load.arrived
+            part.identity = f"deleted {load.identity}"
+
+
 def _trace(parts: list[Part]) -> None:
     ids = [part.file for part in parts if part.file]
     files = {e.pk: e for e in prepared.fetch(lambda ids: File.objects.filter(pk__in=ids), ids)}
     emails = facts_of([part.email for part in parts if part.email])
+    _trace_deleted([e for e in parts if not (e.file in files or e.email in emails)])
     for part in parts:
         if file := files.get(part.file or 0):
             part.arrived, part.identity = file.created_at, f"file {file.identity or file.pk}"
             part.blob = file.blob_id
+        else:
+            part.file = None
         if email := emails.get(part.email or 0):
             part.arrived, part.sequence = email.arrived, email.sequence
             part.fingerprint = email.fingerprint
         else:
-            part.email = None  # Rows of a table outlive their email.
+            part.email = None
         if email and file:
             keys = prepared.fetch(_event_keys, file.identity) if file.identity else []
             part.former_identities = {f"file {key}": "" for key in keys}

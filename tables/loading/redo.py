@@ -17,8 +17,18 @@ from vaults.models import Vault
 from workflows.definitions.schema import READERS
 from workflows.engine.step import Step
 from workflows.handling.effects import PASSED_OVER
-from workflows.models import Carries, Effect, ReprocessItem, Run, SetAside, Status, TableChunk
-from workflows.table import Column, Row, Source
+from workflows.models import (
+    LET_THROUGH,
+    Carries,
+    Effect,
+    ReprocessItem,
+    Run,
+    SetAside,
+    Status,
+    StepRun,
+    TableChunk,
+)
+from workflows.table import Column, Row, Source, Table
 
 Outcome = LoadChange.Outcome
 CHANGE_COLUMNS: list[Column] = [
@@ -37,14 +47,33 @@ def files_of(item: ReprocessItem) -> set[int]:
 
 def is_flawless(run: Run) -> bool:
     """Only then does a file that gave no rows really have none."""
+    return not first_of(run).follows_id and went_through(run)
+
+
+def first_of(run: Run) -> Run:
+    """The run that this one goes on from after reviews, or else itself."""
+    return first_of(run.decision.run) if run.decision else run
+
+
+def went_through(run: Run) -> bool:
+    """Whether nothing has failed in it or before its reviews, and all that waited has gone on."""
+    runs = first_of(run).with_continuations()
+    gone_on = Q(waits=True, review__state__in=LET_THROUGH, review__continued_in__in=runs)
     faults = Q(status=Status.FAILED) | Q(result__has_key=READ_ELSEWHERE)
     faults |= Q(action="for_each", done__lt=F("total"))  # A dry run takes only its first rows.
     return not (
-        run.follows_id
-        or run.steps.filter(faults).exists()
-        or SetAside.objects.filter(step__run=run).exists()
-        or Effect.objects.filter(step__run=run, result=PASSED_OVER).exists()
+        any(each != run and each.status not in (Status.SUCCEEDED, Status.WAITING) for each in runs)
+        or StepRun.objects.filter(faults, run__in=runs).exists()
+        or SetAside.objects.filter(step__run__in=runs).exclude(gone_on).exists()
+        or Effect.objects.filter(step__run__in=runs, result=PASSED_OVER).exists()
     )
+
+
+def files_read_in(run: Run) -> set[int | None]:
+    """None stands for an email's body."""
+    readers = first_of(run).steps.filter(action__in=READERS, passes_on=None)
+    rows = (row for each in readers for _, row in Table(each).first_rows())
+    return {row.source.file for row in rows if row.source}
 
 
 class Redo:

@@ -15,8 +15,8 @@ from tables.loading.fit import BadFile, keep_types
 from tables.loading.loader import Loader
 from tables.loading.loads import withdraw
 from tables.loading.modes import Part
-from tables.loading.redo import Outcome, Redo, files_of, is_flawless
-from tables.loading.row_changes import REMOVED, lines_in, lines_of
+from tables.loading.redo import Outcome, Redo, files_of, files_read_in, is_flawless, went_through
+from tables.loading.row_changes import REMOVED, lines_in, lines_of, places_of
 from tables.models import Load, LoadChange, LoadQuerySet
 from tables.storage.state import refresh
 from vaults import policy
@@ -85,6 +85,7 @@ class Replacer(Redo):
         if old:
             self._open(old)
             self._retype(part, old)
+            self._require_no_others_rows(part, old)
         else:
             self._require_own_load()
         names = [each["name"] for each in old.columns] if old else []
@@ -126,6 +127,18 @@ class Replacer(Redo):
             with suppress(BadFile):
                 keep_types(part, [column])
 
+    def _require_no_others_rows(self, part: Part, old: Load) -> None:
+        """The mend may read further rows of the file, which another workflow has loaded."""
+        alike = Load.objects.filter(object=old.object_id, identity=old.identity).exclude(pk=old.pk)
+        others = alike.exclude(run__workflow=self.item.reprocess.workflow_id or 0)
+        loads = [each for each in others if each.state == Load.State.LOADED]
+        gained = places_of(lines_of(part)) - places_of(lines_in(old)) if loads else set()
+        for load in (each for each in loads if gained & places_of(lines_in(each))):
+            raise BadFile(
+                f"Another workflow has loaded some of these rows, as load {load.pk}, so they "
+                "would count twice. Undo that load, and then retry this file."
+            )
+
     def _require_own_load(self) -> None:
         if not self.item.earlier:
             return
@@ -150,7 +163,9 @@ def settle_the_rest(run: Run) -> None:
     if not (item := run.reprocessing) or not run.finished or item.reprocess.undo_id:
         return
     item.changes.filter(step=None, outcome=Outcome.KEPT).delete()
-    is_sure = run.status == Status.SUCCEEDED and is_flawless(run)
+    is_through = run.status == Status.SUCCEEDED and went_through(run)
+    is_sure = is_through and is_flawless(run)
+    retried = files_read_in(run) if is_through and not is_sure else set()
     steps = (step for _, step in each_step(run.parsed.steps) if step.action == "save_rows")
     tables = {str(each.settings.get("data_object")) for each in steps}
     tables.update(item.changes.filter(in_database=False).values_list("table", flat=True))
@@ -158,7 +173,7 @@ def settle_the_rest(run: Run) -> None:
     for load in _undecided(item).outside(unread).select_related("object"):
         run.vaults.add(*load.vault_ids)
         note = "" if load.object.name in tables else NOT_LOADED_THERE
-        note = note or (_take_out(load, run) if is_sure else UNSURE)
+        note = note or (_take_out(load, run) if is_sure or load.file_id in retried else UNSURE)
         item.changes.update_or_create(
             part=fingerprint(load.pk),
             defaults={

@@ -117,6 +117,10 @@ def _content(line: Line) -> Hashable:
     return line.content
 
 
+def places_of(lines: Iterable[Line]) -> set[tuple[str, int]]:
+    return set(map(_place, lines))
+
+
 def _place(line: Line) -> tuple[str, int]:
     return line.sheet, line.number
 

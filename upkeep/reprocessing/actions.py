@@ -223,17 +223,17 @@ def _put_back_loads(item: ReprocessItem) -> None:
         for load in made.filter(object=table):
             withdraw(load, quiet=True)
         for old in replaced.filter(object=table).order_by("pk"):
-            if not _is_loaded_again(old):
+            if not is_loaded_again(old, item.reprocess):
                 bring_back(old)
         refresh(table)
 
 
-def _is_loaded_again(old: Load) -> bool:
+def is_loaded_again(old: Load, reprocess: Reprocess) -> bool:
     """By an earlier attempt at this undo, or by a run since the reprocess."""
     since = Load.objects.filter(object=old.object_id, identity=old.identity, pk__gt=old.pk)
     return any(
         each.rank == old.rank or (old.slot in ("", each.slot) and each.slot)
-        for each in since
+        for each in since.exclude(reprocess=reprocess)
         if each.state == Load.State.LOADED
     )
 

@@ -1,9 +1,10 @@
 """Starting, finding and undoing a reprocess. Pages, commands, the API and MCP all come here."""
 
 from datetime import date
+from typing import Any
 
 from django.db import transaction
-from django.db.models import Q, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from common.errors import InvalidInput, NotAllowed, NotFound, SparkError
@@ -14,8 +15,9 @@ from core.models import Scope
 from files.models import File
 from records.models import DataObject, SavedEmail
 from tables.data_objects import refuse_if_held
+from tables.loading.row_changes import lines_in, places_of
 from tables.models import Load, LoadChange
-from upkeep.reprocessing.actions import REPROCESS, UNDO_REPROCESS
+from upkeep.reprocessing.actions import REPROCESS, UNDO_REPROCESS, is_loaded_again
 from upkeep.reprocessing.choice import Asked, Choice
 from vaults import policy
 from workflows.access import loads_elsewhere, require_to_manage, require_to_run, vaults_of
@@ -166,6 +168,7 @@ def undo(reprocess: Reprocess, actor: Actor) -> Run:
         raise SparkError(f"{reprocess} {why}.")
     _require_latest(reprocess)
     _require_tables_to_agree(reprocess)
+    _require_no_row_twice(reprocess)
     failed = Run.objects.filter(pk=reprocess.undo_id or 0)
     reprocess.undo = _lead(UNDO_REPROCESS, f"Undo reprocess {reprocess.pk}", actor)
     failed.update(redone_by=reprocess.undo)
@@ -197,3 +200,24 @@ def _require_tables_to_agree(reprocess: Reprocess) -> None:
                 f"{reprocess} changed the key of {table}, and later loads have the new one. "
                 "Undo those loads first."
             )
+
+
+def _require_no_row_twice(reprocess: Reprocess) -> None:
+    """Rows that it took out may have been loaded since, by another step or workflow."""
+    gone = Load.State.UNDONE, Load.State.EXPIRED
+    others = Load.objects.exclude(reprocess=reprocess).exclude(state__in=gone)
+
+    def since(table: Any, identity: Any, moment: Any) -> QuerySet[Load]:
+        return others.filter(object=table, identity=identity, new_at__gt=moment)
+
+    coming = Load.objects.filter(replaced_in__reprocess=reprocess, state=Load.State.UNDONE)
+    doubted = Exists(since(OuterRef("object"), OuterRef("identity"), OuterRef("undone_at")))
+    for old in coming.exclude(reprocess=reprocess).filter(doubted):
+        if is_loaded_again(old, reprocess):
+            continue
+        for load in since(old.object, old.identity, old.undone_at):
+            if places_of(lines_in(old)) & places_of(lines_in(load)):
+                raise SparkError(
+                    f"Load {load.pk} has rows that this would bring back, so they would count "
+                    "twice. Undo that load first."
+                )

@@ -7,9 +7,13 @@ import pytest
 from common.errors import RetryableError
 from outbound.databases import rewriting
 from outbound.databases.reprocessing import Rewriter
+from records.models import SavedEmail
+from tests.support.actors import SYSTEM
 from tests.support.workflows import retry_all
+from tests.tables.checks.support import decide
 from tests.tables.mail import csv
 from tests.upkeep.reprocessing.support import (
+    APPEND,
     READ,
     RIGHT,
     SAVE,
@@ -23,6 +27,7 @@ from tests.upkeep.reprocessing.support import (
     step,
     undo,
 )
+from upkeep.deletion import delete_email
 from workflows.models import TableChunk
 
 MODES = [
@@ -156,3 +161,28 @@ def test_a_step_that_stops_just_after_the_commit_can_be_retried_and_undone(
 
     assert rows(sqlite) == "A,1"
     assert (undo(stopped).error, rows(sqlite)) == ("", "A,10")
+
+
+def test_a_total_that_was_approved_takes_the_place_of_all_its_files(sqlite, inbox):
+    inbox.receive(attachments={"a.csv": csv("Fund,NAV A,1"), "b.csv": csv("Fund,NAV A,2")})
+    run(SAVE, READ, write())
+    total = step("summarise", by=["Fund"], sum=["NAV"], files="together")
+    apply(SAVE, READ, total, step("approve", role="admin"), write())
+
+    reprocess()
+    decide("accept")
+
+    assert rows(sqlite) == "A,3"
+
+
+@pytest.mark.parametrize(("how", "left"), [(MODES[0], "A,1 A,2"), (MODES[1], "A,2")])
+def test_a_tables_rows_are_not_written_again_when_their_email_is_deleted(sqlite, inbox, how, left):
+    receive(inbox, 2, "A,10,1")
+    receive(inbox, 3, "A,20,2")
+    run(SAVE, READ, RIGHT, APPEND)
+    copy = step("read_records", data_object="NAV"), write(**how)
+    run(*copy, name="Copy")
+
+    delete_email(SavedEmail.objects.get(subject="NAV 2"), SYSTEM)
+
+    assert (run(*copy, name="Copy").error, rows(sqlite)) == ("", left)
