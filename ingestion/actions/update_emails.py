@@ -19,6 +19,7 @@ from files.store import blobs
 from formats.mime import MAX_BYTES
 from ingestion.mailboxes import mailbox_named, opened, source_of
 from ingestion.models import Listed, Outcome, OutcomeState
+from ingestion.saving.ledger import FORMER
 from ingestion.sources.base import (
     Change,
     ChangerKind,
@@ -58,6 +59,7 @@ def places_of(emails: Iterable[int], mailbox: Mailbox) -> dict[int, set[Place]]:
     saved = Outcome.objects.filter(
         ledger__folder__mailbox=mailbox, fate=OutcomeState.SAVED
     ).annotate(shown=Exists(listed.filter(gone=False)), arrived=Subquery(listed.values("received")))
+    saved = saved.exclude(provider_id__startswith=FORMER)
     columns = "ledger__folder__key", "ledger__folder__name", "provider_id", "shown", "arrived"
     places: dict[str, set[Place]] = defaultdict(set)
     fingerprints: dict[int, str] = {}

@@ -247,13 +247,14 @@ class Handover:
         alike = Listed.objects.filter(that_day | Q(received=None), folder__in=folders)
         return alike.filter(vanished).exists()
 
-    def owed(self) -> Q:
-        """Of the ledger's outcomes, those whose record it has yet to hand over."""
-        claims = self._claimant.emails.filter(fingerprint=OuterRef("email__fingerprint"))
-        held_back = Q(email__held=True) | Q(email__rejected=True)
+    def owed(self, record: str = "email__") -> Q:
+        """The rows whose record it has yet to hand over. `record` leads from such a row to it."""
+        claims = self._claimant.emails.filter(fingerprint=OuterRef(f"{record}fingerprint"))
+        held_back = Q((f"{record}held", True)) | Q((f"{record}rejected", True))
         had = claims.exclude(cause=Cause.HELD)
         return (
-            Q(email__received__gte=self._start.of_saved, email__gt=self._handled_up_to)
+            Q((f"{record}received__gte", self._start.of_saved))
+            & Q((f"{record}pk__gt", self._handled_up_to))
             & ~Exists(had)
             & ~(held_back & Exists(claims))
         )

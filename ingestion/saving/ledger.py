@@ -1,7 +1,7 @@
 """What a folder holds, and what became of each message. A dry run reads it and writes nothing."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from datetime import timedelta
 from functools import cached_property
 from typing import Any
@@ -24,6 +24,7 @@ from ingestion.saving.ledger_queries import (
     namesakes,
     outcomes_in,
     whole_copies,
+    without_mailbox,
 )
 from ingestion.saving.matching import Verdict
 from ingestion.sources.base import (
@@ -38,7 +39,7 @@ from ingestion.sources.base import (
 from records.models import SavedEmail
 
 ROWS_A_WRITE = 2000
-FORMER = "former folder "  # It starts the id of a message that another `Folder` has listed.
+FORMER = "former folder "  # It starts the id of a message that was listed under another id.
 # The next run tries again, then after these minutes; the last wait repeats.
 RETRY_WAITS = {
     State.FAILED: [0, 1, 5, 30, 120, 360, 1440],
@@ -88,12 +89,16 @@ def names_meant(mailbox: int, folder: str) -> set[str]:
 
 
 class FolderLedger:
-    def __init__(self, job: Job, source: MailSource, folder: MailFolder) -> None:
-        self._job, self._source, self.folder = job, source, folder
+    def __init__(
+        self, job: Job, source: MailSource, folder: MailFolder, tree: Collection[str] = ()
+    ) -> None:
+        """If this is the top of a folder that is read with its subfolders, `tree` names them."""
+        self._job, self._source, self.folder, self._tree = job, source, folder, tree
         self._row, self._ledger = self._rows()
         # What the listing changed, kept here because a dry run cannot write it down.
         self._arrived: dict[str, Ref] = {}
         self._gone: set[str] = set()
+        self._gone_is_written = False
         self._reused: set[str] = set()
         self._undated: set[str] = set()
         # Those that this run's listing has shown. None if it showed the whole folder.
@@ -227,8 +232,7 @@ class FolderLedger:
                 self._upsert([ref for ref in refs if ref.received], ["received", "size", "gone"])
                 self._upsert([ref for ref in refs if not ref.received], ["gone"])
                 if strangers:
-                    ledgers = self._row.ledgers.all()
-                    Outcome.objects.filter(ledger__in=ledgers, provider_id__in=strangers).delete()
+                    self._free_ids(strangers)
         with self._job.step.transaction():
             # If another run has moved the cursor, its view of what is gone may be the newer.
             if prepared.update(
@@ -239,6 +243,18 @@ class FolderLedger:
             ):
                 for ids in batched(self._gone, ROWS_A_WRITE):
                     self._listed.filter(provider_id__in=ids).update(gone=True)
+                self._gone_is_written = True
+
+    def _free_ids(self, ids: list[str]) -> None:
+        """Mail that was saved under them counts as gone, as a workflow may still be owed it."""
+        outcomes = Outcome.objects.filter(ledger__in=self._row.ledgers.all(), provider_id__in=ids)
+        saved = outcomes.filter(fate=State.SAVED, email__isnull=False)
+        Listed.objects.bulk_create(
+            Listed(folder=self._row, provider_id=f"{FORMER}{pk}", received=at, size=0, gone=True)
+            for pk, at in saved.values_list("pk", "email__received")
+        )
+        saved.update(provider_id=Concat(Value(FORMER), "pk", output_field=TextField()))
+        outcomes.delete()
 
     def _upsert(self, refs: list[Ref], columns: list[str]) -> None:
         if not refs:
@@ -295,26 +311,47 @@ class FolderLedger:
         job = self._job
         if not job.handover or job.chosen is not None:
             return {}
-        own, found = self._row.pk or 0, dict[str, SavedEmail]()
+        own = self._row.pk or 0
+        found = self._owed_of_deleted_connections()
         if prepared.exists(gone_from, own):
             is_gone = Exists(gone_from(own).filter(provider_id=OuterRef("provider_id")))
             found |= self._owed_in(own, "", is_gone)
-        # After a change of server or login, the folder has a new row and new ids.
-        folder = self.folder
-        for pk in prepared.fetch(namesakes, job.mailbox.pk or 0, folder.name, folder.is_inbox, own):
+        if self._gone and not self._gone_is_written:
+            found |= {id: e for id, e in self._owed_in(own, "", Q()).items() if id in self._gone}
+        for pk in self._former_folders():
             found |= self._owed_in(pk, f"{FORMER}{pk}:", Q())
         return found
+
+    @property
+    def _is_inbox(self) -> bool:
+        """Microsoft's is known only by what it was picked by."""
+        return self.folder.is_inbox or "inbox" in (self.folder.alias, folded(self.folder.name))
+
+    def _former_folders(self) -> list[int]:
+        """Its rows from before a change of server or login, and subfolders that are no more."""
+        mailbox, folder = self._job.mailbox.pk or 0, self.folder
+        found = prepared.fetch(namesakes, mailbox, folder.name, self._is_inbox, self._row.pk or 0)
+        if not self._tree:
+            return found
+        rows = Folder.objects.filter(mailbox=mailbox).values_list("pk", "name")
+        return found + [pk for pk, name in rows if self._has_lost(name)]
+
+    def _has_lost(self, subfolder: str) -> bool:
+        return subfolder.startswith(f"{self.folder.name}/") and subfolder not in self._tree
+
+    def _is_passed(self, prefix: str, field: str) -> Exists:
+        passed = self._outcomes.filter(
+            Q(fate__in=[State.LEFT_OUT, State.DELETED]) | Q(retry_at__gt=timezone.now()),
+            provider_id=Concat(Value(prefix), OuterRef(field), output_field=TextField()),
+        )
+        return Exists(passed)
 
     def _owed_in(self, folder: int, prefix: str, which: Q | Exists) -> dict[str, SavedEmail]:
         job = self._job
         assert job.handover
-        passed = self._outcomes.filter(
-            Q(fate__in=[State.LEFT_OUT, State.DELETED]) | Q(retry_at__gt=timezone.now()),
-            provider_id=Concat(Value(prefix), OuterRef("provider_id"), output_field=TextField()),
-        )
         saved = Outcome.objects.filter(
             which,
-            ~Exists(passed),
+            ~self._is_passed(prefix, "provider_id"),
             job.handover.owed(),
             ledger__in=Ledger.objects.filter(folder=folder, object__in=job.handover.readable),
             fate=State.SAVED,
@@ -323,6 +360,21 @@ class FolderLedger:
         seen = saved.exclude(email__vault__in=job.earlier.unseen)
         rows = seen.select_related("email").defer("email__body")
         return {prefix + row.provider_id: row.email for row in rows if row.email}
+
+    def _owed_of_deleted_connections(self) -> dict[str, SavedEmail]:
+        """A change of provider takes a new connection, and the ledger goes with the old one."""
+        job, folder, prefix = self._job, self.folder, f"{FORMER}record "
+        assert job.handover
+        where = job.vault.pk, job.account, folder.name, self._is_inbox
+        if not (job.mailbox.connection and prepared.exists(without_mailbox, *where)):
+            return {}
+        saved = without_mailbox(*where).filter(
+            ~self._is_passed(prefix, "pk"),
+            job.handover.owed(record=""),
+            object__in=job.handover.readable,
+            received__range=job.filter.window,
+        )
+        return {f"{prefix}{each.pk}": each for each in saved.defer("body")}
 
     def is_away(self, ref: Ref) -> bool:
         """Only the file store has it, and the source may not even understand its id."""

@@ -161,7 +161,7 @@ def _read(job: Job, origin: Origin) -> SaveCounts:
                     job = replace(job, target=stored(job.target))
                     _remember_own(origin, job.target)
                     note_filters(job.mailbox)
-            SaveScan(job, source, deadline, counts).read(folders)
+            SaveScan(job, source, deadline, counts).read(folders, origin.subfolders)
     except OutOfTime:
         if deadline is step.deadline:
             raise

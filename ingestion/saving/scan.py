@@ -100,6 +100,7 @@ class SaveScan:
         self._committer = Committer(job, self._ledgers, self._known)
         self._dry_run = DryRunCommitter(job, self._ledgers, self._known, deadline)
         self._staged: Staged | None = None
+        self._tree: set[str] = set()
         self._done = self._total = self._unopened = 0
         self._oldest_seen: datetime | None = None
 
@@ -107,7 +108,8 @@ class SaveScan:
     def _room(self) -> float:
         return self._job.caps.saves - self._counts.saved if self._job.caps else math.inf
 
-    def read(self, folders: list[MailFolder]) -> None:
+    def read(self, folders: list[MailFolder], subfolders: bool) -> None:
+        self._tree = {each.name for each in folders} if subfolders else set()
         pages, past_scan_cap = self._choose(folders)
         with closing(self._committer):
             try:
@@ -139,7 +141,8 @@ class SaveScan:
         counts, pending = self._counts, []
         for folder in folders:
             self._deadline.check()
-            ledger = self._ledgers[folder.id] = FolderLedger(self._job, self._source, folder)
+            tree = () if folder.name.rpartition("/")[0] in self._tree else self._tree
+            ledger = self._ledgers[folder.id] = FolderLedger(self._job, self._source, folder, tree)
             ledger.refresh()
             counts.unlisted += ledger.unlisted
             pending.append(ledger.pending())

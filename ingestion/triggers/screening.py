@@ -69,6 +69,8 @@ class Screen:
                     watcher.needs_poll = True
             elif listing.refs and (ledgers := _with_ledgers(its_watchers, key)):
                 self._judge(listing.refs, ledgers)
+            elif key not in cursors:  # After a move of server, the old one's mail may be owed.
+                _with_ledgers(its_watchers, key)
             self._mind_those_moved(key, listing, its_watchers, cursors.get(key))
         return self._found
 

@@ -3,6 +3,7 @@ from datetime import timedelta
 import pytest
 import time_machine
 
+from tests.support.microsoft.fixtures import microsoft, stand_in  # noqa: F401
 from tests.support.saving import MONDAY
 
 

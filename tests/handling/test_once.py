@@ -20,6 +20,7 @@ from tests.handling.support import (
 )
 from tests.support.actors import SYSTEM
 from tests.support.mail import make_email
+from tests.support.microsoft.connecting import connect as connect_microsoft
 from tests.support.saving import connect_imap, save_emails
 from tests.support.workflows import settle, stuck
 from vaults.models import Vault
@@ -72,7 +73,9 @@ def test_two_workflows_that_share_a_data_object_both_get_it(inbox, out):
     assert (subjects(out), SavedEmail.objects.count()) == (["A NAV", "B NAV"], 1)
 
 
-@pytest.mark.parametrize("then", ["", "the folder is renumbered", "the server moves"])
+@pytest.mark.parametrize(
+    "then", ["", "the folder is renumbered", "the server moves", "the account is connected anew"]
+)
 def test_it_goes_on_though_whoever_saved_it_has_moved_it_away(inbox, out, start_proxy, then):
     activate(save(data_object="Mine", subject_contains="NAV"), send())
     messages = [inbox.receive("NAV", attachments=nav("A")), inbox.receive("Fees")]
@@ -81,13 +84,92 @@ def test_it_goes_on_though_whoever_saved_it_has_moved_it_away(inbox, out, start_
         inbox.account.expunge(message)
     if "renumbered" in then:
         inbox.account.reset_uidvalidity()
+    elif "anew" in then:
+        inbox.connection.delete()
+        connect_imap(inbox.account)
     elif then:
         inbox.through(start_proxy(inbox.account.imap_port))
 
+    assert run(dry_run=True).steps.first().result["saved"] == 1
     assert [run().error, run().error] == ["", ""]
 
     assert subjects(out) == ["NAV"]
     assert SavedEmail.objects.get(object__name="Mine").attachments.get().file.name == "nav.csv"
+
+
+def test_saved_mail_goes_on_once_after_a_change_of_provider(inbox, out, microsoft):
+    activate(save(), send())
+    had, moved = make_email("Had"), make_email("Moved")
+    inbox.receive(raw=had)
+    run()
+    inbox.receive(raw=moved), inbox.receive("Left behind")
+    save_emails()
+    SavedEmail.objects.update(account=microsoft.box.address.upper())  # Dovecot's is made up.
+    inbox.connection.delete()
+    connect_microsoft(microsoft)
+    for raw in had, moved:
+        microsoft.box.add(raw, timezone.now())
+
+    assert [run().error, run().error] == ["", ""]
+
+    assert subjects(out) == ["Had", "Left behind", "Moved"]
+
+
+@pytest.mark.parametrize("elsewhere", ["account", "vault"])
+def test_a_deleted_connections_mail_stays_with_its_account_and_vault(
+    inbox, out, dovecot, elsewhere
+):
+    activate(save(), send())
+    inbox.receive("NAV")
+    save_emails()
+    inbox.account.restore_to_first(0)
+    inbox.connection.delete()
+    if elsewhere == "account":
+        connect_imap(dovecot.new_account())
+    else:
+        connect_imap(inbox.account, vault=Vault.objects.create(name="Other"))
+
+    assert (run().error, subjects(out)) == ("", [])
+
+
+def test_saved_mail_goes_on_though_a_restored_server_gave_its_id_away(inbox, out):
+    activate(save(), send())
+    inbox.receive("Kept"), inbox.receive("Lost")
+    save_emails()
+    inbox.account.restore_to_first(1)
+    inbox.receive("Newer one")
+
+    assert [run().error, run().error] == ["", ""]
+
+    assert subjects(out) == ["Kept", "Lost", "Newer one"]
+
+
+@pytest.mark.parametrize(("subfolders", "sent"), [(True, ["NAV"]), (False, [])])
+def test_saved_mail_goes_on_though_its_subfolder_is_deleted(inbox, out, subfolders, sent):
+    inbox.account.create_folder("NAV"), inbox.account.create_folder("NAV/Daily")
+    activate(save(folder="NAV", include_subfolders=subfolders), send())
+    inbox.receive("NAV", folder="NAV/Daily")
+    save_emails(folder="NAV/Daily")
+    with inbox.account.client() as imap:
+        imap.delete_folder(next(name for *_, name in imap.list_folders() if "Daily" in name))
+
+    assert [run().error, run().error] == ["", ""]
+
+    assert subjects(out) == sent
+
+
+def test_triggers_that_share_a_check_get_saved_mail_after_a_move(inbox, out, clock, start_proxy):
+    for name in "AB":
+        activate(send(name), name=name, trigger=ON_EMAIL)
+    poll(clock), poll(clock)
+    message = inbox.receive("NAV", at=timezone.now())
+    save_emails()
+    inbox.account.expunge(message)
+    inbox.through(start_proxy(inbox.account.imap_port))
+
+    poll(clock), poll(clock)
+
+    assert subjects(out) == ["A", "B"]
 
 
 def test_mail_that_has_moved_with_the_server_goes_on_once_and_is_filed(inbox, out, start_proxy):
