@@ -32,7 +32,7 @@ hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, 
 hypothesis.settings.load_profile("seeded")
 
 # A browser, the marker probes, `spark` as a process, and servers for outside databases.
-SLOW_FIXTURES = {"page", "_marked_world", "spark", "unused_spark", "postgres_port", "mariadb_port"}
+SLOW_FIXTURES = {"page", "_marked_world", "spark", "unused_spark", "postgres", "mariadb"}
 
 
 def _fail_a_skip_in_ci(report):
@@ -61,7 +61,9 @@ def pytest_collection_modifyitems(items):
     """Slow are the tests of whole installations, and those with one of `SLOW_FIXTURES`."""
     of_processes = ("tests/e2e/", "tests/deployment/", "tests/upkeep/backup/", "tests/records/")
     for item in items:
-        needs = set(item.fixturenames)
+        params = item.callspec.params if hasattr(item, "callspec") else {}
+        # These two parameters name a database's fixture.
+        needs = {*item.fixturenames, *(str(params.get(name)) for name in ("books", "system"))}
         installation = item.nodeid.startswith(of_processes) and "tmp_path_factory" in needs
         if installation or needs & SLOW_FIXTURES:
             item.add_marker(pytest.mark.slow)

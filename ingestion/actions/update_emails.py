@@ -19,7 +19,7 @@ from files.store import blobs
 from formats.mime import MAX_BYTES
 from ingestion.mailboxes import mailbox_named, opened, source_of
 from ingestion.models import Listed, Outcome, OutcomeState
-from ingestion.saving.ledger import FORMER
+from ingestion.saving.taken_away import FORMER
 from ingestion.sources.base import (
     Change,
     ChangerKind,

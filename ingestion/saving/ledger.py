@@ -6,7 +6,7 @@ from datetime import timedelta
 from functools import cached_property
 from typing import Any
 
-from django.db.models import Count, Exists, OuterRef, Q, QuerySet, TextField, Value
+from django.db.models import Count, QuerySet, TextField, Value
 from django.db.models.functions import Concat
 from django.utils import timezone
 
@@ -17,16 +17,9 @@ from core.inserting import insert
 from ingestion.models import Folder, Ledger, Listed, Outcome
 from ingestion.models import OutcomeState as State
 from ingestion.saving.job import Job
-from ingestion.saving.ledger_queries import (
-    View,
-    gone_from,
-    listed_in,
-    namesakes,
-    outcomes_in,
-    whole_copies,
-    without_mailbox,
-)
+from ingestion.saving.ledger_queries import View, listed_in, outcomes_in, whole_copies
 from ingestion.saving.matching import Verdict
+from ingestion.saving.taken_away import FORMER, TakenAway
 from ingestion.sources.base import (
     Listing,
     MailFolder,
@@ -39,7 +32,6 @@ from ingestion.sources.base import (
 from records.models import SavedEmail
 
 ROWS_A_WRITE = 2000
-FORMER = "former folder "  # It starts the id of a message that was listed under another id.
 # The next run tries again, then after these minutes; the last wait repeats.
 RETRY_WAITS = {
     State.FAILED: [0, 1, 5, 30, 120, 360, 1440],
@@ -307,74 +299,12 @@ class FolderLedger:
 
     @cached_property
     def _taken_away(self) -> dict[str, SavedEmail]:
-        """Those that someone else saved and then moved or deleted, before the workflow got them."""
         job = self._job
         if not job.handover or job.chosen is not None:
             return {}
-        own = self._row.pk or 0
-        found = self._owed_of_deleted_connections()
-        if prepared.exists(gone_from, own):
-            is_gone = Exists(gone_from(own).filter(provider_id=OuterRef("provider_id")))
-            found |= self._owed_in(own, "", is_gone)
-        if self._gone and not self._gone_is_written:
-            found |= {id: e for id, e in self._owed_in(own, "", Q()).items() if id in self._gone}
-        for pk in self._former_folders():
-            found |= self._owed_in(pk, f"{FORMER}{pk}:", Q())
-        return found
-
-    @property
-    def _is_inbox(self) -> bool:
-        """Microsoft's is known only by what it was picked by."""
-        return self.folder.is_inbox or "inbox" in (self.folder.alias, folded(self.folder.name))
-
-    def _former_folders(self) -> list[int]:
-        """Its rows from before a change of server or login, and subfolders that are no more."""
-        mailbox, folder = self._job.mailbox.pk or 0, self.folder
-        found = prepared.fetch(namesakes, mailbox, folder.name, self._is_inbox, self._row.pk or 0)
-        if not self._tree:
-            return found
-        rows = Folder.objects.filter(mailbox=mailbox).values_list("pk", "name")
-        return found + [pk for pk, name in rows if self._has_lost(name)]
-
-    def _has_lost(self, subfolder: str) -> bool:
-        return subfolder.startswith(f"{self.folder.name}/") and subfolder not in self._tree
-
-    def _is_passed(self, prefix: str, field: str) -> Exists:
-        passed = self._outcomes.filter(
-            Q(fate__in=[State.LEFT_OUT, State.DELETED]) | Q(retry_at__gt=timezone.now()),
-            provider_id=Concat(Value(prefix), OuterRef(field), output_field=TextField()),
-        )
-        return Exists(passed)
-
-    def _owed_in(self, folder: int, prefix: str, which: Q | Exists) -> dict[str, SavedEmail]:
-        job = self._job
-        assert job.handover
-        saved = Outcome.objects.filter(
-            which,
-            ~self._is_passed(prefix, "provider_id"),
-            job.handover.owed(),
-            ledger__in=Ledger.objects.filter(folder=folder, object__in=job.handover.readable),
-            fate=State.SAVED,
-            email__received__range=job.filter.window,
-        )
-        seen = saved.exclude(email__vault__in=job.earlier.unseen)
-        rows = seen.select_related("email").defer("email__body")
-        return {prefix + row.provider_id: row.email for row in rows if row.email}
-
-    def _owed_of_deleted_connections(self) -> dict[str, SavedEmail]:
-        """A change of provider takes a new connection, and the ledger goes with the old one."""
-        job, folder, prefix = self._job, self.folder, f"{FORMER}record "
-        assert job.handover
-        where = job.vault.pk, job.account, folder.name, self._is_inbox
-        if not (job.mailbox.connection and prepared.exists(without_mailbox, *where)):
-            return {}
-        saved = without_mailbox(*where).filter(
-            ~self._is_passed(prefix, "pk"),
-            job.handover.owed(record=""),
-            object__in=job.handover.readable,
-            received__range=job.filter.window,
-        )
-        return {f"{prefix}{each.pk}": each for each in saved.defer("body")}
+        own = self.folder, self._row.pk or 0, self._outcomes, self._tree
+        also_gone = () if self._gone_is_written else self._gone
+        return TakenAway(job, job.handover, *own).records(also_gone)
 
     def is_away(self, ref: Ref) -> bool:
         """Only the file store has it, and the source may not even understand its id."""
@@ -447,7 +377,7 @@ class FolderLedger:
 
     def record(self, verdicts: list[Verdict]) -> None:
         """Call it in the transaction that saves them."""
-        # Update Emails would look for those in this folder.
+        # Mail from a former folder keeps the outcome that it has there.
         verdicts = [v for v in verdicts if not (v.recorded and v.ref.id.startswith(FORMER))]
         failed = [verdict.ref.id for verdict in verdicts if verdict.fate in RETRY_WAITS]
         earlier: dict[str, int] = {}

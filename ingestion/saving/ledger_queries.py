@@ -3,40 +3,14 @@
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from django.db.models import Exists, OuterRef, Q, QuerySet, Value
-from django.db.models.functions import Lower
-from django.db.models.lookups import Exact
+from django.db.models import Exists, OuterRef, Q, QuerySet
 
-from ingestion.models import Folder, Ledger, Listed, Outcome
+from ingestion.models import Ledger, Listed, Outcome
 from ingestion.models import OutcomeState as State
-from records.models import SavedEmail
 
 
 def listed_in(folder: int, reused: list[str]) -> QuerySet[Listed]:
     return Listed.objects.filter(folder=folder, gone=False).exclude(provider_id__in=reused)
-
-
-def gone_from(folder: int) -> QuerySet[Listed]:
-    return Listed.objects.filter(folder=folder, gone=True)
-
-
-def _named(field: str, name: str, is_inbox: bool) -> Q:
-    same = Q((field, name))
-    if is_inbox:  # POP3's has no name.
-        same |= Q((f"{field}__iexact", "inbox")) | Q((field, ""))
-    return same
-
-
-def namesakes(mailbox: int, name: str, is_inbox: bool, folder: int) -> QuerySet[Folder, int]:
-    rows = Folder.objects.filter(_named("name", name, is_inbox), mailbox=mailbox)
-    return rows.exclude(pk=folder).values_list("pk", flat=True)
-
-
-def without_mailbox(vault: int, account: str, folder: str, is_inbox: bool) -> QuerySet[SavedEmail]:
-    """Saved from that folder of that account, through a connection that has been deleted."""
-    rows = SavedEmail.objects.filter(mailbox=None, vault=vault, archived_at=None, waiting=False)
-    its = Exact(Lower("account"), Lower(Value(account)))
-    return rows.filter(its, _named("folder", folder, is_inbox))
 
 
 def outcomes_in(ledger: int, reused: list[str]) -> QuerySet[Outcome]:

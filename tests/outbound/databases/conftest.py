@@ -18,7 +18,6 @@ from tests.support.web_server import allow_addresses
 from vaults.models import Connection, Vault
 
 NUMBERS = itertools.count()
-SLOW = pytest.mark.slow
 
 
 def connect(password="", **config):
@@ -116,8 +115,6 @@ def sqlite(db):
     )
 
 
-@pytest.fixture(
-    params=[pytest.param("postgres", marks=SLOW), "sqlite", pytest.param("mariadb", marks=SLOW)]
-)
+@pytest.fixture(params=["postgres", "sqlite", "mariadb"])
 def books(request):
     return request.getfixturevalue(request.param)
