@@ -138,7 +138,8 @@ def having_words(
         )
         searches = [[term] for term in terms]
     first_matching = dialect.first_matching.format(matching=matching)
-    among = dialect.is_among.format(key=f"{rows.model._meta.db_table}.id", matching=matching)
+    key = f"{rows.model._meta.db_table}.id"
+    among = dialect.is_among.format(key=key, matching=matching)
     few = []
     for each in searches:
         search = [dialect.search_for(each)] * (2 if parts else 1)
@@ -149,9 +150,35 @@ def having_words(
             ids = _first_ids(first_matching, search)
         if len(ids) <= FEW:
             few.append(set(ids))
+        elif parts and connection.vendor == "postgresql" and _is_common(index, search[0]):
+            rows = rows.filter(RawSQL(_row_by_row(key, index, parts), search, BooleanField()))
         else:
             rows = rows.filter(RawSQL(among, search, BooleanField()))
     return rows.filter(pk__in=set.intersection(*few)) if few else rows
+
+
+def _is_common(index: type[Model], search: str) -> bool:
+    """Whether a third of the rows match, by a hundred that are spread over the table."""
+    table = index._meta.db_table
+    with connection.cursor() as cursor:
+        cursor.execute(
+            f"SELECT 3 * count(*) FILTER (WHERE words @@ %s::tsquery) > count(*) FROM {table} "
+            "WHERE rowid = ANY (ARRAY(SELECT low + (high - low) * nth / 99 FROM "
+            f"(SELECT min(rowid) AS low, max(rowid) AS high FROM {table}) AS ids, "
+            "generate_series(0, 99) AS nth))",
+            [search],
+        )
+        return cursor.fetchone()[0]
+
+
+def _row_by_row(key: str, index: type[Model], parts: Parts) -> str:
+    """PostgreSQL would gather every match of a union first, and of these too without OFFSET."""
+    own, its, links = (each._meta.db_table for each in (index, parts.index, parts.links))
+    return (
+        f"(EXISTS (SELECT FROM {own} WHERE rowid = {key} AND words @@ %s::tsquery OFFSET 0) OR "
+        f"EXISTS (SELECT FROM {links} AS link JOIN {its} ON rowid = link.{parts.part} "
+        f"WHERE link.{parts.owner} = {key} AND words @@ %s::tsquery OFFSET 0))"
+    )
 
 
 def _first_ids(statement: str, search: list[str]) -> list[int]:

@@ -133,12 +133,12 @@ def test_deleting_an_email_deletes_its_words():
 def test_each_word_may_be_in_the_email_or_in_any_of_its_files(inbox, monkeypatch, few):
     monkeypatch.setattr(index, "FEW", few)
     inbox.receive("March", attachments={"a.csv": b"ISIN\nLU0123456789\n", "b.txt": b"Zurich"})
-    inbox.receive("April", attachments={"a.csv": b"ISIN\nGB0002634946\n"})
+    inbox.receive("April", body="Zurich", attachments={"a.csv": b"ISIN\nGB0002634946\n"})
     save_emails()
     read_due_files(60)
 
     assert found("LU0123456789") == found("march lu0123 zurich") == ["March"]
-    assert sorted(found("isin")) == ["April", "March"]
+    assert sorted(found("isin")) == sorted(found("zurich")) == ["April", "March"]
     assert found("april LU0123456789") == []
 
 
