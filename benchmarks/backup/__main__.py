@@ -1,4 +1,4 @@
-"""A second backup after 1% more mail: as a tar, and added to a backup folder."""
+"""A second backup after 1% more mail: as a tar, and added to a backup folder. Then a restore."""
 
 import argparse
 import resource
@@ -48,6 +48,10 @@ def main() -> int:
         take_in(spark, sample_emails(asked.emails // 100, seed=2))
         costs["Second, as a tar"] = cost_of(spark, tar, "backup", tar)
         costs["Second, into the folder"] = cost_of(spark, folder, "backup", "--incremental", folder)
+        Path(scratch, "new").mkdir()
+        with Installation(Path(scratch, "new")) as new:
+            costs["Restoring the folder"] = cost_of(new, new.home, "restore", folder)
+            costs["Verifying what was restored"] = cost_of(new, tar, "verify")
         costs["Start-up alone"] = cost_of(spark, tar, "runs")
     print(f"{asked.emails:,} emails, on SQLite. {describe_machine()}.")
     rows = [[n, f"{s:.1f} s", f"{c:.1f} s", f"{b / 1e6:,.1f} MB"] for n, (s, c, b) in costs.items()]

@@ -100,7 +100,7 @@ FILES = {
 LEFT_OUT = {
     "it runs until it is stopped": "beat demo execute mcp serve smtp web worker",
     "it sets up an outside service": "connect connector inbound",
-    "`bench-backup` or `bench-scale` times it": "backup restore verify",
+    "`bench-backup` times it": "backup restore verify",
     "it cannot be rolled back": "retention vault",
 }
 
