@@ -72,7 +72,8 @@ def sample_emails(count: int, seed: int = 1, *, small: bool = False) -> Iterator
             rng.shuffle(deck)
         kind = deck.pop()
         with_files += kind == "files"
-        received += timedelta(seconds=rng.randint(30, 3600))
+        # Small ones come by the 100,000, and mail of the future would be new to every workflow.
+        received += timedelta(seconds=rng.randint(30, 300 if small else 3600))
         sender, address = rng.choice(SENDERS)
         fund, topic = rng.choice(FUNDS), rng.choice(REPORTS if kind == "files" else NOTES)
         notice = Notice(sender, address, fund, topic, f"S{seed}-{index:06d}", received)
