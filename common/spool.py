@@ -1,5 +1,6 @@
 """Holds bytes that may be too many for memory, until they are stored."""
 
+import threading
 import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,19 +12,21 @@ CHUNK = 1 << 20
 
 
 class Spool:
-    """For one thread at a time. Its file has no name, so a crash leaves nothing behind."""
+    """One thread fills it, and any may read it. Its file has no name, so a crash leaves nothing."""
 
     def __init__(self) -> None:
         self._file = SpooledTemporaryFile(CHUNK, buffering=0)  # noqa: SIM115
         self.size = 0
+        self._position = threading.Lock()  # Held from a seek until what follows it.
         weakref.finalize(self, self._file.close)
 
     def append(self, data: bytes) -> None:
         try:
-            self._file.seek(self.size)
-            rest = memoryview(data)
-            while rest:
-                rest = rest[self._file.write(rest) :]
+            with self._position:
+                self._file.seek(self.size)
+                rest = memoryview(data)
+                while rest:
+                    rest = rest[self._file.write(rest) :]
         except OSError as error:
             raise RetryableError(
                 f"The temporary folder cannot be written to ({error.strerror}). "
@@ -32,12 +35,14 @@ class Spool:
         self.size += len(data)
 
     def cut_to(self, size: int) -> None:
-        self._file.truncate(size)
+        with self._position:
+            self._file.truncate(size)
         self.size = size
 
     def read(self, start: int, size: int) -> bytes:
-        self._file.seek(start)
-        return self._file.read(size)
+        with self._position:
+            self._file.seek(start)
+            return self._file.read(size)
 
 
 @dataclass(frozen=True)

@@ -3,11 +3,11 @@
 import time
 
 from benchmarks.measuring import measured
-from core.accounts.actor import Actor
 from spark import startup
 
 
 def main() -> None:
+    from core.accounts.actor import Actor
     from workflows.models import UNFINISHED, Run, Workflow
     from workflows.runs.starting import start_by_hand
 
