@@ -18,7 +18,6 @@ from formats.detection import (
     other_kind,
 )
 from formats.tables.block import Rows
-from formats.tables.captions import SCALE
 from formats.tables.cells import Cells
 from formats.tables.choice import Usual, choose
 from formats.tables.found_table import MOST_NOTES, FoundTable, Heading
@@ -27,6 +26,7 @@ from formats.tables.header import filled
 from formats.tables.layout import TOP_ROWS, Layout, unique
 from formats.tables.options import ReadOptions
 from formats.tables.prose import is_note
+from formats.tables.scales import scale_in
 from formats.tables.typed_rows import SheetBlock, TypedRows
 from formats.tables.values import STORED
 
@@ -161,9 +161,8 @@ class Reading:
             start = max((end for end in ends if end < top), default=0)
             above = (line for line in layout.outside if start < line.number <= top + 1)
             titles = (" ".join(filled(line.cells)) for line in above)
-            scales = (SCALE.search(title) for title in titles if len(title) <= LONGEST_TITLE)
-            found |= {str(each.lastgroup).rstrip("_") for each in scales if each}
-        return " and ".join(sorted(found))
+            found |= {scale_in(title) for title in titles if len(title) <= LONGEST_TITLE}
+        return " and ".join(sorted(found - {""}))
 
     @property
     def signs(self) -> dict[str, str]:

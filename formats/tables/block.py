@@ -9,7 +9,7 @@ from typing import NamedTuple
 from common.errors import listed
 from common.text import folded
 from formats.tables.balances import stated_on
-from formats.tables.body import Body, Kind, may_close
+from formats.tables.body import Body, Kind
 from formats.tables.captions import BALANCE, NOTHING, ROW_COUNT
 from formats.tables.cursor import Cursor, Line
 from formats.tables.found_table import FoundTable
@@ -177,7 +177,7 @@ class Block:
             groups = set(self.waiting.column(0))
             yield from self._flush()
             kind = self._totals.kind_of(line, is_apart, self.is_first, groups)
-        if kind is Kind.DATA and may_close(line.cells) and self._totals.is_last_with_figures():
+        if kind is Kind.DATA and self._totals.may_be_closing_sum(line):
             yield from self._flush()
             kind = Kind.TOTAL if self._totals.is_closing_sum(line) else kind
         if kind is Kind.DATA:
@@ -193,6 +193,9 @@ class Block:
             self._totals.is_at_top = True
         else:
             self.pass_over(1)
+        if kind is Kind.TOTAL:
+            for each in self.pass_over(self._totals.lines_that_close(line)):
+                table.note_passed_over(each, "a footer")
         if kind is Kind.BALANCE:
             table.balances += stated_on(line.cells, table.row_count + len(self.waiting))
         if kind in (Kind.BALANCE, Kind.REMARK):

@@ -51,12 +51,19 @@ def words_in(own: Texts) -> list[str]:
     return [cell for cell, kind in zip(own, types(own), strict=True) if kind == "text"]
 
 
+def net_assets_label(cells: Texts) -> str:
+    return next(filter(captions.NET_ASSETS.fullmatch, filled(cells)[:LABEL_COLUMNS]), "")
+
+
 def may_close(cells: Texts) -> bool:
     """Whether it is labelled like the net assets under a list, or like a trailer record."""
-    first = filled(cells)[:LABEL_COLUMNS]
-    return any(map(captions.NET_ASSETS.fullmatch, first)) or any(
-        map(captions.TRAILER.fullmatch, first[:1])
-    )
+    return bool(net_assets_label(cells)) or any(map(captions.TRAILER.fullmatch, filled(cells)[:1]))
+
+
+def _are_holdings(rows: list[list[str]]) -> bool:
+    """Those above any net assets, unless most are named like the lines of a fund's accounts."""
+    above = [" ".join(row) for row in takewhile(lambda row: not net_assets_label(row), rows)]
+    return 2 * len([*filter(captions.LINE_ITEM.search, above)]) <= len(above) > 0
 
 
 def _is_lone(cells: Texts) -> bool:
@@ -74,14 +81,15 @@ def _is_captioned(own: list[str]) -> bool:
 
 
 def _usual_rows(sample: Sequence[Line]) -> list[list[str]]:
-    """Without totals, balances, and the labels and values under a gap."""
+    """Without totals, balances, closing lines, and the labels and values under a gap."""
     lines = [line for line in sample if len(filled(line.cells)) > 1]
     gap = next((at for at, line in enumerate(lines) if at and line.after_gap), len(lines))
     values = [values_in(line.cells) for line in lines]
     return [
         line.cells
         for at, (line, own) in enumerate(zip(lines, values, strict=True))
-        if not (_is_captioned(own) or (at >= gap and len(own) == 2 < len(values[0])))
+        if not _is_captioned(own)
+        and not (len(own) == 2 < len(values[0]) and (at >= gap or captions.CLOSING.match(own[0])))
     ]
 
 
@@ -118,6 +126,8 @@ class Body:
         whole = [row for row in rows if not self.is_named_sum(row)] or rows
         self.fewest = min((len(values_in(row)) for row in whole), default=width)
         self._is_ledger = bool(usual) and "date" in self.kinds
+        # Then net assets may be their sum wherever they stand, and not only in the last line.
+        self.lists_holdings = _are_holdings([line.cells for line in sample])
         self._has_sections = False
         self._sparse_rows = self._nameless_rows = 0
 
@@ -148,10 +158,20 @@ class Body:
         batch = cursor.batch
         last = enumerate(batch.last_rows(LAST_LINES), max(len(batch) - LAST_LINES, 0))
         closing = [at for at, row in last if may_close(row)]
+        closing += self._net_assets_in(batch) if self.lists_holdings else []
         if self._is_even(batch):
             return closing
         rows = enumerate(batch.rows)
         return closing + [at for at, row in rows if self._is_odd(row) or cursor.is_after_gap(at)]
+
+    def _net_assets_in(self, batch: Batch) -> list[int]:
+        found = []
+        for cells in map(batch.column, self._labels):
+            text = "\n".join(cells).lower()
+            if any(sign in text for sign in captions.SIGNS_OF_NET_ASSETS):
+                labels = set(filter(captions.NET_ASSETS.fullmatch, map(str.strip, set(cells))))
+                found += [at for at, cell in enumerate(cells) if cell.strip() in labels]
+        return found
 
     def _is_even(self, batch: Batch) -> bool:
         """A column at a time, which is what makes a long file quick."""

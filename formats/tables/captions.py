@@ -36,17 +36,17 @@ NET_ASSETS = re.compile(
     r"( attributable .*| \(?(?-i:[A-Z]{3})\)?)?:?",
     re.IGNORECASE,
 )
-TRAILER = re.compile(r"T|TR|TRL|TRLR|(?i:trailer|footer)|Z|9{1,3}")
-DETAIL = re.compile(r"D|DT|DTL|DET|(?i:detail)")
-SCALE = re.compile(
-    r"(?:\bin (?:\S{1,3} )?|\(|(?:\b(?-i:[A-Z]{3})|[$€£¥]) ?)"
-    r"(?:(?P<thousands>thousands?|tsd|tausend)|(?P<millions>millions?|mio|millionen)"
-    r"|(?P<billions>billions?|mrd))\b"
-    r"|(?:\b(?-i:USD|EUR|GBP|CHF|JPY) ?|[$€£¥] ?)(?:(?P<millions_>m[mn]?)|(?P<billions_>bn))\b"
-    r"|(?P<thousands_>(?:(?<!\d)['\u2019(]|(?:\b(?-i:[A-Z]{3})|\bin|[$€£¥]) ?)000s?\b"
-    r"|\b(?-i:T(?:EUR|CHF|USD))\b|[$€£]k\b)",
+SIGNS_OF_NET_ASSETS = ("net asset", "nav", "portfolio value", "nettoverm", "actif net")
+# The lines of a fund's accounts, among which its net assets are the figure that is wanted most.
+LINE_ITEM = re.compile(
+    r"asset|liabilit|investment|securities|portfolio|cash|bank|receivable|payable|debtor|creditor"
+    r"|accru|fee|expense|income|interest|dividend|tax|gain|loss|profit|p&l|result|capital|value"
+    r"|opening|beginning|previous|prior|subscription|redemption|contribution|withdrawal|\bnav\b"
+    r"|distribution|wertpapier|forderung|verbindlich|vermögen|titres|créances|dettes|actif",
     re.IGNORECASE,
 )
+TRAILER = re.compile(r"T|TR|TRL|TRLR|(?i:trailer|footer)|Z|9{1,3}")
+DETAIL = re.compile(r"D|DT|DTL|DET|(?i:detail)")
 # A day, a page or a currency. Any other words describe a movement: "Balance of invoice 12".
 _WHEN = (
     r"(?:[\W\d]|(?<=\d)(?:st|nd|rd|th)|\b(?:as|at|of|on|in|per|from|to|the|previous|next|last|page"

@@ -6,16 +6,12 @@ from functools import lru_cache
 from common.errors import InvalidInput
 from formats.tables.column_types import type_of
 from formats.tables.grid import Batch, Sheet, Texts
+from formats.tables.scales import is_scale
 from formats.tables.values import quoted
 
 YEAR = re.compile(r"\x00?(19|20)\d\d")
 _WORD = re.compile(r"^\W*[^\W\d]")
 _UNIT = re.compile(r"\(\D*\)|\[\D*\]|[-=_:%$€£¥]+|USD|EUR|GBP|CHF|JPY|k?g|[kcm]?m|pcs|units")
-_MONEY = r"(?:[A-Z]{3}|(?:US|HK|[ACS])?\$|[€£¥])"
-_SCALE = re.compile(
-    rf"\(?(?:in )?(?:{_MONEY} ?(?:['\u2019]?000(?:'?s)?|k|mm?|mn|bn|(?i:thousands?|millions?))"
-    rf"|['\u2019]000s?|000'?s|T(?:EUR|CHF|USD|€)|(?:Tsd|Mio)\.? {_MONEY}|thousands|millions)\)?"
-)
 _type_of = lru_cache(2000)(type_of)  # The rows ahead are looked at many times.
 
 
@@ -37,17 +33,17 @@ def is_units(row: Texts, below: list[list[str]]) -> bool:
         return False
     words = [column for column, cell in enumerate(row) if cell.strip().isalpha()]
     is_value = any(_types_in(column, below) == {"text"} for column in words)
-    return not is_value and all(_UNIT.fullmatch(e) or _SCALE.fullmatch(e) for e in filled(row))
+    return not is_value and all(_UNIT.fullmatch(e) or is_scale(e) for e in filled(row))
 
 
 def with_scales(names: Texts, units: Texts) -> list[str]:
     """Amounts in thousands are not those of a column that has the same name without them."""
-    scales = {at: each for at, each in enumerate(map(str.strip, units)) if _is_scale(each)}
+    scales = {at: each for at, each in enumerate(map(str.strip, units)) if _is_bare_scale(each)}
     return [f"{name} {scales.get(at, '')}".strip() for at, name in enumerate(names)]
 
 
-def _is_scale(cell: str) -> bool:
-    return bool(_SCALE.fullmatch(cell) and not _UNIT.fullmatch(cell))
+def _is_bare_scale(cell: str) -> bool:
+    return is_scale(cell) and not _UNIT.fullmatch(cell)
 
 
 def _types_in(column: int, rows: list[list[str]]) -> set[str]:

@@ -3,14 +3,24 @@
 import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from itertools import dropwhile, groupby, product, zip_longest
+from itertools import dropwhile, groupby, product, takewhile, zip_longest
 
 from common.text import folded
-from formats.tables.body import LAST_LINES, ROWS_AHEAD, Body, Kind, values_in, words_in
-from formats.tables.captions import DETAIL, TRAILER
+from formats.tables.body import (
+    LABEL_COLUMNS,
+    LAST_LINES,
+    ROWS_AHEAD,
+    Body,
+    Kind,
+    may_close,
+    net_assets_label,
+    values_in,
+    words_in,
+)
+from formats.tables.captions import CLOSING, DETAIL, TRAILER
 from formats.tables.cursor import Cursor, Line
 from formats.tables.found_table import FoundTable, stated_in
-from formats.tables.header import filled, only_words
+from formats.tables.header import filled, only_words, types
 from formats.tables.locales import currency_codes
 from formats.tables.options import ReadOptions
 from formats.tables.totals import Label, Totals, Verdict, names_a_whole, total_label
@@ -34,6 +44,7 @@ class TotalLines:
     has_summed_labels: bool = False  # A section's label has its subtotal beside it.
     has_nameless_totals: bool = False
     has_late_totals: bool = False
+    summed_as: str = ""  # The label of net assets that were the sum of their holdings.
 
     def see_row(self, cells: list[str]) -> None:
         self.last_row, self.is_at_top = values_in(cells), False
@@ -120,15 +131,44 @@ class TotalLines:
             return True
         return False
 
+    def may_be_closing_sum(self, line: Line) -> bool:
+        if self.body.lists_holdings and (label := net_assets_label(line.cells)):
+            # After another name than the last row's, NAV is a value, such as a kind of price.
+            before = takewhile(label.__ne__, words_in(values_in(line.cells)))
+            if all(each in self.last_row for each in before):
+                return True
+            self.body.lists_holdings = bool(self.summed_as)
+        return may_close(line.cells) and self._is_last_with_figures()
+
     def is_closing_sum(self, line: Line) -> bool:
-        is_trailer = TRAILER.fullmatch(filled(line.cells)[0])
+        is_trailer = TRAILER.fullmatch(filled(line.cells)[0]) and self._is_last_with_figures()
         return self._is_trailer(line) if is_trailer else self._is_net_assets(line)
 
     def _is_net_assets(self, line: Line) -> bool:
-        verdict = self.table.totals.check(stated_in(self.names, line.cells), False)
-        if is_sum := verdict.adds_up and verdict.rows > 1:
-            self.table.note_total(line, verdict, self.options.check_totals)
-        return is_sum
+        """The first tells whether its like, as under each of several funds, are sums."""
+        table, label = self.table, net_assets_label(line.cells)
+        is_expected = label == self.summed_as
+        verdict = table.totals.check(stated_in(self.names, line.cells), is_expected)
+        is_placed = is_expected or (verdict.rows > 1 and self._is_last_with_figures())
+        if verdict.is_no_chance or (verdict.adds_up and is_placed):
+            self.summed_as = label
+            table.note_total(line, verdict, self.options.check_totals)
+        elif is_expected:
+            table.doubt_total(line, verdict, self.options.check_totals)
+        elif not self.summed_as:
+            self.body.lists_holdings = False
+        return label == self.summed_as
+
+    def lines_that_close(self, total: Line) -> int:
+        """How many of the next go with these net assets, as the NAV per share does."""
+        if not (self.body.lists_holdings and net_assets_label(total.cells)):
+            return 0
+
+        def closes(line: Line) -> bool:
+            is_narrow = types(line.cells).count("number") <= types(total.cells).count("number")
+            return is_narrow and any(map(CLOSING.match, filled(line.cells)[:LABEL_COLUMNS]))
+
+        return len([*takewhile(closes, self.cursor.peek(LAST_LINES))])
 
     def _is_trailer(self, line: Line) -> bool:
         """T is a ticker too. A trailer has a count and a sum, whatever columns they fall in."""
@@ -151,7 +191,7 @@ class TotalLines:
             table.doubt_total(line, Verdict(), self.options.check_totals)
         return True
 
-    def is_last_with_figures(self) -> bool:
+    def _is_last_with_figures(self) -> bool:
         below = self.cursor.peek(LAST_LINES)[1:]
         return self._is_last() and not any(self.body.has_figures(each.cells) for each in below)
 

@@ -7,7 +7,7 @@ import xlsxwriter
 
 from common.errors import InvalidInput
 from tests.formats.pdf.writer import Writer
-from tests.formats.tables.reading import table, workbook
+from tests.formats.tables.reading import read, table, workbook
 
 FUNDS = "Fund,NAV,Ccy|" + "".join(f"F{n},1{n}.50,USD|" for n in range(5))
 
@@ -38,6 +38,15 @@ def test_a_subtotal_after_the_names_of_its_group_is_known_by_its_sum():
 
     assert values(text.format(30)) == ["10", "20", "5"]
     assert values(text.format(25)) == ["10", "20", "25", "5"]
+
+
+@pytest.mark.parametrize(
+    ("unit", "scale"),
+    [("USD k", "thousands"), ("T€", "thousands"), ("EUR Mio", "millions"), ("$bn", "billions")],
+)
+def test_a_scale_is_known_both_in_a_title_and_under_a_name(unit, scale):
+    assert read(f"Values ({unit})\n\nFund,NAV\nA,12\nB,3\n").scale == scale
+    assert table(f"Fund,NAV\n,{unit}\nA,12\nB,3\n")[:2] == [["Fund", f"NAV {unit}"], ["A", "12"]]
 
 
 def test_a_scale_joins_the_name_above_it():
@@ -164,6 +173,39 @@ def test_net_assets_under_the_rows_that_they_add_up_are_no_row(label, foot):
 
     assert values(text) == ["10.25", "20.50"]
     assert values(f"Fund,Name,Value|F,A,1.25|F,B,2.50|F,{label},3.75|") == ["1.25", "2.50"]
+
+
+@pytest.mark.parametrize(
+    "foot",
+    [
+        "Net assets,USD,30.75|Shares in issue,,10|NAV per share,USD,3.075|",
+        "Net assets,,30.75|Shares in issue,,10|NAV per share,,3.075|",
+        "Total net assets,USD,30.75|NAV per share,USD,3.075|",
+    ],
+)
+def test_net_assets_and_the_figures_that_follow_them_are_no_holdings(foot):
+    assert values(f"Name,Ccy,Value|A,USD,10.25|B,USD,20.50|{foot}") == ["10.25", "20.50"]
+
+
+def test_the_net_assets_of_each_fund_are_checked_against_its_holdings():
+    text = "Fund,Name,Value|F,A,1.25|F,B,2.50|F,NAV,3.75|" + "G,A,1.50|" * 40 + "G,NAV,{}|"
+    text += "H,A,2.25|" * 10
+
+    assert values(text.format("60.00")) == ["1.25", "2.50", *["1.50"] * 40, *["2.25"] * 10]
+    with pytest.raises(InvalidInput, match=r"61\.50.*60\.00"):
+        rows(text.format("61.50"))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Item,Value|Investments,10.25|Cash,20.50|Net assets,30.75|NAV per share,3.075|",
+        "Fund,Basis,Amount|A,Bid,1250|B,Bid,1250|C,NAV,2500|D,Bid,700|",
+        "Ticker,Units|A,100|B,200|NAV,300|X,50|",
+    ],
+)
+def test_a_row_named_like_net_assets_stays_in_accounts_and_where_its_sum_may_be_chance(text):
+    assert len(rows(text)) == 4
 
 
 def test_net_assets_that_are_no_sum_are_a_row():
