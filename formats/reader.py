@@ -277,6 +277,13 @@ def read_table(
     return Reading(opened(file, name, options, deadline), options, deadline)
 
 
+def require_table(file: IO[bytes], name: str, options: ReadOptions, deadline: Deadline) -> None:
+    """Raises NotATable as reading it would, but stops at the first rows and types none."""
+    survey = Survey(opened(file, name, options, deadline), options, deadline)
+    if not next(survey.rows(), None):
+        _ = survey.places
+
+
 def column_names(
     file: IO[bytes], name: str, options: ReadOptions, deadline: Deadline, usual: Usual = list
 ) -> list[str]:

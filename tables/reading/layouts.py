@@ -11,7 +11,7 @@ from common.deadline import Deadline, OutOfTime
 from common.errors import RetryableError, SparkError
 from common.text import header_key
 from files.models import File
-from formats.reader import ReadOptions, column_names
+from formats.reader import ReadOptions, column_names, require_table
 from formats.tables.choice import Usual
 from formats.tables.grid import NotATable
 from records.models import DataObject
@@ -43,6 +43,18 @@ def header_of(
     except SparkError as error:
         return Header(set(), str(error), isinstance(error, NotATable))
     return Header({key for key in map(header_key, names) if not _UNNAMED.fullmatch(key)})
+
+
+def is_no_table(source: Input, options: ReadOptions, deadline: Deadline) -> bool:
+    """As its `Header` would say, for half the work."""
+    try:
+        with source.open() as stream:
+            require_table(stream, source.name, source.options(options), deadline)
+    except (OutOfTime, RetryableError):
+        raise
+    except SparkError as error:
+        return isinstance(error, NotATable)
+    return False
 
 
 def layout_of(columns: Iterable[Column]) -> Layout:

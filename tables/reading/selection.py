@@ -39,6 +39,7 @@ from tables.reading.layouts import (
     Layout,
     file_last_read,
     header_of,
+    is_no_table,
     layout_read,
     usual_layouts,
 )
@@ -342,7 +343,8 @@ class Selector:
     def _is_note(self, source: Input) -> bool:
         """A workbook is slow to open, and reading it will say if it is empty."""
         is_text = has_extension(source.name, ["txt", "dat", "csv", "htm", "html"])
-        return (is_text or "." not in source.name) and self._header(source).is_no_table
+        is_text |= "." not in source.name
+        return is_text and is_no_table(source, self._settings, self._step.deadline)
 
     def _input(self, file: File, arrival: Arrival) -> Input:
         return stored_input(file, arrival.email, self._step.deadline)
