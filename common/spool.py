@@ -1,10 +1,12 @@
 """Holds bytes that may be too many for memory, until they are stored."""
 
+import io
+import tempfile
 import threading
 import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass
-from tempfile import SpooledTemporaryFile
+from typing import IO
 
 from common.errors import RetryableError
 
@@ -15,24 +17,30 @@ class Spool:
     """One thread fills it, and any may read it. Its file has no name, so a crash leaves nothing."""
 
     def __init__(self) -> None:
-        self._file = SpooledTemporaryFile(CHUNK, buffering=0)  # noqa: SIM115
-        self.size = 0
+        self._file: IO[bytes] = io.BytesIO()
+        self.size, self._is_on_disk = 0, False
         self._position = threading.Lock()  # Held from a seek until what follows it.
-        weakref.finalize(self, self._file.close)
 
     def append(self, data: bytes) -> None:
         try:
             with self._position:
-                self._file.seek(self.size)
-                rest = memoryview(data)
-                while rest:
-                    rest = rest[self._file.write(rest) :]
+                if self.size + len(data) > CHUNK and not self._is_on_disk:
+                    self._move_to_disk()
+                _write_at(self._file, self.size, data)
         except OSError as error:
             raise RetryableError(
                 f"The temporary folder cannot be written to ({error.strerror}). "
                 "Free some space and run again; nothing is lost."
             ) from error
         self.size += len(data)
+
+    def _move_to_disk(self) -> None:
+        """SpooledTemporaryFile would not notice that a full disk took only part of it."""
+        file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+        weakref.finalize(self, file.close)
+        self._file.seek(0)
+        _write_at(file, 0, self._file.read())
+        self._file, self._is_on_disk = file, True
 
     def cut_to(self, size: int) -> None:
         with self._position:
@@ -43,6 +51,13 @@ class Spool:
         with self._position:
             self._file.seek(start)
             return self._file.read(size)
+
+
+def _write_at(file: IO[bytes], start: int, data: bytes) -> None:
+    file.seek(start)
+    rest = memoryview(data)
+    while rest:
+        rest = rest[file.write(rest) :]
 
 
 @dataclass(frozen=True)
