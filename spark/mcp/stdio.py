@@ -1,8 +1,8 @@
 """MCP on standard input and output. It needs no server: with no worker, it does the work."""
 
 import asyncio
+import threading
 from collections.abc import Mapping
-from threading import Thread
 from typing import Any
 
 from asgiref.sync import sync_to_async
@@ -22,6 +22,8 @@ from spark.mcp.tool import Caller, Tool
 from workflows.models import Run
 from workflows.runs.control import see_through
 
+_ATTENDING = "attending"
+
 
 def serve(secret: str | None) -> None:
     def call(tool: Tool[Any], given: Mapping[str, Any]) -> Reply:
@@ -32,7 +34,13 @@ def serve(secret: str | None) -> None:
             connections.close_all()
 
     _actor_of(secret)
-    asyncio.run(_listen(server_for(sync_to_async(call, thread_sensitive=False))))
+    try:
+        asyncio.run(_listen(server_for(sync_to_async(call, thread_sensitive=False))))
+    finally:
+        # Python would wait for them too, but only once it has shut the pools that a run needs.
+        for thread in threading.enumerate():
+            if thread.name == _ATTENDING:
+                thread.join()
 
 
 async def _listen(server: Server[Any]) -> None:
@@ -67,4 +75,4 @@ def _attend(*runs: Run) -> None:
         finally:
             connections.close_all()
 
-    Thread(target=work, daemon=False).start()
+    threading.Thread(target=work, name=_ATTENDING, daemon=False).start()

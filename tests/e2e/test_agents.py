@@ -1,10 +1,11 @@
 """Real clients find, dry-run, save and read an email. A workflow then finds it already saved."""
 
 import asyncio
+import json
 import re
 import subprocess
 import sys
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 import httpx2
@@ -72,6 +73,30 @@ def assert_already_saved(run):
 
 def test_mcp_over_stdio_with_no_server_and_no_token(spark):
     asyncio.run(journey(over_stdio(spark)))
+
+
+@pytest.mark.slow
+def test_a_run_goes_on_to_its_end_when_the_agent_has_left(spark, imap_account, start_proxy):
+    proxy = start_proxy(imap_account.imap_port)
+    spark.connect(imap_account, "slow", proxy.port)
+    spark.apply("name: Slow\nsteps: [{action: save_emails, with: {mailbox: slow}}]")
+    proxy.stall_after, spark.popen = 0, subprocess.Popen
+    client = {"name": "agent", "version": "1"}
+    hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client}
+    call = {"name": "run_workflow", "arguments": {"workflow": "Slow", "wait": 0}}
+    process = spark.start("mcp", stdin=subprocess.PIPE)
+    for id, (method, params) in enumerate({"initialize": hello, "tools/call": call}.items()):
+        request = {"jsonrpc": "2.0", "id": id, "method": method, "params": params}
+        print(json.dumps(request), file=process.stdin, flush=True)
+        assert "result" in json.loads(process.stdout.readline())
+
+    with suppress(subprocess.TimeoutExpired):
+        process.communicate(timeout=1)  # It hangs up, and Python has time to begin its exit.
+    proxy.resume()
+    process.wait()
+
+    assert spark.sql("SELECT status, error FROM workflows_run") == [("succeeded", "")]
+    assert spark.sql("SELECT subject FROM records_savedemail") == [("Daily NAV",)]
 
 
 @pytest.mark.slow
