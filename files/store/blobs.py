@@ -4,7 +4,7 @@ import errno
 import hashlib
 import re
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from enum import StrEnum
 from http import HTTPStatus
 from tempfile import TemporaryFile
@@ -31,7 +31,7 @@ class StorageDown(RetryableError):
 
 
 class BytesMissing(SparkError):
-    pass
+    """The store has nothing under their hash, or other bytes."""
 
 
 class RemovedMeanwhile(RetryableError):
@@ -153,7 +153,25 @@ def _open(name: str) -> IO[bytes]:
 
 def read(sha256: str) -> bytes:
     with open_blob(sha256) as file, _reading():
-        return file.read()
+        data = file.read()
+    if sha256_of(data) != sha256:
+        raise _altered(sha256)
+    return data
+
+
+def open_intact(sha256: str) -> IO[bytes]:
+    """For what becomes rows or is sent on. It reads the whole file first."""
+    with ExitStack() as on_fault:
+        file = on_fault.enter_context(open_blob(sha256))
+        if digest_of(file) != sha256:
+            raise _altered(sha256)
+        file.seek(0)
+        on_fault.pop_all()
+    return file
+
+
+def _altered(sha256: str) -> BytesMissing:
+    return BytesMissing(f"The stored file {sha256} has been altered. Restore it from a backup.")
 
 
 @contextmanager

@@ -31,7 +31,7 @@ class DurableFolderStorage(FileSystemStorage):
         drafts: dict[str, str] = {}
 
         def draft(name: str) -> None:
-            if not os.access(f"{root}/{name}", os.F_OK):
+            if not _has(f"{root}/{name}", len(contents[name])):
                 drafts[name] = f"{scratch}/{name.rpartition('/')[2]}"
                 _write(drafts[name], contents[name])
 
@@ -44,6 +44,14 @@ class DurableFolderStorage(FileSystemStorage):
             _side_by_side(place, list(drafts))
         # Also for names that were there: whoever wrote them may have died before this step.
         _side_by_side(sync, [*{f"{root}/{name}".rpartition("/")[0] for name in contents}, root])
+
+
+def _has(path: str, size: int) -> bool:
+    """One that was cut short, as by a careless copy of the folder, is written again."""
+    try:
+        return os.stat(path).st_size == size  # noqa: PTH116
+    except FileNotFoundError:
+        return False
 
 
 def _side_by_side(work: Callable[[str], None], names: Sequence[str]) -> None:

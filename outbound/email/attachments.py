@@ -70,7 +70,7 @@ def _read(step: Step, found: Found, room: int) -> Attachment:
         return Attachment(found.name, data)
     if found.kind == "file":
         file = named_file(step, found.name)
-        with blobs.open_blob(file.blob_id) as content:
+        with blobs.open_intact(file.blob_id) as content:
             return Attachment(file.name, content.read(room + 1))
     try:
         with allowed_path(found.name, FIELD).open("rb") as content:

@@ -191,7 +191,7 @@ def stored_input(file: File, email: int | None, deadline: Deadline) -> Input:
             is_sealed = file.locked or is_encrypted(file)
             raise SparkError(f"It was not unpacked{', as it is encrypted' * is_sealed}. {why}")
         if not _head(file).startswith(_MAY_BE_ENCRYPTED):
-            return blobs.open_blob(file.blob_id)
+            return blobs.open_intact(file.blob_id)
         try:
             return io.BytesIO(readable_bytes(file, deadline))
         except FileLocked as error:

@@ -69,6 +69,15 @@ def files(spark: Installation, letters: list[Letter]) -> Check:
     )
 
 
+def stored_bytes(spark: Installation, letters: list[Letter]) -> Check:
+    """Also those of deliveries, written files and snapshots, and those that no row names."""
+    held = list(Path(spark.env["SPARK_STORAGE_URL"]).glob("??/*"))
+    altered = [f"altered: {p.name}" for p in held if _sha256(p.read_bytes()) != p.name[:64]]
+    named = {sha256 for (sha256,) in spark.sql("select sha256 from files_blob")}
+    missing = [f"missing: {each}" for each in named - {path.name[:64] for path in held}]
+    return Check("Each stored file has the bytes of its hash", len(named), altered + missing)
+
+
 def _runs(spark: Installation, workflow: str) -> list[tuple[dict[str, Any], str]]:
     query = f"select variables, status, error from workflows_run where name = '{workflow}'"
     return [(_parsed(given), error or status) for given, status, error in spark.sql(query)]
@@ -151,6 +160,7 @@ CHECKS = [
     records,
     originals,
     files,
+    stored_bytes,
     file_runs,
     email_runs,
     later_steps,

@@ -48,7 +48,9 @@ def test_each_check_can_fail(tmp_path, dovecot):
 
     stored(letters[2].files["2.dat"]).write_bytes(b"altered")
     assert kinds_of_miss(checks.files) == {"missing", "extra"}
+    assert kinds_of_miss(checks.stored_bytes) == {"altered"}
     stored(letters[0].raw).unlink()
+    assert kinds_of_miss(checks.stored_bytes) == {"altered", "missing"}
     assert kinds_of_miss(checks.originals) == {"missing"}
     for check, kind, statement in TAMPERING:
         assert kind not in kinds_of_miss(check)
