@@ -34,7 +34,7 @@ EXISTING = click.Path(exists=True, dir_okay=False, path_type=Path)
     help="How many backups the folder keeps. Default: SPARK_BACKUP_KEEP, or 30.",
 )
 @click.option(
-    "--check", is_flag=True, help="Also read what the folder has, and mend what was altered."
+    "--check", is_flag=True, help="Read all that the folder has, and mend what was altered."
 )
 @json_option
 def backup(file: Path, incremental: bool, keep: int | None, check: bool, as_json: bool) -> None:
@@ -81,8 +81,19 @@ def _told(added: "Added", held: str) -> str:
 @click.argument("file", type=click.Path(exists=True, path_type=Path))
 @click.option("--vault-key-file", type=EXISTING, help="A copy of the old home's vault-key.")
 @click.option("--without-key", is_flag=True, help="Do not look for it in the old home.")
+@click.option(
+    "--without-damaged-files",
+    is_flag=True,
+    help="From a folder, restore all but the files that are missing or altered in it.",
+)
 @json_option
-def restore(file: Path, vault_key_file: Path | None, without_key: bool, as_json: bool) -> None:
+def restore(
+    file: Path,
+    vault_key_file: Path | None,
+    without_key: bool,
+    without_damaged_files: bool,
+    as_json: bool,
+) -> None:
     """Bring a backup into an unused home. Workflows that send come back paused.
 
     FILE is a tar, a folder of backups (for its latest), or a file in that folder's `backups`.
@@ -91,7 +102,13 @@ def restore(file: Path, vault_key_file: Path | None, without_key: bool, as_json:
 
     if without_key and vault_key_file:
         raise click.UsageError("Give --vault-key-file or --without-key, not both.")
-    restored = restoring.restore(file, Actor.system(), vault_key_file, seek_key=not without_key)
+    restored = restoring.restore(
+        file,
+        Actor.system(),
+        vault_key_file,
+        seek_key=not without_key,
+        without_damaged_files=without_damaged_files,
+    )
     if as_json:
         facts = asdict(restored)
         print_json(facts.pop("halted") | facts)

@@ -17,7 +17,7 @@ import os
 import re
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -89,9 +89,10 @@ def in_use(root: Path, *, alone: bool) -> Iterator[None]:
 def reading(path: Path) -> Iterator["FolderBackup"]:
     """The backup of that name, or a folder's latest."""
     root = path if path.is_dir() else path.absolute().parents[1]
-    if not ((root / MARK).is_file() and backups_in(root)):
+    if not backups_in(root):
         raise Unusable(f"{root} holds no backup. Give one that `spark backup` wrote.")
-    with in_use(root, alone=False):
+    # If the mark has been lost, no backup can run there.
+    with in_use(root, alone=False) if (root / MARK).exists() else nullcontext():
         yield backups_in(root)[-1] if path.is_dir() else FolderBackup(path.absolute())
 
 
@@ -151,12 +152,20 @@ class FolderBackup:
         """Reads all of its parts. Gives how many stored files it lacked when it was made."""
         for kind, parts in ((ROWS, self.batches()), (FILES, self.files())):
             if faulty := [each for each in parts if not is_intact(self.root, kind, each)]:
+                last_resort = " To restore all but those, add --without-damaged-files."
                 raise Unusable(
                     f"This backup has {counted(len(faulty), 'missing or altered part')}, such as "
                     f"{self.root / kind / name_of(faulty[0])}, so nothing was restored. "
-                    "Copy the folder again, or use another backup."
+                    f"Copy the folder again, or use another backup.{last_resort * (kind == FILES)}"
                 )
         return len(self.contents.left_out)
+
+    def leave_out_damaged_files(self) -> None:
+        """The backups share their parts, so one rotten file could otherwise cost them all."""
+        contents = self.contents
+        damaged = {each for each in self.files() if not is_intact(self.root, FILES, each)}
+        contents.left_out += damaged
+        contents.exchange = {k: v for k, v in contents.exchange.items() if v.sha256 not in damaged}
 
     def members(self, *kinds: str) -> Iterator[Member]:
         """Under the names that they would have in a tar."""

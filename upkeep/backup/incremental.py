@@ -1,12 +1,14 @@
 """Adds a backup to a backup folder, writing only what that lacks, by hand or on a schedule."""
 
+import errno
 import gzip
 import hashlib
 import json
 import logging
+import os
 import shutil
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Generator, Iterator
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
@@ -38,6 +40,8 @@ logger = logging.getLogger(__name__)
 # Small, since one changed row costs its whole batch.
 BATCH_BYTES = 128 << 10
 PARTS_AT_ONCE, BYTES_AT_ONCE = 200, 32 << 20
+# Each backup reads one of this many shares of the folder, since a disk rots without a sign.
+SHARES = 30
 
 
 @dataclass
@@ -57,17 +61,27 @@ class _Parts:
         (root / kind).mkdir(mode=0o700, exist_ok=True)
         self.held, self.written, self.mended = folder.hashes_in(root, kind), 0, 0
         self.unused = set(self.held)
-        self._check, self._waiting, self._size = check, dict[str, Content](), 0
-        self.spool = Spool()
+        self._waiting, self._size, self.spool = dict[str, Content](), 0, Spool()
+        earlier = folder.backups_in(root)
+        self._share = earlier[-1].number % SHARES if earlier else 0
+        self._trusted_before = earlier[-1].path.stat().st_mtime_ns if earlier and not check else 0
 
     def lacks(self, sha256: str) -> bool:
         """Asking marks it as in use."""
         if sha256 in self.unused:
             self.unused.remove(sha256)
-            if self._check and not folder.is_intact(self._root, self._kind, sha256):
+            if self._is_in_doubt(sha256) and not folder.is_intact(self._root, self._kind, sha256):
                 self.delete(sha256)
                 self.mended += 1
         return sha256 not in self.held
+
+    def _is_in_doubt(self, sha256: str) -> bool:
+        """Its turn has come, or something has touched it since the last backup."""
+        if int(sha256[:4], 16) % SHARES != self._share:
+            with suppress(OSError):
+                facts = os.stat(f"{self._root}/{self._kind}/{name_of(sha256)}")  # noqa: PTH116
+                return facts.st_ctime_ns >= self._trusted_before
+        return True
 
     def add(self, sha256: str, content: Content) -> None:
         self.held.add(sha256)
@@ -93,18 +107,24 @@ class _Parts:
 
 
 def back_up_into(root: Path, actor: Actor, *, keep: int, check: bool = False) -> Added:
-    """With `check`, the parts that the folder has are read, and altered ones written again."""
+    """Altered parts are written again. With `check` all are read to find them, and else some."""
     actor.require(Role.ADMIN)
     try:
         _claim(root := root.resolve())
         with folder.in_use(root, alone=True):
+            surplus = _make_room(root, keep)
             batches, files = _Parts(root, ROWS, check), _Parts(root, FILES, check)
             added, contents = _add(root, batches, files)
-            added.backups_deleted = _prune(root, keep, batches, files)
+            added.backups_deleted = surplus + _prune(root, keep, batches, files)
     except OSError as error:
+        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        remedy = " Free some space, or keep fewer: --keep or SPARK_BACKUP_KEEP." * is_full
         raise SparkError(
-            f"The backup to {root} failed: {error.strerror}. Earlier backups are as they were."
+            f"The backup to {root} failed: {error.strerror}. "
+            f"The backups that it keeps are as they were.{remedy}"
         ) from error
+    if added.parts_mended:
+        logger.warning("Altered parts in %s: %d. Check its disk.", root, added.parts_mended)
     audit.record(actor, "Made a backup", added.backup)
     backups.note_made(root, contents.manifest.made_at, added.files_left_out)
     return added
@@ -131,6 +151,13 @@ def _claim(root: Path) -> None:
         f"{root} holds the backups of another installation, which were left as they are. "
         "Restore one of them here, or give another folder."
     )
+
+
+def _make_room(root: Path, keep: int) -> int:
+    """Or on a full disk, keeping fewer would free nothing until a backup had succeeded."""
+    if len(folder.backups_in(root)) <= keep:
+        return 0
+    return _prune(root, keep, _Parts(root, ROWS, False), _Parts(root, FILES, False))
 
 
 def _add(root: Path, batches: _Parts, files: _Parts) -> tuple[Added, Contents]:
@@ -162,11 +189,12 @@ def _add(root: Path, batches: _Parts, files: _Parts) -> tuple[Added, Contents]:
     return added, contents
 
 
-def _write_rows(table: Iterator[bytes], batches: _Parts) -> Iterator[str]:
-    for batch in table:
-        if batches.lacks(sha256 := hashlib.sha256(batch).hexdigest()):
-            batches.add(sha256, rows.packed(batch))
-        yield sha256
+def _write_rows(table: Generator[bytes, None, None], batches: _Parts) -> Iterator[str]:
+    with closing(table):  # After a fault, SQLite lets nobody write beside a query left open.
+        for batch in table:
+            if batches.lacks(sha256 := hashlib.sha256(batch).hexdigest()):
+                batches.add(sha256, rows.packed(batch))
+            yield sha256
 
 
 def _write_blob(sha256: str, files: _Parts) -> bool:
@@ -219,7 +247,7 @@ def _prune(root: Path, keep: int, batches: _Parts, files: _Parts) -> int:
         shutil.rmtree(draft)
     sync(root / BACKUPS)
     try:
-        for each in found[-keep:-1]:
+        for each in found[-keep:]:
             batches.unused -= each.batches()
             if files.unused:
                 files.unused.difference_update(each.files())

@@ -50,10 +50,17 @@ class Restored:
 
 
 def restore(
-    path: Path, actor: Actor, key_file: Path | None = None, *, seek_key: bool = True
+    path: Path,
+    actor: Actor,
+    key_file: Path | None = None,
+    *,
+    seek_key: bool = True,
+    without_damaged_files: bool = False,
 ) -> Restored:
     """`path` is a tar, a backup folder, or one of the backups in such a folder."""
     with folder.reading(path) if folder.holds(path) else nullcontext(TarBackup(path)) as backup:
+        if without_damaged_files and isinstance(backup, folder.FolderBackup):
+            backup.leave_out_damaged_files()
         return _restore(backup, actor, key_file, seek_key)
 
 

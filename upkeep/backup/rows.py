@@ -5,7 +5,7 @@ import gzip
 import json
 import re
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from datetime import datetime, time
 from typing import Any
 
@@ -53,7 +53,7 @@ def lines_of(model: type[Model]) -> Iterator[bytes]:
         yield encode(row).encode() + b"\n"
 
 
-def batches_of(model: type[Model], usual_bytes: int = BATCH_BYTES) -> Iterator[bytes]:
+def batches_of(model: type[Model], usual_bytes: int = BATCH_BYTES) -> Generator[bytes, None, None]:
     """A row's content decides whether a batch ends after it. So a row that is added, changed or
     deleted leaves the other batches as they were, and a backup folder has those already.
     """

@@ -1,15 +1,18 @@
 import gzip
 import os
 import stat
+import time
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from unittest.mock import patch
 
 import pytest
 from django.core.files.storage import storages
+from django.db import connection
 from django.utils import timezone
 
 from common.errors import SparkError
-from files.models import Label
+from files.models import Label, RemovalPause
 from files.store import blobs
 from monitoring.health.alarms import all_alarms
 from monitoring.models import HealthCheck
@@ -43,6 +46,10 @@ def receive(inbox, subject, data):
     inbox.receive(subject, attachments={"a.bin": data})
     save_emails()
     return blobs.name_of(blobs.sha256_of(data))
+
+
+def latest(root):
+    return folder.backups_in(root)[-1]
 
 
 def check_all(root):
@@ -93,14 +100,49 @@ def test_what_was_deleted_leaves_the_folder_with_the_last_backup_that_had_it(inb
     assert check_all(root) == [0, 0]
 
 
-def test_an_altered_part_stops_a_restore_and_a_check_mends_it(inbox, root):
+def test_an_altered_part_stops_a_restore_and_the_next_backup_mends_it(inbox, root):
     name = receive(inbox, "NAV", b"1,2")
     add(root)
     (root / "files" / name).write_bytes(b"1,3")
     with pytest.raises(Unusable, match=name):
         check_all(root)
+    (root / "rows" / blobs.name_of(latest(root).contents.rows["files_blob"][0])).write_bytes(b"")
 
-    assert (add(root, check=True).parts_mended, check_all(root)) == (1, [0, 0])
+    assert (add(root).parts_mended, check_all(root)) == (2, [0, 0])
+
+
+def test_parts_that_rot_without_a_sign_are_found_by_a_check_or_in_their_turn(
+    inbox, root, monkeypatch
+):
+    def after_rot(names, **options):
+        for name in names:
+            (root / "files" / name).write_bytes(b"rot")
+        os.utime(latest(root).path, (time.time() + 60,) * 2)  # As if none was touched since.
+        return add(root, **options).parts_mended
+
+    monkeypatch.setattr(incremental, "SHARES", 2)
+    one_of_each_share = [receive(inbox, "NAV", b"1"), receive(inbox, "Fees", b"2")]
+    add(root)
+
+    assert after_rot(one_of_each_share, check=True) == 2
+    assert (after_rot(one_of_each_share), after_rot([]), check_all(root)) == (1, 1, [0] * 4)
+
+
+def test_on_a_full_disk_keeping_fewer_makes_room(inbox, root):
+    gone = root / "files" / receive(inbox, "Zebra", b"large")
+    receive(inbox, "Stays", b"stays")
+    add(root)
+    delete_email(SavedEmail.objects.get(subject="Zebra"), SYSTEM)
+    tasks.tidy()
+    add(root)
+
+    with (
+        patch.object(incremental, "_add", side_effect=OSError(28, "No space left")),
+        pytest.raises(SparkError, match="keep fewer"),
+    ):
+        add(root, keep=1)
+
+    assert (gone.exists(), latest(root).number, check_all(root)) == (False, 2, [0])
 
 
 def test_a_damaged_backup_costs_no_other(inbox, root):
@@ -187,6 +229,28 @@ def test_the_schedule_makes_one_a_day_and_an_alarm_tells_when_it_does_not(
     assert (after(minutes=5), after(minutes=11), alarm()) == (2, 3, "")
 
 
+def test_a_fault_amid_the_rows_of_a_busy_database_reaches_the_alarm(root, settings, monkeypatch):
+    def work():
+        Label.objects.create(name="Meanwhile")
+        connection.close()
+
+    def packed(batch):
+        if b"Label 1" not in batch:
+            return gzip.compress(batch)
+        with ThreadPoolExecutor(1) as other:
+            other.submit(work).result()
+        raise OSError(28, "No space left")
+
+    Label.objects.bulk_create(Label(name=f"Label {number}") for number in range(500))
+    settings.BACKUP_FOLDER, settings.BACKUP_HOURS = root, 24
+    monkeypatch.setattr(incremental, "BATCH_BYTES", 500)
+    monkeypatch.setattr(rows, "packed", packed)
+
+    tasks.back_up()
+
+    assert "No space left" in alarm() and not RemovalPause.objects.exists()
+
+
 def test_backups_by_cron_can_be_watched_too(root, settings, time_machine, tmp_path):
     settings.BACKUP_HOURS = 1
     back_up(tmp_path / "one.tar", SYSTEM)
@@ -222,6 +286,21 @@ def test_each_backup_in_a_folder_restores_whole_and_the_new_home_goes_on_there(
     earlier = new_installation()
     assert earlier.json("restore", first["backup"], *key)["emails"] == first["emails"]
     assert (earlier.home / "exchange" / note.name).read_text() == "first"
+
+
+@pytest.mark.slow
+def test_a_rotten_file_or_a_lost_mark_does_not_cost_the_whole_folder(old, spark, tmp_path):
+    made = old.json("backup", "--incremental", root := tmp_path / "backups")
+    ((sha256,),) = old.sql("SELECT blob_id FROM files_file WHERE name = 'nav.csv'")
+    (root / "files" / blobs.name_of(sha256)).write_bytes(b"rot")
+    (root / folder.MARK).unlink()
+    assert "--without-damaged-files" in spark("restore", root, ok=[1]).stderr
+
+    restored = spark.json("restore", root, "--without-damaged-files")
+
+    assert (restored["emails"], restored["files_left_out"]) == (made["emails"], 1)
+    (problem,) = spark.json("verify", ok=[1])["problems"]
+    assert (problem["sha256"], problem["problem"]) == (sha256, "missing")
 
 
 @pytest.mark.slow
