@@ -1,6 +1,6 @@
 """Loads one file into one table, in one transaction with its entry in the ledger."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress, count
@@ -17,7 +17,8 @@ from outbound.databases.ledger import Claimed, Ledger
 from outbound.databases.target import Batch, Target, new_table, only
 from outbound.databases.written import way_of
 from records.models import Attachment
-from tables.loading.fit import keep_types, require_columns
+from tables.loading.fit import family, keep_types, require_columns
+from tables.loading.key_types import Key, KeyCell, doubtful_columns, require_sure_keys
 from tables.loading.modes import ModeSettings, Part, Places, place_of
 from tables.loading.siblings import (
     Repeat,
@@ -33,6 +34,7 @@ from workflows.table import in_batches
 
 # In place of the type of a column that files no longer have, or have always left empty.
 GONE, UNTYPED = "gone", "untyped"
+_SPELT_ALIKE = sql.String, sql.Integer, sql.Numeric, sql.Date
 BATCH_ROWS = 900  # Shorter blocks, as of a row for each email, are written together.
 
 
@@ -88,6 +90,7 @@ class Load:
         self._note_writer(self.part.step.record)
         self._require_comparable()
         self._require_fit(types := self._known_types(table))
+        self._require_sure_keys(table, types)
         for about in self._require_new():
             self._ledger.note(*about)
         self._note_columns(types)
@@ -102,7 +105,8 @@ class Load:
             if self._ledger.has_part():
                 return None
             self._require_comparable()
-            self._require_fit(self._known_types(table))
+            self._require_fit(types := self._known_types(table))
+            self._require_sure_keys(table, types)
             self._require_new()
         target = self._target(table)
         for batch in self._batches():
@@ -155,6 +159,34 @@ class Load:
             require_columns(self.part, self.name, [known], self._matching)
         keep_types(self.part, known)
 
+    def _require_sure_keys(self, table: sql.Table, types: dict[str, str]) -> None:
+        """Only a column of text can have one key in two forms."""
+        columns = {header_key(each.name): each for each in table.c}
+        known: dict[str, list[str]] = {}
+        for name in self._matching:
+            column = columns.get(key := header_key(name))
+            if column is None or not isinstance(column.type, sql.String):
+                continue
+            if (type := types.get(column.name, UNTYPED)) != UNTYPED:
+                known[name] = ["" if self._ledger.recall("mixed", key) else type]
+        if not (doubtful := doubtful_columns(self.part, known)):
+            return
+        read = {each["name"]: each["type"] for each in self.part.columns}
+        target = self._target(table)
+
+        def stored(names: Sequence[str]) -> Iterator[Key]:
+            kinds = [family(known.get(name, [read[name]])[0]) for name in names]
+            for values in target.distinct(names):
+                yield tuple(map(KeyCell, values, values, kinds))
+
+        # A database spells times and truths in its own way, so those tell no keys apart here.
+        own = {
+            name: "number" if read[name] == "number" else "text"
+            for name in self._matching
+            if isinstance(columns[header_key(name)].type, _SPELT_ALIKE)
+        }
+        require_sure_keys(self.part, self.name, own, doubtful, stored)
+
     def _note_columns(self, types: dict[str, str], *, accepts: bool = False) -> None:
         known = {header_key(name): type for name, type in types.items()}
         accepts |= self.settings.when_layout_changes == "accept"
@@ -165,6 +197,13 @@ class Load:
             # Codes that have been text stay so, though one file's may all be digits.
             is_new = name not in empty and known.get(key) != "text"
             now[key] = column["type"] if is_new else known.get(key, UNTYPED)
+        for column in (each for each in self.part.columns if each["name"] in self._matching):
+            before = known.get(key := header_key(column["name"]), UNTYPED)
+            if column["name"] not in empty and family(before) not in (
+                UNTYPED,
+                family(column["type"]),
+            ):
+                self._ledger.note("mixed", key)
         for key, type in now.items():
             if type != known.get(key):
                 self._ledger.note("column", key, value=type)

@@ -1,16 +1,16 @@
 """Write to Database in a reprocess, and in its undo."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from common.deadline import OutOfTime
 from common.errors import RetryableError, SparkError
-from common.text import counted
+from common.text import counted, header_key
 from outbound.databases.settings import WriteSettings
 from outbound.databases.written import Written, way_of, writes_near, written_by
 from tables.actions.query_database import DatabaseKind
-from tables.loading.fit import BadFile, keep_types
+from tables.loading.fit import keep_earlier_types
 from tables.loading.modes import Part
 from tables.loading.redo import Outcome, Redo, files_of, is_flawless
 from tables.loading.row_changes import lines_of
@@ -95,9 +95,10 @@ class Rewriter(Redo):
                 self._note(part, None, Outcome.ADDED)
                 return False
             old, seen = rewrite.earlier_among(self._earlier), rewrite.writer()
-        for column in old.part.columns if old else ():
-            with suppress(BadFile):
-                keep_types(part, [column])
+        if old:
+            keep_earlier_types(
+                part, old.part.columns, self._settings.matching_columns(self.step.input.names)
+            )
         if self._note(part, old, Outcome.CHANGED) == Outcome.SAME:
             self.step.log(f"{part.name} gives the rows that {self._settings.table} has.")
         elif self.step.dry_run:
@@ -154,10 +155,16 @@ class Rewriter(Redo):
         names = [each["name"] for each in old.part.columns] if old else []
         found = self.compare(part, before, after, names, self._settings.key)
         is_alike = old and way_of(old.settings) == way_of(self._settings)
+        is_alike = is_alike and old and self._numeric_keys(old.part) == self._numeric_keys(part)
         outcome = Outcome.SAME if is_alike and not any(found["counts"].values()) else outcome
         table = f"{self._settings.table} in {self._connection.name}"
         self.record(part, table, outcome, in_database=True, old_write=old and old.step, **found)
         return outcome
+
+    def _numeric_keys(self, part: Part) -> set[str]:
+        """Those are written without their closing zeros."""
+        numbers = {header_key(each["name"]) for each in part.columns if each["type"] == "number"}
+        return numbers.intersection(map(header_key, self._settings.key or self._settings.scope))
 
     def _tell(self, verb: str, part: Part) -> None:
         rows = counted(len(part), "row")

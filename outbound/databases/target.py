@@ -1,6 +1,6 @@
 """The table that rows are written to. Names are quoted, values bound, and no cell is altered."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import tzinfo
 from functools import cached_property
@@ -104,6 +104,12 @@ class Target:
     def matching_of(self, values: Values) -> dict[str, list[str | None]]:
         """The columns of the key or scope, in one spelling."""
         return {self._columns[at].name: [*map(spelt, values[at])] for at in self._matching}
+
+    def distinct(self, names: Sequence[str]) -> Iterator[list[str]]:
+        """What the table has in these columns. The database's DISTINCT may ignore case."""
+        columns = (sql.type_coerce(_column_for(name, self._table), NullType()) for name in names)
+        rows = self._link.execute(sql.select(*columns))
+        return ([spelt(value) or "" for value in row] for row in set(rows))
 
     def insert(self, values: Values) -> None:
         binding = self._binding(self._columns)

@@ -168,7 +168,6 @@ def _save(loader: Loader, part: Part, load: Load | None) -> dict[Part, Load | No
             keep_types(part, load.columns)
     else:
         _require_dates(loader, part)
-        loader.require_dates_to_match(part)
     if not load and step.dry_run:
         loader.preview(part)
         step.log(f"Would load {what}.")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from common.errors import SparkError, listed
@@ -93,6 +94,15 @@ def keep_types(part: Part, known: Sequence[Any]) -> None:
     ]
 
 
+def keep_earlier_types(part: Part, earlier: Sequence[Any], matching: Collection[str]) -> None:
+    """For a file that is read again. The mend may give a column another type, or a key text."""
+    codes = {header_key(name) for name in matching if is_mapped_as_text(part.step, name)}
+    kept = {header_key(each["name"]) for each in part.columns} - codes
+    for column in (each for each in earlier if header_key(each["name"]) in kept):
+        with suppress(BadFile):
+            keep_types(part, [column])
+
+
 def leave_untyped(part: Part, typed: Collection[str], refuses: bool) -> None:
     """A day of dashes, or a broken formula, must not make a new column text for good."""
     texts = _texts_among(part, lambda key: key not in typed)
@@ -148,14 +158,14 @@ def _refuse_awaited(part: Part, name: str) -> None:
             return
         odd |= words
         has_numbers |= "number" in map(type_of, shapes)
-    if odd and has_numbers and not _is_mapped_as_text(part.step, name):
+    if odd and has_numbers and not is_mapped_as_text(part.step, name):
         raise BadFile(
             f"{stray_cell(part, name, 'number')} Correct the file. To load the column as text "
             "for good, give it that type in Map Columns, and Retry."
         )
 
 
-def _is_mapped_as_text(step: Step, name: str) -> bool:
+def is_mapped_as_text(step: Step, name: str) -> bool:
     maps = (each for _, each in each_step(step.run.parsed.steps) if each.action == "map_columns")
     columns = (column for each in maps for column in each.settings.get("columns") or ())
     return any(

@@ -1,6 +1,6 @@
 """Checks a file's rows, stores them unseen, and then publishes them in one short transaction."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from functools import cached_property, partial
 from itertools import chain
@@ -18,12 +18,13 @@ from records.models import DataObject, SavedEmail
 from tables.data_objects import OnHold, lock, refuse_if_held, stored
 from tables.loading.earlier import EarlierLoads
 from tables.loading.fit import BadFile, leave_untyped
-from tables.loading.keys import are_plainly_sound, require_dates_to_match, require_keys
+from tables.loading.key_types import Key, doubtful_columns, keys_among, require_sure_keys
+from tables.loading.keys import are_plainly_sound, require_keys
 from tables.loading.loads import publish, withdraw
 from tables.loading.modes import EMAIL_DIGITS, ModeSettings, Part, Places
 from tables.loading.siblings import Sibling, Siblings
 from tables.loading.units import require_units, with_units
-from tables.models import FILE_IN_RANK, Load, LoadChunk, TableState
+from tables.models import FILE_IN_RANK, Load, LoadChange, LoadChunk, TableState
 from tables.rows import values_in
 from tables.storage.columns import StoredColumn, layout_of, merged
 from tables.storage.contents import Contents, claim_of
@@ -32,6 +33,7 @@ from tables.storage.session import Session, session
 from tables.storage.state import refresh, state_of, take_row_ids
 from tables.storage.writing import MOST_CHUNKED_CELLS, Draft, Encoder, packed, store_file
 from workflows.engine.step import Step
+from workflows.models import ReprocessItem
 from workflows.table import Block, Column
 
 _ABOVE_ANY_LOAD = 10**11  # A dry run numbers its loads from here.
@@ -128,11 +130,12 @@ class Loader(ExitStack):
         pairs = zip((row.values for row in part), values_in(load), strict=False)
         return len(part) == load.row_count and all(_filled(a) == _filled(b) for a, b in pairs)
 
-    def preview(self, part: Part) -> None:
+    def preview(self, part: Part, old: Load | None = None) -> None:
         """Go through the file as `load` would, without writing."""
         self._leave_untyped(part)
         siblings = self.siblings(part)
         siblings.require_new(part)
+        self._require_sure_keys(part, old)
         draft, number = self._draft(part), _ABOVE_ANY_LOAD + len(self._previews)
         claim, rank = self._standing(part, number)
         claims = claim_of(self.mode, self._replaces_all, claim)
@@ -149,6 +152,7 @@ class Loader(ExitStack):
         """
         self._leave_untyped(part)
         self.siblings(part).require_new(part)
+        self._require_sure_keys(part, old)
         draft = self._draft(part)
         chunks = [LoadChunk(start=start, **packed(chunk)) for start, chunk in draft.chunks]
         blob = store_file(draft.path) if draft.path else None
@@ -179,13 +183,35 @@ class Loader(ExitStack):
             for each in part.columns
         ]
 
-    def require_dates_to_match(self, part: Part) -> None:
-        """One stray cell may have left an earlier file's dates as text, as they were written."""
-        own = {header_key(c["name"]): c["name"] for c in part.columns if c["type"] == "date"}
-        for column in map(StoredColumn.of, self._state.columns):
-            key = header_key(column.name)
-            if key in self._own_key and key in own and "text" in column.types:
-                require_dates_to_match(self._sql, self.table, part, own[key])
+    def _require_sure_keys(self, part: Part, old: Load | None) -> None:
+        previews = (each.draft.layout.values() for each in self._previews.values())
+        columns = merged([self._state.columns, *([c.data for c in each] for each in previews)])
+        known = {header_key(each.name): each.types for each in columns}
+        types = {name: known.get(header_key(name), ()) for name in self.matching}
+        if not (len(part) and (doubtful := doubtful_columns(part, types))):
+            return
+        segments, rule = self._with_previews("", self._lasting(old))
+        cells = {header_key(column.name): cell for cell, column in rule.key.items()}
+        if cells.keys() != set(self._own_key):  # A reprocess is changing the key.
+            return
+
+        def stored(names: Sequence[str]) -> Iterator[Key]:
+            key = {cell: rule.key[cell] for cell in (cells[header_key(name)] for name in names)}
+            return keys_among(self._sql, rule.shown(rule.current(segments, {})), key)
+
+        own = {each["name"]: each["type"] for each in self._stored_columns(part)}
+        require_sure_keys(part, self.table.name, {n: own[n] for n in types}, doubtful, stored)
+
+    def _lasting(self, old: Load | None) -> Q | None:
+        """In a reprocess, the loads that it has not replaced, and is not yet to come to."""
+        if not (item := self.step.run.reprocessing):
+            return None
+        changes = LoadChange.objects.filter(item__reprocess=item.reprocess_id).exclude(old=None)
+        gone = changes.filter(outcome__in=[LoadChange.Outcome.CHANGED, LoadChange.Outcome.REMOVED])
+        going = Q(pk__in=gone.values("old")) | Q(pk__in=self._ignored)
+        if old:
+            going |= _made_of(item.reprocess.items.filter(left_out=False, pk__gt=item.pk))
+        return ~Q(pk__in=Load.objects.filter(going, object=self.table.pk).values("pk"))
 
     def _draft(self, part: Part) -> Draft:
         encoder = Encoder(self._stored_columns(part), self.table.cell_order)
@@ -322,10 +348,7 @@ class Loader(ExitStack):
         """Until their turn comes, the old loads are matched on the new key too."""
         if not (item := self.step.run.reprocessing):
             return False
-        items = item.reprocess.items.filter(left_out=False)
-        chosen = Q(email__in=items.filter(file=None).exclude(email=None).values("email"))
-        files = items.exclude(file=None).values("file")
-        chosen |= Q(file__in=files) | Q(file__parent__in=files)
+        chosen = _made_of(item.reprocess.items.filter(left_out=False))
         keyed = self.table.loads.in_force().exclude(mode="append").filter(replaces_all=False)
         names = (
             {header_key(each["name"]) for each in columns}
@@ -352,20 +375,32 @@ class Loader(ExitStack):
         return {part: fewer.get(part) for part in loads}
 
     def _current_places(self, loads: Collection[int], top_preview: str) -> dict[int, list[int]]:
+        sql, (segments, rule) = self._sql, self._with_previews(top_preview)
+        rows = f"SELECT load, list(place) FROM ({rule.shown(rule.current(segments, {}))})"
+        return dict(sql.run(f"{rows} WHERE load IN {sql.numbers(loads)} GROUP BY load"))
+
+    def _with_previews(self, top_preview: str, only: Q | None = None) -> tuple[list[Segment], Rule]:
+        """The table's rows, or those of `only` some loads, with those that a dry run would add."""
         sql, state, order = self._sql, self._state, self.table.cell_order
         segments: list[Segment] = []
         if self.table.pk:
             contents = Contents(self.table)
-            segments, state = contents.segments(sql, contents.pieces), contents.state
+            pieces = contents.stored(contents.loads.filter(only)) if only else contents.pieces
+            segments, state = contents.segments(sql, pieces), contents.state
             order = list(dict.fromkeys([*contents.cell_order, *order]))
         previews = self._previews.values()
         segments += [each.draft.segment(sql, each.load) for each in previews]
         layouts = ([column.data for column in each.draft.layout.values()] for each in previews)
         key, columns = state.key or self._own_key, merged([state.columns, *layouts])
         keyed = layout_of((each for each in columns if header_key(each.name) in key), order)
-        rule = Rule(keyed, max(state.floor, top_preview if self._replaces_all else ""))
-        rows = f"SELECT load, list(place) FROM ({rule.shown(rule.current(segments, {}))})"
-        return dict(sql.run(f"{rows} WHERE load IN {sql.numbers(loads)} GROUP BY load"))
+        return segments, Rule(keyed, max(state.floor, top_preview if self._replaces_all else ""))
+
+
+def _made_of(items: QuerySet[ReprocessItem]) -> Q:
+    """The loads of their emails and files."""
+    emails = items.filter(file=None).exclude(email=None).values("email")
+    files = items.exclude(file=None).values("file")
+    return Q(email__in=emails) | Q(file__in=files) | Q(file__parent__in=files)
 
 
 def _loads_from(fingerprint: str, file: int | None) -> QuerySet[Load]:

@@ -1,7 +1,6 @@
 """In a reprocess, each file's load gives way to a new one, in the transaction that publishes it."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -9,9 +8,9 @@ from typing import Any
 from django.db.models import Q
 
 from common.errors import SparkError
-from common.text import counted, fingerprint, header_key
+from common.text import counted, fingerprint
 from tables.data_objects import OnHold, refuse_if_held
-from tables.loading.fit import BadFile, keep_types
+from tables.loading.fit import BadFile, keep_earlier_types
 from tables.loading.loader import Loader
 from tables.loading.loads import withdraw
 from tables.loading.modes import Part
@@ -84,7 +83,7 @@ class Replacer(Redo):
         loader, step = self._loader, self.step
         if old:
             self._open(old)
-            self._retype(part, old)
+            keep_earlier_types(part, old.columns, loader.matching)
             self._require_no_others_rows(part, old)
         else:
             self._require_own_load()
@@ -104,7 +103,7 @@ class Replacer(Redo):
         what = f"{counted(len(part), 'row')} of {part.name} into {loader.table.name!r}"
         what += f" in place of load {old.pk}" if old else ""
         if step.dry_run:
-            loader.preview(part)
+            loader.preview(part, old)
             record(outcome)
             step.log(f"Would load {what}.")
             return None
@@ -118,14 +117,6 @@ class Replacer(Redo):
         for vault in old.vaults.exclude(runs=self.step.run):
             self.uses(vault)
         self._loader.ignore([old])
-
-    @staticmethod
-    def _retype(part: Part, old: Load) -> None:
-        """It has belonged in the table before, so the mend may give a column another type."""
-        own = {header_key(each["name"]) for each in part.columns}
-        for column in (each for each in old.columns if header_key(each["name"]) in own):
-            with suppress(BadFile):
-                keep_types(part, [column])
 
     def _require_no_others_rows(self, part: Part, old: Load) -> None:
         """The mend may read further rows of the file, which another workflow has loaded."""

@@ -1,0 +1,45 @@
+"""A correction meets its rows or waits, even if its key column is read as another type."""
+
+import pytest
+
+from tests.outbound.databases.test_write import NAV, UPSERT, arrives, load
+from tests.support.workflows import retry_all
+from tests.tables.loading.test_key_types import AS_TEXT, DOUBT
+from tests.upkeep.reprocessing.support import READ, SAVE, apply, receive, reprocess, run, step
+
+ACCEPT = UPSERT | {"when_layout_changes": "accept"}
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        ["40.10 A1", "40.10"],
+        ["A1", "40.10", "40.10 A1"],
+        ['"1,000" A1', "1000"],
+        ["007", "7"],
+    ],
+    ids=" > ".join,
+)
+def test_a_key_that_may_be_there_in_another_form_holds_its_file(books, files):
+    def write(minute):
+        rows = (f"{key},2026-03-02,{minute}.5" for key in files[minute].split())
+        return load(arrives(*rows, minute=minute), mode="upsert", key=["Fund", "Date"]).error
+
+    assert not any(map(write, range(len(files) - 1)))
+    before = books(NAV)
+
+    assert (DOUBT in write(len(files) - 1), books(NAV)) == (True, before)
+
+
+def test_such_a_file_is_written_once_the_earlier_ones_are_reprocessed_as_text(sqlite, inbox):
+    write = step("write_to_database", connection="books", table="nav", **ACCEPT)
+    for day, rows in (2, "4000.10,0,1"), (3, "4000.10,0,2 A1,0,3"):
+        receive(inbox, day, rows)
+        last = run(SAVE, READ, step("map_columns", columns=["Fund", "Net"]), write)
+    assert DOUBT in last.error
+
+    apply(SAVE, READ, AS_TEXT, write)
+    reprocess(last="2026-03-02")
+    retry_all()
+
+    assert sqlite("SELECT * FROM nav") == [("4000.10", "2"), ("A1", "3")]
