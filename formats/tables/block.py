@@ -29,6 +29,7 @@ from formats.tables.totals import total_label
 from formats.tables.values import quoted
 
 MOST_TITLE_ROWS = 12
+_CURRENCY_SIGNS = "$€£¥ \u00a0"
 _MINUS_OR_EMPTY = {"-", "\u2212", "\u2013", ""}
 
 
@@ -36,6 +37,12 @@ class Rows(NamedTuple):
     table: FoundTable
     lines: Sequence[int]
     columns: dict[str, Texts]
+
+
+def _are_signs(cells: Texts) -> bool:
+    """Those of negative amounts. A bracket may share its column with the currency."""
+    bare = {cell.strip(_CURRENCY_SIGNS) for cell in set(cells)}
+    return _MINUS_OR_EMPTY.issuperset(cells) or bare - {""} == {"("}
 
 
 def _is_next_level(line: Line) -> bool:
@@ -249,14 +256,15 @@ class Block:
     def _refuse_signs_apart(self, lines: Sequence[int], columns: list[Texts]) -> None:
         """Accountants set a minus at the edge of its cell, where it passes for a column."""
         for at, (name, cells) in enumerate(zip(self.given_names, columns, strict=True)):
-            if name or not any(cells) or not _MINUS_OR_EMPTY.issuperset(cells):
+            if name or not any(cells) or not _are_signs(cells):
                 continue
-            row = next(row for row, cell in enumerate(cells) if cell)
+            row = next(row for row, cell in enumerate(cells) if cell.strip(_CURRENCY_SIGNS))
             if "number" in types([each[row] for each in columns[max(at - 1, 0) : at + 2]]):
                 remedy = "Set Column edges" if self.sheet.spot else "Ask for it beside its amount"
                 self.table.refuse(
-                    f"{self.sheet.place(lines[row])} has a minus sign in a column with no name, "
-                    f"apart from any amount. {remedy} or, if it is no sign, give Headers."
+                    f"{self.sheet.place(lines[row])} has a minus sign or a bracket in a column "
+                    f"with no name, apart from any amount. {remedy} or, if it is no sign, give "
+                    "Headers."
                 )
 
     def _fitted(self, line: int, row: list[str]) -> list[str]:

@@ -17,6 +17,7 @@ from formats.tables.totals import names_a_whole, total_label
 from formats.tables.values import UNCALCULATED, is_missing
 
 _DIGIT = re.compile(r"\d")
+_PERCENTAGE = re.compile(r"[\W\d]*%")
 _NOT_DIGITS = bytes(set(range(256)) - set(b"0123456789\n"))
 _LOWER_CASE = bytes(range(256)).lower()
 FIGURES = ("number", "date")
@@ -49,6 +50,15 @@ def values_in(cells: Texts) -> list[str]:
 
 def words_in(own: Texts) -> list[str]:
     return [cell for cell, kind in zip(own, types(own), strict=True) if kind == "text"]
+
+
+def without_percentages(own: Texts) -> list[str]:
+    """A label may end in one too, as does "Equities - 60.1%"."""
+    return [cell for cell in own if not _PERCENTAGE.fullmatch(cell)]
+
+
+def is_closing(label: str) -> bool:
+    return bool(captions.CLOSING.fullmatch(label))
 
 
 def net_assets_label(cells: Texts) -> str:
@@ -89,7 +99,7 @@ def _usual_rows(sample: Sequence[Line]) -> list[list[str]]:
         line.cells
         for at, (line, own) in enumerate(zip(lines, values, strict=True))
         if not _is_captioned(own)
-        and not (len(own) == 2 < len(values[0]) and (at >= gap or captions.CLOSING.match(own[0])))
+        and not (len(own) == 2 < len(values[0]) and (at >= gap or is_closing(own[0])))
     ]
 
 
@@ -270,7 +280,7 @@ class Body:
     def _is_nameless(self, cells: Texts) -> bool:
         if not self._labels or filled(cells[: self._first + 1]):
             return False
-        return set(types([c for c in values_in(cells) if not c.endswith("%")])) == {"number"}
+        return set(types(without_percentages(values_in(cells)))) == {"number"}
 
     def _is_remark(self, line: Line, own: list[str], is_apart: bool, ahead: Ahead) -> bool:
         if self.is_alike(line.cells):
@@ -278,7 +288,7 @@ class Body:
         is_short, is_cut = len(own) < self.fewest, len(line.cells) != self._width
         is_labelled = is_short and len(own) == 2 and only_words(own[:1])
         is_like_a_sum = self.fewest > 3 and (is_cut or bool(filled(line.cells[self._anchor :])))
-        if is_labelled and captions.CLOSING.fullmatch(own[0]) and (is_apart or is_like_a_sum):
+        if is_labelled and is_closing(own[0]) and (is_apart or is_like_a_sum):
             return not self.data_follows(ahead)
         if not is_apart:
             return False

@@ -27,16 +27,19 @@ ROW_COUNT = re.compile(
 AVERAGE = re.compile(r"(weighted )?(average|avg\.?|mean|median):?", re.IGNORECASE)
 CLOSING = re.compile(
     r"(net assets?|nav|(shares|units) (in issue|outstanding)|number of|exchange rate"
-    r"|(available|ledger|cleared) (balance|funds))\b.*",
+    r"|(available|ledger|cleared) (balance|funds)|(price|value) per (share|unit)|of which|thereof"
+    r"|(gross|net) exposure|anteilwert|umlaufende anteile|davon|valeur liquidative)\b.*"
+    r"|((unit|share) price|(previous|prior) (day|month)|(daily )?change):?",
     re.IGNORECASE,
 )
 # Rows can be called so too. Only its figures make a last line with such a label a sum.
 NET_ASSETS = re.compile(
-    r"(total |fund )?(net assets?( value)?|nav|(net )?portfolio value|nettovermögen|actif net)"
-    r"( attributable .*| \(?(?-i:[A-Z]{3})\)?)?:?",
+    r"(total |fund )?(net assets?( value)?|nav|(net )?portfolio value|actif net"
+    r"|(netto|fonds|nettofonds)vermögen|gross assets|portfolio of investments)"
+    r"( attributable .*| \(?(?-i:[A-Z]{3})\)?|\W+100([.,]0+)? ?%\)?)?:?",
     re.IGNORECASE,
 )
-SIGNS_OF_NET_ASSETS = ("net asset", "nav", "portfolio value", "nettoverm", "actif net")
+SIGNS_OF_NET_ASSETS = (" asset", "nav", "portfolio ", "vermögen", "actif net")
 # The lines of a fund's accounts, among which its net assets are the figure that is wanted most.
 LINE_ITEM = re.compile(
     r"asset|liabilit|investment|securities|portfolio|cash|bank|receivable|payable|debtor|creditor"

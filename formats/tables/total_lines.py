@@ -12,12 +12,14 @@ from formats.tables.body import (
     ROWS_AHEAD,
     Body,
     Kind,
+    is_closing,
     may_close,
     net_assets_label,
     values_in,
+    without_percentages,
     words_in,
 )
-from formats.tables.captions import CLOSING, DETAIL, TRAILER
+from formats.tables.captions import DETAIL, TRAILER
 from formats.tables.cursor import Cursor, Line
 from formats.tables.found_table import FoundTable, stated_in
 from formats.tables.header import filled, only_words, types
@@ -73,7 +75,7 @@ class TotalLines:
 
     def _own_words(self, line: Line) -> list[str]:
         """From a total's label on, if those before it, such as the account, are the rows' too."""
-        words = [each for each in words_in(values_in(line.cells)) if not each.endswith("%")]
+        words = without_percentages(words_in(values_in(line.cells)))
         rest = [*dropwhile(lambda each: each in self.last_row and not total_label(each), words)]
         return rest if rest and total_label(rest[0]) else words
 
@@ -166,7 +168,7 @@ class TotalLines:
 
         def closes(line: Line) -> bool:
             is_narrow = types(line.cells).count("number") <= types(total.cells).count("number")
-            return is_narrow and any(map(CLOSING.match, filled(line.cells)[:LABEL_COLUMNS]))
+            return is_narrow and any(map(is_closing, filled(line.cells)[:LABEL_COLUMNS]))
 
         return len([*takewhile(closes, self.cursor.peek(LAST_LINES))])
 

@@ -180,6 +180,7 @@ def test_net_assets_under_the_rows_that_they_add_up_are_no_row(label, foot):
     [
         "Net assets,USD,30.75|Shares in issue,,10|NAV per share,USD,3.075|",
         "Net assets,,30.75|Shares in issue,,10|NAV per share,,3.075|",
+        "Gross assets,USD,30.75|Net asset value,USD,30.75|Price per share,USD,3.075|",
         "Total net assets,USD,30.75|NAV per share,USD,3.075|",
     ],
 )
@@ -206,6 +207,32 @@ def test_the_net_assets_of_each_fund_are_checked_against_its_holdings():
 )
 def test_a_row_named_like_net_assets_stays_in_accounts_and_where_its_sum_may_be_chance(text):
     assert len(rows(text)) == 4
+
+
+@pytest.mark.parametrize(
+    "foot",
+    [
+        "Total,,,30.75|of which pledged,,,10.25|",
+        "Total,,,30.75|Gross exposure,,,41.00|",
+        "Total,,,30.75|Previous day,,,30.00|Change,,,0.75|",
+        "Net assets,,,30.75|Shares outstanding,,,10|Price per share,,,3.075|",
+        "Fondsvermögen,,,30.75|Umlaufende Anteile,,,10|Anteilwert,,,3.075|",
+    ],
+)
+def test_the_figures_that_close_a_valuation_are_no_holdings(foot):
+    assert values(f"Name,ISIN,Units,Value|A,X,7,10.25|B,Y,8,20.50|{foot}") == ["10.25", "20.50"]
+
+
+def test_a_label_that_ends_in_a_percentage_is_still_a_label():
+    text = "Name,ISIN,Units,Value|A,X,7,10.25|B,Y,8,20.50|TOTAL INVESTMENTS - 96.1%,,,30.75|"
+    text += "Other assets less liabilities - 3.9%,,,1.25|NET ASSETS - 100.0%,,,32.00|"
+
+    assert values(text) == ["10.25", "20.50", "1.25"]
+
+
+def test_brackets_in_cells_of_their_own_do_not_leave_an_amount_positive():
+    with pytest.raises(InvalidInput, match="Row 3 has a minus sign or a bracket"):
+        rows("Fund,,Value,|A,$,1200.50,|B,(,400.25,)|C,,10.00,|")
 
 
 def test_net_assets_that_are_no_sum_are_a_row():
