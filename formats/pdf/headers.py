@@ -13,6 +13,7 @@ from formats.pdf.rows import figure_columns
 from formats.tables.locales import currency_codes
 
 _MOST_LINES = 10
+_MONEY = re.compile(r"\d{3}[.,]\d\d\)?$")
 # Names that say which of several things a column is, and leave what it is to the name above.
 _KIN = [
     re.compile(each, re.IGNORECASE)
@@ -81,6 +82,8 @@ def _is_name(phrase: Phrase) -> bool:
 
 def _is_row(line: Line, rest: list[Line], index: int) -> bool:
     """Columns may be named 1, 2, 3, or by ranges."""
+    if index and len(line.phrases) == 1 and _MONEY.search(line.phrases[0].text):
+        return line.phrases[0].is_amount  # Its label wraps above and below it.
     amounts = [phrase.text for phrase in line.phrases[1:] if phrase.is_amount]
     counts = len(amounts) > 3 and amounts == [str(n + 1) for n in range(len(amounts))]
     return bool(amounts) and not (counts and rest and index < 3)

@@ -185,9 +185,9 @@ class Joiner:
         if not (opened := self._open):
             return False
         width, header = len(opened.columns), opened.header
-        is_repeat = bool(header) and _words(header) == _words(
-            row.cells for row in table.rows[: len(header)]
-        )
+        # On a page of totals alone, a long label can make one column of two.
+        own = "".join(_words(row.cells for row in table.rows[: len(header)]))
+        is_repeat = bool(header) and own == "".join(_words(header))
         if not is_repeat and table.header_rows and _has_own_header(table, opened):
             return False
         if is_repeat and head:

@@ -133,6 +133,22 @@ def test_a_minus_between_two_figures_is_not_given_to_the_wrong_one():
             table(content)
 
 
+@pytest.mark.parametrize("wraps", [False, True])
+def test_a_last_page_with_only_closing_lines_is_of_the_same_table(wraps):
+    head = ["Security", "ISIN", "Units", "Price", "Value"]
+    held = [[name, "GB01", "100", "1.50", "150.25"] for name in "ABC"]
+    foot = [["Total investments at their market value", "", "", "", "450.75"]]
+    foot += [["Cash", "", "", "", "10.00"], ["Total assets", "", "", "", "460.75"]]
+    writer = Writer().rows(80, [head, *held]).new_page().rows(70, [head])
+    if wraps:
+        writer.text(40, 85, "Total investments at their")
+        writer.text(560, 90, "450.75", right=True)
+        writer.text(40, 95, "market value")
+    writer.rows(110 if wraps else 85, foot[wraps:])
+
+    assert [row[-1] for row in table(writer.pdf())[1:]] == [*["150.25"] * 3, "10.00"]
+
+
 def test_formulas_that_all_stand_at_zero_were_never_calculated():
     data = workbook({"S": [["Fund", "Units", "NAV"], ["A", 2, "=B2*10"]]})
 
