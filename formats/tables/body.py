@@ -72,8 +72,9 @@ def may_close(cells: Texts) -> bool:
 
 def _are_holdings(rows: list[list[str]]) -> bool:
     """Those above any net assets, unless most are named like the lines of a fund's accounts."""
-    above = [" ".join(row) for row in takewhile(lambda row: not net_assets_label(row), rows)]
-    return 2 * len([*filter(captions.LINE_ITEM.search, above)]) <= len(above) > 0
+    above = takewhile(lambda row: not net_assets_label(row), rows)
+    texts = [" ".join(row) for row in above if not any(map(total_label, filled(row)[:1]))]
+    return 2 * len([*filter(captions.LINE_ITEM.search, texts)]) <= len(texts) > 0
 
 
 def _is_lone(cells: Texts) -> bool:
@@ -90,16 +91,17 @@ def _is_captioned(own: list[str]) -> bool:
     )
 
 
-def _usual_rows(sample: Sequence[Line]) -> list[list[str]]:
+def _usual_rows(sample: Sequence[Line], are_holdings: bool) -> list[list[str]]:
     """Without totals, balances, closing lines, and the labels and values under a gap."""
     lines = [line for line in sample if len(filled(line.cells)) > 1]
     gap = next((at for at, line in enumerate(lines) if at and line.after_gap), len(lines))
     values = [values_in(line.cells) for line in lines]
+    closing = [are_holdings and any(map(is_closing, own[:1])) for own in values]
     return [
         line.cells
         for at, (line, own) in enumerate(zip(lines, values, strict=True))
         if not _is_captioned(own)
-        and not (len(own) == 2 < len(values[0]) and (at >= gap or is_closing(own[0])))
+        and not (len(own) == 2 < len(values[0]) and (at >= gap or closing[at]))
     ]
 
 
@@ -113,7 +115,9 @@ class Body:
 
     def __init__(self, width: int, sample: Sequence[Line], sheet: Sheet) -> None:
         self._width, self._sheet = width, sheet
-        usual = _usual_rows(sample)
+        # Then net assets may be their sum wherever they stand, and not only in the last line.
+        self.lists_holdings = _are_holdings([line.cells for line in sample])
+        usual = _usual_rows(sample, self.lists_holdings)
         rows = usual or [line.cells for line in sample if len(filled(line.cells)) > 1]
         kinds = [
             Counter(filter(None, column)) for column in _columns(list(map(types, rows)), width)
@@ -136,8 +140,6 @@ class Body:
         whole = [row for row in rows if not self.is_named_sum(row)] or rows
         self.fewest = min((len(values_in(row)) for row in whole), default=width)
         self._is_ledger = bool(usual) and "date" in self.kinds
-        # Then net assets may be their sum wherever they stand, and not only in the last line.
-        self.lists_holdings = _are_holdings([line.cells for line in sample])
         self._has_sections = False
         self._sparse_rows = self._nameless_rows = 0
 

@@ -45,6 +45,7 @@ LINE_ITEM = re.compile(
     r"asset|liabilit|investment|securities|portfolio|cash|bank|receivable|payable|debtor|creditor"
     r"|accru|fee|expense|income|interest|dividend|tax|gain|loss|profit|p&l|result|capital|value"
     r"|opening|beginning|previous|prior|subscription|redemption|contribution|withdrawal|\bnav\b"
+    r"|equities|bonds|derivatives|futures|options|forwards|swaps|deposits|margin|other"
     r"|distribution|wertpapier|forderung|verbindlich|vermögen|titres|créances|dettes|actif",
     re.IGNORECASE,
 )

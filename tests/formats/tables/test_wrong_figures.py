@@ -217,6 +217,8 @@ def test_the_net_assets_of_each_fund_are_checked_against_its_holdings():
     "text",
     [
         "Item,Value|Investments,10.25|Cash,20.50|Net assets,30.75|NAV per share,3.075|",
+        "Item,Value|Equities,10.25|Bonds,20.50|Net assets,30.75|NAV per share,3.075|",
+        "Item,Note,Value|Investments,1,10.25|Cash,2,20.50|Net assets,,30.75|NAV per share,,3.075|",
         "Fund,Basis,Amount|A,Bid,1250|B,Bid,1250|C,NAV,2500|D,Bid,700|",
         "Ticker,Units|A,100|B,200|NAV,300|X,50|",
     ],
