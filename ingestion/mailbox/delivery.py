@@ -14,7 +14,7 @@ from core.logs import fields
 from files.store import blobs
 from formats.mime import header_values, parse_envelope, split_message
 from ingestion.mailbox.address import workspace_mailbox
-from ingestion.models import Delivery
+from ingestion.models import Delivery, Ledger, Outcome, OutcomeState
 from ingestion.sender_checks.authentication import (
     evidence_in,
     says_failed,
@@ -47,21 +47,45 @@ def _store_once(raw: bytes, mail_from: str, recipient: str) -> Delivery:
     earlier = prepared.first(
         lambda pk, digest: Delivery.objects.filter(mailbox=pk, digest=digest), mailbox.pk, digest
     )
-    if earlier and stamped and (proof := _new_proof(raw, earlier)):
+    sha256 = blobs.sha256_of(raw)
+    if earlier and (stamped or timezone.now() - earlier.received < UNSTAMPED_REDELIVERY):
+        proof = _new_proof(raw, earlier) if stamped and earlier.blob_id != sha256 else []
+        _make_whole(earlier, raw)
+        if not proof:
+            return earlier
         # The first may be a forgery of this one. Saving decides which of them to believe.
         digest = fingerprint(digest, proof)
     elif earlier:
-        if stamped or timezone.now() - earlier.received < UNSTAMPED_REDELIVERY:
-            return earlier
         # Nothing in it tells today's from yesterday's, and no sender retries this late by choice.
         retired = hashlib.sha256(f"{digest} {earlier.pk}".encode()).hexdigest()
         mailbox.deliveries.filter(pk=earlier.pk).update(digest=retired)
-    (blob,) = blobs.store({blobs.sha256_of(raw): raw})
+    (blob,) = blobs.store({sha256: raw})
     details = {"blob": blob, "mail_from": _text(mail_from), "recipient": _text(recipient)}
     with transaction.atomic():
         blobs.register([blob])
         make_due(mailbox.name)
-        return mailbox.deliveries.get_or_create(digest=digest, defaults=details)[0]
+        delivery, is_new = mailbox.deliveries.get_or_create(digest=digest, defaults=details)
+    if not is_new:
+        _make_whole(delivery, raw)
+    return delivery
+
+
+def _make_whole(delivery: Delivery, raw: bytes) -> None:
+    """If the store has lost its bytes, the redelivery's take their place."""
+    if not (delivery.blob_id and blobs.fault_of(delivery.blob_id)):
+        return
+    contents = {blobs.sha256_of(raw): raw}
+    if delivery.blob_id in contents:
+        blobs.put_back(contents)
+    (blob,) = blobs.store(contents)
+    with transaction.atomic():
+        blobs.register([blob])
+        # Unless it has been deleted meanwhile.
+        Delivery.objects.filter(pk=delivery.pk, blob=delivery.blob_id).update(blob=blob)
+        ledgers = Ledger.objects.filter(folder__mailbox=delivery.mailbox_id)
+        its = Outcome.objects.filter(ledger__in=ledgers, provider_id=str(delivery.pk))
+        its.filter(fate=OutcomeState.FAILED).update(retry_at=timezone.now())
+        make_due(delivery.mailbox.name)
 
 
 def _new_proof(raw: bytes, earlier: Delivery) -> list[bytes]:

@@ -11,6 +11,7 @@ from django.db import connections
 from django.db.models import F
 
 from files.store import blobs
+from ingestion.attention import count_for
 from ingestion.mailbox import address
 from ingestion.mailbox.delivery import deliver
 from ingestion.mailbox.smtp import listen
@@ -115,6 +116,19 @@ def test_a_redelivery_is_the_same_email(smtp):
     smtp.sendmail("a@x.example", [own_address()], make_email(message_id="<1@x.example>", body="2"))
 
     assert save_emails("workspace").saved == 2
+
+
+@pytest.mark.parametrize("relayed", [b"", b"Received: by relay 2\r\n"], ids=["same", "relayed"])
+@pytest.mark.parametrize("signed", [b"", b"DKIM-Signature: v=1\r\n"], ids=["plain", "signed"])
+def test_a_redelivery_puts_back_the_bytes_that_were_lost(smtp, file_store, relayed, signed):
+    raw = signed + make_email("NAV")
+    (file_store / blobs.name_of(deliver(raw, "", "").blob_id)).unlink()
+    assert [save_emails("workspace").failed for _ in range(2)] == [1, 1]
+
+    deliver(relayed + raw, "", "")
+
+    assert (save_emails("workspace").subjects, count_for(SYSTEM)) == (["NAV"], 0)
+    assert {blobs.read(each.blob_id) for each in Delivery.objects.all()} == {relayed + raw}
 
 
 def test_a_bare_message_that_comes_each_day_is_not_taken_for_a_redelivery():
