@@ -6,7 +6,7 @@ from datetime import timedelta
 from functools import cached_property
 from typing import Any
 
-from django.db.models import Count, QuerySet, TextField, Value
+from django.db.models import Count, Exists, OuterRef, QuerySet, TextField, Value
 from django.db.models.functions import Concat
 from django.utils import timezone
 
@@ -16,10 +16,11 @@ from core import prepared
 from core.inserting import insert
 from ingestion.models import Folder, Ledger, Listed, Outcome
 from ingestion.models import OutcomeState as State
+from ingestion.saving.former_failures import FormerFailures
 from ingestion.saving.job import Job
 from ingestion.saving.ledger_queries import View, listed_in, outcomes_in, whole_copies
 from ingestion.saving.matching import Verdict
-from ingestion.saving.taken_away import FORMER, TakenAway
+from ingestion.saving.taken_away import FORMER, TakenAway, namesakes
 from ingestion.sources.base import (
     Listing,
     MailFolder,
@@ -80,6 +81,16 @@ def names_meant(mailbox: int, folder: str) -> set[str]:
     return {wanted, *(folded(name) for name, each in known if wanted in each["aliases"])}
 
 
+def _known_ledger(
+    mailbox: int, key: str, target: int, digest: str, name: str, is_inbox: bool
+) -> QuerySet[Ledger]:
+    rows = Ledger.objects.filter(
+        folder__mailbox=mailbox, folder__key=key, object=target, fingerprint=digest
+    )
+    former = namesakes(mailbox, name, is_inbox, 0).exclude(pk=OuterRef("folder"))
+    return rows.select_related("folder").annotate(has_moved=Exists(former))
+
+
 class FolderLedger:
     def __init__(
         self, job: Job, source: MailSource, folder: MailFolder, tree: Collection[str] = ()
@@ -129,13 +140,13 @@ class FolderLedger:
         }
         how = {"object_id": job.target.pk, "fingerprint": fingerprint(settings)}
         known = prepared.first(
-            lambda mailbox, key, target, digest: Ledger.objects.filter(
-                folder__mailbox=mailbox, folder__key=key, object=target, fingerprint=digest
-            ).select_related("folder"),
+            _known_ledger,
             job.mailbox.pk or 0,
             where["key"],
             job.target.pk or 0,
             fingerprint(settings),
+            self.folder.name,
+            self.folder.is_inbox,
         )
         aliases = known.settings.get("aliases", []) if known else []
         if known and known.folder.name == self.folder.name and self.folder.alias in ("", *aliases):
@@ -389,6 +400,17 @@ class FolderLedger:
             unique_fields=["ledger", "provider_id"],
             update_fields=["fate", "reason", "email", "is_copy", "failures", "retry_at"],
         )
+        if verdicts and self._former_failures:
+            self._former_failures.replace_with(v for v in verdicts if v.ref.id not in earlier)
+
+    @cached_property
+    def _former_failures(self) -> FormerFailures | None:
+        if not getattr(self._ledger, "has_moved", True):  # Not known of one that is new.
+            return None
+        job, folder = self._job, self.folder
+        where = job.mailbox.pk, folder.name, folder.is_inbox, self._row.pk
+        folders = prepared.fetch(namesakes, *where)
+        return FormerFailures(folders, job.target.pk) if folders else None
 
     def _outcome(self, verdict: Verdict, failures: int) -> Outcome:
         outcome = Outcome(

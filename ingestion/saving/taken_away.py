@@ -8,7 +8,6 @@ from django.db.models.functions import Concat, Lower
 from django.db.models.lookups import Exact
 from django.utils import timezone
 
-from common.text import folded
 from core import prepared
 from ingestion.models import Folder, Ledger, Listed, Outcome
 from ingestion.models import OutcomeState as State
@@ -33,7 +32,8 @@ def _named(field: str, name: str, is_inbox: bool) -> Q:
     return same
 
 
-def _namesakes(mailbox: int, name: str, is_inbox: bool, folder: int) -> QuerySet[Folder, int]:
+def namesakes(mailbox: int, name: str, is_inbox: bool, folder: int) -> QuerySet[Folder, int]:
+    """A folder's rows from before a change of server or login."""
     rows = Folder.objects.filter(_named("name", name, is_inbox), mailbox=mailbox)
     return rows.exclude(pk=folder).values_list("pk", flat=True)
 
@@ -68,15 +68,10 @@ class TakenAway:
             found |= self._owed_in(pk, f"{FORMER}{pk}:", Q())
         return found
 
-    @property
-    def _is_inbox(self) -> bool:
-        """Microsoft's is known only by what it was picked by."""
-        return self.folder.is_inbox or "inbox" in (self.folder.alias, folded(self.folder.name))
-
     def _former_folders(self) -> list[int]:
         """Its rows from before a change of server or login, and subfolders that are no more."""
         mailbox = self.job.mailbox.pk or 0
-        found = prepared.fetch(_namesakes, mailbox, self.folder.name, self._is_inbox, self.row)
+        found = prepared.fetch(namesakes, mailbox, self.folder.name, self.folder.is_inbox, self.row)
         if not self.tree:
             return found
         rows = Folder.objects.filter(mailbox=mailbox).values_list("pk", "name")
@@ -108,7 +103,7 @@ class TakenAway:
     def _of_deleted_connections(self) -> Records:
         """A change of provider takes a new connection, and the ledger goes with the old one."""
         job, prefix = self.job, f"{FORMER}record "
-        where = job.vault.pk, job.account, self.folder.name, self._is_inbox
+        where = job.vault.pk, job.account, self.folder.name, self.folder.is_inbox
         if not (job.mailbox.connection and prepared.exists(_without_mailbox, *where)):
             return {}
         saved = _without_mailbox(*where).filter(

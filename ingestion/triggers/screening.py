@@ -67,10 +67,11 @@ class Screen:
             if is_lost or listing.unlisted:
                 for watcher in its_watchers:
                     watcher.needs_poll = True
-            elif listing.refs and (ledgers := _with_ledgers(its_watchers, key)):
-                self._judge(listing.refs, ledgers)
-            elif key not in cursors:  # After a move of server, the old one's mail may be owed.
-                _with_ledgers(its_watchers, key)
+            elif listing.refs or key not in cursors:  # After a move, the old server's may be owed.
+                ledgers = _ledgers_of(its_watchers, key)
+                _poll_those_without(ledgers, its_watchers)
+                if listing.refs and ledgers:
+                    self._judge(listing.refs, ledgers)
             self._mind_those_moved(key, listing, its_watchers, cursors.get(key))
         return self._found
 
@@ -89,7 +90,8 @@ class Screen:
         if not (unseen or len(rows) > most):
             return
         self._found.new_mail = True
-        ledgers = _with_ledgers(watchers, key)
+        ledgers = _ledgers_of(watchers, key)
+        _poll_those_without(ledgers, watchers)
         outcomes = Outcome.objects.filter(ledger__in=ledgers.values(), provider_id__in=unseen)
         judged = set(outcomes.values_list("ledger", "provider_id"))
         for watcher, ledger in ledgers.items():
@@ -121,12 +123,14 @@ class Screen:
     def _by_folder(self, watchers: list[Watcher]) -> dict[MailFolder, list[Watcher]]:
         by_place = defaultdict(list)
         by_folder: dict[MailFolder, list[Watcher]] = defaultdict(list)
+        # One folder can be described in two ways, and must be listed only once.
+        by_id: dict[str, MailFolder] = {}
         for each in watchers:
             by_place[each.settings.folder, each.settings.include_subfolders].append(each)
         for place, there in by_place.items():
             try:
                 for folder in self._source.pick(*place):
-                    by_folder[folder] += there
+                    by_folder[by_id.setdefault(folder.id, folder)] += there
             except SparkError as error:
                 if error.field != "folder":
                     raise
@@ -152,11 +156,13 @@ def _mark_of(ref: Ref) -> list[Any]:
     return [ref.id, ref.arrival.isoformat(), ref.size]
 
 
-def _with_ledgers(watchers: list[Watcher], key: str) -> dict[Watcher, Ledger]:
-    """Those whose last poll read this folder. The others need one that does."""
+def _ledgers_of(watchers: list[Watcher], key: str) -> dict[Watcher, Ledger]:
+    """Of those whose last poll read this folder."""
     owners = {pk: each for each in watchers for pk in each.watch.ledgers}
     ledgers = Ledger.objects.filter(pk__in=owners, folder__key=key).only("folder")
-    found = {owners[ledger.pk]: ledger for ledger in ledgers}
+    return {owners[ledger.pk]: ledger for ledger in ledgers}
+
+
+def _poll_those_without(ledgers: Mapping[Watcher, Ledger], watchers: list[Watcher]) -> None:
     for watcher in watchers:
-        watcher.needs_poll |= watcher not in found
-    return found
+        watcher.needs_poll |= watcher not in ledgers

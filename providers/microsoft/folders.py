@@ -84,7 +84,7 @@ class Tree:
         if (alias := folder_meant(first)) in WELL_KNOWN:
             known = _folder(self._graph.get(self._call(alias)), None)
             if not rest:
-                return known
+                return replace(known, is_inbox=alias == "inbox")
             name = f"{known.name}/{rest}"
         if remembered := self._remembered(name):
             return remembered

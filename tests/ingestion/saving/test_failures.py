@@ -6,8 +6,11 @@ from django.db import DataError
 from django.utils import timezone
 
 from core.inserting import insert
+from ingestion.attention import count_for
 from ingestion.models import Outcome
-from tests.support.saving import RunFailed, records, save_emails
+from tests.support.actors import SYSTEM
+from tests.support.copies import rename_login
+from tests.support.saving import MONDAY, RunFailed, fails_to_save, records, save_emails
 
 TOO_MANY_PARTS = (
     b"Subject: bomb\r\nContent-Type: multipart/mixed; boundary=b\r\n\r\n"
@@ -68,3 +71,28 @@ def test_a_full_disk_fails_the_run_and_loses_nothing(inbox, monkeypatch, file_st
 
     assert (records(), [path for path in file_store.rglob("*") if path.is_file()]) == ([], [])
     assert save_emails(all=all).saved == 1
+
+
+@pytest.mark.parametrize("moves_along", [True, False])
+def test_a_failure_from_before_a_move_of_server_is_listed_until_it_is_saved(
+    inbox, dovecot, moves_along
+):
+    inbox.receive("In the same second", at=MONDAY)
+    save_emails()
+    uid = inbox.receive("NAV", at=MONDAY)
+    with fails_to_save():
+        save_emails()
+    if not moves_along:
+        inbox.account.expunge(uid)
+    rename_login(inbox, dovecot)
+
+    assert save_emails().subjects == ["NAV"] * moves_along
+    assert count_for(SYSTEM) == (0 if moves_along else 1)
+
+
+def test_one_that_fails_on_both_servers_is_listed_once(inbox, dovecot):
+    inbox.receive(raw=TOO_MANY_PARTS)
+    save_emails()
+    rename_login(inbox, dovecot)
+
+    assert (save_emails().failed, count_for(SYSTEM)) == (1, 1)
