@@ -24,6 +24,7 @@ from workflows.table import Row, Table, ids_in
 WRITE_FILE_NAME = "write_file"
 # What Copy Files records of a file that a step made.
 DELIVERED = "delivered"
+PIECE = "news "  # It starts the name of each.
 
 
 @dataclass(frozen=True)
@@ -64,19 +65,31 @@ class News:
     def piece_of(self, row: Row) -> str:
         """Names the records behind the row, and is the same in each run that reads them."""
         if (parts := self._parts_of(row)) not in self._pieces:
-            self._pieces[parts] = "news " + fingerprint({each: self.marks[each] for each in parts})
+            self._pieces[parts] = PIECE + fingerprint({each: self.marks[each] for each in parts})
         return self._pieces[parts]
 
     def delivered(self) -> dict[str, str]:
         """By piece, what Write File recorded of it in a failed run that then copied the file."""
-        runs = self.earlier.values("run")
-        copies = Effect.objects.filter(step__run__in=runs, result=DELIVERED)
-        files = {part.removeprefix("file ") for part in copies.values_list("part", flat=True)}
-        written = Effect.objects.filter(step__in=self.earlier) if files else ()
-        return {each.part: each.result for each in written if each.result.split()[0] in files}
+        return copied_from(self.earlier)
 
     def is_doubtful(self, row: Row) -> bool:
         return bool(self.doubtful and self.doubtful & self._parts_of(row))
+
+
+def copied_from(writes: QuerySet[StepRun]) -> dict[str, str]:
+    """By part, what these Write File steps recorded of the files that their runs have copied."""
+    copies = Effect.objects.filter(step__run__in=writes.values("run"), result=DELIVERED)
+    files = {part.removeprefix("file ") for part in copies.values_list("part", flat=True)}
+    written = Effect.objects.filter(step__in=writes) if files else ()
+    return {each.part: each.result for each in written if each.result.split()[0] in files}
+
+
+def was_copied_since(write: StepRun) -> bool:
+    """Whether another failed run has copied some of this file's rows, in a file of its own."""
+    runs = {pk for claim in claims_of(write.run) for pk in runs_repeated_by(claim)}
+    same = StepRun.objects.filter(run__in=runs, key=write.key, turn=write.turn)
+    gone = copied_from(same.exclude(run__in=write.run.passes))
+    return any(each.part in gone for each in write.effects.filter(part__startswith=PIECE))
 
 
 def _origins(step: Step) -> Iterable[Row]:

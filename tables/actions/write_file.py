@@ -1,6 +1,6 @@
 """Write File: the input table, as a file in Files."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from pydantic import Field
 
@@ -10,11 +10,12 @@ from common.text import counted, fingerprint, has_extension
 from files.generated import keep_file, kept_file, store_bytes
 from files.models import File
 from formats.mime import safe_name
-from tables.actions.news import WRITE_FILE_NAME, News
+from tables.actions.news import PIECE, WRITE_FILE_NAME, News, copied_from, was_copied_since
 from tables.writer import FILE_WRITERS, FileFormat, table_bytes
 from workflows.actions.support import LONG_WORK_ROWS, WhenEmpty, nothing_turned_up, output_vault
 from workflows.engine.step import Step
 from workflows.handling import effects
+from workflows.models import Effect
 from workflows.registry import Action
 from workflows.table import Column, Row
 from workflows.tags import Template
@@ -70,6 +71,8 @@ def _write_file(settings: WriteFileSettings, step: Step) -> None:
         if not pieces:
             return
     parts, earlier = effects.parts_in(step), effects.done_earlier(step)
+    if news and earlier:
+        earlier = _without_overtaken(step, earlier, pieces)
     _pass_on(step, (earlier[part][0].result for part in parts if part in earlier))
     if due := [part for part in parts if part not in earlier]:
         _write(settings, effects.only(step, due, parts), [*due, *pieces])
@@ -84,6 +87,17 @@ def _undelivered(step: Step, news: News) -> tuple[Step, list[str]]:
         rows = (row for row in step.rows() if news.piece_of(row) not in gone)
         step = step.with_input(step.stored_table(fingerprint(due)[:12], step.input.columns, rows))
     return step, due
+
+
+def _without_overtaken(
+    step: Step, earlier: Mapping[str, list[Effect]], due: list[str]
+) -> dict[str, list[Effect]]:
+    """A retry's own file is written anew if it has not gone, and some of its rows have."""
+    others = {part for part in earlier.keys() - due if part.startswith(PIECE)}
+    stale = {each.result for part in others for each in earlier[part]}
+    stale.difference_update(copied_from(step.earlier_passes).values() if stale else ())
+    kept = {part: [e for e in own if e.result not in stale] for part, own in earlier.items()}
+    return {part: own for part, own in kept.items() if own}
 
 
 def _pass_on(step: Step, results: Iterable[str]) -> None:
@@ -127,6 +141,7 @@ WRITE_FILE = Action(
     "Writes the table to Files as CSV, XLSX, JSON or HTML.",
     WriteFileSettings,
     _write_file,
+    is_stale=was_copied_since,
     icon="file-output",
     columns=COLUMNS,
 )

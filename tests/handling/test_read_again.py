@@ -79,6 +79,24 @@ def test_files_are_copied_once_though_they_were_collected(load, mended, clock, c
     assert copied() == [["F3"]]
 
 
+@pytest.mark.parametrize("copies_first", [0, 1], ids=["the first", "the second"])
+def test_nor_is_an_export_if_two_runs_fail_and_are_resumed(load, mended, clock, copy, copies_first):  # noqa: F811
+    activate(NEW, EXPORT, step("fail", message="Before"), copy, FAIL)
+    load("F1")
+    first = run()
+    load("F2")
+    if copies_first:
+        mended.add("Before")
+    second = run()
+    mended.update(["Before", "Down"])
+
+    for failed in first, second:
+        clock.shift(60)
+        assert see_through(resume(failed, SYSTEM)).status == "succeeded"
+
+    assert copied() == ([["F1", "F2"]] if copies_first else [["F1"], ["F2"]])
+
+
 def test_rows_whose_file_was_not_copied_go_in_the_next(fail_and_go_on, copy):
     fail_and_go_on(EXPORT, FAIL, copy)
 
