@@ -14,6 +14,7 @@ from core.background import wake_triggers
 from core.events import Alert, EventKind, raise_events
 from core.logs import fields
 from core.models import Event
+from workflows.definitions.schema import Definition
 from workflows.engine.last_success import left_no_mail
 from workflows.handling.settling import settle
 from workflows.models import (
@@ -117,8 +118,12 @@ def end(
     *,
     partial: bool = False,
     cause: str = Handling.Cause.FAILED,
+    walked: Definition | None = None,
 ) -> None:
-    """The caller holds the lock on the run's row. `cause` is why its items may need attention."""
+    """The caller holds the lock on the run's row. `cause` is why its items may need attention.
+
+    `walked` is its definition, if its worker ends it.
+    """
     run.status, run.error, run.partial = status, error, partial
     run.lease_until, run.retry_at, run.finished_at = None, None, timezone.now()
     prepared.save(run, "status", "error", "partial", "lease_until", "retry_at", "finished_at")
@@ -143,7 +148,7 @@ def end(
         follow_outcome(run)
     else:
         settle(run, cause)
-    if status in THROUGH and not run.decision and left_no_mail(run):
+    if walked and status in THROUGH and not run.decision and left_no_mail(run, walked):
         _stamp(run, _Stamp.SUCCESS)
     if run.trigger == SCHEDULE and status != Status.CANCELLED:
         _catch_up(run)

@@ -48,6 +48,7 @@ class RetryLater(BaseException):
 class Flow:
     def __init__(self, lease: Lease, watcher: Watcher | None) -> None:
         self.lease, self.run, self.watcher = lease, lease.run, watcher
+        self.definition = definition_of_run(self.run)
         self._zone = ZoneInfo(self.run.zone or Workspace.current().time_zone)
         self._gates = Gates(self.run)
         again = (self.run.follows_id or self.run.only_items) and not self._gates.review
@@ -59,7 +60,7 @@ class Flow:
         return timezone.now().astimezone(self._zone)
 
     def earlier_passes(self, record: StepRun, scope: Scope) -> QuerySet[StepRun]:
-        today = dict(each_key(definition_of_run(self.run)))
+        today = dict(each_key(self.definition))
         return records_of(record, [0, *scope.workflows][-1], today)
 
     def enters(self, path: str, place: str) -> bool:

@@ -6,8 +6,7 @@ A filter that starts at the last successful run would pass over whatever it had 
 from django.db.models import QuerySet
 
 from core import prepared
-from workflows.definitions.schema import RUN_WORKFLOW, StepDefinition
-from workflows.definitions.versions import definition_of_run
+from workflows.definitions.schema import RUN_WORKFLOW, Definition, StepDefinition
 from workflows.handling.sources import each_key
 from workflows.models import Run, StepRun
 from workflows.registry import ACTIONS
@@ -15,12 +14,11 @@ from workflows.runs.starting import days_for
 from workflows.tags import tags_in
 
 
-def left_no_mail(run: Run) -> bool:
+def left_no_mail(run: Run, definition: Definition) -> bool:
     names = [name for name, each in ACTIONS.items() if each.brings_in]
     saves = prepared.fetch(_steps_of, run.pk, names)
     if any(each.error or each.result.get("unfinished") for each in saves):
         return False
-    definition = definition_of_run(run)
     steps = dict(each_key(definition))
     dated = {key for key, step in steps.items() if _has_varying_dates(step)}
     if not (dated and run.workflow):

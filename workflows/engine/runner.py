@@ -12,12 +12,9 @@ from core import prepared
 from core.accounts.actor import Actor
 from core.logs import fields, naming_run
 from core.models import User
-from vaults import policy
-from vaults.models import Vault
 from workflows.definitions.schema import Definition
 from workflows.definitions.validation import TRIGGER
 from workflows.definitions.variables import values_for
-from workflows.definitions.versions import definition_of_run
 from workflows.engine import leases, sweeper
 from workflows.engine.ending import end
 from workflows.engine.flow import Flow, RetryLater
@@ -68,36 +65,28 @@ def execute(run_id: int, watcher: Watcher | None = None) -> None:
         error = stopped_by or " ".join(flow.item_failures)
         with lease.transaction():
             status = Status.FAILED if error else Status.WAITING if flow.waits else Status.SUCCEEDED
-            end(lease.run, status, error, partial=bool(error and not stopped_by))
+            partial = bool(error and not stopped_by)
+            end(run, status, error, partial=partial, walked=flow.definition)
 
 
 def _walk(flow: Flow) -> Ending:
-    run = flow.run
-    definition = definition_of_run(run)
+    run, definition = flow.run, flow.definition
     _wait_for_other_passes(flow)
     own = (run.workflow_id,) if run.workflow_id else ()
     callers = tuple(map(Actor.of, User.objects.filter(pk__in=run.callers) if run.callers else ()))
-    scope = Scope(run.name, {}, own, authors=_other_author(run), callers=callers)
+    user = run.actor if run.user_id else None
+    scope = Scope(run.name, {}, own, user=user, authors=_other_author(run), callers=callers)
     try:
         _fill_in_defaults(flow, definition)
-        for vault in run.used_vaults() if scope.authors or callers or run.user_id else ():
+        # What it was handed, or read before it waited, is not looked up again.
+        for vault in run.used_vaults() if user or scope.authors or callers else ():
             scope.require_open(vault)
-            _require_open_to_its_user(run, vault)
         refit(flow.lease, definition)
     except SparkError as error:
         return Ending(Table(), str(error))
     table = Table(run.step_at(TRIGGER_PATH))
     scope.variables, scope.named = run.variables, {TRIGGER: table}
     return flow.run_steps(definition.steps, "", table, scope)
-
-
-def _require_open_to_its_user(run: Run, vault: Vault) -> None:
-    """What it was handed, or read before it waited, is not looked up again."""
-    if run.user_id and not vault.is_open and policy.closed_among(run.actor, [vault.pk]):
-        raise SparkError(
-            f"This run has the access of {run.user}, who may not see a vault that it uses. "
-            "Someone who may must save the workflow, then retry or run it."
-        )
 
 
 def _other_author(run: Run) -> tuple[Actor, ...]:

@@ -40,6 +40,7 @@ class Scope:
     deadline: Deadline = field(default_factory=Deadline)
     named: dict[str, Table] = field(default_factory=dict)
     errors: list[str] = field(default_factory=list)
+    user: Actor | None = None  # Whose access the run has, unless that is SPARK's own.
     # Of the workflows, if not who started the run. That person lends them no access.
     authors: tuple[Actor, ...] = ()
     # Who had seen the webhook's address when it was called. Any of them may have called it.
@@ -70,6 +71,11 @@ class Scope:
                     f"{caller} has seen this webhook's address, and may not see a vault that the "
                     "run uses. Make a new address, and have the call sent there."
                 )
+        if self.user and not vault.is_open and policy.closed_among(self.user, [vault.pk]):
+            raise SparkError(
+                f"This run has the access of {self.user.person}, who may not see a vault that it "
+                "uses. Someone who may must save the workflow, then retry or run it."
+            )
 
 
 @dataclass(frozen=True)
