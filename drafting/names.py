@@ -24,11 +24,20 @@ INCIDENTAL = re.compile(
     r"(?i)print|generat|creat|produc|prepar|\brun\b|issued|sent|status|version|time|page"
     r"|\b(tel|telephone|phone|fax|mobile|e-?mail|web|website|contact)\b"
 )
+# A value that says which version of a report this is.
+STAGE = re.compile(
+    r"(?i)draft|final|prelim|estimat|provis|indicativ|flash|official|initial|original|correct|revis"
+    r"|amend|restat|updat|replac|re-?(sen[dt]|run|issue)|intraday"
+    r"|entwurf|vorl[äa]ufig|korr|d[ée]finit|urgent|external|morning|evening"
+    r"|\b(v\d+|re|fwd?|aw|wg|tr|[ap]m|[se]od|est|new|copy)\b"
+)
 _AS_OF = re.compile(r"(?i)valuation|as[ _]?(of|at)|statement|position|report|nav|business|^date$")
 
 # A date that is the row's own, and says nothing of the report.
 _OF_THE_ROW = re.compile(r"(?i)matur|expir|coupon|settle|f[äa]llig|[ée]ch[ée]ance|inception")
-DAY_OF_ENTRY = re.compile(rf"{_AS_OF.pattern}|trade|booking|posting|transaction|^datum$")
+_ENTRY = "trade|booking|posting|transaction"
+OF_ENTRIES = re.compile(f"(?i){_ENTRY}")
+DAY_OF_ENTRY = re.compile(rf"{_AS_OF.pattern}|{_ENTRY}|^datum$")
 
 _SYNONYMS = [
     "quantity, qty, units, nominal, shares, position, holding, face, par, settled",

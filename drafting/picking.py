@@ -73,7 +73,7 @@ def take_table(draft: TableDraft, sample: Sample, table: Table) -> TableDraft:
             draft = without_field(draft, spec)
     if not fields:
         for value in _whom_and_when(samples.contents(sample, draft.read), sample, table):
-            draft = _with_field(draft, value.spec, table.columns)
+            draft = with_field(draft, value.spec, table.columns)
     return fitted(draft, sample)
 
 
@@ -101,13 +101,13 @@ def take_values(draft: TableDraft, sample: Sample) -> TableDraft:
     own = [each for each in _own_values(found, sample) if each.is_single]
     if own and not any(EVENT.search(each.spec.name) for each in own):
         for value in _references(found, sample.mail.subject)[:1]:
-            draft = _with_field(draft, value.spec, [])
+            draft = with_field(draft, value.spec, [])
     labelled = [v for v in own if v.is_labelled and not INCIDENTAL.search(v.spec.name)]
     currencies = [each for each in labelled if each.is_inner and each.spec.type == "currency"]
     in_sentences = [each for each in own if not each.is_labelled]
     for value in labelled + in_sentences * (len(labelled) < FEWEST_VALUES):
         if not any(value is each for each in currencies[:-1]):
-            draft = _with_field(draft, value.spec, [])
+            draft = with_field(draft, value.spec, [])
     return draft
 
 
@@ -129,10 +129,10 @@ def toggle_value(draft: TableDraft, sample: Sample, value: Value) -> TableDraft:
     if spec := field_for(draft, value):
         return without_field(draft, spec)
     taken = [each["name"] for each in samples.read(sample, draft).columns]
-    return _with_field(draft, value.spec, taken)
+    return with_field(draft, value.spec, taken)
 
 
-def _with_field(draft: TableDraft, spec: FieldSpec, taken: Sequence[str]) -> TableDraft:
+def with_field(draft: TableDraft, spec: FieldSpec, taken: Sequence[str]) -> TableDraft:
     """Its column follows those of the other fields, which stand first."""
     names = [each.name for each in draft.read.fields]
     name = unused(spec.name, [*taken, *names, SECTION])

@@ -16,6 +16,7 @@ from drafting.due_times import due_for
 from drafting.history import Earlier, earlier_mail, folder_of, is_watchable
 from drafting.rules import Reports, checks_for, load_for
 from drafting.samples import Preview, Sample
+from drafting.series import with_series
 from formats.name_patterns import file_pattern, steady_text
 from ingestion.mailboxes import mail_connections
 from ingestion.saving.settings import Choice
@@ -40,11 +41,17 @@ def propose(draft: TableDraft, sample: Sample, actor: Actor) -> TableDraft:
         series = [each for each in mail if each.named(draft.attachment)]
     else:
         series = [each for each in mail if any(one.email == each.email for one, _ in studied)]
-    if not draft.mail:
-        draft = draft.but(mail=_mail_for(draft, sample, studied, series, mail, actor))
     reports = Reports(own.columns, [found.rows for _, found in studied][::-1], _named(draft))
     if not draft.load:
-        draft = draft.but(load=_as_others_load(draft, sample, actor) or load_for(reports))
+        load = _as_others_load(draft, sample, actor) or load_for(reports)
+        is_settled = draft.workflow or targets.table_named(draft.name, sample, actor)
+        if load.mode == "replace" and not is_settled:
+            read = [each for each, _ in studied][::-1]
+            if wider := with_series(draft, sample, read, reports, load.scope, series):
+                return propose(wider, sample, actor)
+        draft = draft.but(load=load)
+    if not draft.mail:
+        draft = draft.but(mail=_mail_for(draft, sample, studied, series, mail, actor))
     assert draft.load and draft.mail
     taken = series if sample.file else [each for each in mail if each.passes(draft.mail)]
     if not draft.checks:

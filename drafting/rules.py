@@ -1,6 +1,7 @@
 """From the rows of some reports: what a correction replaces, and checks that they all pass."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -9,7 +10,7 @@ from itertools import combinations, islice, pairwise, permutations
 from operator import add, mul
 from typing import Any
 
-from drafting.names import DAY_OF_ENTRY, EVENT, INCIDENTAL, OWNER, SUBJECT, report_date
+from drafting.names import DAY_OF_ENTRY, EVENT, INCIDENTAL, OWNER, STAGE, SUBJECT, report_date
 from formats.fields.scanning import SCANNERS
 from tables.loading.fit import is_figure
 from tables.loading.modes import ModeSettings
@@ -51,7 +52,7 @@ class Reports:
         return all(len({row[name] for row in rows}) == 1 for rows in self.each)
 
     def is_unique(self, names: Sequence[str]) -> bool:
-        return all(len(_keys(rows, names)) == len(rows) for rows in self.each)
+        return all(len(keys_of(rows, names)) == len(rows) for rows in self.each)
 
     @cached_property
     def owners(self) -> list[str]:
@@ -72,7 +73,7 @@ class Reports:
         return [name for name in names if not {"[", "]"} & set(name)][:MOST_FIGURES]
 
 
-def _keys(rows: list[Values], names: Sequence[str]) -> set[tuple[Any, ...]]:
+def keys_of(rows: list[Values], names: Sequence[str]) -> set[tuple[Any, ...]]:
     return {tuple(row[name] for name in names) for row in rows}
 
 
@@ -91,12 +92,12 @@ def _reference(reports: Reports) -> list[str]:
     """Of a trade or a payment. One that is listed again on other days is a position."""
     for name in filter(EVENT.search, reports.filled("text", "number")):
         days = [reports.date] if reports.date and reports.is_constant(reports.date) else []
-        recurs = len(_keys(reports.rows, [name, *days])) > len(_keys(reports.rows, [name]))
+        recurs = len(keys_of(reports.rows, [name, *days])) > len(keys_of(reports.rows, [name]))
         is_list = any(len(rows) > 1 for rows in reports.each)
         if is_list and reports.date and _ANY_REFERENCE.fullmatch(name):
             continue  # On a statement it is the payer's, who uses it again next month.
         # Corrections share a reference. If most reports do, it is the account's.
-        is_shared = 2 * len(_keys(reports.rows, [name])) < len(reports.each)
+        is_shared = 2 * len(keys_of(reports.rows, [name])) < len(reports.each)
         if reports.is_unique([name]) and not (is_shared or (recurs and is_list)):
             return [*reports.owners, name] if name not in reports.owners else [name]
     return []
@@ -107,12 +108,22 @@ def _also_apart(reports: Reports, scope: list[str]) -> list[str]:
     alike = [
         (one[0], other[0])
         for one, other in combinations(reports.each, 2)
-        if scope and _keys(one, scope) & _keys(other, scope)
+        if scope and keys_of(one, scope) & keys_of(other, scope)
     ]
     names = (n for n in reports.filled("text") if n not in scope and not INCIDENTAL.search(n))
     is_list = any(len(rows) > 1 for rows in reports.each)
     apart = (n for n in names if reports.is_constant(n) and any(a[n] != b[n] for a, b in alike))
-    return [name for name in apart if is_list or SUBJECT.search(name)][:1]
+    return [n for n in apart if is_list or SUBJECT.search(n) or _go_together(alike, n, scope)][:1]
+
+
+def _go_together(alike: list[tuple[Values, Values]], name: str, scope: list[str]) -> bool:
+    """Whether two of its values meet again and again, as share classes do."""
+    met = {
+        (frozenset((one[name], other[name])), *keys_of([one], scope))
+        for one, other in alike
+        if one[name] != other[name] and not STAGE.search(f"{one[name]} {other[name]}")
+    }
+    return any(times > 1 for times in Counter(pair for pair, _ in met).values())
 
 
 def checks_for(reports: Reports, load: ModeSettings, table: str, is_whole: bool) -> list[Rule]:
@@ -211,7 +222,7 @@ def _fewest_rows(reports: Reports) -> Iterator[Rule]:
 def _changes(reports: Reports, key: list[str], table: str) -> Iterator[Rule]:
     """Twice the largest move so far, so that an ordinary day is not held up."""
     date = reports.date
-    if not date or len(_keys(reports.rows, [date])) < FEWEST_FOR_A_TREND:
+    if not date or len(keys_of(reports.rows, [date])) < FEWEST_FOR_A_TREND:
         return
     by = [name for name in dict.fromkeys([*reports.owners, *key]) if name != date]
     for name in filter(_NAV.search, reports.figures) if reports.is_unique([*by, date]) else ():
@@ -237,6 +248,6 @@ def _same_accounts(reports: Reports, table: str) -> Iterator[Rule]:
     is_single = all(len(rows) == 1 for rows in reports.each)
     names = (name for name in reports.filled("text") if name not in reports.owners)
     for name in names if by or is_single else ():
-        is_steady = len(_keys(reports.rows, [*by, name])) == len(_keys(reports.rows, by))
+        is_steady = len(keys_of(reports.rows, [*by, name])) == len(keys_of(reports.rows, by))
         if is_steady and _kind_of(reports, name) == "iban":
             yield {"same": name, "table": table, "by": by}

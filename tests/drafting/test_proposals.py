@@ -54,6 +54,14 @@ def reports(header, *files):
         (("Reference,Amount#", "A,5", "A,6", "A,7"), {"mode": "append"}),
         (("Reference,Date@,Amount#", "Rent,1,5 Fee,2,6"), {"mode": "replace", "scope": ["Date"]}),
         (("Account,Due@,Value#", "A,1,5 A,2,6"), {"mode": "replace", "scope": ["Account"]}),
+        (
+            ("Date@,Kind,NAV#", "1,Acc,5", "1,Dist,6", "2,Acc,7", "2,Dist,8"),
+            {"mode": "replace", "scope": ["Kind", "Date"]},
+        ),
+        (
+            ("Date@,Kind,NAV#", "1,Estimate,5", "1,Final,6", "2,Estimate,7", "2,Final,8"),
+            {"mode": "replace", "scope": ["Date"]},
+        ),
         (("Pair,Rate#", "EURUSD,1.1 GBPUSD,1.3"), {"mode": "replace"}),
     ],
 )

@@ -84,6 +84,44 @@ def test_a_part_of_the_name_that_becomes_a_column_may_differ(screen, received):
     ]
 
 
+def twice_a_day(name, subject, parts, date="Date"):
+    for day in DAYS[:2]:
+        for n, part in enumerate(parts):
+            text = f"{date},ISIN,Quantity\n{day},XS0000000017,1{n}\n{day},XS0000000025,2{n}\n"
+            own = part.format(run=f"9{day.day}")
+            raw, _ = positions(day, text, name.replace("#", own), subject.replace("#", own))
+            yield raw, at(day, 6 + n)
+
+
+@pytest.mark.parametrize(
+    ("mail", "count"),
+    [
+        (("pos_#_{day}.csv", "Positions", ["10442", "20871"]), 8),
+        (("pos_{day}.csv", "Positions - # -", ["Macro", "Asia"]), 8),
+        (("fills_{day}_#.csv", "Fills", ["1100", "1700"], "Trade date"), 8),
+        # These are versions of one report.
+        (("pos_{day}.csv", "Positions - # -", ["Estimate", "Final"]), 4),
+        (("pos_{day}.csv", "#Positions -", ["", "Look: "]), 4),
+        (("pos_{day}_#.csv", "Positions", ["1100", "1700"]), 4),
+        (("pos_{day}_#.csv", "Positions", ["{run}1", "{run}2"]), 4),
+    ],
+)
+def test_reports_that_only_their_names_tell_apart_are_all_kept(screen, received, mail, count):
+    screen(received(*twice_a_day(*mail))).do("next", name="Book").finish()
+
+    assert (len(rows("select * from Book")), stuck()) == (count, [])
+
+
+def test_a_late_entry_does_not_replace_the_rest_of_its_day(screen, received):
+    first = "Account,Booking date,Amount\nA1,2026-03-16,1\nA1,2026-03-16,2\n"
+    second = "Account,Booking date,Amount\nA1,2026-03-16,4\nA1,2026-03-17,8\n"
+
+    page = screen(received(positions(DAYS[0], first), positions(DAYS[1], second)))
+    page.do("next", name="Book").finish()
+
+    assert rows("select sum(Amount) from Book") == [["15"]]
+
+
 def test_a_date_with_two_readings_is_asked_about(screen, received):
     page = screen(received(positions(DAYS[0], CSV.replace("{day}", "03/04/2026"))))
 
