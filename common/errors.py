@@ -36,6 +36,10 @@ class NotAllowed(SparkError):
     pass
 
 
+class Withheld(NotAllowed):
+    """The work was done or begun. Only its answer is closed to whoever asked."""
+
+
 class InvalidInput(SparkError):
     """What was asked for is wrong in itself, whatever the state of the workspace."""
 

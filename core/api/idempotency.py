@@ -45,9 +45,9 @@ def claim(request: Request, token: Token) -> KeptAnswer:
     raise AlreadyAnswered(kept)
 
 
-def keep(kept: KeptAnswer, response: HttpResponse) -> None:
+def keep(kept: KeptAnswer, response: HttpResponse, is_withheld: bool) -> None:
     # A refusal did nothing, so its key is free for another try. A 500 may have done something.
-    if response.status_code >= 400 and response.status_code != 500:
+    if response.status_code >= 400 and response.status_code != 500 and not is_withheld:
         kept.delete()
         return
     kept.status, kept.body = response.status_code, response.content

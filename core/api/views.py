@@ -15,7 +15,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.serializers import Serializer
 
-from common.errors import InvalidInput, listed
+from common.errors import InvalidInput, Withheld, listed
 from core.accounts import tokens
 from core.accounts.actor import Actor
 from core.accounts.tokens import count_request
@@ -54,6 +54,7 @@ class ApiView(GenericAPIView):
     # The scope that each HTTP method needs. A method that is not here is closed.
     scopes: ClassVar[Mapping[str, Scope]] = {"GET": Scope.READ}
     _claim: KeptAnswer | None = None
+    _is_withheld = False
 
     @classmethod
     def as_view(cls, **options: Any) -> Any:
@@ -73,7 +74,7 @@ class ApiView(GenericAPIView):
             response = super().dispatch(request, *arguments, **path)
         if self._claim:
             rendered = response.render() if isinstance(response, Response) else response
-            idempotency.keep(self._claim, rendered)
+            idempotency.keep(self._claim, rendered, self._is_withheld)
         response["Cache-Control"] = "no-store"
         return response
 
@@ -103,6 +104,7 @@ class ApiView(GenericAPIView):
     def handle_exception(self, error: Exception) -> Any:
         if isinstance(error, idempotency.AlreadyAnswered):
             return error.response
+        self._is_withheld = isinstance(error, Withheld)
         return super().handle_exception(error)
 
     def known_parameters(self) -> Collection[str]:

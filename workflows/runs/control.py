@@ -7,7 +7,7 @@ from typing import Any
 from django.db import transaction
 from django.db.models import Q, QuerySet
 
-from common.errors import NotAllowed, SparkError
+from common.errors import SparkError, Withheld
 from common.schema import Schema
 from core import background
 from core.accounts import audit
@@ -98,7 +98,7 @@ def run_numbered(number: int, actor: Actor) -> Run:
 
 def require_still_visible(run: Run, actor: Actor) -> None:
     if not Run.objects.visible_to(actor).filter(pk=run.pk).exists():
-        raise NotAllowed(f"Run {run.pk} has gone on, into a vault that is closed to you.")
+        raise Withheld(f"Run {run.pk} has gone on, into a vault that is closed to you.")
 
 
 def locked_run(run: Run) -> Run:

@@ -5,6 +5,8 @@ import pytest
 from tests.support.actors import SYSTEM
 from tests.support.api_client import api_client
 from tests.support.workflows import apply, logged, run, settle
+from vaults.models import Vault
+from workflows.models import Run
 from workflows.runs.starting import start_by_hand
 
 pytestmark = pytest.mark.django_db
@@ -88,3 +90,13 @@ def test_what_a_run_left_unprocessed_is_dismissed(api, inbox, mended):
     answers = [api.post(f"runs/{failed.pk}/dismiss/").json() for _ in range(2)]
 
     assert answers == [{"dismissed": 1}, {"dismissed": 0}]
+
+
+def test_a_run_that_closes_to_its_caller_is_not_started_again_under_its_key(api, monkeypatch):
+    workflow, board = apply(FAILS), Vault.objects.create(name="Board", limited=True)
+    monkeypatch.setattr("workflows.api.base.wait_for", lambda run, _: run.vaults.add(board))
+    address, key = f"/api/v1/workflows/{workflow.pk}/run/", {"Idempotency-Key": "1"}
+
+    for _ in range(2):
+        reply = api.http.post(address, {}, "application/json", headers=key)
+        assert (reply.status_code, Run.objects.count()) == (403, 1)
