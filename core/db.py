@@ -1,6 +1,7 @@
 """What makes SQLite and PostgreSQL behave alike."""
 
 import json
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
@@ -45,6 +46,20 @@ def in_order(rows: Rows, orders: Orders, sort: str) -> Rows:
     if keys is None:
         raise InvalidInput(f"There is no sorting by {sort!r}. Use: {listed(orders)}.", field="sort")
     return rows.order_by(*(key.desc() if sort.startswith("-") else key.asc() for key in keys))
+
+
+def passing(field: str, test: str, wanted: Any) -> Q:
+    """As `field__test`. SQLite's LIKE always ignores the case of ASCII, and of no other letter."""
+    usual = Q((f"{field}__{test}", wanted))
+    if connection.vendor != "sqlite" or test not in _AS_PATTERNS:
+        return usual
+    pattern = _AS_PATTERNS[test].format(re.escape(wanted))
+    if test.startswith("i"):
+        return usual if wanted.isascii() else Q((f"{field}__iregex", pattern))
+    return usual & Q((f"{field}__regex", pattern))  # LIKE spares most rows the slower test.
+
+
+_AS_PATTERNS = {"contains": "{}", "icontains": "{}", "startswith": r"\A{}", "iexact": r"\A{}\Z"}
 
 
 def changing_rows(change: Callable[[Any], None]) -> migrations.RunPython:

@@ -15,7 +15,7 @@ from pydantic import ValidationError
 from common.schema import GIVE_SENDERS
 from common.text import spellings_of
 from core.accounts.actor import Actor
-from core.db import Alphabetical, Orders
+from core.db import Alphabetical, Orders, passing
 from core.search.index import Parts, having_words, write_words
 from core.search.words import LONGEST_SEARCH, LONGEST_TEXT, Term, terms_of, words_of
 from files.models import FileWords
@@ -144,7 +144,7 @@ def _passing(emails: QuerySet[SavedEmail], asked: ColumnTest, alias: str) -> Que
     name, is_list = asked.column["name"], asked.column["type"] == "list"
     among = SavedEmail.objects.filter(pk=OuterRef("pk")) if is_list else emails
     among = among.alias(**{alias: COLUMN_VALUES.get(name, F(name))})
-    matching = among.filter(**{f"{alias}__{asked.test}": asked.wanted})
+    matching = among.filter(passing(alias, asked.test, asked.wanted))
     return emails.filter(Exists(matching)) if is_list else matching
 
 

@@ -5,6 +5,7 @@ from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
+from core.db import passing
 from core.models import AuditEntry, User
 from core.web.access import for_admins
 from core.web.requests import Page
@@ -44,9 +45,8 @@ def _matching(given: dict[str, Any]) -> QuerySet[AuditEntry]:
         **{lookup: given[name] for name, lookup in lookups.items() if given[name]}
     )
     if text := given["q"]:
-        entries = entries.filter(
-            Q(target__icontains=text) | Q(actor__icontains=text) | Q(action__icontains=text)
-        )
+        tests = (passing(name, "icontains", text) for name in ("target", "actor", "action"))
+        entries = entries.filter(Q(*tests, _connector=Q.OR))
     return entries.order_by("-pk")
 
 

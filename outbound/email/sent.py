@@ -4,7 +4,7 @@ import uuid
 from collections.abc import Callable, Iterator, Sequence
 
 from django.db import transaction
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 from django.urls import reverse
 from django.utils import timezone
 
@@ -13,6 +13,7 @@ from common.errors import InvalidInput, NotFound, SparkError
 from common.text import counted
 from core.accounts import audit
 from core.accounts.actor import Actor
+from core.db import passing
 from core.models import Scope
 from core.notices import Notice
 from outbound.audience import NO_LONGER, may_still_hear
@@ -59,7 +60,9 @@ def sent_for(
     if run is not None:
         found = found.filter(run=run)
     if text := text.replace("\0", "").strip():
-        found = found.filter(Q(recipient__icontains=text) | Q(subject__icontains=text))
+        found = found.filter(
+            passing("recipient", "icontains", text) | passing("subject", "icontains", text)
+        )
     related = found.select_related("connection", "run").defer("run__definition", "run__variables")
     return related.order_by("-pk")
 

@@ -15,6 +15,7 @@ from common.errors import InvalidInput, SparkError
 from core import prepared
 from core.accounts import audit
 from core.accounts.actor import Actor
+from core.db import passing
 from core.events import Alert, EventKind, Feed, raise_events
 from core.models import Event, Scope, Workspace
 from core.output import Output, UtcTime, read
@@ -95,7 +96,7 @@ def find_loads(
     loads, zone = table.loads.visible_to(actor), ZoneInfo(Workspace.current().time_zone)
     if sender:
         seen = SavedEmail.objects.visible_to(actor).filter(pk=OuterRef("email"))
-        loads = loads.filter(Exists(seen.filter(sender__icontains=sender)))
+        loads = loads.filter(Exists(seen.filter(passing("sender", "icontains", sender))))
     for day, clock, test in (since, time.min, "gte"), (until, time.max, "lte"):
         if day and not 1 < day.year < 9999:
             raise InvalidInput(f"{day} is too far off. Leave it out for no limit.")

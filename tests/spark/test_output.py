@@ -148,3 +148,21 @@ def test_text_that_is_no_valid_unicode_still_goes_out():
     given = {"text": "a\udc80", "more": {"key": "b\udc80"}}
 
     assert Note.of(None, **given).data == given
+
+
+def test_filters_on_text_treat_case_alike_in_every_database(api, inbox):
+    for subject in ("NAV März", "nav (late)", "ÜBERSICHT"):
+        inbox.receive(subject)
+    save_emails()
+    records = f"data-objects/{DataObject.objects.get().pk}/records/"
+
+    for test, wanted, subjects in [
+        ("contains", "AV", ["NAV März"]),
+        ("startswith", "nav (", ["nav (late)"]),
+        ("startswith", "nav", ["nav (late)"]),
+        ("icontains", "MÄR", ["NAV März"]),
+        ("iexact", "übersicht", ["ÜBERSICHT"]),
+        ("iexact", "über", []),
+    ]:
+        found = api.get(records, **{f"subject__{test}": wanted}).json()["results"]
+        assert [each["subject"] for each in found] == subjects, test

@@ -11,6 +11,7 @@ from django.views.decorators.http import require_GET, require_POST
 
 from common.errors import SparkError
 from core.accounts.actor import Actor
+from core.db import passing
 from core.web.access import for_editors, for_viewers
 from core.web.forms import SchemaForm
 from core.web.requests import Page, actor_of
@@ -31,7 +32,7 @@ from workflows.web.canvas import trigger_card
 @require_GET
 def workflow_list(request: HttpRequest) -> HttpResponse:
     words, state = request.GET.get("q", "").strip()[:200], request.GET.get("state", "")
-    versions = latest_versions().filter(workflow__name__icontains=words)
+    versions = latest_versions().filter(passing("workflow__name", "icontains", words))
     versions = versions.filter(workflow__state=state) if state else versions
     page: Page[Version] = Page(request, versions.order_by(Lower("workflow__name")))
     runs = Run.objects.visible_to(actor_of(request)).worth_listing().filter(dry_run=False)
