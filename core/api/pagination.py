@@ -46,11 +46,15 @@ class CursorPagination(BasePagination):
         """`fetch` is like `page_after`."""
         asked = LimitSerializer(data=request.query_params)
         asked.is_valid(raise_exception=True)
-        signer = signing.Signer(salt=f"{request.path} {request.query_params.get('sort', '')}")
+        listed = f"{request.path} {request.query_params.get('sort', '')}"
         cursor, self.next = request.query_params.get("cursor"), None
-        found, last = fetch(cursor and _place_in(cursor, signer), asked.validated_data["limit"])
+        place = place_in(cursor, listed) if cursor else None
+        if cursor and place is None:
+            message = "That is no cursor of this list. Follow a page's `next`."
+            raise InvalidInput(message, field="cursor")
+        found, last = fetch(place, asked.validated_data["limit"])
         if last is not None:
-            cursor = signer.sign_object(json.dumps(last, default=str))
+            cursor = cursor_for(last, listed)
             self.next = replace_query_param(request.build_absolute_uri(), "cursor", cursor)
         return found
 
@@ -66,12 +70,16 @@ class CursorPagination(BasePagination):
         ]
 
 
-def _place_in(cursor: str, signer: signing.Signer) -> list[Any]:
+def cursor_for(place: object, listed: str) -> str:
+    """`listed` names the list and its order, in which alone the cursor holds."""
+    return signing.Signer(salt=listed).sign_object(json.dumps(place, default=str))
+
+
+def place_in(cursor: str, listed: str) -> list[Any] | None:
     try:
-        return json.loads(signer.unsign_object(cursor))
+        return json.loads(signing.Signer(salt=listed).unsign_object(cursor))
     except signing.BadSignature:
-        message = "That is no cursor of this list. Follow a page's `next`."
-        raise InvalidInput(message, field="cursor") from None
+        return None
 
 
 class Page(Output):

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 
 from common.deadline import Deadline, OutOfTime
 from common.errors import InvalidInput
@@ -22,9 +22,10 @@ PAGE, LARGEST_PAGE = 25, 100
 # After this long, a search gives what it has and a place to go on from.
 SEARCH_SECONDS = 5
 QUICK_BATCH_SECONDS = 0.5
-# How far new mail may have pushed the last message of a page down the folder.
+# How far new mail may have pushed the first message of the next page down the folder.
 DRIFT = 200
-PLACE = re.compile(r"([1-9][0-9]{0,8}):(.+)", re.DOTALL)
+# That message's number from the newest, its arrival if the source lists that, and its id.
+PLACE = re.compile(r"([1-9][0-9]{0,8})(?:@(-?[0-9]{1,12}))?:(.+)", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -95,17 +96,15 @@ class _Search:
         return found
 
     def _fill(self, found: Found, limit: int) -> None:
-        refs, size = self._candidates(found.after), limit
+        refs, size = _with_next_place(self._candidates(found.after)), limit
         patience = Deadline(SEARCH_SECONDS)
         while batch := list(islice(refs, size)):
             quick = Deadline(QUICK_BATCH_SECONDS)
-            matches = self._matching([ref for _, ref in batch])
-            for index, (number, ref) in enumerate(batch, 1):
-                found.examined, found.after = found.examined + 1, f"{number}:{ref.id}"
+            matches = self._matching([ref for ref, _ in batch])
+            for ref, following in batch:
+                found.examined, found.after = found.examined + 1, following
                 found.messages += [matches[ref]] if ref in matches else []
-                if len(found.messages) == limit:
-                    if index == len(batch) and next(refs, None) is None:
-                        found.after = ""
+                if len(found.messages) == limit or not following:
                     return
             if not patience.remaining:
                 found.out_of_time = True
@@ -120,7 +119,7 @@ class _Search:
         unread = self._source.unread(self._folder) if rules.only_unread else None
         return (
             (number, ref)
-            for number, ref in _beyond(enumerate(refs, 1), after)
+            for number, ref in _from_place(enumerate(refs, 1), after)
             if rules.covers(ref.received) and (unread is None or ref.id in unread)
         )
 
@@ -134,14 +133,36 @@ class _Search:
         return matches
 
 
-def _beyond(refs: Iterator[tuple[int, Ref]], after: str) -> Iterator[tuple[int, Ref]]:
-    """Past the message that ended the last page or, if that has gone, from where it stood."""
+def _with_next_place(refs: Iterator[tuple[int, Ref]]) -> Iterator[tuple[Ref, str]]:
+    """A place names the next message, as those that were shown are the likeliest to be moved."""
+    for each, following in pairwise(chain(refs, [None])):
+        assert each
+        yield each[1], _place(*following) if following else ""
+
+
+def _place(number: int, ref: Ref) -> str:
+    arrival = f"@{int(ref.received.timestamp())}" if ref.received else ""
+    return f"{number}{arrival}:{ref.id}"
+
+
+def _from_place(refs: Iterator[tuple[int, Ref]], after: str) -> Iterator[tuple[int, Ref]]:
+    """From that message. If it has gone, from its arrival, or else from where it stood."""
     if not (place := PLACE.fullmatch(after)):
         return refs
-    stood, later = int(place[1]), []
-    for number, ref in islice(refs, stood + DRIFT):
-        if ref.id == place[2]:
-            return refs
-        if number >= stood:
+    stood, arrival, id = int(place[1]), place[2], place[3]
+
+    def is_past(number: int, ref: Ref) -> bool:
+        if not (arrival and ref.received):
+            return number >= stood
+        own = int(ref.received.timestamp()), ref.sequence
+        return own <= (int(arrival), Ref(ref.folder, id).sequence)
+
+    later: list[tuple[int, Ref]] = []
+    for number, ref in refs:
+        if ref.id == id:
+            return chain([(number, ref)], refs)
+        if later or is_past(number, ref):
             later.append((number, ref))
+            if number >= stood + DRIFT:
+                break
     return chain(later, refs)

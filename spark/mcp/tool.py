@@ -19,6 +19,8 @@ A = TypeVar("A", bound=Schema)
 Offset = Annotated[
     int, Field(ge=0, le=2**31, description="To go on, the `next_offset` of the last reply.")
 ]
+# For a list that changes while it is read, in which an offset would skip or repeat some.
+After = Annotated[str, Field(description="To go on, the `next_after` of the last reply.")]
 Limit = Annotated[int, Field(ge=1, le=500, description="The most to give. Fewer may fit.")]
 
 

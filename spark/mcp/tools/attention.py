@@ -7,7 +7,7 @@ from core.models import Scope
 from ingestion.attention import RETRIED_A_REQUEST, AttentionList, choose
 from ingestion.sender_checks import review
 from spark.mcp.replies import ROOM, Reply, page_of, shortened
-from spark.mcp.tool import Caller, Limit, Offset, Tool
+from spark.mcp.tool import After, Caller, Limit, Tool
 from spark.mcp.tools.records import ROOM_A_RECORD, email_numbered
 from spark.mcp.tools.runs import USUAL_WAIT, Wait, status_of
 from workflows.definitions.versions import workflow_named
@@ -32,7 +32,7 @@ class Filtering(Schema):
 
 
 class Listing(Filtering):
-    offset: Offset = 0
+    after: After = ""
     limit: Limit = 50
 
 
@@ -61,10 +61,11 @@ class Deciding(Schema):
 
 def _list(asked: Listing, caller: Caller) -> Reply:
     listed = AttentionList(caller.actor, asked.workflow_id, asked.cause)
-    found = listed[asked.offset : asked.offset + asked.limit + 1]
+    found = listed.after(asked.after, asked.limit + 1)
     described = (shortened(each, ROOM_A_RECORD) for each in found)
-    page, rest = page_of(described, asked.offset, asked.limit)
-    return Reply({"count": listed.count, "next_offset": rest}, {"items": page})
+    page, rest = page_of(described, 0, asked.limit)
+    after = found[rest - 1].id if rest else None
+    return Reply({"count": listed.count, "next_after": after}, {"items": page})
 
 
 def _reply(result: BulkResult, caller: Caller, wait: int = 0) -> Reply:

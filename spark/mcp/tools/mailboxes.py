@@ -16,7 +16,7 @@ from ingestion.saving.filters import MailFilter
 from ingestion.saving.settings import MOST_CHOSEN, SaveEmailsSettings
 from ingestion.saving.summary import summary_of
 from spark.mcp.replies import ROOM, Reply, page_of, shortened
-from spark.mcp.tool import Caller, Limit, Offset, Tool
+from spark.mcp.tool import After, Caller, Limit, Offset, Tool
 from spark.mcp.tools.runs import USUAL_WAIT, Wait, status_of
 from workflows.models import Run
 from workflows.registry import Action
@@ -31,7 +31,7 @@ class Listing(Schema):
 class Search(MailFilter):
     mailbox: str = Field(min_length=1, description="Its name, from list_mailboxes.")
     folder: str = Field("", description="Empty means the Inbox.")
-    after: str = Field("", description="To go on, the `next_after` of the last reply.")
+    after: After = ""
     limit: int = Field(PAGE, ge=1, le=PAGE)
 
 

@@ -1,5 +1,6 @@
 """Tools for saved emails, rows and files."""
 
+import sys
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any, Literal
@@ -8,16 +9,17 @@ from pydantic import Field
 
 from common.errors import InvalidInput, NotFound
 from common.schema import Id, Schema
+from core.api.pagination import cursor_for, place_in
 from core.search.words import LONGEST_SEARCH
 from files.content import ListedFileOutput, rows_of, text_of
 from files.models import File
 from ingestion.email_objects import NotSavedOutput, email_output, with_files
 from records.models import SavedEmail
 from spark.mcp.replies import ROOM, Reply, page_of, part_of, shortened
-from spark.mcp.tool import Caller, Limit, Offset, Tool
+from spark.mcp.tool import After, Caller, Limit, Offset, Tool
 from tables.data_objects import data_object_named
 from tables.filters import Query, find_records, search_records
-from tables.kinds import Records
+from tables.kinds import Place, Records
 
 ROOM_A_RECORD = 2000
 
@@ -35,7 +37,10 @@ class Search(Schema):
     )
     sort: str = Field("", description="Such as -received, or a table's column. Needs data_object.")
     archived: bool = Field(False, description="The archived ones instead. Needs data_object.")
-    offset: Offset = 0
+    after: After = ""
+    offset: Offset = Field(
+        0, description="How many to pass over. Prefer `after`, which new records do not shift."
+    )
     limit: Limit = 20
 
 
@@ -57,9 +62,43 @@ def _search(asked: Search, caller: Caller) -> Reply:
         )
     else:
         found = (records for _, records in search_records(caller.actor, asked.search))
-    records = _records(found, asked.offset, asked.limit + 1)
-    page, rest = page_of(records, asked.offset, asked.limit)
-    return Reply({"next_offset": rest}, {"records": page})
+    if asked.offset and not asked.after:
+        records = _records(found, asked.offset, asked.limit + 1)
+        page, rest = page_of(records, asked.offset, asked.limit)
+        return Reply({"next_offset": rest}, {"records": page})
+    listed = f"search_records {asked.data_object} {asked.sort}"
+    start: list[Any] | None = place_in(asked.after, listed) if asked.after else [0, None]
+    if not start:
+        raise InvalidInput("That is no `next_after` of this search. Start again.", field="after")
+    page, last = _page_after(found, start[0], start[1], asked.limit)
+    facts: dict[str, object] = {"next_after": last and cursor_for(last, listed)}
+    if not asked.after:
+        facts["next_offset"] = last and len(page)
+    return Reply(facts, {"records": page})
+
+
+def _page_after(
+    found: Iterable[Records], first: int, place: Place | None, limit: int
+) -> tuple[list[Any], tuple[int, Place | None] | None]:
+    """With the list and the place in it to go on from. Tables come by their ids, then emails."""
+    page: list[Any] = []
+    for records in found:
+        if (number := records.source.pk if records.source else sys.maxsize) < first:
+            continue
+        after, most = place if number == first else None, limit - len(page)
+        while True:
+            some, last = records.page(after, most or 1)
+            some = [shortened(each, ROOM_A_RECORD) for each in some]
+            fitting = len(page_of([*page, *some], 0, limit)[0]) - len(page)
+            if fitting == len(some):
+                break
+            if not fitting:
+                return page, (number, after)
+            most = fitting  # Only the last of a page has a place.
+        page += some
+        if last is not None:
+            return page, (number, last)
+    return page, None
 
 
 def _records(found: Iterable[Records], skip: int, most: int) -> Iterator[Any]:

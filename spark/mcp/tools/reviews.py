@@ -1,9 +1,11 @@
 from typing import Any
 
+from pydantic import Field
+
 from common.schema import Id, Schema
 from core.models import Scope
 from spark.mcp.replies import ROOM, Reply, page_of, shortened
-from spark.mcp.tool import Caller, Limit, Offset, Tool
+from spark.mcp.tool import After, Caller, Limit, Offset, Tool
 from spark.mcp.tools.records import ROOM_A_RECORD
 from spark.mcp.tools.runs import USUAL_WAIT, Wait, status_of
 from tables.checks.output import ListedReviewOutput, ReviewOutput
@@ -15,12 +17,14 @@ FINDINGS_TOLD = 30
 
 
 class Listing(Schema):
-    offset: Offset = 0
+    after: After = Field("", pattern="^[0-9]{0,18}$")
     limit: Limit = 50
 
 
-class Explaining(Listing):
+class Explaining(Schema):
     id: Id
+    offset: Offset = 0
+    limit: Limit = 50
 
 
 class Deciding(deciding.Decision):
@@ -30,10 +34,11 @@ class Deciding(deciding.Decision):
 
 def _list(asked: Listing, caller: Caller) -> Reply:
     waiting = deciding.waiting_for(caller.actor)
-    found = waiting[asked.offset : asked.offset + asked.limit + 1]
+    found = list(waiting.filter(pk__gt=asked.after or 0)[: asked.limit + 1])
     described = (shortened(ListedReviewOutput.of(each), ROOM_A_RECORD) for each in found)
-    page, rest = page_of(described, asked.offset, asked.limit)
-    return Reply({"count": waiting.count(), "next_offset": rest}, {"reviews": page})
+    page, rest = page_of(described, 0, asked.limit)
+    after = str(found[rest - 1].pk) if rest else None
+    return Reply({"count": waiting.count(), "next_after": after}, {"reviews": page})
 
 
 def _explain(asked: Explaining, caller: Caller) -> Reply:

@@ -51,6 +51,29 @@ def test_the_next_page_is_right_after_mail_has_come_or_gone(inbox):
     assert subjects_in(search(SYSTEM, "ops", after=after)) == ["2", "1", "0"]
 
 
+@pytest.mark.parametrize(("gone", "left"), [((5, 4, 3), "210"), ((5, 4, 3, 2), "10")])
+def test_moving_a_page_of_mail_away_skips_none_of_the_rest(inbox, gone, left):
+    mail = {number: inbox.receive(str(number)) for number in range(6)}
+    after = search(SYSTEM, "ops", limit=3).after
+
+    for number in gone:
+        inbox.account.expunge(mail[number])
+
+    assert subjects_in(search(SYSTEM, "ops", after=after)) == list(left)
+
+
+def test_a_flood_of_new_mail_repeats_no_page(inbox, monkeypatch):
+    monkeypatch.setattr("ingestion.explorer.search.DRIFT", 1)
+    for subject in "abc":
+        inbox.receive(subject)
+    after = search(SYSTEM, "ops", limit=2).after
+
+    for subject in "def":
+        inbox.receive(subject)
+
+    assert subjects_in(search(SYSTEM, "ops", after=after)) == ["a"]
+
+
 def test_a_long_search_pauses_and_goes_on(inbox, monkeypatch):
     monkeypatch.setattr("ingestion.explorer.search.SEARCH_SECONDS", 0)
     for subject in ("wanted", "b", "c"):

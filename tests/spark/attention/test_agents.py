@@ -64,6 +64,15 @@ def test_a_token_acts_only_within_its_scopes_and_limits(failed, inbox):
     assert len(listed()) == 4
 
 
+def test_an_agent_that_clears_each_page_misses_nothing(client, editor, failed):
+    agent = Agent(client, editor)
+
+    for page in agent.pages("needs_attention", limit=1):
+        assert agent("dismiss_items", ids=[each["id"] for each in page["items"]])["count"] == 1
+
+    assert titles() == []
+
+
 def test_an_agent_gets_the_same_list_marked_as_untrusted(client, editor, failed, mended):
     agent, rest = Agent(client, editor), list(api_client("read").every("needs-attention/"))
     items = [each for page in agent.pages("needs_attention", limit=2) for each in page["items"]]

@@ -33,11 +33,12 @@ class Agent:
         assert result["isError"], result
         return result["content"][0]["text"]
 
-    def pages(self, tool, **arguments):
-        offset = 0
-        while offset is not None:
-            reply = self(tool, offset=offset, **arguments)
-            offset = reply["next_offset"]
+    def pages(self, tool, by="", **arguments):
+        place = {}
+        while None not in place.values():
+            reply = self(tool, **place, **arguments)
+            name = by or ("after" if "next_after" in reply else "offset")
+            place = {name: reply[f"next_{name}"]}
             yield reply["untrusted"]
 
 

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from files.models import File
 from spark.mcp.replies import ROOM, as_json, shortened
 from tests.support.saving import save_emails
+from tests.support.workflows import run
 
 VALUES = st.recursive(
     st.text() | st.integers(0, 10**9),
@@ -70,13 +71,38 @@ def test_a_workbook_names_its_other_sheets_which_can_then_be_read(agent, inbox):
     assert agent("read_file", **asked, sheet="Fees")["untrusted"]["rows"] == [["Payee"]]
 
 
+@pytest.mark.parametrize(("limit", "length"), [(1, 1), (3, 1), (20, 1500)])
+def test_records_come_once_each_while_mail_arrives(agent, inbox, limit, length):
+    count = 3 if length == 1 else 16  # More than fit in a reply.
+    for number in range(count):
+        inbox.receive(str(number), body="x" * length, attachments={"a.csv": b"Fund\nA\nB\n"})
+    run("""
+        name: Load
+        steps:
+          - {action: save_emails, with: {mailbox: ops}}
+          - {action: read_table}
+          - {action: save_rows, with: {data_object: Funds, mode: replace}}
+    """)
+    found = []
+
+    for page in agent.pages("search_records", limit=limit):
+        found += [each.get("Fund") or each["subject"] for each in page["records"]]
+        assert len(as_json(page)) < ROOM + 100
+        if len(found) > 2:
+            inbox.receive("new")
+            save_emails()
+
+    assert found == ["A", "B", *map(str, reversed(range(count)))]
+    assert "no `next_after`" in agent.refusal("search_records", after="2")
+
+
 def test_records_messages_and_outputs_are_paged(agent, inbox):
     for subject in "ABC":
         inbox.receive(subject)
-    run = save_emails().run
+    saving = save_emails().run
 
-    records = agent.pages("search_records", limit=2)
-    outputs = agent.pages("get_run", id=run.pk, step="1", limit=2)
+    records = agent.pages("search_records", by="offset", limit=2)
+    outputs = agent.pages("get_run", id=saving.pk, step="1", limit=2)
     first = agent("search_mailbox", mailbox="ops", limit=2)
     second = agent("search_mailbox", mailbox="ops", after=first["next_after"])
 

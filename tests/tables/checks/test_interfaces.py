@@ -107,6 +107,7 @@ def test_an_agent_explains_it_and_decides_only_with_that_scope(client, review):
     usual, given = Agent(client, ann), {"id": review.pk, "decision": "reject", "wait": 0}
 
     assert usual("list_reviews")["untrusted"]["reviews"][0]["id"] == review.pk
+    assert usual("list_reviews", after=str(review.pk))["untrusted"]["reviews"] == []
     told = usual("explain_review", id=review.pk)["untrusted"]
     assert (told["review"]["findings"][0]["row"], len(told["rows"])) == (2, 2)
     assert "lacks the decide scope" in usual.refusal("decide_review", **given)
