@@ -11,6 +11,7 @@ from django.db import connection, transaction
 from django.utils import timezone
 from django.utils.module_loading import import_string
 
+from core import prepared
 from core.models import Heartbeat
 
 logger = logging.getLogger(__name__)
@@ -90,8 +91,12 @@ def beat(*roles: str) -> None:
 
 
 def alive() -> set[str]:
-    recent = Heartbeat.objects.filter(seen_at__gt=timezone.now() - SILENT_AFTER)
-    return set(recent.values_list("role", flat=True))
+    return set(
+        prepared.fetch(
+            lambda at: Heartbeat.objects.filter(seen_at__gt=at).values_list("role", flat=True),
+            timezone.now() - SILENT_AFTER,
+        )
+    )
 
 
 def forget() -> None:

@@ -39,7 +39,10 @@ def insert(
     unique_fields: Sequence[str] = (),
     update_fields: Sequence[str] = (),
 ) -> None:
-    """New rows of one model, with no expressions. They get their ids unless they may conflict."""
+    """New rows of one model. They get their ids unless they may conflict.
+
+    The only expression that they may hold is a `Value`, which goes to the database as it is.
+    """
     if not (rows := list(given)):
         return
     connection, meta = connections[DEFAULT_DB_ALIAS], rows[0]._meta
@@ -75,6 +78,8 @@ def _values(rows: list[Any], columns: _Columns) -> list[Any]:
         values += [
             value
             if type(value) is plain
+            else value.value
+            if type(value) is models.Value
             else field.get_db_prep_save(field.pre_save(row, True), connection)
             for value, (field, plain) in zip(read(row), columns, strict=True)
         ]

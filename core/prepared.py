@@ -48,7 +48,7 @@ def exists(build: Callable[[*Values], QuerySet[Any, Any]], *values: *Values) -> 
 
 def subquery(build: Callable[[*Values], QuerySet[Any, Any]], *values: *Values) -> Any:
     """For an `__in` of another query. It has one column, and refers to nothing outside itself."""
-    if statement := _statement(build, values, None):
+    if (statement := _statement(build, values, None)) and statement.sql:
         return RawSQL(statement.sql, statement.bound(values))
     return build(*values)
 
@@ -56,7 +56,7 @@ def subquery(build: Callable[[*Values], QuerySet[Any, Any]], *values: *Values) -
 def update(build: Callable[[*Values], QuerySet[Any, Any]], *values: *Values, **fields: Any) -> int:
     """Gives these fields of the query's rows these plain values, and counts the rows."""
     if statement := _statement(build, values, tuple(fields)):
-        return statement.update(values, fields)
+        return statement.update(values, fields) if statement.sql else 0
     return build(*values).update(**fields)
 
 
@@ -67,9 +67,18 @@ def save(row: Model, *names: str) -> None:
         row.save(update_fields=names)  # For its error.
 
 
+def refresh(row: Model, *names: str) -> None:
+    """Like `row.refresh_from_db(fields=names)`, for fields that are no relations."""
+    stored = first(lambda model, pk: model._base_manager.filter(pk=pk), type(row), row.pk)
+    if stored is None:
+        raise row.DoesNotExist
+    for name in names:
+        setattr(row, name, getattr(stored, name))
+
+
 def _fetch(build: Callable[..., QuerySet], values: Sequence[Any], wanted: str | None) -> list[Any]:
     if statement := _statement(build, values, wanted):
-        return statement.fetch(values)
+        return statement.fetch(values) if statement.sql else []
     return list(_cut(build(*values), wanted))
 
 
@@ -112,7 +121,7 @@ def _parameters(values: Sequence[Any]) -> Iterator[Any]:
 def _twin(original: Any) -> Any:
     """A shallow copy. `copy` would run a query set, and Django's own clones are slow."""
     twin = object.__new__(type(original))
-    twin.__dict__.update(original.__dict__)
+    twin.__dict__ = original.__dict__.copy()
     return twin
 
 
@@ -126,7 +135,11 @@ class _Statement:
             query = query.chain(UpdateQuery)
             query.add_update_values(dict.fromkeys(wanted, RawSQL("%s", [None])))
         self._compiler: Any = query.get_compiler(DEFAULT_DB_ALIAS)
-        self.sql, params = self._compiler.as_sql()
+        try:
+            self.sql, params = self._compiler.as_sql()
+        except EmptyResultSet:  # As when it picks from an empty list: there is nothing to ask.
+            self.sql, self.params = "", []
+            return
         own = list(_parameters(stand_ins))
         # For each parameter, the place of the value that it stands for, or else itself.
         self.params = [(own.index(e), None) if e in own else (None, e) for e in params]
@@ -160,7 +173,7 @@ class _Statement:
             return cursor.rowcount
 
 
-_statements: dict[Hashable, _Statement | None] = {}
+_statements: dict[Hashable, _Statement] = {}
 
 
 def _statement(build: Any, values: Sequence[Any], wanted: Hashable) -> _Statement | None:
@@ -173,15 +186,12 @@ def _statement(build: Any, values: Sequence[Any], wanted: Hashable) -> _Statemen
     return _statements[key]
 
 
-def _write(build: Any, values: Sequence[Any], wanted: Hashable) -> _Statement | None:
+def _write(build: Any, values: Sequence[Any], wanted: Hashable) -> _Statement:
     """Twice, with other stand-ins, which shows whatever would be frozen into it."""
     if build.__closure__ or hasattr(build, "__self__"):
         raise TypeError(f"{build.__qualname__} uses a value that it is not given.")
     numbers = count()
-    try:
-        one, other = (_Statement(build, _stand_in(values, numbers), wanted) for _ in range(2))
-    except EmptyResultSet:
-        return None
+    one, other = (_Statement(build, _stand_in(values, numbers), wanted) for _ in range(2))
     if (one.sql, repr(one.params)) != (other.sql, repr(other.params)):
         raise TypeError(f"{build.__qualname__} changes a value, or makes one of its own.")
     return one

@@ -14,6 +14,7 @@ from pydantic import ValidationError
 
 from common.schema import GIVE_SENDERS
 from common.text import spellings_of
+from core import prepared
 from core.accounts.actor import Actor
 from core.db import Alphabetical, Orders, passing
 from core.search.index import Parts, having_words, write_words
@@ -155,10 +156,16 @@ def _moment(day: date, clock: time) -> datetime:
 def index_emails(ids: Collection[int]) -> None:
     """Call it in the transaction that writes these emails or their attachments."""
     names = defaultdict(list)
-    for pk, name in Attachment.objects.filter(email__in=ids).values_list("email", "name"):
+    for pk, name in prepared.fetch(
+        lambda ids: Attachment.objects.filter(email__in=ids).values_list("email", "name"), [*ids]
+    ):
         names[pk].append(name)
-    emails = SavedEmail.objects.filter(pk__in=ids)
-    texts = emails.values_list("pk", "sender", "subject", Left("body", LONGEST_TEXT))
+    texts = prepared.fetch(
+        lambda ids: SavedEmail.objects.filter(pk__in=ids).values_list(
+            "pk", "sender", "subject", Left("body", LONGEST_TEXT)
+        ),
+        [*ids],
+    )
     write_words(
         EmailWords,
         {

@@ -7,6 +7,7 @@ from django.utils import timezone
 from pydantic import Field, ValidationError
 
 from common.errors import InvalidInput, NotAllowed, SparkError, Unconfirmed, invalid, listed
+from core import prepared
 from core.accounts import audit
 from core.accounts.actor import Actor
 from core.models import Scope
@@ -211,7 +212,9 @@ def move_warning(connection: Connection, vault: Vault) -> str:
 
 def default_sender() -> Connection | None:
     """Everyone's workflows use it, so its vault must be open to everyone."""
-    return Connection.objects.filter(is_default_sender=True, vault__in=Vault.objects.open()).first()
+    return prepared.first(
+        lambda: Connection.objects.filter(is_default_sender=True, vault__in=Vault.objects.open())
+    )
 
 
 def _keep_default_sender(connection: Connection, actor: Actor) -> None:
@@ -292,8 +295,12 @@ def state_recorded(connection: Connection) -> Iterator[None]:
 
 
 def record_success(connection: Connection) -> None:
-    row = Connection.objects.filter(pk=connection.pk)
-    row.update(state=ConnectionState.WORKING, last_success_at=timezone.now())
+    prepared.update(
+        lambda pk: Connection.objects.filter(pk=pk),
+        connection.pk,
+        state=ConnectionState.WORKING,
+        last_success_at=timezone.now(),
+    )
 
 
 @contextmanager

@@ -7,13 +7,17 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime, timedelta
+from functools import partial
 
 from django.conf import settings
 from django.db import transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from common.deadline import Deadline
+from core import prepared
 from core.background import Repeating
+from core.inserting import insert
 from vaults.models import Pace
 
 POLL_SECONDS = 0.05
@@ -31,24 +35,36 @@ def _seconds_left(pace: Pace) -> float:
 
 
 def _ensure(keys: list[str]) -> None:
-    Pace.objects.bulk_create([Pace(key=key, until=_in(-1)) for key in keys], ignore_conflicts=True)
+    insert([Pace(key=key, until=_in(-1)) for key in keys], ignore_conflicts=True)
+
+
+def _named(keys: list[str]) -> QuerySet[Pace]:
+    return Pace.objects.filter(key__in=keys)
+
+
+def _locked(keys: list[str]) -> list[Pace]:
+    _ensure(keys)
+    return prepared.fetch(lambda keys: _named(keys).select_for_update().order_by("key"), keys)
+
+
+def _held(keys: list[str], holder: str) -> QuerySet[Pace]:
+    return _named(keys).filter(holder=holder)
 
 
 def spend(key: str, units: float, per_second: float, burst: float, deadline: Deadline) -> None:
     """Wait until `units` fit: over any T seconds, at most burst + per_second * T are spent."""
     with transaction.atomic():
-        _ensure([key])
-        pace = Pace.objects.select_for_update().get(key=key)
+        (pace,) = _locked([key])
         owed = _seconds_left(pace) + units / per_second
         wait = owed - burst / per_second
         if wait < deadline.remaining:
-            Pace.objects.filter(key=key).update(until=_in(owed))
+            prepared.update(_named, [key], until=_in(owed))
     deadline.sleep(wait)
 
 
 def seconds_to_wait(key: str, per_second: float, burst: float) -> float:
     """As long as spending one unit would wait now, or the provider has asked for."""
-    paces = Pace.objects.filter(key__in=[key, f"{key} throttled"])
+    paces = prepared.fetch(_named, [key, f"{key} throttled"])
     free = {key: (burst - 1) / per_second}
     return max([0, *(_seconds_left(pace) - free.get(pace.key, 0) for pace in paces)])
 
@@ -61,7 +77,7 @@ def hold_off(key: str, seconds: float) -> None:
 
 
 def wait_out_throttling(key: str, deadline: Deadline) -> None:
-    if pace := Pace.objects.filter(key=f"{key} throttled").first():
+    if pace := prepared.first(_named, [f"{key} throttled"]):
         deadline.sleep(_seconds_left(pace))
 
 
@@ -69,22 +85,18 @@ def wait_out_throttling(key: str, deadline: Deadline) -> None:
 def slots(key: str, *, limit: int, wanted: int, deadline: Deadline) -> Iterator[int]:
     """Hold from one to `wanted` of `limit` slots, and tell how many. A dead holder's expire."""
     keys, holder = [f"{key} slot {number}" for number in range(limit)], uuid.uuid4().hex
-    mine = Pace.objects.filter(key__in=keys, holder=holder)
+    update_mine = partial(prepared.update, _held, keys, holder)
     while not (held := _take(keys, wanted, holder)):
         deadline.sleep(POLL_SECONDS)
     lease = settings.LEASE_SECONDS
     try:
-        with Repeating(lambda: mine.update(until=_in(lease)), lease / 3, at_once=False):
+        with Repeating(lambda: update_mine(until=_in(lease)), lease / 3, at_once=False):
             yield held
     finally:
-        mine.update(until=_in(-1), holder="")
+        update_mine(until=_in(-1), holder="")
 
 
 @transaction.atomic
 def _take(keys: list[str], wanted: int, holder: str) -> int:
-    _ensure(keys)
-    rows = Pace.objects.select_for_update().filter(key__in=keys).order_by("key")
-    free = [row.key for row in rows if not _seconds_left(row)][:wanted]
-    return Pace.objects.filter(key__in=free).update(
-        until=_in(settings.LEASE_SECONDS), holder=holder
-    )
+    free = [row.key for row in _locked(keys) if not _seconds_left(row)][:wanted]
+    return prepared.update(_named, free, until=_in(settings.LEASE_SECONDS), holder=holder)

@@ -6,10 +6,12 @@ the version follow a rename.
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, get_args
+from functools import cache
+from typing import Annotated, Any, NamedTuple, get_args
 
 from django.db.models import QuerySet
 from pydantic import BaseModel, BeforeValidator, Field
+from pydantic.fields import FieldInfo
 
 from common.errors import SparkError, listed
 from common.schema import Several
@@ -17,7 +19,7 @@ from core.accounts.actor import Actor
 from files.models import File
 from records.lookups import id_or_name
 from records.models import DataObject
-from vaults.models import RESERVED_NAME, Connection, Vault
+from vaults.models import RESERVED_NAME, Connection, Vault, visible_connection
 from vaults.registry import kinds_with
 from workflows.definitions.variables import FileValue
 
@@ -57,32 +59,55 @@ class Reference:
         self.within[self.setting] = [new if n == self.name else n for n in old] if several else new
 
 
+class _Setting(NamedTuple):
+    name: str
+    field: FieldInfo
+    refs: list[Ref]
+    row_models: list[type[BaseModel]]
+
+
+@cache
+def _may_refer(model: type[BaseModel]) -> list[_Setting]:
+    found = []
+    for name, field in model.model_fields.items():
+        refs = [each for each in field.metadata if isinstance(each, Ref)]
+        types = field.annotation, *get_args(field.annotation)
+        rows = [each for each in types if isinstance(each, type) and issubclass(each, BaseModel)]
+        if refs or rows:
+            found.append(_Setting(name, field, refs, rows))
+    return found
+
+
 def references_in(model: type[BaseModel], settings: dict[str, Any]) -> Iterator[Reference]:
     """A setting that is left empty gives one with no name."""
-    for name, field in model.model_fields.items():
+    for name, field, refs, row_models in _may_refer(model):
         key = field.alias if field.alias and field.alias in settings else name
         value = settings.get(key) or ""
         values = value if isinstance(value, list) else [value]
         hints = field.json_schema_extra if isinstance(field.json_schema_extra, dict) else {}
-        for ref in (each for each in field.metadata if isinstance(each, Ref)):
+        for ref in refs:
             names = ref.names_in(str(value)) if ref.names_in and value else values
             yield from (Reference(ref, str(each), key, hints, settings) for each in names)
-        for inner in (field.annotation, *get_args(field.annotation)):
-            if isinstance(inner, type) and issubclass(inner, BaseModel):
-                for row in (each for each in values if isinstance(each, dict)):
-                    yield from references_in(inner, row)
+        for inner in row_models:
+            for row in (each for each in values if isinstance(each, dict)):
+                yield from references_in(inner, row)
 
 
 def steps_named_in(model: type[BaseModel], settings: dict[str, Any]) -> list[Reference]:
     return [each for each in references_in(model, settings) if each.ref is STEP and each.name]
 
 
+def _shared_connection(name: str, actor: Actor) -> Connection | None:
+    connection = visible_connection(name, actor)
+    return connection if connection and not connection.vault.is_personal else None
+
+
 def usable_connection(name: str, capability: str, actor: Actor) -> Connection:
     """Ask it when the step runs, too: a connection may have left the shared vaults."""
-    shared = Connection.objects.visible_to(actor).filter(vault__owner=None)
-    usable = shared.filter(kind__in=kinds_with(capability))
-    if connection := usable.filter(name=name).first():
+    kinds = kinds_with(capability)
+    if (connection := _shared_connection(name, actor)) and connection.kind in kinds:
         return connection
+    usable = Connection.objects.visible_to(actor).filter(vault__owner=None, kind__in=kinds)
     names = listed(usable.values_list("name", flat=True))
     raise SparkError(
         f"No shared vault has a connection named {name!r} for this step. There are: {names}.",
@@ -95,7 +120,8 @@ def _vaults(found: QuerySet[Any]) -> Iterable[int]:
 
 
 def _of_connection(name: str, actor: Actor) -> Iterable[int]:
-    return _vaults(Connection.objects.visible_to(actor).filter(name=name))
+    connection = _shared_connection(name, actor)
+    return [connection.vault_id] if connection else []
 
 
 def _of_mailbox(name: str, actor: Actor) -> Iterable[int]:

@@ -12,6 +12,7 @@ from pydantic_core import from_json, to_json
 
 from common.iterables import batched
 from core import prepared
+from core.inserting import insert
 from files.outlines import PAGE
 from formats.tables.cells import Cells, pack, rows_a_block, unpack
 from workflows.models import StepRun, TableChunk
@@ -367,7 +368,7 @@ class Table:
     def _append(self, pieces: Iterable[Block | Sequence[Row]]) -> None:
         before = len(self)
         for piece in pieces:
-            TableChunk(step=self.source, start=len(self), **_fields(piece)).save()
+            insert([TableChunk(step=self.source, start=len(self), **_fields(piece))])
             self.source.row_count += len(piece)
         if len(self) > before:
             prepared.save(self.source, "row_count")

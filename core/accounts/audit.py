@@ -6,13 +6,14 @@ from typing import Any
 from django.utils.text import Truncator
 
 from core.accounts.actor import Actor
+from core.inserting import insert
 from core.models import AuditEntry
 
 
 def record(actor: Actor, action: str, target: object = "", *, private: bool = False) -> None:
     """`action` reads like `Downloaded a file`. A `private` target is not named."""
     text = "(in a personal vault)" if private else str(target)
-    AuditEntry.objects.create(user=actor.user, actor=actor.name, action=action, target=text[:4000])
+    insert([AuditEntry(user=actor.user, actor=actor.name, action=action, target=text[:4000])])
 
 
 def changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> str:

@@ -10,6 +10,7 @@ from django.utils import timezone
 from common.errors import InvalidInput, NotAllowed, RetryableError
 from common.schema import length_of
 from common.text import fingerprint
+from core import prepared
 from core.accounts import audit
 from core.accounts.actor import Actor
 from core.models import KeptAnswer, Role, Token, User
@@ -28,14 +29,19 @@ def revoke(token: Token, actor: Actor) -> None:
 def actor_of_token(secret: str) -> Actor | None:
     """None if it is unknown, expired or revoked."""
     now = timezone.now()
-    usable = Token.objects.filter(revoked_at=None, user__is_active=True).exclude(
-        expires_at__lte=now
+    token = prepared.first(
+        lambda digest, now: (
+            Token.objects.filter(secret_hash=digest, revoked_at=None, user__is_active=True)
+            .exclude(expires_at__lte=now)
+            .select_related("user")
+        ),
+        fingerprint(secret),
+        now,
     )
-    token = usable.select_related("user").filter(secret_hash=fingerprint(secret)).first()
     if token is None:
         return None
     if not token.last_used_at or now - token.last_used_at > USE_NOTED_EVERY:
-        Token.objects.filter(pk=token.pk).update(last_used_at=now)
+        prepared.update(lambda pk: Token.objects.filter(pk=pk), token.pk, last_used_at=now)
     return Actor.of(token.user, token)
 
 

@@ -1,4 +1,4 @@
-"""Django's SQLite backend, which here rewrites the placeholders of each statement only once."""
+"""Django's SQLite backend, which here does less work for the statements that it repeats."""
 
 from functools import lru_cache
 from typing import Any
@@ -26,3 +26,18 @@ class DatabaseWrapper(base.DatabaseWrapper):
 
     def create_cursor(self, name: str | None = None) -> Cursor:
         return self.connection.cursor(factory=Cursor)
+
+    def _savepoint(self, sid: str) -> None:
+        self._at_depth("SAVEPOINT")
+
+    def _savepoint_rollback(self, sid: str) -> None:
+        self._at_depth("ROLLBACK TO")
+
+    def _savepoint_commit(self, sid: str) -> None:
+        self._at_depth("RELEASE")
+
+    def _at_depth(self, command: str) -> None:
+        """Only `atomic` makes savepoints. New names would crowd the cache of statements."""
+        self.ensure_connection()
+        with self.wrap_database_errors:
+            self.connection.execute(f"{command} depth_{len(self.savepoint_ids)}")

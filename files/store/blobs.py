@@ -188,9 +188,19 @@ def _reading() -> Iterator[None]:
         ) from error
 
 
+def _folders() -> list[str]:
+    store, possible = storages["default"], [f"{number:02x}" for number in range(256)]
+    if hasattr(store, "list_all"):  # Azure's store, which would list every file and no folder.
+        return possible
+    try:
+        return sorted(set(store.listdir("")[0]).intersection(possible))
+    except FileNotFoundError:
+        return []
+
+
 def stored_names() -> Iterator[tuple[str, int]]:
     """The hash and generation of all that the store holds. Other files are passed over."""
-    for folder in (f"{number:02x}" for number in range(256)):
+    for folder in _folders():
         with suppress(FileNotFoundError):
             for path in storages["default"].listdir(folder)[1]:
                 name = path.rpartition("/")[2]  # Azure's store lists whole paths.

@@ -55,7 +55,8 @@ class Attacher:
 
     def learn_from(self, copies: Iterable[SavedEmail]) -> None:
         """Files that are attached after this adopt the identities that they have in these."""
-        by_id = {copy.pk: copy for copy in copies}
+        if not (by_id := {copy.pk: copy for copy in copies}):
+            return
         columns = "inside__identity", "name", "sha256", "file__identity", "file__event_key"
         rows = Attachment.objects.filter(email__in=by_id).order_by("email", "pk")
         for pk, *values in rows.values_list("email", *columns):

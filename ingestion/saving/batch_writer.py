@@ -6,6 +6,7 @@ from typing import Any
 
 from django.utils import timezone
 
+from core import prepared
 from core.inserting import insert
 from core.models import Event
 from files.events import files_changed, files_wanted
@@ -64,7 +65,9 @@ class BatchWriter:
             ):
                 take_over(record)
         rows = defaultdict(list)
-        for row in Attachment.objects.filter(email__in=kept).select_related("file"):
+        for row in prepared.fetch(
+            lambda ids: Attachment.objects.filter(email__in=ids).select_related("file"), kept
+        ):
             rows[row.email_id].append(row)
         attacher = self._attacher
         attacher.learn_from(
@@ -107,8 +110,9 @@ class BatchWriter:
     def _make_way(self, plans: Iterable[Plan]) -> None:
         """Another mailbox's record, in a vault that has closed, gives way to this one's copy."""
         job, copies = self._job, [copy for plan in plans for copy in plan.copies]
-        closed = [each.pk for each in copies if each.vault_id in job.earlier.closed]
-        job.target.emails.filter(pk__in=closed, archived_at=None).update(archived_at=timezone.now())
+        if closed := [each.pk for each in copies if each.vault_id in job.earlier.closed]:
+            current = job.target.emails.filter(pk__in=closed, archived_at=None)
+            current.update(archived_at=timezone.now())
 
     def _share(self, records: Iterable[SavedEmail]) -> None:
         """Mail that also came through the data object's own vault is for all who see that."""
@@ -121,6 +125,8 @@ class BatchWriter:
             and each.mailbox_id != job.mailbox.pk
             and each.vault.is_open
         ]
+        if not guests:
+            return
         for record in guests:
             record.vault_id = own
         SavedEmail.objects.filter(pk__in=[each.pk for each in guests]).update(vault=own)
@@ -269,5 +275,6 @@ def goes_apart(plan: Plan, job: Job) -> bool:
 
 
 def use_vaults(records: Iterable[SavedEmail], job: Job) -> None:
-    for vault in Vault.objects.filter(pk__in={each.vault_id for each in records} - {job.vault.pk}):
+    others = list({each.vault_id for each in records} - {job.vault.pk})
+    for vault in prepared.fetch(lambda ids: Vault.objects.filter(pk__in=ids), others):
         job.step.uses(vault)

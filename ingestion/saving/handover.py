@@ -14,6 +14,7 @@ from pydantic import ValidationError
 
 from common.errors import SparkError
 from common.text import fingerprint, folded
+from core import prepared
 from core.background import wake_triggers
 from formats.containers.unpack import as_unpacked
 from formats.mime.envelope import last_relayed
@@ -105,8 +106,13 @@ def _saves_in(definition: Definition) -> dict[str, Written]:
 
 
 def _versions_in_use(workflow: Workflow) -> list[Version]:
-    used = workflow.versions.filter(number__gte=workflow.used_from or 0).order_by("number")
-    return list(used) if workflow.used_from else []
+    if not workflow.used_from:
+        return []
+    return prepared.fetch(
+        lambda pk, since: Version.objects.filter(workflow=pk, number__gte=since).order_by("number"),
+        workflow.pk,
+        workflow.used_from,
+    )
 
 
 def _edits_of(workflow: Workflow, id: str, now: Written) -> Iterator[_Edit]:

@@ -48,8 +48,14 @@ def changed_among(refs: Sequence[Ref], folder: int, source: MailSource) -> dict[
     if not (refs and source.may_reuse_ids):
         return {}
     by_id, changed = {ref.id: ref for ref in refs if ref.received}, {}
-    rows = Listed.objects.filter(folder=folder, provider_id__in=by_id)
-    for id, received, size in rows.values_list("provider_id", "received", "size"):
+    rows = prepared.fetch(
+        lambda folder, ids: Listed.objects.filter(folder=folder, provider_id__in=ids).values_list(
+            "provider_id", "received", "size"
+        ),
+        folder,
+        [*by_id],
+    )
+    for id, received, size in rows:
         if (ref := by_id[id]).size != size:
             changed[ref] = True
         elif ref.received != received:

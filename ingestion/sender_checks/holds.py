@@ -11,6 +11,7 @@ from pydantic import Field
 from common.errors import SparkError
 from common.schema import ADVANCED, Schema
 from common.text import fingerprint
+from core import prepared
 from core.background import wake_triggers
 from core.events import raise_events
 from core.models import Event
@@ -119,7 +120,11 @@ def ever_held_in(vault_id: int, fingerprints: Collection[str]) -> QuerySet[Saved
 
 def decisions_in(vault_id: int, fingerprints: Collection[str]) -> dict[str, SavedEmail]:
     """By fingerprint, the latest record of each email that is held, rejected or released."""
-    copies = ever_held_in(vault_id, fingerprints).only("fingerprint", "original", *HOLD_FIELDS)
+    copies = prepared.fetch(
+        lambda *which: ever_held_in(*which).only("fingerprint", "original", *HOLD_FIELDS),
+        vault_id,
+        [*fingerprints],
+    )
     return {each.fingerprint: each for each in copies if each.is_held_or_rejected or each.released}
 
 

@@ -10,6 +10,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from common.text import folded, matches_wildcards
+from core import prepared
 from files.models import File
 from formats.containers.unpack import Found
 from formats.mime import Envelope
@@ -89,13 +90,17 @@ MailReader = Callable[[int, datetime, datetime], list[SavedEmail]]
 
 def saved_from(mailbox: int, start: datetime, end: datetime) -> list[SavedEmail]:
     """Oldest first."""
+    return prepared.fetch(_saved_from, mailbox, start, end)
+
+
+def _saved_from(mailbox: int, start: datetime, end: datetime) -> QuerySet[SavedEmail]:
     # Two mailboxes that save into one data object share the record of an email.
     copies = Outcome.objects.filter(
         email=OuterRef("pk"), is_copy=True, ledger__folder__mailbox=mailbox
     )
     saved = SavedEmail.objects.current().filter(received__gte=start, received__lt=end)
     saved = saved.filter(Q(mailbox=mailbox) | Exists(copies))
-    return list(saved.exclude(automation__in=NO_DELIVERY).defer("body").order_by("received", "pk"))
+    return saved.exclude(automation__in=NO_DELIVERY).defer("body").order_by("received", "pk")
 
 
 def emails_for(settings: ExpectationSettings, saved: list[SavedEmail]) -> list[SavedEmail]:

@@ -147,9 +147,11 @@ def _causes(ids: Iterable[int]) -> dict[int, _Cause]:
 def trigger_emails(run: Run | None) -> list[int]:
     """The email that started the run, or the run that led to it."""
     while run:
-        start = Table(run.steps.filter(path=TRIGGER_PATH).first())
+        start = Table(run.step_at(TRIGGER_PATH))
         if emails := [row.record for row in start[:1] if row.record]:
             return emails
         earlier = run.event.cause.get("run", 0) if run.event else 0
+        if not earlier:
+            break
         run = Run.objects.filter(pk=earlier, pk__lt=run.pk).select_related("event").first()
     return []

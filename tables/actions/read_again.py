@@ -27,6 +27,8 @@ def stands_appended(step: Step, settings: ModeSettings) -> bool:
     if settings.mode != "append" or step.run.reprocessing_id:
         return False
     claims = claims_of(step.run) if step.input.carries == Carries.LOOKUP else []
+    if not (claims or step.run.original_id):
+        return False
     passes = step.earlier_passes.filter(status=Status.SUCCEEDED).select_related("run")
     if not (claims or passes):
         return False

@@ -13,6 +13,7 @@ from django.db.models import Q, QuerySet, TextField
 from django.db.models.functions import Cast
 
 from common.iterables import batched
+from core import prepared
 from files.store.blobs import BytesMissing
 from files.store.local_copies import path_of
 from records.models import DataObject
@@ -29,14 +30,23 @@ MOST_FILES_APART = 20
 _DAY = re.compile(r"\d{4}-\d\d-\d\d")
 
 
+def _cell_order(table: DataObject) -> list[str]:
+    order = prepared.first(
+        lambda pk: DataObject.objects.filter(pk=pk).values_list("cell_order", flat=True), table.pk
+    )
+    if order is None:
+        raise DataObject.DoesNotExist
+    return order
+
+
 class Contents:
     """What is loaded or undone after it was made does not change its current rows."""
 
     def __init__(self, table: DataObject, at: datetime | None = None) -> None:
-        self.table, orders = table, DataObject.objects.values_list("cell_order", flat=True)
+        self.table = table
         while True:
             self.state = state = state_of(table)
-            self.cell_order = orders.get(pk=table.pk)  # Now it has each of the state's columns.
+            self.cell_order = _cell_order(table)  # Now it has each of the state's columns.
             self.loads = self._in_force(at)
             if at:
                 self.state = summarise(TableState(), self.loads)
@@ -57,11 +67,15 @@ class Contents:
     def _pieces(self) -> list[Piece]:
         """Between them they hold every current row. In the order in which they were loaded."""
         # The state of an earlier moment has no serial, and so no snapshot.
-        snapshots = Snapshot.objects.filter(table=self.table.pk, last__lte=self.state.serial)
+        snapshots = prepared.fetch(
+            lambda pk, last: Snapshot.objects.filter(table=pk, last__lte=last).order_by("first"),
+            self.table.pk,
+            self.state.serial,
+        )
         loads = self.loads.filter(rank__gte=self.state.floor) if self.state.floor else self.loads
         pieces: list[Piece] = []
         after = 0
-        for snapshot in snapshots.order_by("first"):
+        for snapshot in snapshots:
             if snapshot.first > after + 1:
                 pieces += self.stored(loads.filter(serial__gt=after, serial__lt=snapshot.first))
             pieces.append(snapshot)

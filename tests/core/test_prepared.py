@@ -87,6 +87,22 @@ def test_an_update_stores_each_kind_of_value_and_touches_no_other_row(events):
         assert stored.get(pk=other.pk) == ({"n": 2}, 2, other.created_at, "A")
 
 
+def test_picking_from_an_empty_list_asks_nothing(events, django_assert_num_queries):
+    def among(ids):
+        return Event.objects.filter(pk__in=ids).values_list("pk", flat=True)
+
+    with django_assert_num_queries(0):
+        assert (prepared.fetch(among, []), prepared.update(among, [], key="new")) == ([], 0)
+    assert Event.objects.exclude(pk__in=prepared.subquery(among, [])).count() == len(events)
+    assert prepared.fetch(among, [events[0].pk]) == [events[0].pk]
+
+
+def test_a_refresh_takes_only_the_named_fields(events):
+    (event := events[1]).key, event.position = "unsaved", 99
+    prepared.refresh(event, "key")
+    assert (event.key, event.position) == ("a", 99)
+
+
 def test_saving_a_row_that_is_gone_fails(events):
     Event.objects.all().delete()
     with pytest.raises(DatabaseError, match="did not affect any rows"):

@@ -4,11 +4,23 @@ import mimetypes
 import uuid
 from collections.abc import Mapping
 from email import policy
+from email.headerregistry import HeaderRegistry
 from email.message import EmailMessage, MIMEPart
+from functools import cache, lru_cache
 
 UNIQUE = "unique"
 # Python's own table, so that the machine's mime.types cannot change a test.
 CONTENT_TYPES = mimetypes.MimeTypes()
+
+
+class _Headers(HeaderRegistry):
+    """Python's makes a class for each header that it reads, and most are read again and again."""
+
+    __getitem__ = cache(HeaderRegistry.__getitem__)
+    __call__ = lru_cache(500)(HeaderRegistry.__call__)
+
+
+_SMTP = policy.SMTP.clone(header_factory=_Headers())
 
 
 def make_email(
@@ -27,7 +39,7 @@ def make_email(
     `body=None` with `html` gives HTML-only mail. `inline_images` maps a content id to PNG bytes;
     without `html`, HTML that shows them is added. In `headers`, None leaves a header out.
     """
-    message = EmailMessage(policy.SMTP)
+    message = EmailMessage(_SMTP)
     standard = {
         "From": sender,
         "To": to,
@@ -54,7 +66,7 @@ def _set_text(
         message.set_content(body, cte="quoted-printable")
     if html is None:
         return
-    page = message if body is None else MIMEPart(policy.SMTP)
+    page = message if body is None else MIMEPart(_SMTP)
     page.set_content(html, "html", cte="quoted-printable")
     for cid, data in images.items():
         page.add_related(data, "image", "png", cid=f"<{cid}>", disposition="inline")

@@ -3,6 +3,7 @@
 from datetime import UTC, datetime, timedelta
 from unittest.mock import patch
 
+from core import prepared
 from ingestion.actions.save_emails import SAVE_ALL_EMAILS, SAVE_EMAILS
 from ingestion.email_objects import EmailRecordOutput
 from ingestion.saving.summary import summary_of
@@ -55,7 +56,8 @@ def records():
 
 def connect_imap(account, name="ops", *, vault=None, password=None, **config):
     usual = {"host": account.host, "port": account.imap_port, "security": "none"}
-    connection = Connection.objects.filter(name=name).first() or Connection(name=name, kind="imap")
+    known = prepared.first(lambda name: Connection.objects.filter(name=name), name)
+    connection = known or Connection(name=name, kind="imap")
     connection.vault = vault or Vault.default()
     connection.config = usual | {"user": account.user} | config
     connection.secret = {"password": password or account.password}

@@ -2,6 +2,7 @@
 
 from textwrap import dedent
 
+from core import prepared
 from tests.support.actors import SYSTEM, acting
 from workflows.definitions import editing
 from workflows.definitions.activation import BEFORE_ALL_MAIL
@@ -39,7 +40,9 @@ def settle():
     """Do all that is due, and all that follows from it."""
     while True:
         tick()
-        queued = list(Run.objects.filter(status="queued", retry_at=None).order_by("pk"))
+        queued = prepared.fetch(
+            lambda: Run.objects.filter(status="queued", retry_at=None).order_by("pk")
+        )
         if not queued:
             return
         for each in queued:

@@ -109,7 +109,7 @@ def connection_for(step: Step, name: str, capability: type[Capability]) -> Conne
 def entrust(step: Step, connection: Connection) -> None:
     """What the run has read may pass only where people who can see it have pointed it."""
     step.uses(connection.vault)
-    vaults = list(step.run.vaults.values_list("pk", flat=True))
+    vaults = [each.pk for each in step.run.used_vaults()]
     require_trusted(connection, vaults)
     if not step.dry_run:
         with step.transaction():

@@ -14,6 +14,7 @@ from core import prepared
 from core.accounts import audit
 from core.accounts.actor import Actor
 from core.background import wake_triggers
+from core.inserting import insert
 from core.models import Event
 from vaults import policy
 from vaults.models import Connection, Vault
@@ -41,6 +42,7 @@ from workflows.models import (
     Handling,
     Review,
     Run,
+    Version,
     Workflow,
     WorkflowState,
     midnight,
@@ -86,7 +88,7 @@ def save_workflow(
     definition = normalised(definition)
     _refuse_cycle(definition)
     workflow = _row_for(definition.name, workflow)
-    latest = workflow.versions.order_by("number").last()
+    latest = workflow.latest_version()
     if latest:
         require_to_manage(actor, workflow, latest.parsed)
     if latest and based_on not in (None, latest.number):
@@ -104,12 +106,14 @@ def save_workflow(
     workflow.name, workflow.trigger_type = definition.name, definition.trigger_type
     workflow.save()
     number = latest.number + 1 if latest else 1
-    version = workflow.versions.create(
+    version = Version(
+        workflow=workflow,
         number=number,
         definition=definition.as_data(),
         step_ids=step_ids_for(definition, workflow.pk, number),
         author=actor.user,
     )
+    insert([version])
     audit.record(actor, "Saved a workflow", f"{workflow.name}, version {number}")
     if latest and workflow.used_from:
         announce_changed_approvals(latest, version.parsed, actor.name)
@@ -192,7 +196,13 @@ def _give_back_todays_mail(workflow: Workflow, new: Definition) -> None:
 @transaction.atomic
 def save_workflows(definitions: list[Definition], actor: Actor) -> list[Workflow]:
     """All or none. The active ones come last, as they may need a workflow that is new."""
-    active = set(Workflow.objects.filter(state=WorkflowState.ACTIVE).values_list("name", flat=True))
+    active = set(
+        prepared.fetch(
+            lambda: Workflow.objects.filter(state=WorkflowState.ACTIVE).values_list(
+                "name", flat=True
+            )
+        )
+    )
     in_order = sorted(definitions, key=lambda each: each.name in active)
     before = dict(prepared.fetch(lambda: latest_versions().values_list("workflow", "number")))
     saved = {
@@ -321,7 +331,7 @@ def activate(workflow: Workflow, actor: Actor) -> None:
         audit.record(actor, "Activated a workflow", workflow)
     workflow.state = WorkflowState.ACTIVE
     workflow.activated_at = workflow.activated_at or timezone.now()
-    workflow.save(update_fields=["state", "activated_at"])
+    prepared.save(workflow, "state", "activated_at")
     fix_start(workflow, None)
     note_use(workflow)
     _arm(workflow)
@@ -331,15 +341,24 @@ def activate(workflow: Workflow, actor: Actor) -> None:
 def fix_start(workflow: Workflow, chosen: datetime | None) -> None:
     """Only the first activation does. With none chosen, older mail is saved and goes no further."""
     start = {"start_at": chosen or midnight(), "saves_older": chosen is None}
-    Workflow.objects.filter(pk=workflow.pk, start_fixed=False).update(start_fixed=True, **start)
-    workflow.refresh_from_db(fields=["start_fixed", *start])
+    prepared.update(
+        lambda pk: Workflow.objects.filter(pk=pk, start_fixed=False),
+        workflow.pk,
+        start_fixed=True,
+        **start,
+    )
+    prepared.refresh(workflow, "start_fixed", *start)
 
 
 def note_use(workflow: Workflow) -> None:
     """From now on, an edit can make older mail match that did not before."""
     if workflow.used_from is None:
         workflow.used_from = workflow.version.number
-        Workflow.objects.filter(pk=workflow.pk, used_from=None).update(used_from=workflow.used_from)
+        prepared.update(
+            lambda pk: Workflow.objects.filter(pk=pk, used_from=None),
+            workflow.pk,
+            used_from=workflow.used_from,
+        )
 
 
 def _arm(workflow: Workflow) -> None:

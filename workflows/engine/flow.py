@@ -101,7 +101,7 @@ class Flow:
     @property
     def waits(self) -> bool:
         """Whether any step has kept rows back for a person."""
-        return self._gates.met and SetAside.objects.filter(step__run=self.run, waits=True).exists()
+        return self._gates.wait
 
     def _taken_over(self, path: str) -> StepRun:
         with self.lease.transaction():

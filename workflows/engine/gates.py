@@ -16,6 +16,7 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from common.errors import SparkError
+from core import prepared
 from files.models import File
 from formats.tables.cells import Cells
 from workflows.engine.step import Step
@@ -111,6 +112,13 @@ class Gates:
         # So that a run with no gate asks nothing at each step.
         self.met = bool(run.original_id or run.attempt > 1)
 
+    @property
+    def wait(self) -> bool:
+        """Whether any step of this run has kept rows back for a person."""
+        return self.met and prepared.exists(
+            lambda run: SetAside.objects.filter(step__run=run, waits=True), self._run.pk
+        )
+
     def is_behind(self, under: str, number: int) -> bool:
         """Whether the run that waited had done this step, with its branches, before the gate."""
         on_the_way = bool(self._path) and self._path.startswith(under)
@@ -162,10 +170,11 @@ class Gates:
             return Table(earlier) if earlier and step.definition.steps else source
         if source.carries == Carries.NOTHING or not self.met:
             return source
-        if self._run.steps.filter(path=path).exists():  # Each attempt must see the same rows.
-            kept = self._run.steps.filter(path=f"{path}.{KEPT}.{TRIGGER_PATH}").first()
+        if self._run.step_at(path):  # Each attempt must see the same rows.
+            kept = self._run.step_at(f"{path}.{KEPT}.{TRIGGER_PATH}")
             return Table(kept) if kept else source
-        waiting, decided = list(self._waiting_in(source)), self._decided_in(source)
+        waiting = list(self._waiting_in(source)) if self.review or self.wait else []
+        decided = self._decided_in(source)
         if not (waiting or decided):
             return nothing() if main.carries == Carries.NOTHING else source
         held, wanted = Items(waiting), Items(decided)

@@ -275,7 +275,10 @@ class Step:
         defaults = {"action": "input", "status": Status.SUCCEEDED, "columns": columns}
         defaults["carries"] = self.input.carries
         path = f"{self.record.path}.{place}.{TRIGGER_PATH}"
-        return self.run.steps.get_or_create(path=path, defaults=defaults)
+        if record := self.run.step_at(path):
+            return record, False
+        insert([record := StepRun(run=self.run, path=path, **defaults)])
+        return record, True
 
     def enters(self, place: str) -> bool:
         """False for a loop's other turns, in a run that goes on from one of them."""

@@ -1,12 +1,13 @@
 """Makes up for dead workers and lost messages, and prunes idle runs."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from django.conf import settings
 from django.db import transaction
-from django.db.models import Count, Exists, OuterRef, Q, Sum
+from django.db.models import Count, Exists, OuterRef, Q, QuerySet, Sum
 from django.utils import timezone
 
+from core import prepared
 from core.accounts.tokens import forget_old_answers
 from core.background import calls_waiting
 from core.events import forget_events
@@ -28,17 +29,28 @@ KEEPS_DYING = (
 )
 
 
+def _waiting(now: datetime) -> Q:
+    return Q(status=Status.QUEUED, retry_at=None) & ~Q(lease_until__gt=now)
+
+
+def _unanswered(now: datetime, long_ago: datetime) -> Q:
+    return _waiting(now) & Q(woken_at__lt=long_ago)
+
+
+def _stuck(now: datetime, long_ago: datetime, behind: list[str]) -> QuerySet[Run]:
+    expired = Q(status=Status.RUNNING, lease_until__lt=now)
+    unanswered = _unanswered(now, long_ago) & ~Q(queue__in=behind)
+    retry_due = Q(status=Status.QUEUED, retry_at__lte=now)
+    under_way = Run.objects.filter(status__in=[Status.QUEUED, Status.RUNNING])
+    return under_way.filter(expired | unanswered | retry_due).order_by("woken_at")
+
+
 def sweep() -> None:
-    if not Run.objects.filter(status__in=[Status.QUEUED, Status.RUNNING]).exists():
-        return
     now = timezone.now()
     long_ago = now - timedelta(seconds=settings.LEASE_SECONDS)
-    expired = Q(status=Status.RUNNING, lease_until__lt=now)
-    waiting = Q(status=Status.QUEUED, retry_at=None) & ~Q(lease_until__gt=now)
-    unanswered = waiting & Q(woken_at__lt=long_ago)
-    unanswered &= ~Q(queue__in=_only_behind(waiting, unanswered))
-    retry_due = Q(status=Status.QUEUED, retry_at__lte=now)
-    stuck = Run.objects.filter(expired | unanswered | retry_due).order_by("woken_at")
+    if not prepared.exists(lambda *times: _stuck(*times, []), now, long_ago):
+        return
+    stuck = _stuck(now, long_ago, _only_behind(_waiting(now), _unanswered(now, long_ago)))
     if not stuck.exists():
         return
     with transaction.atomic():

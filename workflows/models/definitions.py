@@ -79,15 +79,20 @@ class Workflow(models.Model):
 
     @property
     def version(self) -> "Version":
+        if not (latest := self.latest_version()):
+            raise Version.DoesNotExist
+        return latest
+
+    def latest_version(self) -> "Version | None":
+        """None until it is first saved."""
         latest = prepared.first(
             lambda pk: (
                 Version.objects.filter(workflow=pk).select_related("author").order_by("-number")
             ),
             self.pk,
         )
-        if not latest:
-            raise Version.DoesNotExist
-        latest.workflow = self
+        if latest:
+            latest.workflow = self
         return latest
 
 

@@ -237,7 +237,7 @@ def start_action(
     """One step, outside any workflow. Unless it goes to a worker, the caller executes it."""
     given = settings.model_dump(mode="json", exclude_defaults=True)
     steps = [StepDefinition(action=action.name, settings=given)]
-    run = Run.objects.create(
+    run = Run(
         name=action.label,
         definition=Definition(name=action.label, steps=steps).as_data(),
         trigger=DIRECT,
@@ -247,5 +247,6 @@ def start_action(
         queue=_queue_for(steps, dry_run) if on_worker else "",
         **fields,
     )
+    insert([run])
     wake_worker(run)
     return run
