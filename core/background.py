@@ -7,7 +7,7 @@ from datetime import timedelta
 from typing import Any, Self
 
 from django.conf import settings
-from django.db import connection, transaction
+from django.db import connections, transaction
 from django.utils import timezone
 from django.utils.module_loading import import_string
 
@@ -33,8 +33,8 @@ class Repeating(threading.Thread):
                 self._chore()
             except Exception:
                 logger.exception("A background chore failed, and will be tried again.")
-                connection.close()
-        connection.close()
+                connections.close_all()
+        connections.close_all()
 
     def __enter__(self) -> Self:
         self.start()

@@ -4,6 +4,7 @@ import binascii
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 from common.errors import InvalidInput, SparkError
@@ -193,6 +194,11 @@ def _content(envelope: Any, key: bytes) -> bytes:
     return unpadder.update(blocks.update(sealed) + blocks.finalize()) + unpadder.finalize()
 
 
+@lru_cache(32)  # Checking an RSA key takes far longer than opening an email with it.
+def _loaded(given: PrivateKey) -> tuple[Any, list[Any]]:
+    return (_from_pem if b"-----BEGIN" in given.data else _from_pkcs12)(given)
+
+
 def _pairs(given: PrivateKey) -> Iterator[tuple[Any, Any]]:
     """The key with each of its certificates. One that was renewed has several."""
     from asn1crypto.x509 import Certificate
@@ -200,7 +206,7 @@ def _pairs(given: PrivateKey) -> Iterator[tuple[Any, Any]]:
 
     if pgp.is_key(given):
         return
-    key, certificates = (_from_pem if b"-----BEGIN" in given.data else _from_pkcs12)(given)
+    key, certificates = _loaded(given)
     for each in certificates:
         if key and each and each.public_key() == key.public_key():
             yield key, Certificate.load(each.public_bytes(Encoding.DER))

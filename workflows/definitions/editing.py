@@ -17,7 +17,7 @@ from core.background import wake_triggers
 from core.inserting import insert
 from core.models import Event
 from vaults import policy
-from vaults.models import Connection, Vault
+from vaults.models import Connection, Vault, visible_connection
 from workflows.access import called_by, require_to_manage, vaults_named
 from workflows.definitions.schema import (
     RUN_WORKFLOW,
@@ -266,11 +266,11 @@ def _note_connections(definition: Definition, author: Actor) -> None:
     ]
     if not named:
         return
-    which = Q(name__in=[each.name for each in named])
+    found = [visible_connection(name, author) for name in {each.name for each in named}]
     if any(each.ref is SENDER and not each.name for each in named):
-        which |= Q(is_default_sender=True)
+        found += Connection.objects.visible_to(author).filter(is_default_sender=True)
     vaults = vaults_named(definition, author)
-    for connection in Connection.objects.visible_to(author).filter(which, vault__owner=None):
+    for connection in {each for each in found if each and not each.vault.is_personal}:
         connection.serves.add(*vaults)
 
 

@@ -2,9 +2,10 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 from django.db import InterfaceError, OperationalError, transaction
 from django.db.models import Q
@@ -228,9 +229,15 @@ def locked(items: HandlingQuerySet) -> list[Handling]:
     rows = Handling.objects.filter(pk__in=items.values("pk")).select_for_update(of=["self"])
     # Asked again under the lock, as someone else may have been quicker.
     ids = set(rows.values_list("pk", flat=True)) & set(items.values_list("pk", flat=True))
+    if len(ids) <= prepared.LONGEST_LIST:
+        return prepared.fetch(_in_order, [*ids])
+    return [each for each in _in_order(items.values("pk")) if each.pk in ids]
+
+
+def _in_order(ids: Iterable[Any]) -> HandlingQuerySet:
+    rows = Handling.objects.filter(pk__in=ids).defer("email__body")
     related = rows.select_related("workflow", "run", "email", "mailbox__connection")
-    in_order = related.defer("email__body").order_by("email__received", "email__sequence", "pk")
-    return [each for each in in_order if each.pk in ids]
+    return related.order_by("email__received", "email__sequence", "pk")
 
 
 @transaction.atomic

@@ -7,6 +7,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from common.iterables import batched
+from core import prepared
 from core.background import wake_triggers
 from files.models import File
 from files.search import type_of
@@ -40,7 +41,7 @@ def open_reviews(run: Run, had: Sequence[Handling], *, cut_short: bool) -> None:
 
     The reviews of a run that was cut short stay unseen, until it is resumed.
     """
-    if not Review.objects.filter(workflow=run.workflow_id or 0).exists():
+    if not prepared.exists(lambda pk: Review.objects.filter(workflow=pk), run.workflow_id or 0):
         return
     if not run.decision:
         _withdraw_earlier(run, had)
@@ -157,7 +158,9 @@ def outcome_of(review: Review) -> str:
 
 def follow_outcome(run: Run) -> None:
     """Each run that waited for this one takes on its outcome."""
-    for earlier in Run.objects.filter(reviews__continued_in=run).distinct():
+    for earlier in prepared.fetch(
+        lambda pk: Run.objects.filter(reviews__continued_in=pk).distinct(), run.pk
+    ):
         restate_run(earlier)
 
 
