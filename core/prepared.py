@@ -71,7 +71,7 @@ def refresh(row: Model, *names: str) -> None:
     """Like `row.refresh_from_db(fields=names)`, for fields that are no relations."""
     stored = first(lambda model, pk: model._base_manager.filter(pk=pk), type(row), row.pk)
     if stored is None:
-        raise row.DoesNotExist
+        raise row.DoesNotExist  # type: ignore[attr-defined]
     for name in names:
         setattr(row, name, getattr(stored, name))
 

@@ -48,7 +48,7 @@ def _stuck(now: datetime, long_ago: datetime, behind: list[str]) -> QuerySet[Run
 def sweep() -> None:
     now = timezone.now()
     long_ago = now - timedelta(seconds=settings.LEASE_SECONDS)
-    if not prepared.exists(lambda *times: _stuck(*times, []), now, long_ago):
+    if not prepared.exists(_stuck, now, long_ago, list[str]()):
         return
     stuck = _stuck(now, long_ago, _only_behind(_waiting(now), _unanswered(now, long_ago)))
     if not stuck.exists():
