@@ -63,11 +63,21 @@ class _Dialect:
     word: str
     prefix: str
     both: str
+    # Where a common word is quicker found row by row: whether it is one, and that test.
+    is_common: str = ""
+    row_by_row: str = ""
 
     def search_for(self, terms: Iterable[Term]) -> str:
         return self.both.join(
             (self.prefix if term.is_prefix else self.word).format(term.word) for term in terms
         )
+
+    def goes_row_by_row(self, index: type[Model], search: str) -> bool:
+        if not self.is_common:
+            return False
+        with connection.cursor() as cursor:
+            cursor.execute(self.is_common.format(table=index._meta.db_table), [search])
+            return cursor.fetchone()[0]
 
 
 _DIALECTS = {
@@ -93,6 +103,16 @@ _DIALECTS = {
         word="'{}'",
         prefix="'{}':*",
         both=" & ",
+        # Whether a third of the rows match, by a hundred that are spread over the table.
+        is_common="SELECT 3 * count(*) FILTER (WHERE words @@ %s::tsquery) > count(*) FROM {table} "
+        "WHERE rowid = ANY (ARRAY(SELECT low + (high - low) * nth / 99 FROM "
+        "(SELECT min(rowid) AS low, max(rowid) AS high FROM {table}) AS ids, "
+        "generate_series(0, 99) AS nth))",
+        # It would gather every match of a union first, and of these too without OFFSET.
+        row_by_row="(EXISTS (SELECT FROM {table} WHERE rowid = {key} AND words @@ %s::tsquery "
+        "OFFSET 0) OR EXISTS (SELECT FROM {parts.links._meta.db_table} AS link "
+        "JOIN {parts.index._meta.db_table} ON rowid = link.{parts.part} "
+        "WHERE link.{parts.owner} = {key} AND words @@ %s::tsquery OFFSET 0))",
     ),
 }
 
@@ -150,35 +170,12 @@ def having_words(
             ids = _first_ids(first_matching, search)
         if len(ids) <= FEW:
             few.append(set(ids))
-        elif parts and connection.vendor == "postgresql" and _is_common(index, search[0]):
-            rows = rows.filter(RawSQL(_row_by_row(key, index, parts), search, BooleanField()))
+        elif parts and dialect.goes_row_by_row(index, search[0]):
+            test = dialect.row_by_row.format(key=key, table=index._meta.db_table, parts=parts)
+            rows = rows.filter(RawSQL(test, search, BooleanField()))
         else:
             rows = rows.filter(RawSQL(among, search, BooleanField()))
     return rows.filter(pk__in=set.intersection(*few)) if few else rows
-
-
-def _is_common(index: type[Model], search: str) -> bool:
-    """Whether a third of the rows match, by a hundred that are spread over the table."""
-    table = index._meta.db_table
-    with connection.cursor() as cursor:
-        cursor.execute(
-            f"SELECT 3 * count(*) FILTER (WHERE words @@ %s::tsquery) > count(*) FROM {table} "
-            "WHERE rowid = ANY (ARRAY(SELECT low + (high - low) * nth / 99 FROM "
-            f"(SELECT min(rowid) AS low, max(rowid) AS high FROM {table}) AS ids, "
-            "generate_series(0, 99) AS nth))",
-            [search],
-        )
-        return cursor.fetchone()[0]
-
-
-def _row_by_row(key: str, index: type[Model], parts: Parts) -> str:
-    """PostgreSQL would gather every match of a union first, and of these too without OFFSET."""
-    own, its, links = (each._meta.db_table for each in (index, parts.index, parts.links))
-    return (
-        f"(EXISTS (SELECT FROM {own} WHERE rowid = {key} AND words @@ %s::tsquery OFFSET 0) OR "
-        f"EXISTS (SELECT FROM {links} AS link JOIN {its} ON rowid = link.{parts.part} "
-        f"WHERE link.{parts.owner} = {key} AND words @@ %s::tsquery OFFSET 0))"
-    )
 
 
 def _first_ids(statement: str, search: list[str]) -> list[int]:
