@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import UTC, datetime
 from hashlib import sha256
 from json.encoder import encode_basestring_ascii
@@ -205,6 +205,18 @@ class Ledger:
         }
         ways = self._known(sorted(names)).items()
         return next((names[ids[0]] for (_, its), ids in ways if its != way), None)
+
+    def note_writer(self, step: int) -> None:
+        self.note("writer", self._load, value=str(step))
+
+    def latest(self, most: int, is_wanted: Callable[[str], bool]) -> list[tuple[str, int]]:
+        """Of the last loads, those with such a name: its arrival, and the step that wrote it."""
+        own = self._loads.c
+        last = self._loads.select().where(own.table_name == self._table).limit(most)
+        found = self._link.execute(last.order_by(own.loaded_at.desc(), own.arrival.desc()))
+        loads = {_id(self._table, "note", "writer", e.id): e for e in found if is_wanted(e.name)}
+        steps = {id: by for (_, by), ids in self._known(sorted(loads)).items() for id in ids}
+        return [(load.arrival, int(steps[id])) for id, load in loads.items() if id in steps]
 
     def is_contested(self) -> bool:
         """Whether an earlier arrival is known to have had any of its keys or scopes."""

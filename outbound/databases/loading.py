@@ -1,7 +1,7 @@
 """Loads one file into one table, in one transaction with its entry in the ledger."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import compress, count
 from zoneinfo import ZoneInfo
@@ -15,6 +15,7 @@ from outbound.databases.binding import Values
 from outbound.databases.fitting import holds_instants
 from outbound.databases.ledger import Claimed, Ledger
 from outbound.databases.target import Batch, Target, new_table, only
+from outbound.databases.units import PartsByStep, keep_units, require_units
 from outbound.databases.written import way_of
 from records.models import Attachment
 from tables.loading.fit import family, keep_types, require_columns
@@ -66,6 +67,7 @@ class Load:
     schema: str
     settings: ModeSettings
     part: Part
+    written: PartsByStep = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         settings, table = self.settings, self.part.step.input
@@ -129,6 +131,7 @@ class Load:
         """Its output has the rows, by which a reprocess finds them again."""
         self._ledger.note("step", self.part.identity, value=mark_of(step))
         self._ledger.note("rows", self.part.identity, value=str(step.pk))
+        self._ledger.note_writer(step.pk)
 
     def _refuse_second_load(self) -> None:
         step, maker = self.part.step, self._ledger.recall("step", self.part.identity)
@@ -158,6 +161,7 @@ class Load:
         if known and self.settings.mode != "upsert":  # That leaves a row's other columns alone.
             require_columns(self.part, self.name, [known], self._matching)
         keep_types(self.part, known)
+        require_units(self._ledger, self.part, self._matching, self.written)
 
     def _require_sure_keys(self, table: sql.Table, types: dict[str, str]) -> None:
         """Only a column of text can have one key in two forms."""
@@ -191,6 +195,7 @@ class Load:
         known = {header_key(name): type for name, type in types.items()}
         accepts |= self.settings.when_layout_changes == "accept"
         now = dict.fromkeys(known, GONE) if accepts else {}
+        keep_units(self._ledger, self.part)
         empty = self._empty_columns()
         for column in self.part.columns:
             name, key = column["name"], header_key(column["name"])

@@ -10,9 +10,10 @@ from outbound.databases.settings import WriteSettings
 from outbound.databases.written import WHOLE, WRITE
 from tables.actions.query_database import DatabaseKind
 from tables.actions.read_again import stands_appended
-from tables.loading.clearing import parts_to_save
+from tables.actions.replace_whole import parts_for
 from tables.loading.modes import Part, Places, no_rows, pass_on
 from tables.loading.siblings import Repeat
+from tables.loading.units import note_units
 from vaults.connections import state_recorded
 from vaults.errors import ConnectionFault
 from vaults.models import Connection
@@ -29,7 +30,7 @@ def _write_to_database(settings: WriteSettings, step: Step) -> None:
         return
     item = step.run.reprocessing
     rewriter = Rewriter(step, item, connection, settings) if item else None
-    if not (parts := parts_to_save(step)):
+    if not (parts := parts_for(step, settings)):
         step.pass_on(step.input)
         if rewriter:
             with state_recorded(connection):
@@ -39,7 +40,8 @@ def _write_to_database(settings: WriteSettings, step: Step) -> None:
     settings.matching_columns(step.input.names)
     if len(step.input) > LONG_WORK_ROWS:
         step.make_way()
-    loaded = []
+    note_units(step.run.pk, parts)
+    loaded, written = [], {step.record.pk: parts}
     with state_recorded(connection), rewriter.showing_its_rows() if rewriter else nullcontext():
         if rewriter:  # First, since another of the email's files may take their keys.
             rewriter.remove_the_rest(parts)
@@ -50,7 +52,9 @@ def _write_to_database(settings: WriteSettings, step: Step) -> None:
             try:
                 with redo.forgetting_on_failure(part) if redo else nullcontext():
                     if not (redo and redo.rewrite(part)):
-                        _tell(step, part, settings.table, _load(connection, settings, part))
+                        _tell(
+                            step, part, settings.table, _load(connection, settings, part, written)
+                        )
                 loaded.append(part)
             except Repeat as repeat:
                 step.log(f"Skipped {part.name}: {repeat}")
@@ -63,7 +67,7 @@ def _write_to_database(settings: WriteSettings, step: Step) -> None:
                 step.set_aside(part.first, reason)
         kept = _in_force(connection, settings, loaded)
     if any(places is not None for _, places in kept):
-        step.report({WHOLE: step.input.source.pk})
+        step.report(step.record.result | {WHOLE: step.input.source.pk})
     pass_on(kept, step)
     if not len(step.input):
         message = f"There are no breaks, so the earlier ones in {settings.table} are cleared."
@@ -90,14 +94,16 @@ def _in_force(
         ]
 
 
-def _load(connection: Connection, settings: WriteSettings, part: Part) -> int | None:
+def _load(
+    connection: Connection, settings: WriteSettings, part: Part, written: dict[int, list[Part]]
+) -> int | None:
     from outbound.databases.loading import Load  # SQLAlchemy is slow to import.
 
     step, kind = part.step, DatabaseKind.of(connection.kind)
     if step.dry_run and kind.is_yet_to_be_made(connection):
         return len(part)
     with kind.session(connection, step.deadline, not step.dry_run) as link:
-        load = Load(link, settings.table, settings.schema_name, settings, part)
+        load = Load(link, settings.table, settings.schema_name, settings, part, written)
         return load.preview() if step.dry_run else load.write()
 
 

@@ -33,6 +33,7 @@ from workflows.registry import Action
 
 
 READ_RECORDS_NAME = "read_records"
+CURRENT_ROWS = "current_rows"  # In the result of one whose rows all stand together in a table.
 # What a partly failed run could not do needs attention, so it is not read again.
 _WENT_THROUGH = Q(run__status__in=THROUGH) | Q(run__partial=True)
 
@@ -222,6 +223,8 @@ def _read_records(settings: ReadRecordsSettings, step: Step) -> None:
         records = records.exclude(pk__in=kind.held_or_rejected(source))
     if kind.size_of(records) > LONG_WORK_RECORDS:
         step.make_way()
+    if kind is TABLE and not (item or settings.period == "since_last_successful_run"):
+        step.report({CURRENT_ROWS: True})
     use_vaults_of(records, source, step)
     columns, blocks = read_where(source, records, settings.where, step, bool(item))
     with step.transaction():

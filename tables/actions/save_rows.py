@@ -11,7 +11,7 @@ from common.errors import SparkError, listed
 from common.text import counted, header_key
 from core import prepared
 from tables.actions.read_again import stands_appended
-from tables.loading.clearing import parts_to_save
+from tables.actions.replace_whole import parts_for
 from tables.loading.fit import ISO_DATE, BadFile, OtherColumns, keep_types, require_columns
 from tables.loading.loader import Loader
 from tables.loading.loads import was_superseded
@@ -52,7 +52,7 @@ def _save_rows(settings: SaveRowsSettings, step: Step) -> None:
     if stands_appended(step, settings):
         return
     table, former = table_for(settings.data_object, step)
-    if not (parts := parts_to_save(step)):
+    if not (parts := parts_for(step, settings)):
         step.pass_on(step.input)
         message = f"There are no rows to save, so {table.name!r} stays as it is."
         no_rows(step, settings.when_empty, message)
@@ -89,7 +89,7 @@ def _load_all(
     # After a change of layout that was accepted, the table still has the old columns too.
     layouts = prepared.fetch(_last_layout, table.pk, unread)
     layouts += [known] if layouts else []
-    note_units(step, parts)
+    note_units(step.run.pk, parts)
     loads: dict[Part, Load | None] = {}
     item = step.run.reprocessing
     replacer = Replacer(loader, item) if item else None

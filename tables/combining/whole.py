@@ -48,6 +48,13 @@ def stands_as_it_was(step: Step) -> bool:
     return True
 
 
+def require_all_records(step: Step) -> None:
+    """Its input stems from Read Records."""
+    _require_none_failed(step, stored=True)
+    if _has_only_some_records(step):
+        raise SparkError(_ONLY_SOME)
+
+
 def _since_it_began(run: Run) -> list[Run]:
     runs = [run]
     while decided := runs[-1].decision:  # It goes on from a run that waited.

@@ -38,6 +38,19 @@ class Stated(NamedTuple):
     signs: dict[str, str]  # By column of numbers.
 
 
+class Earlier(NamedTuple):
+    """A file that is in the table."""
+
+    name: str
+    columns: Sequence[Any]
+    rows: Iterable[Mapping[str, Any]]
+
+    @classmethod
+    def of(cls, part: Part) -> "Earlier":
+        columns = [with_units(StoredColumn(name), part).data for name in part.units]
+        return cls(part.name, columns, (row.values for row in part))
+
+
 def _key(file: int | None, email: int | None) -> str:
     return f"file {file}" if file else f"email {email}"
 
@@ -53,8 +66,8 @@ def _readings(run: int) -> QuerySet[StepRun, Any]:
     return steps.order_by("pk").values_list("result", flat=True)
 
 
-def note_units(step: Step, parts: Iterable[Part]) -> None:
-    results = prepared.fetch(_readings, step.run.pk)
+def note_units(run: int, parts: Iterable[Part]) -> None:
+    results = prepared.fetch(_readings, run)
     read = {key: each for result in results for key, each in result.get(UNITS, {}).items()}
     for part in parts:
         if not (stated := read.get(_key(part.file, part.email))):
@@ -79,21 +92,28 @@ def with_units(column: StoredColumn, part: Part) -> StoredColumn:
 def require_units(
     part: Part, table: DataObject, known: Sequence[Any], matching: Collection[str]
 ) -> None:
-    """Other senders and other funds may have other units, so it goes by this report's last file."""
     if not _change(part, known):
         return
     loads = _namesakes(part, table)
-    if not any(_change(part, each.columns) for each in loads):
-        return
+    if any(_change(part, each.columns) for each in loads):
+        order = table.cell_order
+        earlier = (
+            Earlier(f"{e.name} (load {e.pk})", e.columns, _first_rows(e, order)) for e in loads
+        )
+        require_units_of(part, earlier, matching)
+
+
+def require_units_of(part: Part, namesakes: Iterable[Earlier], matching: Collection[str]) -> None:
+    """Other senders and other funds may have other units, so it goes by this report's last file."""
     labels = {header_key(each["name"]) for each in part.columns if _is_label(each, matching)}
     own = _labels_in((row.values for row in part), labels)
-    for load in loads:
-        theirs = _labels_in(_first_rows(load, table.cell_order), labels)
+    for each in namesakes:
+        theirs = _labels_in(each.rows, labels)
         if 2 * len(own & theirs) <= min(len(own), len(theirs)):
             continue
-        if change := _change(part, load.columns):
+        if change := _change(part, each.columns):
             raise BadFile(
-                f"Its figures are in {change[0]}, and those of {load.name} (load {load.pk}) are in "
+                f"Its figures are in {change[0]}, and those of {each.name} are in "
                 f"{change[1]}. Ask the sender. If the change is meant, set When the layout "
                 "changes to accept, and Retry. Map Columns can convert the figures."
             )
@@ -119,8 +139,8 @@ def _namesakes(part: Part, table: DataObject) -> list[Load]:
         loads = loads.exclude(email__fingerprint=email.fingerprint)
     else:
         loads = loads.filter(email=None).exclude(file=part.file)
-    latest, name = loads.order_by("-serial")[:LOADS_COMPARED], _undated(part.name)
-    return [each for each in latest if _undated(each.name) == name]
+    latest, name = loads.order_by("-serial")[:LOADS_COMPARED], undated(part.name)
+    return [each for each in latest if undated(each.name) == name]
 
 
 def _first_rows(load: Load, cell_order: Sequence[str]) -> Iterable[Mapping[str, Any]]:
@@ -132,7 +152,7 @@ def _first_rows(load: Load, cell_order: Sequence[str]) -> Iterable[Mapping[str, 
     return (dict(zip(cells, row, strict=True)) for row in zip(*cells.values(), strict=True))
 
 
-def _undated(name: str) -> list[str]:
+def undated(name: str) -> list[str]:
     return [word for word in _LETTERS.findall(name.lower()) if word not in _DATE_WORDS]
 
 
