@@ -20,7 +20,7 @@ from core.models import Scope
 from core.output import LocalTime, Output, read
 from core.search.words import LONGEST_SEARCH
 from records.models import DataObject
-from tables.filters import Query, filter_names, find_records
+from tables.filters import Query, as_it_stood, filter_names, find_records
 from tables.kinds import KINDS, all_as_seen_by, as_seen_by
 from tables.loading.loads import LoadOutput, find_loads, undo
 from tables.models import Load
@@ -107,7 +107,8 @@ class DataObjectView(DataView):
 
 class RecordsView(DataView):
     def known_parameters(self) -> Collection[str]:
-        return NOT_FILTERS | filter_names(self.source)
+        source = as_it_stood(self.source, self.request.query_params.dict(), self.actor)
+        return NOT_FILTERS | filter_names(source)
 
     @endpoint(
         "Filter and search a data object's records",

@@ -5,6 +5,7 @@ REST, MCP, the Data page and exports share one grammar. A filter is `COLUMN__TES
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
@@ -77,11 +78,24 @@ def query_from(address: Mapping[str, Any]) -> Query:
 
 def find_records(source: DataObject, query: Query, actor: Actor) -> Records:
     """Days in filters are those of the time zone that is active."""
+    source = as_it_stood(source, query.filters, actor)
     kind, given = KINDS[source.kind], _checked(source, query.filters)
     own = {name: given.pop(name) for name in kind.filters() if name in given}
     known = _column_filters(source)
     tests = tuple(ColumnTest(*known[name], wanted) for name, wanted in given.items())
     return kind.find(source, Selection(query.search, own, query.archived, tests, query.sort), actor)
+
+
+def as_it_stood(source: DataObject, filters: Mapping[str, str], actor: Actor) -> DataObject:
+    """At an earlier moment, a table may have had other columns, or other types. Not to save."""
+    kind = KINDS[source.kind]
+    if not (filters.get("_as_of") and "_as_of" in kind.filters()):
+        return source
+    moment = Selection(filters=_checked(source, {"_as_of": filters["_as_of"]}))
+    columns = [*source.columns, *kind.find(source, moment, actor).columns]
+    earlier = copy(source)
+    earlier.columns = list({each["name"]: each for each in columns}.values())
+    return earlier
 
 
 def search_records(actor: Actor, search: str) -> Iterator[tuple[Kind, Records]]:

@@ -21,6 +21,7 @@ from tables.checks.results import results_of, summary_of
 from tables.data_objects import export
 from tables.filters import (
     Query,
+    as_it_stood,
     count_records,
     filter_form,
     find_records,
@@ -49,7 +50,9 @@ def listing(request: HttpRequest, source: DataObject) -> dict[str, Any]:
         "query": query,
         "as_of": query.filters.get("_as_of"),
         "sort": query.sort or kind.default_sort,
-        "filters": filter_form(source, query.filters),
+        "filters": filter_form(
+            as_it_stood(source, query.filters, actor_of(request)), query.filters
+        ),
         "page": Page(request, records),
         "views": source.views.all(),
     }

@@ -2,17 +2,20 @@
 
 import json
 from datetime import timedelta
+from urllib.parse import urlencode
 
 import duckdb
 import pytest
 from django.core.files.storage import storages
 
 from common.deadline import Deadline
+from common.errors import InvalidInput
 from core.models import Workspace
 from files.store import blobs
 from tables.data_objects import export
 from tables.filters import Query, find_records
 from tables.kinds import Records
+from tables.loading.loads import undo
 from tables.models import Load, Snapshot
 from tables.storage import compaction
 from tables.storage.session import session
@@ -207,3 +210,20 @@ def test_tables_get_over_a_store_whose_link_led_elsewhere(monkeypatch, settings,
     load(arrive("Fund,NAV A,1"))
 
     assert lines() == "A,1"
+
+
+def test_an_earlier_moment_is_filtered_by_the_columns_that_it_had(admin_client):
+    accept = f"{BY_FUND}, when_layout_changes: accept"
+    load(arrive("Fund,NAV,Fee A,9,1 B,10,2"), accept)
+    then = {"_as_of": Load.objects.get().loaded_at.isoformat()}
+    load(arrive("Fund,NAV,Charge A,TBC,1 B,11,2", 1), accept)
+    undo(Load.objects.earliest("pk"), SYSTEM)
+    api, pk = api_client("read"), table().pk
+
+    for asked in then | {"NAV__gte": "10"}, then | {"Fee": "2.0"}:
+        page = admin_client.get(f"/data/{pk}/", asked)
+        listed = list(api.every(f"data-objects/{pk}/records/?{urlencode(asked)}"))
+        assert [row["NAV"] for row in exported(filters=asked) + listed] == ["10", "10"]
+        assert set(asked) <= set(page.context["filters"].fields)
+    with pytest.raises(InvalidInput, match="At that time NAV had no such column as Charge"):
+        exported(filters=then | {"Charge": "1"})
