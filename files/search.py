@@ -69,8 +69,8 @@ def _words_of_name(file: File) -> list[str]:
 
 def find_labels(names: Iterable[str]) -> tuple[list[Label], list[str]]:
     """The labels with these names, in any case, and the names that are no label."""
-    known = {folded(label.name): label for label in Label.objects.all()}
     wanted = {folded(name): name for name in names}
+    known = {folded(label.name): label for label in Label.objects.all()} if wanted else {}
     found = [known[key] for key in wanted if key in known]
     return found, [name for key, name in wanted.items() if key not in known]
 

@@ -101,8 +101,13 @@ class KnownEmails:
         taken, new = set(self.previewed.values()), set()
         if self._job.options.skip_already_saved:
             wanted = set().union(*hashes.values())
-            alike = SavedEmail.objects.filter(Q(key__in=wanted) | Q(header_key__in=wanted))
-            for source, *stored in alike.values_list("object", "key", "header_key"):
+            alike = prepared.fetch(
+                lambda keys: SavedEmail.objects.filter(
+                    Q(key__in=keys) | Q(header_key__in=keys)
+                ).values_list("object", "key", "header_key"),
+                [*wanted],
+            )
+            for source, *stored in alike:
                 taken.update(stored if source in self._homes else ())
         for ref, its in hashes.items():
             if taken.isdisjoint(its):

@@ -140,6 +140,8 @@ def _start(step: Step, settings: MailFilter, watching: Workflow | None, backfill
 
 def _so_far(step: Step) -> SaveCounts:
     """What its output has from an earlier attempt, or from the run that this one takes over."""
+    if not len(step.output):
+        return SaveCounts()
     others = SavedEmail.objects.exclude(run_id=step.run.pk)
     records = batched((row.record for row in step.output if row.record), 500)
     handed_on = sum(others.filter(pk__in=batch).count() for batch in records)

@@ -2,14 +2,15 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import cached_property
 from weakref import WeakKeyDictionary, proxy
 
-from django.db.models import Count, Exists, OuterRef, Q
+from django.db.models import Count, Exists, OuterRef, Q, QuerySet
 from django.db.models.functions import Lower
 
 from common.iterables import batched
+from core import prepared
 from ingestion.mailbox.address import address_of
 from outbound.email.delivery_log import MAY_HAVE_GONE
 from outbound.models import SentEmail
@@ -24,6 +25,19 @@ MOST_RUNS = 1000
 MOST_ANSWERS = 200
 
 
+def _written_to(since: datetime, before: int, least: int) -> QuerySet[SentEmail, tuple[str, int]]:
+    saved_mail = Exists(SavedEmail.objects.filter(run_id=OuterRef("pk")))
+    had_mail = Exists(Handling.objects.filter(run=OuterRef("pk")))
+    runs = Run.objects.filter(
+        Q(trigger__in=["email_received", "file_received"]) | saved_mail | had_mail,
+        created_at__gte=since,
+        pk__lt=before,
+    )
+    sent = SentEmail.objects.filter(run__in=runs, state__in=MAY_HAVE_GONE)
+    counts = sent.values_list(Lower("recipient")).annotate(runs=Count("run", distinct=True))
+    return counts.filter(runs__gte=least)
+
+
 class Caps:
     """Counts back from when the run was made, so that resuming it gives the same answers."""
 
@@ -33,16 +47,7 @@ class Caps:
     @cached_property
     def _busy(self) -> dict[str, int]:
         """How many mail-driven runs wrote to each address that may be at a cap."""
-        saved_mail = Exists(SavedEmail.objects.filter(run_id=OuterRef("pk")))
-        had_mail = Exists(Handling.objects.filter(run=OuterRef("pk")))
-        runs = Run.objects.filter(
-            Q(trigger__in=["email_received", "file_received"]) | saved_mail | had_mail,
-            created_at__gte=self._since,
-            pk__lt=self._run.pk,
-        )
-        sent = SentEmail.objects.filter(run__in=runs, state__in=MAY_HAVE_GONE)
-        counts = sent.values_list(Lower("recipient")).annotate(runs=Count("run", distinct=True))
-        return dict(counts.filter(runs__gte=MOST_ANSWERS))
+        return dict(prepared.fetch(_written_to, self._since, self._run.pk, MOST_ANSWERS))
 
     @cached_property
     def _answering(self) -> set[str]:

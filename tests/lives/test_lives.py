@@ -9,6 +9,7 @@ from tests.lives.life import Life
 FIRST_DAY = datetime(2026, 3, 2, 6, tzinfo=UTC)
 
 
+@pytest.mark.slow
 @pytest.mark.django_db(transaction=True, reset_sequences=True)
 def test_each_workflow_handles_each_email_once(seed, steps, dovecot, start_smtp, mended, tmp_path):
     # The life is the only worker, so the broker has nobody to wake.

@@ -41,12 +41,14 @@ def exists(path, anchor):
     return path.exists() and (not anchor or anchor in anchors(path))
 
 
+@pytest.mark.slow
 def test_the_generated_pages_are_current():
     result = check()
 
     assert result.returncode == 0, result.stderr
 
 
+@pytest.mark.slow
 def test_the_check_names_a_page_that_is_out_of_date(tmp_path):
     folder = shutil.copytree(ROOT / "docs/reference", tmp_path / "reference")
     (folder / "limits.md").write_text("# Limits\n")

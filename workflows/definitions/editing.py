@@ -316,17 +316,19 @@ def _refuse_cycle(definition: Definition) -> None:
 
 def check_runnable(workflow: Workflow, *, called: bool = False) -> None:
     """One that is `called` by another notifies nobody, so it does not matter who has left."""
-    definition = definition_of(workflow)
+    version = workflow.version
+    definition = version.parsed
     if called:
         definition = definition.model_copy(update={"notify": []})
-    _refuse(workflow.name, problems_of(definition, workflow.version.actor))
+    _refuse(workflow.name, problems_of(definition, version.actor))
 
 
 @transaction.atomic
 def activate(workflow: Workflow, actor: Actor) -> None:
-    require_to_manage(actor, workflow, definition_of(workflow))
+    definition = definition_of(workflow)
+    require_to_manage(actor, workflow, definition)
     check_runnable(workflow)
-    _refuse(workflow.name, unset_variables(definition_of(workflow)))
+    _refuse(workflow.name, unset_variables(definition))
     if workflow.state != WorkflowState.ACTIVE:
         audit.record(actor, "Activated a workflow", workflow)
     workflow.state = WorkflowState.ACTIVE

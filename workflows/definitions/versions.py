@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from django.db.models import OuterRef, QuerySet, Subquery
 
 from common.errors import SparkError, listed
+from core import prepared
 from workflows.definitions.schema import (
     Definition,
     tidy_name,
@@ -37,8 +38,14 @@ def definition_of(workflow: Workflow) -> Definition:
 
 def step_ids_for(definition: Definition, workflow: int, number: int = 0) -> dict[str, str]:
     """For a new version, for one that a run has pinned, or for edits that are not saved."""
-    earlier = Version.objects.filter(workflow=workflow).order_by("-number")
-    known = earlier.values_list("definition", "step_ids")[:VERSIONS_RECALLED]
+    known = prepared.fetch(
+        lambda pk: (
+            Version.objects.filter(workflow=pk)
+            .order_by("-number")
+            .values_list("definition", "step_ids")[:VERSIONS_RECALLED]
+        ),
+        workflow,
+    )
     return ids_for(definition.as_data(), number, known)
 
 

@@ -21,7 +21,7 @@ from workflows.definitions.editing import check_runnable, note_use
 from workflows.definitions.schema import Definition, StepDefinition, each_step
 from workflows.definitions.validation import TRIGGER
 from workflows.definitions.variables import Days, values_for
-from workflows.definitions.versions import definition_of, step_ids_for
+from workflows.definitions.versions import step_ids_for
 from workflows.handling.claims import Claimant
 from workflows.models import (
     DIRECT,
@@ -165,9 +165,10 @@ def start_by_hand(
 ) -> Run:
     require_to_run(actor, workflow, dry_run)
     check_runnable(workflow)
-    start = start_from(given, definition_of(workflow), workflow, actor)
+    version = workflow.version
+    start = start_from(given, version.parsed, workflow, actor)
     if dry_run or not start.item:
-        return start_workflow(workflow, start=start, dry_run=dry_run, actor=actor)
+        return start_workflow(workflow, start=start, dry_run=dry_run, actor=actor, version=version)
     return start_for_item(workflow, start, start.item, actor)
 
 
