@@ -12,6 +12,7 @@ from common.text import counted, fingerprint
 from core.accounts.actor import Actor
 from core.workspace import allowed_path
 from files.store.blobs import BytesMissing, sha256_of
+from outbound.copying.attempts import Attempts, NotingDestination, Uncertain
 from outbound.copying.destination import (
     CannotPlace,
     Content,
@@ -86,6 +87,10 @@ class DryRunDestination:
 COLUMNS: list[Column] = [{"name": name, "type": "text"} for name in ("Name", "Path", "Outcome")]
 COPIED, THERE, FAILED = "copied", "already there", "failed"
 REPLACED, SUPERSEDED = "replaced", "superseded"
+MAY_HAVE_GONE = (
+    "{} may have been copied to {} and collected since: the outcome was lost. "
+    "Ask whoever takes it. Dismiss this if it arrived, or retry to copy it."
+)
 ROWS_A_WRITE = 50
 NO_TIME = datetime(2000, 1, 1, tzinfo=UTC)
 
@@ -111,6 +116,7 @@ class _Copier:
         # Its own passes, and the failed runs whose new records it reads again.
         self._trusted = set(step.run.passes.values_list("pk", flat=True))
         self._trusted.update(*map(runs_repeated_by, self._claims))
+        self._attempts = Attempts(step, self._trusted)
         self._seen: set[str] = set()
         self._latest = Latest(where)
         self.tally: Counter[str] = Counter()
@@ -138,6 +144,9 @@ class _Copier:
                 self.tally[SUPERSEDED] += 1
                 yield replace(row, values=row.values | {"Path": path, "Outcome": SUPERSEDED})
                 continue
+            except Uncertain:
+                self._leave_to_a_person(item, row, path)
+                continue
             except (CannotPlace, BytesMissing) as error:
                 self.tally[FAILED] += 1
                 self._step.set_aside(row, f"{item.name} was not copied. {error}")
@@ -148,6 +157,14 @@ class _Copier:
             self.tally[outcome] += 1
             shown = f"would be {outcome}" if placed.new and self._step.dry_run else outcome
             yield replace(row, values=row.values | {"Path": placed.path, "Outcome": shown})
+
+    def _leave_to_a_person(self, item: Item, row: Row, path: str) -> None:
+        reason = MAY_HAVE_GONE.format(item.name, path)
+        self.tally[FAILED] += 1
+        if self._attempts.is_listed(item):
+            self._step.warn(reason)
+        else:
+            self._step.set_aside(row, reason)
 
     def _pass_over(self, item: Item, row: Row, path: str) -> None:
         """The name is for what it holds, so one that is still shut needs attention."""
@@ -181,12 +198,16 @@ class _Copier:
         return Placed(earlier.path, new=False) if earlier else None
 
     def _send(self, item: Item, path: str, key: str) -> Placed:
+        if self._attempts.is_dismissed(item, key):
+            return Placed(path, new=False)
         when_taken = self._settings.when_name_is_taken
         if when_taken == "replace":
             return self._replace(item, path, key)
         content = Content(item.read(), item.content_type, key)
-        placed = place(self._destination, path, content, keep_both=when_taken == "keep_both")
-        if placed.new:
+        placed = place(
+            self._destination_for(item), path, content, keep_both=when_taken == "keep_both"
+        )
+        if placed.new or self._attempts.is_open(key):
             self._record(item, self._latest.entry(item, placed.path), key, placed)
         return placed
 
@@ -196,20 +217,32 @@ class _Copier:
             raise Superseded
         content = Content(item.read(), item.content_type, key)
         with nullcontext() if self._step.dry_run else self._latest.turn(path):
-            found = self._latest.put(self._destination, entry, content)
+            found = self._latest.put(self._destination_for(item), entry, content)
             placed = Placed(path, new=found is not Found.SAME, replaced=found is Found.OTHER)
             # Also if its bytes were there: a file from before it must not replace them.
             if placed.new or not Copy.objects.filter(key=key, rank=entry.rank).exists():
                 self._record(item, entry, key, placed)
         return placed
 
+    def _destination_for(self, item: Item) -> Destination:
+        if self._step.dry_run:
+            return self._destination
+        to = self._destination
+        return NotingDestination(to, self._attempts, item, self._effects_of(item), to.readable)
+
+    def _effects_of(self, item: Item) -> dict[str, str]:
+        """They keep the rows of a written file out of the next run's."""
+        is_made = self._claims and not item.email
+        return {f"file {item.file.pk}": DELIVERED} if item.file and is_made else {}
+
     def _record(self, item: Item, entry: Copy, key: str, placed: Placed) -> None:
         if not (step := self._step).dry_run:
             entry.key, entry.run, entry.destination = key, step.run, _named(self._where)
             with step.transaction():
                 entry.save()
-                if self._claims and item.file and not item.email:
-                    effects.record(step, {f"file {item.file.pk}": DELIVERED})
+                self._attempts.close(key)
+                if delivered := self._effects_of(item):
+                    effects.record(step, delivered)
                 if placed.new:
                     step.did_work()
 

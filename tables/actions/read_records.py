@@ -1,12 +1,13 @@
 """Read Records: a data object's emails or rows, as a table."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import suppress
 from datetime import date, datetime, time
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from django.db.models import Max, Min, Q, QuerySet
 from django.utils import timezone
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationError, model_validator
 
 from common.errors import SparkError
 from common.schema import Schema, advanced
@@ -19,12 +20,22 @@ from tables.loading.redo import files_of
 from tables.opening import open_arrivals, use_vaults_of
 from tables.table_records import TABLE
 from workflows.actions.support import WhenEmpty, nothing_turned_up
-from workflows.definitions.versions import definition_of_run
+from workflows.definitions.versions import definition_of, definition_of_run
 from workflows.engine.step import Step
-from workflows.handling.sources import sources_of
-from workflows.models import THROUGH, UNFINISHED, ReprocessItem, Run, Status, StepRun
+from workflows.handling.sources import each_key, sources_of
+from workflows.models import (
+    THROUGH,
+    UNFINISHED,
+    ReprocessItem,
+    Run,
+    Status,
+    StepRun,
+    Workflow,
+    midnight,
+)
 from workflows.references import DataObjectRef
 from workflows.registry import Action
+from workflows.table import Table
 
 # Which records a workflow has yet to read.
 #
@@ -38,13 +49,24 @@ CURRENT_ROWS = "current_rows"  # In the result of one whose rows all stand toget
 _WENT_THROUGH = Q(run__status__in=THROUGH) | Q(run__partial=True)
 
 
-def _claims_beside(run: Run, data_object: int) -> QuerySet[StepRun]:
+def _claims_on(workflow: int, data_object: int) -> QuerySet[StepRun]:
     return StepRun.objects.filter(
         action=READ_RECORDS_NAME,
-        run__workflow=run.workflow_id or 0,
+        run__workflow=workflow,
         run__dry_run=False,
         result__data_object=data_object,
-    ).exclude(run=run)
+    )
+
+
+def _claims_beside(run: Run, data_object: int) -> QuerySet[StepRun]:
+    return _claims_on(run.workflow_id or 0, data_object).exclude(run=run)
+
+
+def _reached_by(claims: QuerySet[StepRun]) -> dict[str, Any]:
+    """The last that counts, which says where the reading goes on."""
+    done = claims.filter(_WENT_THROUGH, status=Status.SUCCEEDED)
+    last = done.order_by("-result__claimed").first()
+    return last.result if last else {}
 
 
 def _was_overtaken(record: StepRun) -> bool:
@@ -103,9 +125,7 @@ def not_yet_read(
         if busy := claims.filter(run__status__in=UNFINISHED).first():
             step.warn(f"Run {busy.run_id} is still at work on {source}. The next run goes on.")
             return records.none()
-        done = claims.filter(_WENT_THROUGH, status=Status.SUCCEEDED)
-        last = done.order_by("-result__claimed").first()
-        place = last.result if last else {}
+        place = _reached_by(claims)
         new = _after(order, place.get("read_to"))
         top = records.filter(new, within).aggregate(top=Max(order))["top"]
         # Those that are held or rejected are passed over, and owed to a later run.
@@ -188,6 +208,43 @@ def _in_period(
     return records
 
 
+def unread_by(workflow: Workflow, source: DataObject) -> Iterator[QuerySet]:
+    """For each of its steps that reads what is new there, the records that it has yet to read."""
+    kind = KINDS[source.kind]
+    for _, step in each_key(definition_of(workflow)):
+        if step.action != READ_RECORDS_NAME:
+            continue
+        try:
+            asked = ReadRecordsSettings.model_validate(step.settings | {"where": []})
+        except ValidationError:  # Its settings are known only when it runs.
+            continue
+        if (asked.data_object, asked.period) != (source.name, "since_last_successful_run"):
+            continue
+        with suppress(SparkError):
+            name, actor = asked.data_object, workflow.version.actor
+            if data_object_named(name, actor, asked.vault, shared_only=True).pk == source.pk:
+                place = _reached_by(_claims_on(workflow.pk, source.pk))
+                due = _after(kind.commit_order, place.get("read_to")) | Q(
+                    pk__in=place.get("owed", [])
+                )
+                records = kind.arrivals(source, actor).filter(due)
+                yield _in_period(records, kind, asked, midnight())
+
+
+def _repeats_first_pass(step: Step) -> bool:
+    """Its records are no longer new, yet what was made of them, such as an export, is retried."""
+    if not (step.run.original_id and step.run.handlings.filter(step="").exists()):
+        return False
+    own = step.earlier_passes.filter(turn=step.record.turn, result__has_key="claimed")
+    if not (earlier := own.filter(run__partial=True).order_by("pk").last()):
+        return False
+    for vault in earlier.run.used_vaults():
+        step.uses(vault)
+    step.pass_on(Table(earlier))
+    step.log(f"Took the records that run {earlier.run_id} read. Newer ones are for the next run.")
+    return True
+
+
 def _reads_the_item(settings: ReadRecordsSettings, kind: Kind, step: Step) -> bool:
     """In a reprocess it gives the email or file in hand, unless it only looks up a table."""
     if not step.run.reprocessing_id:
@@ -208,6 +265,8 @@ def _of_item(item: ReprocessItem, source: DataObject, step: Step, closed: set[in
 
 
 def _read_records(settings: ReadRecordsSettings, step: Step) -> None:
+    if settings.period == "since_last_successful_run" and _repeats_first_pass(step):
+        return
     source = data_object_named(
         settings.data_object, step.run.actor, settings.vault, shared_only=True
     )
