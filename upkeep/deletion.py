@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
+from functools import cache
 
 from django.db import transaction
 from django.db.models import Exists, F, OuterRef, Q, QuerySet
@@ -25,6 +26,7 @@ from ingestion.sources.workspace import WORKSPACE
 from records.models import Attachment, DataObject, DeletedEmail, Mailbox, SavedEmail
 from tables.data_objects import OnHold, refuse_if_held
 from tables.kinds import records_of
+from upkeep.awaited import Awaited
 from upkeep.emptying import (
     Doomed,
     StillNeeded,
@@ -260,8 +262,11 @@ def count_emails_before(source: DataObject, cutoff: datetime, actor: Actor) -> i
 
 
 def expire_emails(source: DataObject, cutoff: datetime) -> Iterator[None]:
+    awaited = cache(lambda: Awaited(source))  # Most hours have nothing to delete.
+
     def expire(emails: list[SavedEmail]) -> None:
         old = copies_of(source, emails, RETENTION).filter(received__lt=cutoff)
+        old = old.exclude(fingerprint__in=awaited().among(list(old.all())))
         _delete(source, old, lambda: expiring(source), RETENTION)
 
     for rows in _past(source, cutoff):

@@ -10,7 +10,7 @@ from common.errors import SparkError
 from core.accounts.actor import Actor
 from ingestion.actions.save_emails import SAVE_ALL_EMAILS, SAVE_EMAILS
 from ingestion.saving.filters import Since
-from ingestion.saving.handover import of_step, of_trigger
+from ingestion.saving.handover import Start, of_step, of_trigger
 from ingestion.saving.settings import Selection
 from ingestion.triggers.email_received import EMAIL_RECEIVED_TRIGGER
 from records.models import Mailbox
@@ -34,11 +34,14 @@ class ConfiguredSave:
     watches: bool = False
 
     @property
-    def since(self) -> Since | None:
+    def start(self) -> Start:
         if not self.workflow:
-            return None
-        own = of_trigger(self.workflow) if self.watches else of_step(self.workflow, self.settings)
-        return own.since
+            return Start()
+        return of_trigger(self.workflow) if self.watches else of_step(self.workflow, self.settings)
+
+    @property
+    def since(self) -> Since | None:
+        return self.start.since
 
     def is_for(self, mailbox: Mailbox) -> bool:
         named = self.settings.mailbox
