@@ -11,6 +11,10 @@ from typing import Any
 
 # A variable, column or system value in a setting.
 TAG = re.compile(r"\{\{([^{}]*)\}\}")
+# As people write them. DuckDB reads these patterns too.
+AMOUNT = r"[-+(]?[$€£¥]?-?(0|[1-9][0-9]*)([.,][0-9]+|[ ’][0-9]{3})*[)%]?"
+DAY = r"[0-9]{1,2}(/[0-9]{1,2}/|[-.][0-9]{1,2}[-.][0-9]{2}|[- ][A-Za-z]{3,9}[- ])[0-9]{2}.*"
+AMOUNT_OR_DAY = f"{AMOUNT}|{DAY}"
 
 
 def as_text(value: Any) -> str:

@@ -20,7 +20,7 @@ from tables.storage.columns import StoredColumn
 from tables.storage.conditions import passes
 from tables.storage.session import Session, literal
 from tables.table_records import TABLE, TableRecords
-from workflows.actions.logic import ISO_DAY, Operator, holds
+from workflows.actions.logic import ISO_DAY, Operator, holds, require_comparable
 from workflows.actions.support import unread_vaults
 from workflows.columns import column_named, find_column
 from workflows.definitions.variables import NUMBER
@@ -104,6 +104,8 @@ def _meeting(
     """A column that does not exist is an error at once, even if no row turns up."""
     types = {each["name"]: each["type"] for each in columns}
     names = [column_named(each.column, types, "where") for each in conditions] if types else []
+    for each, name in zip(conditions, names, strict=False):
+        require_comparable({"name": name, "type": types[name]}, each.operator, each.compare_to)
 
     def narrowed(block: Block) -> Block:
         for condition, name in zip(conditions, names, strict=True):

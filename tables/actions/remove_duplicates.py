@@ -37,7 +37,10 @@ def _duplicates(
         ", ".join(["share", *key_names(key)]),
         "min" if settings.keep == "first" else "max",
     )
-    rows = f"({own.having(key)}) QUALIFY place != {pick}(place) OVER (PARTITION BY {group})"
+    # Two trades that have no id are not the same trade.
+    filled = " OR ".join(f"{each} != ''" for each in key_names(key)) if settings.key else "true"
+    is_spare = f"place != {pick}(place) OVER (PARTITION BY {group})"
+    rows = f"({own.having(key)}) WHERE {filled} QUALIFY {is_spare}"
     return chain.from_iterable(
         places for (places,) in fetch(sql, [Value("place")], f"{rows} ORDER BY place")
     )

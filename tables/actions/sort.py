@@ -1,6 +1,7 @@
 """Sort: puts all the rows in order, whichever files they are of."""
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any, Self
 
 from pydantic import Field, model_validator
@@ -8,14 +9,16 @@ from pydantic import Field, model_validator
 from common.schema import Schema, Several
 from common.text import counted, header_key
 from formats.tables.cells import Cells
-from tables.combining.operands import Value, fetch, runs_in, session_for
+from tables.combining.doubts import out_of_order
+from tables.combining.operands import Operand, Value, fetch, runs_in, session_for
 from tables.combining.settings import OF_INPUT, columns_field
 from tables.combining.shares import Shares
 from tables.storage.columns import StoredColumn
 from tables.storage.conditions import sort_key
+from tables.storage.session import Session
 from workflows.engine.step import Step
 from workflows.registry import Action
-from workflows.table import Block, Row, Source
+from workflows.table import Block, Column, Row, Source
 
 # Where the file changes more often than this, rows are stored one by one and not as blocks.
 SHORTEST_RUN = 50
@@ -81,6 +84,15 @@ def _put_out(
     )
 
 
+def _warn_if_text(sql: Session, step: Step, own: Operand, column: Column) -> None:
+    """Codes such as 417 and A1 are rightly sorted as text, so this is no failure."""
+    if column.get("mixed"):
+        step.warn(f"{column['name']} is sorted as text, as the files disagree on its type.")
+        return
+    for _, reason in islice(out_of_order(sql, own, column["name"]), 1):
+        step.warn(reason)
+
+
 def _sort(settings: SortSettings, step: Step) -> None:
     shares = Shares(step, "separately")
     shares.declare(step.input.columns)
@@ -89,11 +101,10 @@ def _sort(settings: SortSettings, step: Step) -> None:
             shares.names(settings.by, "by"),
             shares.names(settings.descending, "descending"),
         )
-        for column in shares.columns(by):
-            if column.get("mixed"):
-                step.warn(f"{column['name']} is sorted as text, as the files disagree on its type.")
         with session_for(step) as sql:
             own = shares.stage(sql, (), step.input.names)
+            for column in shares.columns(by):
+                _warn_if_text(sql, step, own, column)
             order = [
                 f"{key} {'DESC' if name in descending else 'ASC'} NULLS LAST"
                 for name in by

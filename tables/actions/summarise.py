@@ -17,6 +17,7 @@ from common.schema import ADVANCED, Schema, Several
 from common.text import as_text, counted, folded
 from formats.tables.cells import Cells, rows_a_block
 from tables.combining.amounts import DIVIDING, EXACT
+from tables.combining.doubts import in_other_units, out_of_order
 from tables.combining.operands import (
     PLAIN_NUMBER,
     Operand,
@@ -147,6 +148,22 @@ def _require_numbers(sql: Session, shares: Shares, own: Operand, name: str) -> N
         )
 
 
+def _require_alike(
+    sql: Session, shares: Shares, own: Operand, settings: SummariseSettings, figures: list[_Figure]
+) -> None:
+    by = list(map(own.cell, settings.by))
+    key, _ = keys(own, by, own, by, settings.ignore_case)
+    numbers, others = (
+        list(dict.fromkeys(e.source for e in figures if (e.column["type"] == "number") is wanted))
+        for wanted in (True, False)
+    )
+    for name in numbers:
+        _require_numbers(sql, shares, own, name)
+    misordered = (each for name in others for each in out_of_order(sql, own, name, key))
+    for origin, reason in chain(misordered, in_other_units(sql, shares, own, numbers, key)):
+        shares.fail(origin, reason)
+
+
 def _summary(rows: Iterable[tuple[Any, ...]], width: int, figures: Sequence[_Figure]) -> list[Any]:
     """Of one group. Each row has `width` cells that they share, and then one for each figure."""
     values: list[Any] = [None] * len(figures)
@@ -202,10 +219,7 @@ def _summarise(settings: SummariseSettings, step: Step) -> None:
     shares.declare([*shares.columns(by), *(each.column for each in figures), *count])
     with session_for(step) as sql:
         own = shares.stage(sql, [*by, *(each.source for each in figures)])
-        for name in dict.fromkeys(
-            each.source for each in figures if each.column["type"] == "number"
-        ):
-            _require_numbers(sql, shares, own, name)
+        _require_alike(sql, shares, own, settings, figures)
         shares.set_aside_failures()
         step.put_out(_blocks(sql, shares, own, settings, figures))
     apart = ", each file by itself" * (shares.are_apart and len(shares.all) > 1)

@@ -17,11 +17,19 @@ from pydantic import AfterValidator
 
 from common.errors import listed
 from formats.mime.charsets import storable
-from tables.mapping.functions import EXACT, FUNCTIONS, MOST_DIGITS, ON_NUMBERS, OPERATORS
+from tables.mapping.functions import (
+    EXACT,
+    FUNCTIONS,
+    MOST_DIGITS,
+    ON_NUMBERS,
+    OPERATORS,
+    refuse_joined_amounts,
+)
 
 LONGEST = 1000
 MOST_PARTS = 200
 _TEXT_OR_COLUMN = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\[((?:[^]]|]])+)]""")
+_CHOICES = ("coalesce", "min", "max")
 _ALLOWED = (
     *(ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.And, ast.Or, ast.Compare, ast.IfExp),
     *(ast.Call, ast.Name, ast.Load, ast.Constant, *OPERATORS),
@@ -35,8 +43,9 @@ def are_numbers(values: Sequence[Any]) -> bool:
 class _Rows:
     """Works out the parts of an expression that has been checked."""
 
-    def __init__(self, columns: Mapping[str, Sequence[Any]], size: int) -> None:
-        self._columns, self._size = columns, size
+    def __init__(self, columns: Mapping[str, Sequence[Any]], size: int, adds: bool) -> None:
+        """With `adds`, a + is known to be meant for numbers."""
+        self._columns, self._size, self._adds = columns, size, adds
 
     def values(self, part: Any) -> Sequence[Any]:
         found: Sequence[Any]
@@ -69,11 +78,13 @@ class _Rows:
             return [function()] * self._size
         return list(map(function, *map(self.values, parts)))
 
-    @staticmethod
-    def _arithmetic(kind: type, left: Sequence[Any], right: Sequence[Any]) -> list[Any]:
+    def _arithmetic(self, kind: type, left: Sequence[Any], right: Sequence[Any]) -> list[Any]:
         if kind in ON_NUMBERS and are_numbers(left) and are_numbers(right):
             with suppress(DecimalException):  # The checks below have the words for it.
                 return list(map(ON_NUMBERS[kind], left, right))
+        if kind is ast.Add and self._adds and str in set(map(type, left)):
+            for pair in zip(left, right, strict=True):
+                refuse_joined_amounts(*pair)
         return list(map(OPERATORS[kind], left, right))
 
     def _where(self, test: Sequence[Any], part: ast.expr, otherwise: Sequence[Any]) -> list[Any]:
@@ -81,7 +92,8 @@ class _Rows:
         found, places = list(otherwise), list(compress(count(), test))
         if places:
             columns = {name: list(compress(each, test)) for name, each in self._columns.items()}
-            for at, value in zip(places, _Rows(columns, len(places)).values(part), strict=True):
+            rows = _Rows(columns, len(places), self._adds)
+            for at, value in zip(places, rows.values(part), strict=True):
                 found[at] = value
         return found
 
@@ -93,7 +105,8 @@ def _negated(values: Sequence[Any]) -> list[bool]:
 class Expression:
     """Raises ValueError, with a sentence, for what cannot be read or worked out."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, of_numbers: bool = False) -> None:
+        """`of_numbers` says that its result, or a column in it, should have numbers."""
         if len(text) > LONGEST:
             raise ValueError(f"An expression can have {LONGEST:,} characters at most")
         self._bracketed: dict[str, str] = {}
@@ -111,6 +124,10 @@ class Expression:
         for part in parts:
             self._prepare(part)
         called = [part.func for part in parts if isinstance(part, ast.Call)]
+        works_on_text = any(getattr(each, "id", "") not in _CHOICES for each in called) or any(
+            isinstance(part, ast.Constant) and isinstance(part.value, str) for part in parts
+        )
+        self._adds = of_numbers and not works_on_text
         self._columns = {
             part.id: self._bracketed.get(part.id, part.id)
             for part in parts
@@ -125,7 +142,7 @@ class Expression:
         """For so many rows. `column` gives the values of the column with a name."""
         columns = {name: column(each) for name, each in self._columns.items()}
         try:
-            return _Rows(columns, size).values(self._tree)
+            return _Rows(columns, size, self._adds).values(self._tree)
         except (DecimalException, OverflowError):
             raise ValueError(
                 f"Its result is no date, or has more than {MOST_DIGITS} digits"

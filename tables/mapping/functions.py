@@ -9,6 +9,7 @@ from datetime import MAXYEAR, MINYEAR, date, datetime, timedelta
 from decimal import ROUND_HALF_UP, Context, Decimal, Inexact, InvalidOperation
 from typing import Any
 
+from common.text import AMOUNT, AMOUNT_OR_DAY
 from formats.fields.patterns import captured, compiled
 from tables.mapping.cells import text_of
 
@@ -19,6 +20,7 @@ EXACT = Context(MOST_DIGITS, Emin=-MOST_DIGITS, Emax=MOST_DIGITS, traps=[Inexact
 _ROUNDING = Context(MOST_DIGITS, ROUND_HALF_UP, traps=[InvalidOperation])
 _DIVIDING = Context(28, ROUND_HALF_UP, Emin=-MOST_DIGITS, Emax=MOST_DIGITS)
 _LAYOUT = re.compile(r"(?:[^%]|%[YymdbBaAHMS%]){1,50}")
+_AMOUNT, _AMOUNT_OR_DAY = re.compile(AMOUNT), re.compile(AMOUNT_OR_DAY)
 _KINDS = {Decimal: "the number", str: "the text", bool: "the value"}
 
 
@@ -58,8 +60,29 @@ def _replace(*values: Any) -> str:
     return text.replace(old, new)
 
 
+def refuse_joined_amounts(left: Any, right: Any) -> None:
+    """One stray cell makes a column text, and 100 + 200 must not then be 100200."""
+    if all(isinstance(each, str) and _AMOUNT.fullmatch(each) for each in (left, right)):
+        raise ValueError(
+            f"It adds {_named(left)} to {_named(right)}. Give those columns the type number, "
+            "or join texts with concat"
+        )
+
+
+def _orderable(values: tuple[Any, ...]) -> tuple[Any, ...]:
+    """By the alphabet, 9 is above 100. Only digits of one length are in the right order."""
+    if not all(isinstance(each, str) and _AMOUNT_OR_DAY.fullmatch(each) for each in values):
+        return values
+    if not ("".join(values).isdigit() and len(set(map(len, values))) == 1) and len(set(values)) > 1:
+        one, other = map(_named, values[:2])
+        raise ValueError(f"It puts {one} and {other} in order. Give those columns a type")
+    return values
+
+
 def _add(left: Any, right: Any) -> Any:
     if isinstance(left, str) and isinstance(right, str):
+        if not (left.isdigit() and right.isdigit()):  # Those may be the parts of a code.
+            refuse_joined_amounts(left, right)
         return _concat(left, right)
     if isinstance(left, date):
         return left + timedelta(_whole(right))
@@ -69,7 +92,7 @@ def _add(left: Any, right: Any) -> Any:
 def _subtract(left: Any, right: Any) -> Any:
     if isinstance(left, date):
         if isinstance(right, date):
-            return Decimal((left - right).days)
+            return Decimal(int((left - right) / timedelta(1)))
         return left - timedelta(_whole(right))
     return EXACT.subtract(_number(left), _number(right))
 
@@ -83,13 +106,21 @@ def _divisor(value: Any) -> Decimal:
 def _alike(compare: Callable[[Any, Any], bool]) -> Callable[[Any, Any], bool]:
     """The text "5" is not the number 5, and a quiet False would hide that."""
 
+    orders = compare not in (operator.eq, operator.ne)
+
     def checked(left: Any, right: Any) -> bool:
         if left is None or right is None:
-            return compare in (operator.eq, operator.ne) and compare(left, right)
+            return not orders and compare(left, right)
         if isinstance(left, date) and isinstance(right, str):
             right = type(left).fromisoformat(right)
         if type(left) is not type(right):
             raise ValueError(f"It compares {_named(left)} with {_named(right)}")
+        if isinstance(left, datetime) and (left.tzinfo is None) != (right.tzinfo is None):
+            raise ValueError(
+                f"It compares {_named(left)} with {_named(right)}, and only one has a time zone"
+            )
+        if orders and isinstance(left, str):
+            _orderable((left, right))
         return compare(left, right)
 
     return checked
@@ -208,8 +239,8 @@ OPERATORS |= {kind: _or_empty(function) for kind, function in _ARITHMETIC.items(
 _ON_VALUES: dict[str, Any] = {
     "abs": lambda value: _number(value).copy_abs(),
     "round": _round,
-    "min": lambda *values: min(values),
-    "max": lambda *values: max(values),
+    "min": lambda *values: min(_orderable(values)),
+    "max": lambda *values: max(_orderable(values)),
     "upper": lambda text: _concat(text_of(text).upper()),
     "lower": lambda text: _concat(text_of(text).lower()),
     "trim": lambda text: text_of(text).strip(),

@@ -112,7 +112,10 @@ class Mapper:
     def _add(self, mapped: Mapped) -> None:
         target = _Target(mapped, self._type_of(mapped))
         if mapped.expression:
-            target.expression = Expression(mapped.expression)
+            read = set(map(header_key, Expression(mapped.expression).columns))
+            is_mixed = not read.isdisjoint(map(header_key, self._mixed))
+            of_numbers = mapped.type == "number" or (is_mixed and mapped.type != "text")
+            target.expression = Expression(mapped.expression, of_numbers)
             keys = {name: header_key(name) for name in target.expression.columns}
             target.above = {n: self._by_key[key] for n, key in keys.items() if key in self._by_key}
         try:

@@ -14,14 +14,14 @@ from pydantic import Field
 from common.errors import SparkError
 from common.iterables import batched
 from common.schema import Schema
-from common.text import as_text, counted, fingerprint, folded, matches_wildcards
+from common.text import AMOUNT, DAY, as_text, counted, fingerprint, folded, matches_wildcards
 from workflows.columns import column_named
 from workflows.definitions.variables import NUMBER
 from workflows.engine.step import Step
 from workflows.handling.effects import keyed
 from workflows.panels import Panel
 from workflows.registry import Action
-from workflows.table import CHUNK_ROWS, Row
+from workflows.table import CHUNK_ROWS, Column, Row
 from workflows.tags import Template, tags_in
 
 Operator = Literal[
@@ -75,6 +75,16 @@ def holds(value: Any, how: Operator, other: str, zone: tzinfo | None) -> bool:
             "they must both be numbers (1234.5) or both be dates (2026-03-02)."
         )
     return bool(pair and ORDERINGS[how](*pair))
+
+
+def require_comparable(column: Column, how: Operator, other: str) -> None:
+    """No number is 1,000 and no date is 13/03/2026, so every row would go the same way."""
+    if OPPOSITES.get(how, how) != "equals" or NUMBER.fullmatch(other := other.strip()):
+        return
+    forms = {"number": (AMOUNT, "1234.5"), "date": (DAY, "2026-03-02")}
+    form = forms.get(column["type"].removesuffix("time"))
+    if form and re.fullmatch(form[0], other):
+        raise SparkError(f"To compare {column['name']} with {other[:60]!r}, write it as {form[1]}.")
 
 
 def _comparable(
@@ -135,6 +145,8 @@ def _filter_rows(settings: FilterSettings, step: Step) -> None:
 
     if not step.tags.needs_rows(settings.compare_to):
         step.tags.require_values(settings.compare_to)
+        for each in (each for each in step.input.columns if each["name"] == column):
+            require_comparable(each, settings.operator, step.tags.render(settings.compare_to))
 
     zone = step.now.tzinfo
 

@@ -121,6 +121,20 @@ def test_duplicates_go_within_each_file_unless_told_otherwise(inbox, given, rows
     assert output(through(*MAIL, step("remove_duplicates", **given))) == rows.split()
 
 
+def test_rows_with_no_key_are_not_duplicates_of_each_other():
+    rows = read("Id,Leg,N 1,,5 ,,6 ,,7 1,,8")
+
+    assert output(through(rows, step("remove_duplicates", key="Id, Leg"))) == ["1,,5", ",,6", ",,7"]
+
+
+def test_sort_tells_of_amounts_that_it_takes_for_text():
+    done = through(read("Row,V a,9 b,TBC c,100"), step("sort", by="V"))
+
+    assert (
+        done.steps.get(action="sort").log.filter(message__contains="'100' and '9' go by").exists()
+    )
+
+
 def test_a_run_with_no_mail_passes_every_step():
     steps = [step("sort", by="A"), step("remove_duplicates"), step("summarise", sum="A")]
     steps += [step("unpivot", **UNPIVOT), step("look_up", table="None", key="A")]

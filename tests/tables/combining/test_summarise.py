@@ -131,3 +131,37 @@ def test_a_total_that_breaks_a_rule_holds_its_own_file(inbox):
     decide("accept")
 
     assert stored("Totals") == ["One: A,3", "Two: A,11"]
+
+
+@pytest.mark.parametrize("cells", ["9 100 TBC", "(5.00) 1.25 TBC", "13/03/2026 01/04/2026 TBC"])
+def test_amounts_and_dates_that_are_text_have_no_highest(cells):
+    rows = read("Fund,N " + " ".join(f"A,{each}" for each in cells.split()))
+
+    assert "N was read as text" in through(rows, step("summarise", max="N")).error
+
+
+def test_codes_have_a_highest():
+    rows = read("Fund,N A,417 A,912 B,1200 B,1200 C,A1 C,7")
+
+    done = through(rows, step("summarise", by="Fund", max="N"))
+
+    assert output(done) == ["A,912", "B,1200", "C,A1"]
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "why"),
+    [
+        (("NAV in thousands", ""), ("NAV", ""), "thousands, and in whole units in Two.csv"),
+        (("NAV", "$"), ("NAV", "€"), "$, and in € in Two.csv"),
+    ],
+)
+def test_files_in_other_units_are_not_added_together(inbox, one, other, why):
+    for name, (title, sign) in {"One": one, "Two": other}.items():
+        text = f"{title}\n\nFund,Class,N\n{name},I,{sign}1.50\n{name},R,{sign}2.25\n"
+        inbox.receive(name, attachments={f"{name}.csv": text.encode()})
+
+    def total(by):
+        return through(*MAIL, step("summarise", by=by, sum="N", files="together"), name=by)
+
+    assert f"One.csv: N is in {why}" in total("Class").error
+    assert output(total("Fund")) == ["One,3.75", "Two,3.75"]

@@ -5,7 +5,7 @@ import pytest
 from core.models import Workspace
 from tests.handling.support import run, save, step
 from tests.support.saving import MONDAY
-from tests.tables.combining.support import fill, last, output, through
+from tests.tables.combining.support import fill, last, output, read, through
 
 ROWS = (
     "Fund,N,Day,Code Alpha,1.50,2026-03-01,0417 ALPHA,-2,2026-03-02,417 "
@@ -74,3 +74,16 @@ def test_since_the_last_run_reads_each_match_once():
     fill("Held", "Fund,N A,3 B,4")
 
     assert (output(run()), output(run())) == (["A,3"], [])
+
+
+@pytest.mark.parametrize(
+    ("column", "value", "form"), [("N", "1,000.00", "1234.5"), ("Day", "13/03/2026", "2026-03-02")]
+)
+def test_a_value_that_no_cell_could_equal_is_refused(column, value, form):
+    rows, test = "N,Day 1000.00,13/03/2026", {"column": column, "compare_to": value}
+    fill("Held", rows)
+
+    filtered = through(read(rows), step("filter_rows", **test))
+    stored = through(step("read_records", data_object="Held", where=[test]))
+
+    assert all(f"write it as {form}." in each.error for each in (filtered, stored))

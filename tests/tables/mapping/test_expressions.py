@@ -1,4 +1,4 @@
-from datetime import date
+from datetime import date, datetime
 from decimal import Decimal
 
 import pytest
@@ -13,6 +13,9 @@ CELLS = {
     "Fund": "Macro",
     "Day": date(2026, 3, 1),
     "Blank": None,
+    "Fee": "9.50",
+    "Cut": datetime.fromisoformat("2026-03-02T16:00:00+01:00"),
+    "Sent": datetime.fromisoformat("2026-03-02T16:00:00Z"),
     "Long": "x" * 60_000,
 }
 
@@ -43,6 +46,9 @@ def result(text):
         ('add_months(parse_date("31012026", "%d%m%Y"), 1)', "2026-02-28"),
         ('format_date(month_end(Day), "%d %b %y")', "31 Mar 26"),
         ("date(year(Day), month(Day) + 1, day(Day) + weekday(Day))", "2026-04-08"),
+        ("concat(Cut - Sent, Sent - Cut)", "00"),
+        ('concat("1417" + "1012", Fee, "-" + Fee)', "141710129.50-9.50"),
+        ('max("1417", "1012") if Fund > "100" and Fee >= Fee else None', "1417"),
         ("Day - 1", "2026-02-28"),
         ('Day >= "2026-03-01" and "ac" in Fund', "true"),
     ],
@@ -76,6 +82,11 @@ def test_an_expression_is_exact(text, expected):
         ("replace(Long, 'x', Long)", "100,000 characters"),
         ("Units / 0", "divides by zero"),
         ("Units == '3'", "compares the number"),
+        ("coalesce(Fee, 0) + '(1,200)'", "adds the text '9.50'"),
+        ("Fee > '100'", "in order"),
+        ("min('9', '100')", "in order"),
+        ("max('02/03/2026', '01/04/2026')", "in order"),
+        ("Cut == '2026-03-02T16:00:00'", "only one has a time zone"),
         ("round()", "wrong number"),
     ],
 )
