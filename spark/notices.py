@@ -24,7 +24,7 @@ from upkeep.backup.after_restore import paused_notices
 from workflows.definitions.activation import TURNED_OFF, why_nobody_hears
 from workflows.definitions.validation import references_of
 from workflows.definitions.versions import latest_versions
-from workflows.models import Workflow, WorkflowState
+from workflows.models import WorkflowState
 from workflows.references import USER
 
 FAULTS_SHOWN = 20
@@ -87,8 +87,10 @@ def undelivered(actor: Actor) -> Iterator[Notice]:
 
 
 def unscheduled_workflows(actor: Actor) -> Iterator[Notice]:
-    for workflow in Workflow.objects.filter(state=WorkflowState.ACTIVE, schedules=None):
-        if workflow.version.definition.get("trigger", {}).get("type") == "schedule":
+    active = latest_versions().filter(workflow__state=WorkflowState.ACTIVE)
+    for version in active.filter(workflow__schedules=None).order_by("workflow__name"):
+        workflow = version.workflow
+        if version.definition.get("trigger", {}).get("type") == "schedule":
             yield Notice(
                 f"{workflow.name} has no schedule",
                 "It is active, but never starts by itself.",

@@ -14,9 +14,9 @@ from ingestion.saving.handover import Start, of_step, of_trigger
 from ingestion.saving.settings import Selection
 from ingestion.triggers.email_received import EMAIL_RECEIVED_TRIGGER
 from records.models import Mailbox
-from workflows.definitions.schema import RUN_WORKFLOW, each_step, tidy_name
+from workflows.definitions.schema import RUN_WORKFLOW, Definition, each_step, tidy_name
 from workflows.definitions.variables import values_for
-from workflows.definitions.versions import definition_of
+from workflows.definitions.versions import definition_of, latest_versions
 from workflows.models import StepRun, Workflow, WorkflowState
 from workflows.runs.starting import days_for
 from workflows.table import Table
@@ -53,35 +53,39 @@ def workflow_saves(
 ) -> tuple[list[ConfiguredSave], list[Workflow]]:
     """Also the workflows with a save whose settings are known only when it runs."""
     configured, unknown = [], []
-    for workflow in Workflow.objects.filter(state__in=states).order_by("name"):
-        definition = definition_of(workflow)
+    for version in latest_versions().filter(workflow__state__in=states).order_by("workflow__name"):
+        workflow, definition = version.workflow, version.parsed
         if definition.trigger_type == EMAIL_RECEIVED_TRIGGER.name:
             watched = EMAIL_RECEIVED_TRIGGER.settings.model_validate(definition.trigger_settings)
             configured.append(ConfiguredSave(watched, workflow, watches=True))
-        saves = list(_saves_in(workflow, {}, ()))
+        saves = list(_saves_in(workflow, definition, {}, ()))
         configured += [ConfiguredSave(settings, workflow) for settings in saves if settings]
         unknown += [workflow] * (None in saves)
     return configured, unknown
 
 
 def _saves_in(
-    workflow: Workflow, given: Mapping[str, str], callers: tuple[int, ...]
+    workflow: Workflow, definition: Definition, given: Mapping[str, str], callers: tuple[int, ...]
 ) -> Iterator[Selection | None]:
     """With variables at their defaults, as in a run that nobody starts."""
-    definition, callers = definition_of(workflow), (*callers, workflow.pk)
+    callers = (*callers, workflow.pk)
     for _, step in each_step(definition.steps):
         if step.action not in (*SAVES, RUN_WORKFLOW):
             continue
         try:
-            values = values_for(definition.variables, given, days_for(workflow), Actor.system())
+            values = {}
+            if definition.variables or given:  # Most have none, and the days take a query.
+                values = values_for(definition.variables, given, days_for(workflow), Actor.system())
             tags = Tags(values, Table(StepRun()), workflow.name, timezone.now())
             if step.action in SAVES:
                 yield SAVES[step.action].model_validate(tags.fill(step.settings))
                 continue
             name = tidy_name(str(tags.fill(step.settings.get("workflow", ""))))
             for inner in Workflow.objects.filter(name=name).exclude(pk__in=callers):
-                if next(_saves_in(inner, {}, callers), False) is not False:
+                its = definition_of(inner)
+                if next(_saves_in(inner, its, {}, callers), False) is not False:
                     handed = tags.fill(step.settings.get("variables", {}))
-                    yield from _saves_in(inner, {k: str(v) for k, v in handed.items()}, callers)
+                    texts = {name: str(value) for name, value in handed.items()}
+                    yield from _saves_in(inner, its, texts, callers)
         except (SparkError, ValidationError):
             yield None

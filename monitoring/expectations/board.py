@@ -19,7 +19,7 @@ from monitoring.expectations.arrivals import saved_from
 from monitoring.expectations.editing import LONGEST_NOTE
 from monitoring.expectations.judging import Judge
 from monitoring.expectations.sorting import SETTLED
-from monitoring.expectations.timetable import DAY
+from monitoring.expectations.timetable import DAY, WorkspaceDays
 from monitoring.models import DeliveryState, DueDay, Expectation
 from records.models import SavedEmail
 from workflows.models import Handling
@@ -62,7 +62,8 @@ def _standings(
     expectations: Iterable[Expectation], actor: Actor, day: date | None, days: int
 ) -> list[DeliveryStatus]:
     read = cache(saved_from)  # Many wait for mail in one mailbox.
-    judges = [Judge(each, read) for each in expectations]
+    shared = WorkspaceDays()
+    judges = [Judge(each, read, shared) for each in expectations]
     shown = {judge: day or judge.timetable.today() for judge in judges}
     rows = _stored_rows(shown, days)
     sound = _still_sound([own[-1] for own in rows.values()])

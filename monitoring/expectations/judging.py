@@ -11,7 +11,7 @@ from ingestion.sender_checks.holds import SenderSettings
 from monitoring.expectations import arrivals
 from monitoring.expectations.arrivals import Arrival, Flaw, MailReader
 from monitoring.expectations.sorting import SETTLED, Sorted, Sorter
-from monitoring.expectations.timetable import Period, Timetable
+from monitoring.expectations.timetable import Period, Timetable, WorkspaceDays
 from monitoring.models import DeliveryState as State
 from monitoring.models import DueDay, Expectation
 from records.models import SavedEmail
@@ -33,9 +33,14 @@ class Evidence:
 
 
 class Judge:
-    def __init__(self, expectation: Expectation, read: MailReader = arrivals.saved_from) -> None:
+    def __init__(
+        self,
+        expectation: Expectation,
+        read: MailReader = arrivals.saved_from,
+        shared: WorkspaceDays | None = None,
+    ) -> None:
         self.expectation, self.settings = expectation, expectation.settings
-        self.timetable = Timetable(self.settings)
+        self.timetable = Timetable(self.settings, shared)
         senders = SenderSettings(require_verified_sender=self.settings.require_verified_sender)
         self.demand = senders.demand(Rules(self.settings).reads_sender)
         self.sorter = Sorter(

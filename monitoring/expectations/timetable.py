@@ -4,6 +4,7 @@ from calendar import monthrange
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
+from functools import cached_property
 from typing import get_args
 from zoneinfo import ZoneInfo
 
@@ -28,12 +29,24 @@ class Period:
     closes: datetime
 
 
+class WorkspaceDays:
+    """Read when first needed, so that the timetables of one page can share them."""
+
+    @cached_property
+    def zone(self) -> str:
+        return Workspace.current().time_zone
+
+    @cached_property
+    def holidays(self) -> set[date]:
+        return set(Holiday.objects.values_list("day", flat=True))
+
+
 class Timetable:
-    def __init__(self, settings: ExpectationSettings) -> None:
-        self._settings = settings
-        self.zone = ZoneInfo(settings.time_zone or Workspace.current().time_zone)
+    def __init__(self, settings: ExpectationSettings, shared: WorkspaceDays | None = None) -> None:
+        self._settings, shared = settings, shared or WorkspaceDays()
+        self.zone = ZoneInfo(settings.time_zone or shared.zone)
         self._calendar = calendar_named(settings.calendar)
-        self._own = set(Holiday.objects.values_list("day", flat=True))
+        self._own = shared.holidays
 
     def day_of(self, moment: datetime) -> date:
         return moment.astimezone(self.zone).date()

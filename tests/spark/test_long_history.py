@@ -3,6 +3,7 @@
 `make bench-interfaces` times it all. These count queries, and the steps that SQLite takes.
 """
 
+import json
 from typing import NamedTuple
 
 import pytest
@@ -12,6 +13,8 @@ from django.test.utils import CaptureQueriesContext
 from benchmarks.interfaces.copying import repeat
 from core.accounts.actor import Actor
 from ingestion.attention import AttentionList
+from monitoring.expectations.editing import save_expectation
+from monitoring.expectations.settings import ExpectationSettings
 from outbound.models import SentEmail, Subscription
 from records.models import DataObject, SavedEmail
 from spark.cli import base
@@ -23,6 +26,7 @@ from tables.models import Load, TableState
 from tests.handling.conftest import clock  # noqa: F401
 from tests.handling.support import READ, apply, run, save, step
 from tests.support.actors import SYSTEM
+from tests.support.workflows import activate
 from tests.tables.combining.support import fill, keep, mail
 from vaults.models import Vault
 from workflows.access import vaults_of
@@ -104,6 +108,24 @@ def test_dismissing_reads_nothing_that_the_workflow_has_done(done):
         return AttentionList(SYSTEM).dismiss().count
 
     assert assert_no_dearer(dismiss, lambda: repeat(item, MANY, item=str)) == 1
+
+
+def test_home_asks_no_more_of_many_workflows_and_expected_deliveries(done, editor, client):
+    trigger = {"type": "file_received", "mailbox": "ops"}
+    activate(json.dumps({"name": "Files", "trigger": trigger, "steps": [READ]}))
+
+    def add(*names):
+        for name in names:
+            activate(json.dumps({"name": name, "steps": [save()]}))
+            wanted = ExpectationSettings(name=name, mailbox="ops", subject_contains="Never")
+            save_expectation(wanted, SYSTEM)
+
+    add("A")
+    client.get("/")
+    before = cost(lambda: client.get("/").status_code)
+    add("B", "C")
+
+    assert cost(lambda: client.get("/").status_code)[:2] == (200, before.queries)
 
 
 def test_a_workflows_vaults_take_one_query_however_many_are_limited(done):
