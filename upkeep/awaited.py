@@ -10,7 +10,7 @@ from files.events import FILE_RECEIVED
 from files.models import File
 from ingestion.actions.save_emails import origin_of
 from ingestion.saving.filters import Rules
-from ingestion.saving.saved_mail import Reach, passes
+from ingestion.saving.saved_mail import Reach, passes, passes_by_headers
 from ingestion.saving.workflow_saves import ConfiguredSave, workflow_saves
 from ingestion.triggers.file_received import FILE_RECEIVED_TRIGGER
 from records.models import DataObject, SavedEmail
@@ -27,7 +27,11 @@ class Awaited:
         self._workflows = list(
             Workflow.objects.filter(state__in=IN_USE).exclude(trigger_type="manual")
         )
-        self._saves = [s for s in workflow_saves(IN_USE)[0] if s.workflow in self._workflows]
+        self._saves: list[_Save] = []
+        for save in workflow_saves(IN_USE)[0]:
+            if save.workflow and save.workflow in self._workflows:
+                with suppress(SparkError):  # Its mailbox is gone.
+                    self._saves.append(_Save(save, save.workflow))
         self._unread = [rows for each in self._workflows for rows in unread_by(each, source)]
 
     def among(self, emails: Sequence[SavedEmail]) -> set[str]:
@@ -39,8 +43,8 @@ class Awaited:
         for rows in self._unread:
             ids.update(rows.filter(pk__in=free).values_list("pk", flat=True))
         for save in self._saves:
-            with suppress(SparkError):  # Its mailbox is gone.
-                ids.update(_owed_to(save, list(free.values())))
+            with suppress(SparkError):  # Its data object is out of reach.
+                ids.update(save.owed([each for pk, each in free.items() if pk not in ids]))
         return {free[pk].fingerprint for pk in ids}
 
     def _with_files_to_offer(self, emails: list[int]) -> Iterator[int]:
@@ -57,21 +61,33 @@ class Awaited:
         )
 
 
-def _owed_to(save: ConfiguredSave, emails: list[SavedEmail]) -> Iterator[int]:
-    workflow, start = save.workflow, save.start
-    assert workflow
-    looked = workflow.polled_at if save.watches else workflow.last_success_at
-    if looked and workflow.state == WorkflowState.ACTIVE:
-        # It has passed over the others, for a reason that no record shows, such as Only unread.
-        emails = [each for each in emails if each.saved_at >= looked]
-    last_had = 0 if save.watches else workflow.handled_up_to
-    if not (emails := [e for e in emails if e.received >= start.of_saved and e.pk > last_had]):
-        return
-    origin = origin_of(save.settings, Actor.system())
-    rules = Rules.of(save.settings, origin.mailbox.connection)
-    claims = workflow.handlings.filter(fingerprint__in={each.fingerprint for each in emails})
-    had = set(claims.values_list("fingerprint", flat=True))
-    due = [each for each in emails if each.fingerprint not in had and rules.covers(each.received)]
-    for email in Reach(origin, save.settings, Actor.system()).among(due):
-        if passes(email, rules):
-            yield email.pk
+class _Save:
+    """Each batch of old mail meets every save, so one that wants none of it asks no query."""
+
+    def __init__(self, save: ConfiguredSave, workflow: Workflow) -> None:
+        origin = origin_of(save.settings, Actor.system())
+        self._workflow, self._start = workflow, save.start.of_saved
+        self._rules = Rules.of(save.settings, origin.mailbox.connection)
+        self._reach = Reach(origin, save.settings, Actor.system())
+        self._last_had = 0 if save.watches else workflow.handled_up_to
+        looked = workflow.polled_at if save.watches else workflow.last_success_at
+        # It has passed over what was saved before, for a reason that no record shows, such as
+        # Only unread.
+        self._looked = looked if workflow.state == WorkflowState.ACTIVE else None
+
+    def _may_want(self, email: SavedEmail) -> bool:
+        return (
+            not (self._looked and email.saved_at < self._looked)
+            and email.pk > self._last_had
+            and email.received >= self._start
+            and self._rules.covers(email.received)
+            and passes_by_headers(email, self._rules)
+        )
+
+    def owed(self, emails: list[SavedEmail]) -> list[int]:
+        if not (wanted := list(filter(self._may_want, emails))):
+            return []
+        claims = self._workflow.handlings.filter(fingerprint__in={e.fingerprint for e in wanted})
+        had = set(claims.values_list("fingerprint", flat=True))
+        due = self._reach.among([each for each in wanted if each.fingerprint not in had])
+        return [each.pk for each in due if passes(each, self._rules)]

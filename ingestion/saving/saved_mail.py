@@ -51,10 +51,14 @@ class Reach:
         return self.origin.target(self.options, self.actor).pk
 
 
+def passes_by_headers(email: SavedEmail, rules: Rules) -> bool:
+    envelope = Envelope(email.subject, email.sender, email.from_address, email.to, "", "")
+    return not rules.judge_envelope(envelope)
+
+
 def passes(email: SavedEmail, rules: Rules) -> bool:
     """By the filters whose verdict never changes, and without reading its original."""
-    envelope = Envelope(email.subject, email.sender, email.from_address, email.to, "", "")
-    if rules.judge_envelope(envelope):
+    if not passes_by_headers(email, rules):
         return False
     if not rules.reads_content:
         return True

@@ -22,7 +22,7 @@ from tables.table_records import TABLE
 from workflows.actions.support import WhenEmpty, nothing_turned_up
 from workflows.definitions.versions import definition_of, definition_of_run
 from workflows.engine.step import Step
-from workflows.handling.sources import each_key, sources_of
+from workflows.handling.sources import sources_of
 from workflows.models import (
     THROUGH,
     UNFINISHED,
@@ -35,6 +35,7 @@ from workflows.models import (
 )
 from workflows.references import DataObjectRef
 from workflows.registry import Action
+from workflows.runs.unattended import steps_of
 from workflows.table import Table
 
 # Which records a workflow has yet to read.
@@ -210,13 +211,11 @@ def _in_period(
 
 def unread_by(workflow: Workflow, source: DataObject) -> Iterator[QuerySet]:
     """For each of its steps that reads what is new there, the records that it has yet to read."""
-    kind = KINDS[source.kind]
-    for _, step in each_key(definition_of(workflow)):
-        if step.action != READ_RECORDS_NAME:
-            continue
+    kind, definition = KINDS[source.kind], definition_of(workflow)
+    for step, tags in filter(None, steps_of(workflow, definition, [READ_RECORDS_NAME])):
         try:
-            asked = ReadRecordsSettings.model_validate(step.settings | {"where": []})
-        except ValidationError:  # Its settings are known only when it runs.
+            asked = ReadRecordsSettings.model_validate(tags.fill(step.settings | {"where": []}))
+        except (SparkError, ValidationError):  # Its settings are known only when it runs.
             continue
         if (asked.data_object, asked.period) != (source.name, "since_last_successful_run"):
             continue

@@ -1,5 +1,7 @@
 """Retention leaves an email until each workflow that is due to get it has had it."""
 
+import json
+
 import pytest
 from django.utils import timezone
 
@@ -7,7 +9,8 @@ from records.models import DataObject, SavedEmail
 from tests.handling.support import DAY, HOURLY, activate, nav, run, save, step
 from tests.support.actors import SYSTEM
 from tests.support.saving import save_emails
-from tests.support.workflows import logged, settle
+from tests.support.workflows import apply, logged, settle
+from upkeep.awaited import Awaited
 from upkeep.deletion import delete_email
 from upkeep.retention import set_retention
 from upkeep.tasks import enforce_retention
@@ -87,3 +90,23 @@ def test_mail_from_before_a_paused_workflows_start_goes(old_mail):
     editing.pause(Workflow.objects.get(), SYSTEM)
 
     assert left_by_retention() == []
+
+
+def test_read_records_in_a_nested_workflow_keeps_it_too(old_mail):
+    inner = {"name": "Inner", "variables": [{"name": "Source"}]}
+    inner["steps"] = [step("read_records", **NEW["with"] | {"data_object": "{{Source}}"}), NOTE]
+    apply(json.dumps(inner))
+    activate(step("run_workflow", workflow="Inner", variables={"Source": "Mail"}))
+    old_mail()
+
+    assert left_by_retention() == ["NAV", "Other"]
+    assert (run().status, left_by_retention()) == ("succeeded", [])
+
+
+def test_a_save_of_other_mail_adds_no_query_to_a_batch(old_mail, django_assert_num_queries):
+    activate(save(data_object="Mail", subject_contains="Trades"), NOTE)
+    old_mail()
+    awaited, emails = Awaited(DataObject.objects.get()), list(SavedEmail.objects.all())
+
+    with django_assert_num_queries(1):
+        assert awaited.among(emails) == set()
