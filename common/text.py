@@ -15,6 +15,7 @@ TAG = re.compile(r"\{\{([^{}]*)\}\}")
 AMOUNT = r"[-+(]?[$€£¥]?-?(0|[1-9][0-9]*)([.,][0-9]+|[ ’][0-9]{3})*[)%]?"
 DAY = r"[0-9]{1,2}(/[0-9]{1,2}/|[-.][0-9]{1,2}[-.][0-9]{2}|[- ][A-Za-z]{3,9}[- ])[0-9]{2}.*"
 AMOUNT_OR_DAY = f"{AMOUNT}|{DAY}"
+CODE = r"[0-9]+([.,][0-9]+)?"  # Those of one shape are in the same order as texts and as numbers.
 
 
 def as_text(value: Any) -> str:

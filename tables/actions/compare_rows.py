@@ -15,6 +15,7 @@ from tables.combining.settings import (
     written_names,
 )
 from tables.combining.shares import Shares
+from tables.combining.upstream import emptied_files, makers_of, takes_files_together
 from tables.combining.whole import stands_as_it_was
 from tables.reading.nil_returns import rows_for_empty
 from workflows.actions.support import nothing_turned_up
@@ -26,7 +27,7 @@ from workflows.registry import Action
 from workflows.table import Row, Table
 
 
-def _nil_returns(step: Step) -> list[Row]:
+def _nil_returns(step: Step, are_emptied: bool) -> list[Row]:
     """The files with a header and no rows, among those that the input was read from."""
     first = next(step.origins(), None)
     # Then a gate may have left none of the rows that were read with them.
@@ -37,19 +38,35 @@ def _nil_returns(step: Step) -> list[Row]:
         if (
             any(r.origin == first.origin for _, r in read.first_rows())
             if first
-            else read.names and (has_waited or not len(read))
+            else read.names
+            and (
+                has_waited
+                or not len(read)
+                or (are_emptied and effect.step.path in step.input.made_by)
+            )
         ):
             ids.append(pk)
     return rows_for_empty(ids)
+
+
+def _without_rows(settings: CompareSettings, step: Step) -> list[Row]:
+    """A statement with no positions disagrees with a table that has some. No statement does not."""
+    is_together = settings.files == "together"
+    if settings.scope or not step.input.columns or (is_together and len(step.input)):
+        return []
+    makers = makers_of(step)
+    emptied = emptied_files(step, makers)
+    if emptied and takes_files_together(makers):  # Then a file is only a part of the whole.
+        emptied, is_together = ([], False) if len(step.input) else (emptied, True)
+    found = [*emptied, *_nil_returns(step, bool(emptied))]
+    return found[:1] if is_together else found
 
 
 def _compare_rows(settings: CompareSettings, step: Step) -> None:
     if stands_as_it_was(step):
         return
     settings.require_other_side()
-    # A statement with no positions disagrees with a table that has some. No statement does not.
-    is_whole = not settings.scope and (settings.files != "together" or not len(step.input))
-    nil = _nil_returns(step) if is_whole and step.input.columns else []
+    nil = _without_rows(settings, step)
     if not (len(step.input) or nil):
         nothing_turned_up(step, settings.when_empty, "There are no rows, so nothing was compared.")
         return
@@ -61,6 +78,7 @@ def _compare_rows(settings: CompareSettings, step: Step) -> None:
             shares.add_empty(row)
         shares.declare(comparison.columns)
         comparison.refuse_repeats()
+        comparison.refuse_other_units()
         shares.set_aside_failures()
         step.put_out(comparison.blocks())
         comparison.note_covered()

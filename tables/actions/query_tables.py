@@ -14,6 +14,7 @@ from common.text import counted
 from core.accounts.actor import Actor
 from records.models import DataObject
 from tables.actions.read_records import LONG_WORK_RECORDS
+from tables.combining.units import require_one_unit
 from tables.combining.whole import stands_as_it_was
 from tables.kinds import KINDS, Selection
 from tables.opening import open_arrivals, use_vaults_of
@@ -145,6 +146,7 @@ def _query_tables(settings: QueryTablesSettings, step: Step) -> None:
     if inputs and not step.input.columns:
         nothing_turned_up(step, settings.when_empty, "There are no rows to query.")
         return
+    require_one_unit(step, outline.totals, outline.groups)
     opened, sources = _opened(outline, step), Sources(step)
     size = sum(KINDS[source.kind].size_of(arrivals) for source, arrivals in opened.values())
     if size + len(step.input) * bool(inputs) > LONG_WORK_RECORDS:

@@ -17,7 +17,7 @@ from common.schema import ADVANCED, Schema, Several
 from common.text import as_text, counted, folded
 from formats.tables.cells import Cells, rows_a_block
 from tables.combining.amounts import DIVIDING, EXACT
-from tables.combining.doubts import in_other_units, out_of_order
+from tables.combining.doubts import out_of_order
 from tables.combining.operands import (
     PLAIN_NUMBER,
     Operand,
@@ -37,6 +37,7 @@ from tables.combining.settings import (
     written_names,
 )
 from tables.combining.shares import Shares
+from tables.combining.units import ColumnUnits, headings_of, in_other_units
 from tables.combining.whole import stands_as_it_was
 from tables.mapping.cells import text_of
 from tables.mapping.mapper import POINT_OR_THOUSANDS
@@ -149,18 +150,20 @@ def _require_numbers(sql: Session, shares: Shares, own: Operand, name: str) -> N
 
 
 def _require_alike(
-    sql: Session, shares: Shares, own: Operand, settings: SummariseSettings, figures: list[_Figure]
+    sql: Session,
+    shares: Shares,
+    own: Operand,
+    settings: SummariseSettings,
+    figures: list[_Figure],
+    units: dict[str, ColumnUnits],
 ) -> None:
     by = list(map(own.cell, settings.by))
     key, _ = keys(own, by, own, by, settings.ignore_case)
-    numbers, others = (
-        list(dict.fromkeys(e.source for e in figures if (e.column["type"] == "number") is wanted))
-        for wanted in (True, False)
-    )
-    for name in numbers:
+    others = dict.fromkeys(each.source for each in figures if each.column["type"] != "number")
+    for name in units:
         _require_numbers(sql, shares, own, name)
     misordered = (each for name in others for each in out_of_order(sql, own, name, key))
-    for origin, reason in chain(misordered, in_other_units(sql, shares, own, numbers, key)):
+    for origin, reason in chain(misordered, in_other_units(sql, shares, own, units, key)):
         shares.fail(origin, reason)
 
 
@@ -217,9 +220,11 @@ def _summarise(settings: SummariseSettings, step: Step) -> None:
     ]
     count: list[Column] = [{"name": settings.count, "type": "number"}] if settings.count else []
     shares.declare([*shares.columns(by), *(each.column for each in figures), *count])
+    units = ColumnUnits.of_input(step, [e.source for e in figures if e.column["type"] == "number"])
     with session_for(step) as sql:
-        own = shares.stage(sql, [*by, *(each.source for each in figures)])
-        _require_alike(sql, shares, own, settings, figures)
+        required = [*by, *(each.source for each in figures)]
+        own = shares.stage(sql, required, headings_of(units, step))
+        _require_alike(sql, shares, own, settings, figures, units)
         shares.set_aside_failures()
         step.put_out(_blocks(sql, shares, own, settings, figures))
     apart = ", each file by itself" * (shares.are_apart and len(shares.all) > 1)

@@ -32,6 +32,7 @@ from tables.combining.settings import (
     require_distinct,
 )
 from tables.combining.shares import HOW_KEYS_MATCH, Shares, shown
+from tables.combining.units import CONVERT, ColumnUnits
 from tables.loading.clearing import saves_after
 from tables.mapping.cells import text_of
 from tables.storage.session import Session
@@ -160,6 +161,7 @@ class Comparison:
         self._own = own.written(sql, ours, self._cells, "share")
         self._other = other.written(sql, theirs, self._their_cells)
         self._keys = key_names(self._key)
+        self._names = list(zip(names, their_names, strict=True))
         pairs = list(zip(self._cells, self._their_cells, strict=True))
         self._key_columns = [_key_column(own, a, other, b) for a, b in pairs[: len(self._key)]]
         self._compared = [
@@ -224,6 +226,29 @@ class Comparison:
                 "to the key, or set a Scope such as Fund and Date."
             )
             shares.fail(shares.all[share].origins[0], reason)
+
+    def refuse_other_units(self) -> None:
+        """€10 is not $10. Only rows that meet count, since other funds have other currencies."""
+        shares, size = self._shares, len(self._key)
+        origins, key = shares.sources.origins, ", ".join(self._keys)
+        columns = ColumnUnits.of_input(shares.step, [name for name, _ in self._names])
+        for at, (name, their_name) in enumerate(self._names, size):
+            ours = list(map(columns[name].of_row, origins))
+            if not any(each.is_stated for each in ours):
+                continue
+            pairs = self._sql.run(
+                f"SELECT DISTINCT a.origin, b.origin FROM ({self._own}) a JOIN ({self._other}) b "
+                f"USING ({key}) WHERE a.c{self._cells[at]} != '' "
+                f"AND b.c{self._their_cells[at]} != '' ORDER BY ALL"
+            )
+            theirs = self._side.units(their_name, {other for _, other in pairs})
+            for origin, other in (each for each in pairs if each[1] in theirs):
+                title, unit = theirs[other]
+                if clash := ours[origin].clash(unit):
+                    mixed = f"{name} is in {clash[0]}, and in {clash[1]} in {title}"
+                    shares.fail(
+                        origin, f"{mixed}, of {self._side.title}. Ask the sender, or {CONVERT}."
+                    )
 
     @property
     def _joined(self) -> str:

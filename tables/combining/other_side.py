@@ -1,6 +1,6 @@
 """The table or earlier step that Look Up and Compare Rows match their input with."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 
@@ -9,6 +9,7 @@ from records.models import DataObject
 from tables.combining.operands import Operand, of_nothing, of_rows, of_table
 from tables.combining.settings import JoinSettings
 from tables.combining.shares import Shares
+from tables.combining.units import ColumnUnits, Unit, of_loads
 from tables.combining.whole import require_whole_side
 from tables.models import Load
 from tables.opening import find_table, is_filled_by_run, no_table, open_table
@@ -29,6 +30,7 @@ class OtherSide:
         self._earlier = step.further_input(settings.step) if settings.step else None
         if self._earlier:
             require_whole_side(self._earlier)
+        self._sources = Sources(self._earlier or step)
         self._records = None if self._earlier else _opened(settings, step)
         self.names: list[str] = []
         size = 0
@@ -57,9 +59,16 @@ class OtherSide:
         if self._records and self.names:
             return replace(of_table(sql, self._records), title=self.title)
         if self._earlier and self.names:
-            stretches = Sources(self._earlier).stretches()
+            stretches = self._sources.stretches()
             return of_rows(sql, self._earlier.input.columns, stretches, needed, self.title)
         return of_nothing(dict.fromkeys(needed), self.title)
+
+    def units(self, name: str, origins: Iterable[int]) -> dict[int, tuple[str, Unit]]:
+        """Of a column in these origins of its rows, each with the name of its file."""
+        if not self._earlier:
+            return of_loads(origins, name)
+        column, rows = ColumnUnits.of_input(self._earlier, [name])[name], self._sources.origins
+        return {each: (rows[each].title, column.of_row(rows[each])) for each in origins}
 
     def note_use(self, sql: Session, origins: str) -> None:
         """`origins` is SQL for those of its rows that the output shows."""

@@ -51,13 +51,13 @@ class Earlier(NamedTuple):
         return cls(part.name, columns, (row.values for row in part))
 
 
-def _key(file: int | None, email: int | None) -> str:
+def item_of(file: int | None, email: int | None) -> str:
     return f"file {file}" if file else f"email {email}"
 
 
 def report_units(step: Step, read: Mapping[tuple[int | None, int | None], Stated]) -> None:
     """`read` is by file and email."""
-    if units := {_key(*key): each for key, each in read.items() if any(key) and each.signs}:
+    if units := {item_of(*key): each for key, each in read.items() if any(key) and each.signs}:
         step.report(step.record.result | {UNITS: units}, failures=step.record.error)
 
 
@@ -70,7 +70,7 @@ def note_units(run: int, parts: Iterable[Part]) -> None:
     results = prepared.fetch(_readings, run)
     read = {key: each for result in results for key, each in result.get(UNITS, {}).items()}
     for part in parts:
-        if not (stated := read.get(_key(part.file, part.email))):
+        if not (stated := read.get(item_of(part.file, part.email))):
             continue
         scale, signs = stated
         names = [each["name"] for each in part.columns if is_figure(each["name"], each["type"])]

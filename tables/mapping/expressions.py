@@ -23,6 +23,7 @@ from tables.mapping.functions import (
     MOST_DIGITS,
     ON_NUMBERS,
     OPERATORS,
+    add_to_written,
     refuse_joined_amounts,
 )
 
@@ -58,6 +59,8 @@ class _Rows:
                 return self._applied(OPERATORS[type(part.op)], part.operand)
             case ast.Call(func=ast.Name(id=name)):
                 return self._applied(FUNCTIONS[name], *part.args)
+            case ast.BinOp(op=ast.Add()) if _is_text(part.left) or _is_text(part.right):
+                return self._applied(add_to_written, part.left, part.right)
             case ast.BinOp():
                 return self._arithmetic(type(part.op), *map(self.values, (part.left, part.right)))
             case ast.Compare(ops=[first, *further], comparators=[second, *others]):
@@ -98,6 +101,10 @@ class _Rows:
         return found
 
 
+def _is_text(part: ast.AST) -> bool:
+    return isinstance(part, ast.Constant) and isinstance(part.value, str)
+
+
 def _negated(values: Sequence[Any]) -> list[bool]:
     return list(map(operator.not_, values))
 
@@ -125,7 +132,7 @@ class Expression:
             self._prepare(part)
         called = [part.func for part in parts if isinstance(part, ast.Call)]
         works_on_text = any(getattr(each, "id", "") not in _CHOICES for each in called) or any(
-            isinstance(part, ast.Constant) and isinstance(part.value, str) for part in parts
+            map(_is_text, parts)
         )
         self._adds = of_numbers and not works_on_text
         self._columns = {

@@ -9,7 +9,7 @@ from datetime import MAXYEAR, MINYEAR, date, datetime, timedelta
 from decimal import ROUND_HALF_UP, Context, Decimal, Inexact, InvalidOperation
 from typing import Any
 
-from common.text import AMOUNT, AMOUNT_OR_DAY
+from common.text import AMOUNT, AMOUNT_OR_DAY, CODE
 from formats.fields.patterns import captured, compiled
 from tables.mapping.cells import text_of
 
@@ -21,6 +21,7 @@ _ROUNDING = Context(MOST_DIGITS, ROUND_HALF_UP, traps=[InvalidOperation])
 _DIVIDING = Context(28, ROUND_HALF_UP, Emin=-MOST_DIGITS, Emax=MOST_DIGITS)
 _LAYOUT = re.compile(r"(?:[^%]|%[YymdbBaAHMS%]){1,50}")
 _AMOUNT, _AMOUNT_OR_DAY = re.compile(AMOUNT), re.compile(AMOUNT_OR_DAY)
+_CODE, _ZEROS = re.compile(CODE), str.maketrans("123456789", "0" * 9)
 _KINDS = {Decimal: "the number", str: "the text", bool: "the value"}
 
 
@@ -70,10 +71,11 @@ def refuse_joined_amounts(left: Any, right: Any) -> None:
 
 
 def _orderable(values: tuple[Any, ...]) -> tuple[Any, ...]:
-    """By the alphabet, 9 is above 100. Only digits of one length are in the right order."""
+    """By the alphabet, 9 is above 100. Only codes of one shape are in the right order."""
     if not all(isinstance(each, str) and _AMOUNT_OR_DAY.fullmatch(each) for each in values):
         return values
-    if not ("".join(values).isdigit() and len(set(map(len, values))) == 1) and len(set(values)) > 1:
+    shapes = {each.translate(_ZEROS) for each in values}
+    if not (len(shapes) == 1 and _CODE.fullmatch(values[0])) and len(set(values)) > 1:
         one, other = map(_named, values[:2])
         raise ValueError(f"It puts {one} and {other} in order. Give those columns a type")
     return values
@@ -87,6 +89,12 @@ def _add(left: Any, right: Any) -> Any:
     if isinstance(left, date):
         return left + timedelta(_whole(right))
     return EXACT.add(_number(left), _number(right))
+
+
+def add_to_written(left: Any, right: Any) -> Any:
+    """A text in quotes is meant to be joined, as in Account + "-1"."""
+    are_texts = isinstance(left, str) and isinstance(right, str)
+    return _concat(left, right) if are_texts else OPERATORS[ast.Add](left, right)
 
 
 def _subtract(left: Any, right: Any) -> Any:
@@ -103,6 +111,19 @@ def _divisor(value: Any) -> Decimal:
     return value
 
 
+def _with_written(cell: date, text: str) -> tuple[date, date]:
+    """A day stands for the whole of it, as in Filter Rows."""
+    if not isinstance(cell, datetime) or len(text) > len("2026-03-02"):
+        return cell, type(cell).fromisoformat(text)
+    day = date.fromisoformat(text)
+    if cell.tzinfo:
+        raise ValueError(
+            f"It compares {_named(cell)} with a day, whose start depends on the time zone. "
+            f'Write a time with its zone, as in "{day}T00:00{cell.isoformat()[-6:]}"'
+        )
+    return cell.date(), day
+
+
 def _alike(compare: Callable[[Any, Any], bool]) -> Callable[[Any, Any], bool]:
     """The text "5" is not the number 5, and a quiet False would hide that."""
 
@@ -112,7 +133,7 @@ def _alike(compare: Callable[[Any, Any], bool]) -> Callable[[Any, Any], bool]:
         if left is None or right is None:
             return not orders and compare(left, right)
         if isinstance(left, date) and isinstance(right, str):
-            right = type(left).fromisoformat(right)
+            left, right = _with_written(left, right)
         if type(left) is not type(right):
             raise ValueError(f"It compares {_named(left)} with {_named(right)}")
         if isinstance(left, datetime) and (left.tzinfo is None) != (right.tzinfo is None):

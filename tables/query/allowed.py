@@ -184,6 +184,33 @@ def _mixes_input(query: Node) -> bool:
     return not (is_plain and _is_led_by_input(query["from_table"]))
 
 
+def _column_in(node: Node) -> str:
+    return node["column_names"][-1].lower() if node.get("class") == "COLUMN_REF" else ""
+
+
+def _groups(select: Node) -> list[Node]:
+    chosen = select["select_list"]
+    if select["aggregate_handling"] == "FORCE_AGGREGATES":  # GROUP BY ALL
+        totals = {*AGGREGATES, "count_star"}
+        return [each for each in chosen if totals.isdisjoint(map(function_of, nodes(each)))]
+    places = {str(place): each for place, each in enumerate(chosen, 1)}
+    return [places.get(e.get("literal", {}).get("text"), e) for e in select["group_expressions"]]
+
+
+def _totals(query: Node) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Nothing if a condition, a join or a formula may keep the rows apart or convert them."""
+    source = query.get("from_table") or {}
+    if source.get("type") != "BASE_TABLE" or not name_of(source).is_input:
+        return (), ()
+    is_renamed = source["column_name_alias"] or query["cte_map"]["map"]
+    if is_renamed or query["where_clause"] or query["having"]:
+        return (), ()
+    calls = (each for each in own_nodes(query) if each.get("class") == "FUNCTION")
+    sums = (each for each in calls if function_of(each) in ("sum", "avg") and not each["filter"])
+    totals = (_column_in(given["expression"]) for each in sums for given in each["arguments"])
+    return tuple(filter(None, totals)), tuple(map(_column_in, _groups(query)))
+
+
 def outline_of(query: Node, text: str) -> Outline:
     tables: dict[TableName, Place] = {}
     parameters: dict[str, Place] = {}
@@ -201,4 +228,6 @@ def outline_of(query: Node, text: str) -> Outline:
         words.update(name.lower() for name in names)
         reads_all |= each.get("class") == "STAR" and not each["columns"]
     reads_all |= bool(rows & words)
-    return Outline(tables, parameters, frozenset(words), reads_all, _mixes_input(query))
+    return Outline(
+        tables, parameters, frozenset(words), reads_all, _mixes_input(query), *_totals(query)
+    )

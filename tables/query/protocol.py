@@ -71,6 +71,9 @@ class Outline:
     words: frozenset[str]  # Each name that may be a column's, in lower case.
     reads_all: bool  # As `*` does.
     mixes_input: bool  # What one row of `input` gives can depend on the others.
+    # If it plainly adds up all of `input`: those columns, and the ones that it groups by.
+    totals: tuple[str, ...] = ()
+    groups: tuple[str, ...] = ()
 
     def names(self, column: str) -> bool:
         return column.lower() in self.words

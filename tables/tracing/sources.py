@@ -20,10 +20,10 @@ from formats.viewing.likeness import Value
 from records.bodies import body_document
 from records.models import SavedEmail
 from tables.checks.results import decisions_on
+from tables.derivation import Derivation, derivation_of
 from tables.models import Load
 from tables.reading.body import body_of
 from tables.rows import TableRow
-from tables.tracing.derivation import Derivation, derivation_of
 from tables.tracing.versions import StoredRow
 from tables.writer import PLAIN_NUMBER
 from workflows.models import Correction

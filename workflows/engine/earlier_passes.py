@@ -53,6 +53,14 @@ def _is_among(step: StepDefinition, steps: list[StepDefinition]) -> bool:
     return any((each.action, each.settings) == (step.action, step.settings) for each in steps)
 
 
+def definition_at(run: Run, path: str) -> StepDefinition:
+    """Of the record with this path, which may be in a workflow that the run has called."""
+    outer, _, inner = path.rpartition(".workflow.")
+    if outer and (caller := run.step_at(outer)):
+        return _step_at(Definition.model_validate(caller.result["definition"]), inner)
+    return _step_at(definition_of_run(run), inner)
+
+
 def _step_at(definition: Definition, path: str) -> StepDefinition:
     """In a record's path, a loop has the number of its turn."""
     steps, parts = definition.steps, path.split(".")

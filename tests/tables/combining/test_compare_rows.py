@@ -12,6 +12,7 @@ from tests.handling.support import apply, latest, run, save, step, subjects
 from tests.support import workflows
 from tests.support.actors import SYSTEM
 from tests.support.workflows import retry_all, stuck
+from tests.tables.checks.support import decide
 from tests.tables.combining.support import (
     MAIL,
     fill,
@@ -27,6 +28,8 @@ from tests.tables.combining.support import (
 from tests.tables.loading.support import told
 from tests.upkeep.reprocessing.support import reprocess
 from upkeep.deletion import delete_email
+from workflows.models import StepRun
+from workflows.table import Table
 
 
 def compare(**given):
@@ -221,3 +224,56 @@ def test_a_reprocessed_file_is_not_compared_with_itself(inbox, clock):
     reprocess("Flow")
 
     assert stored("Breaks") == ["One: F,A,1,,1,only in input", "Two: F,A,3,1,2,different"]
+
+
+OPEN = step("filter_rows", column="N", operator="greater_than", compare_to="0")
+
+
+@pytest.mark.parametrize(
+    ("emptying", "others"),
+    [
+        (OPEN, {}),
+        (OPEN, {"Full": "Fund,Code,N F,A,1"}),
+        (step("query_tables", query="from input where N > 0"), {"Full": "Fund,Code,N F,A,1"}),
+    ],
+)
+def test_a_file_that_a_step_has_emptied_lacks_all_that_the_table_has(inbox, emptying, others):
+    fill("Positions", "Fund,Code,N F,A,1")
+    mail(inbox, **others, Closed="Fund,Code,N F,A,0", Nil="Fund,Code,N")
+
+    through(*MAIL, emptying, compare(), keep("Breaks"))
+
+    assert stored("Breaks") == [f"{each}: F,A,,1,-1,only in table" for each in ("Closed", "Nil")]
+
+
+def test_an_emptied_file_is_not_compared_beside_a_total_of_all(inbox):
+    fill("Positions", "Fund,Code,N F,A,1")
+    mail(inbox, Full="Fund,Code,N F,A,1", Closed="Fund,Code,N F,A,0")
+    total = step("summarise", by="Fund, Code", sum="N", files="together")
+
+    assert "No breaks" in told(through(*MAIL, OPEN, total, compare()))
+
+
+@pytest.mark.parametrize("others", [{}, {"Full": "Fund,Code,N F,A,1"}])
+@pytest.mark.parametrize("order", [1, -1])
+def test_an_emptied_file_is_compared_once_though_another_waits(inbox, order, others):
+    fill("Positions", "Fund,Code,N F,A,1")
+    mail(inbox, **others, Closed="Fund,Code,N F,A,0", Large="Fund,Code,N F,A,9")
+    check = step("check_rows", rules=[{"column": "N", "max": 5}])
+    through(*MAIL, *[OPEN, check][::order], compare())
+
+    decide("accept")
+
+    outputs = map(Table, StepRun.objects.filter(action="compare_rows"))
+    breaks = sorted((row.title, row.values["Break"]) for each in outputs for row in each)
+    assert breaks == [("Closed.csv", "only in table"), ("Large.csv", "different")]
+
+
+def test_an_emptied_file_is_compared_inside_a_loop_and_a_called_workflow(inbox):
+    fill("Positions", "Fund,Code,N F,A,1")
+    mail(inbox, Closed="Fund,Code,N F,A,0")
+    apply(step("for_each") | {"steps": [MAIL[1], OPEN, compare()]}, name="Inner")
+
+    done = through(save(), step("run_workflow", workflow="Inner"))
+
+    assert (done.error, "1 break: 1 only in table" in told(done)) == ("", True)

@@ -141,11 +141,11 @@ def test_amounts_and_dates_that_are_text_have_no_highest(cells):
 
 
 def test_codes_have_a_highest():
-    rows = read("Fund,N A,417 A,912 B,1200 B,1200 C,A1 C,7")
+    rows = read("Fund,N A,417 A,912 B,1200 B,1200 C,A1 C,7 D,4000.10 D,4000.20")
 
     done = through(rows, step("summarise", by="Fund", max="N"))
 
-    assert output(done) == ["A,912", "B,1200", "C,A1"]
+    assert output(done) == ["A,912", "B,1200", "C,A1", "D,4000.20"]
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,8 @@ import pytest
 from core.models import Workspace
 from tests.handling.support import run, save, step
 from tests.support.saving import MONDAY
-from tests.tables.combining.support import fill, last, output, read, through
+from tests.tables.combining.support import fill, last, mail, output, read, through
+from workflows.table import Table
 
 ROWS = (
     "Fund,N,Day,Code Alpha,1.50,2026-03-01,0417 ALPHA,-2,2026-03-02,417 "
@@ -87,3 +88,16 @@ def test_a_value_that_no_cell_could_equal_is_refused(column, value, form):
     stored = through(step("read_records", data_object="Held", where=[test]))
 
     assert all(f"write it as {form}." in each.error for each in (filtered, stored))
+
+
+def test_a_column_that_a_file_lacks_counts_as_empty_cells(inbox):
+    mail(inbox, Full="Fund,N A,1", Blank="Fund,N B,", Lacking="Fund,M C,1")
+    both = save(), step("read_table", different_columns="combine")
+
+    def funds(name, last_step):
+        rows = Table(through(*both, last_step, name=name).steps.get(path="3"))
+        return sorted(row.values["Fund"] for row in rows)
+
+    assert funds("min", step("check_rows", rules=[{"column": "N", "min": 0}])) == ["A", "B", "C"]
+    assert funds("filled", step("check_rows", rules=[{"column": "N", "required": True}])) == ["A"]
+    assert funds("empty", step("filter_rows", column="N", operator="is_empty")) == ["B", "C"]

@@ -1,6 +1,6 @@
-"""How a load's column was made, by following it back through the steps of its run."""
+"""How a column was made, by following it back through the steps of its run."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -51,8 +51,13 @@ class Derivation:
 
 def derivation_of(load: Load, column: str) -> Derivation:
     """Once its run is gone, a column is taken to be read under its own name."""
+    return derivation_along(steps_back(load), column)
+
+
+def derivation_along(steps: Iterable[StepDefinition], column: str) -> Derivation:
+    """The last step comes first."""
     found = Derivation([column], [column])
-    for step in _steps_back(load):
+    for step in steps:
         if step.action in _WORKED_OUT:
             found.how, found.has_row = found.how or _WORKED_OUT[step.action], False
             return found
@@ -66,7 +71,7 @@ def derivation_of(load: Load, column: str) -> Derivation:
     return found
 
 
-def _steps_back(load: Load) -> Iterator[StepDefinition]:
+def steps_back(load: Load) -> Iterator[StepDefinition]:
     if not load.run:
         return
     # After a review or a retry, the earlier steps are those of an earlier pass.
