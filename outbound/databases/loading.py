@@ -178,9 +178,9 @@ class Load:
         read = {each["name"]: each["type"] for each in self.part.columns}
         target = self._target(table)
 
-        def stored(names: Sequence[str]) -> Iterator[Key]:
+        def stored(names: Sequence[str], but_plain: bool) -> Iterator[Key]:
             kinds = [family(known.get(name, [read[name]])[0]) for name in names]
-            for values in target.distinct(names):
+            for values in target.distinct(names, but_plain):
                 yield tuple(map(KeyCell, values, values, kinds))
 
         # A database spells times and truths in its own way, so those tell no keys apart here.

@@ -1,5 +1,6 @@
 """The table that rows are written to. Names are quoted, values bound, and no cell is altered."""
 
+import string
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import tzinfo
@@ -105,10 +106,16 @@ class Target:
         """The columns of the key or scope, in one spelling."""
         return {self._columns[at].name: [*map(spelt, values[at])] for at in self._matching}
 
-    def distinct(self, names: Sequence[str]) -> Iterator[list[str]]:
-        """What the table has in these columns. The database's DISTINCT may ignore case."""
-        columns = (sql.type_coerce(_column_for(name, self._table), NullType()) for name in names)
-        rows = self._link.execute(sql.select(*columns))
+    def distinct(self, names: Sequence[str], but_plain: bool) -> Iterator[list[str]]:
+        """As `StoredKeys`. The database's DISTINCT may ignore case."""
+        columns = [_column_for(name, self._table) for name in names]
+        wanted = sql.select(*(sql.type_coerce(each, NullType()) for each in columns))
+        if but_plain and not isinstance((first := columns[0]).type, sql.Enum):
+            no_digits: Any = first
+            for digit in string.digits:  # Not every database has regular expressions.
+                no_digits = sql.func.replace(no_digits, digit, "")
+            wanted = wanted.where((sql.func.char_length(no_digits) > 0) | first.startswith("0"))
+        rows = self._link.execute(wanted)
         return ([spelt(value) or "" for value in row] for row in set(rows))
 
     def insert(self, values: Values) -> None:

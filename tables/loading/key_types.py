@@ -33,8 +33,9 @@ class KeyCell(NamedTuple):
 
 
 Key = tuple[KeyCell, ...]
-# Gives a table's distinct keys, over some of the key's columns.
-StoredKeys = Callable[[Sequence[str]], Iterable[Key]]
+# Gives a table's distinct keys, over some of the key's columns. If told so, it may leave out those
+# that begin with a plain whole number: digits alone, of which the first is not 0.
+StoredKeys = Callable[[Sequence[str], bool], Iterable[Key]]
 
 
 def doubtful_columns(part: Part, known: Mapping[str, Collection[str]]) -> list[str]:
@@ -114,7 +115,7 @@ def require_sure_keys(
             alike[likeness].setdefault(key, place)
     pairs = (
         (place, own, other)
-        for other in stored(names)
+        for other in stored(names, False)
         for likeness in likenesses(other)
         for own, place in alike.get(likeness, {}).items()
     )
@@ -134,9 +135,11 @@ def _varied(part: Part, name: str, stored: StoredKeys) -> set[str]:
     for (own,) in _own_keys(part, {name: ""}):
         for meaning in _meanings(own.written, own.type):
             forms[meaning] = own.written if forms.get(meaning, own.written) == own.written else None
+    # As trade numbers are. The table may have millions, and none is another form of one of these.
+    are_plain = all(form == meaning and meaning.isdecimal() for meaning, form in forms.items())
     return {
         meaning
-        for (other,) in (stored([name]) if forms else ())
+        for (other,) in (stored([name], are_plain) if forms else ())
         for meaning in _meanings(other.written, other.type) & forms.keys()
         if not forms[meaning] == other.written == meaning
     }
@@ -185,12 +188,14 @@ def _are_apart(own: KeyCell, other: KeyCell) -> bool:
     return one not in _readings(another) and another not in _readings(one)
 
 
-def keys_among(sql: Session, rows: str, key: Layout) -> Iterator[Key]:
+def keys_among(sql: Session, rows: str, key: Layout, but_plain: bool) -> Iterator[Key]:
     """Those of a table of SPARK's own."""
     chosen = (
         f"coalesce(c{cell}, ''), {column.key(cell)}, kinds[{cell + 1}]"
         for cell, column in key.items()
     )
+    if but_plain:
+        rows = f"FROM ({rows}) WHERE NOT regexp_full_match(c{next(iter(key))}, '[1-9][0-9]*')"
     for some in sql.stream(f"SELECT DISTINCT {', '.join(chosen)} FROM ({rows})", ROWS_AT_ONCE):
         for row in some:
             yield tuple(_stored(e, *row[3 * at : 3 * at + 3]) for at, e in enumerate(key.values()))

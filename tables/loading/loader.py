@@ -195,9 +195,9 @@ class Loader(ExitStack):
         if cells.keys() != set(self._own_key):  # A reprocess is changing the key.
             return
 
-        def stored(names: Sequence[str]) -> Iterator[Key]:
+        def stored(names: Sequence[str], but_plain: bool) -> Iterator[Key]:
             key = {cell: rule.key[cell] for cell in (cells[header_key(name)] for name in names)}
-            return keys_among(self._sql, rule.shown(rule.current(segments, {})), key)
+            return keys_among(self._sql, rule.shown(rule.current(segments, {})), key, but_plain)
 
         own = {each["name"]: each["type"] for each in self._stored_columns(part)}
         require_sure_keys(part, self.table.name, {n: own[n] for n in types}, doubtful, stored)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from outbound.databases.target import Target
 from tests.outbound.databases.test_write import NAV, UPSERT, arrives, load
 from tests.support.workflows import retry_all
 from tests.tables.loading.test_key_types import AS_TEXT, DOUBT
@@ -43,3 +44,18 @@ def test_such_a_file_is_written_once_the_earlier_ones_are_reprocessed_as_text(sq
     retry_all()
 
     assert sqlite("SELECT * FROM nav") == [("4000.10", "2"), ("A1", "3")]
+
+
+def test_plain_codes_are_not_all_fetched_to_check_the_next_file(books, monkeypatch):
+    fetched, distinct = [], Target.distinct
+
+    def noting(*given):
+        fetched.extend(found := list(distinct(*given)))
+        return found
+
+    monkeypatch.setattr(Target, "distinct", noting)
+    for minute, keys in enumerate([["A1", "09", "11", "12"], ["12", "13"]]):
+        rows = (f"{key},2026-03-02,1.5" for key in keys)
+        assert load(arrives(*rows, minute=minute), mode="upsert", key=["Fund", "Date"]).error == ""
+
+    assert (sorted(fetched), len(books(NAV))) == ([["09"], ["A1"]], 5)

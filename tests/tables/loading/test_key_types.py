@@ -2,6 +2,8 @@
 
 import pytest
 
+from tables.loading import loader
+from tables.loading.key_types import keys_among
 from tables.loading.loads import undo
 from tables.models import Load
 from tests.support.actors import SYSTEM
@@ -123,3 +125,17 @@ def test_such_a_file_loads_once_all_the_earlier_ones_are_reprocessed_as_text(inb
     retry_all()
 
     assert lines() == "4000.10,3 A1,4"
+
+
+def test_plain_codes_are_not_all_fetched_to_check_the_next_file(db, monkeypatch):
+    fetched = []
+
+    def noting(*given):
+        fetched.extend(found := list(keys_among(*given)))
+        return found
+
+    monkeypatch.setattr(loader, "keys_among", noting)
+    for minute, rows in enumerate(["A1,1 09,1 11,1 12,1", "12,2 13,2"]):
+        assert load(file_of(rows, minute), BY_FUND).error == ""
+
+    assert sorted(cell.written for (cell,) in fetched) == ["09", "A1"]
