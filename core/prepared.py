@@ -78,7 +78,7 @@ def refresh(row: Model, *names: str) -> None:
 
 def _fetch(build: Callable[..., QuerySet], values: Sequence[Any], wanted: str | None) -> list[Any]:
     if statement := _statement(build, values, wanted):
-        return statement.fetch(values) if statement.sql else []
+        return statement.run(values) if wanted == _ANY else statement.fetch(values)
     return list(_cut(build(*values), wanted))
 
 
@@ -151,15 +151,31 @@ class _Statement:
         own = list(_parameters(values))
         return [fixed if place is None else own[place] for place, fixed in self.params]
 
+    def run(self, values: Sequence[Any]) -> list[tuple[Any, ...]]:
+        if not self.sql:
+            return []
+        with connections[DEFAULT_DB_ALIAS].cursor() as cursor:
+            cursor.execute(self.sql, self.bound(values))
+            return cursor.fetchall()
+
     def fetch(self, values: Sequence[Any]) -> list[Any]:
-        """Django still runs it and makes the rows."""
+        """Django still makes the rows, if there are any."""
+        if not (found := self.run(values)):
+            return []
         compiler = _twin(self._compiler)
         compiler.connection = connections[DEFAULT_DB_ALIAS]
-        compiler.as_sql = lambda: (self.sql, self.bound(values))
-        compiler.get_converters = lambda _: self._converters
+        if compiler.has_extra_select:
+            found = [row[: compiler.col_count] for row in found]
+        converted = (
+            compiler.apply_converters(found, self._converters) if self._converters else found
+        )
+        compiler.execute_sql = lambda *_, **__: None
+        compiler.results_iter = lambda *_, tuple_expected=False, **__: (
+            map(tuple, converted) if tuple_expected else converted
+        )
         rows = _twin(self._rows)
         rows._query = _twin(rows.query)
-        rows.query.get_compiler = lambda *_, **__: compiler
+        rows._query.get_compiler = lambda *_, **__: compiler
         return list(rows)
 
     def update(self, values: Sequence[Any], fields: dict[str, Any]) -> int:

@@ -14,6 +14,7 @@ from django.conf import settings as django_settings
 from django.core.files.storage import storages
 from django.db.models.signals import post_migrate
 
+from common import fork_server
 from tests.support import migrated
 from tests.support.certificates import Certificates
 from tests.support.dovecot import Dovecot
@@ -33,6 +34,14 @@ hypothesis.settings.load_profile("seeded")
 
 # A browser, the marker probes, `spark` as a process, and servers for outside databases.
 SLOW_FIXTURES = {"page", "_marked_world", "spark", "unused_spark", "postgres", "mariadb"}
+# Of the query sandbox, the readers' processes, and what gpg, openssl and 7z make.
+SLOW_PLACES = (
+    "tests/tables/query/",
+    "tests/files/test_apart.py",
+    "tests/formats/containers/test_archives.py",
+    "tests/formats/containers/test_encrypted.py",
+    "tests/ingestion/saving/test_encrypted_mail.py",
+)
 
 
 def _fail_a_skip_in_ci(report):
@@ -58,14 +67,14 @@ def pytest_collection_finish():
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Slow are the tests of whole installations, and those with one of `SLOW_FIXTURES`."""
+    """Slow are the tests of whole installations, and those that the two lists above name."""
     of_processes = ("tests/e2e/", "tests/deployment/", "tests/upkeep/backup/", "tests/records/")
     for item in items:
         params = item.callspec.params if hasattr(item, "callspec") else {}
         # These two parameters name a database's fixture.
         needs = {*item.fixturenames, *(str(params.get(name)) for name in ("books", "system"))}
         installation = item.nodeid.startswith(of_processes) and "tmp_path_factory" in needs
-        if installation or needs & SLOW_FIXTURES:
+        if installation or needs & SLOW_FIXTURES or item.nodeid.startswith(SLOW_PLACES):
             item.add_marker(pytest.mark.slow)
 
 
@@ -104,6 +113,14 @@ def _no_public_authorities():
     # Not by `tmp_path_factory`, which makes some tests count as slow.
     with TemporaryDirectory("-authority") as folder, pytest.MonkeyPatch.context() as patch:
         patch.setenv("SSL_CERT_FILE", Certificates(Path(folder), "Another CA").ca_file)
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _lasting_fork_server():
+    """It would end after each minute without a document, and then import the readers again."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(fork_server, "IDLE_SECONDS", 3600)
         yield
 
 

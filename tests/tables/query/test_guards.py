@@ -134,7 +134,6 @@ def test_an_error_names_its_place_and_nothing_of_sparks(query, told, settings):
         assert own not in found
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "query",
     [
@@ -164,7 +163,6 @@ def test_a_huge_text_harms_only_its_query(query, told):
     assert rows("select 1") == [("1",)]
 
 
-@pytest.mark.slow
 def test_a_process_that_has_died_is_replaced():
     ask("select 1")
     worker = processes._idle[-1].process
