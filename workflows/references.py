@@ -97,7 +97,7 @@ def steps_named_in(model: type[BaseModel], settings: dict[str, Any]) -> list[Ref
     return [each for each in references_in(model, settings) if each.ref is STEP and each.name]
 
 
-def _shared_connection(name: str, actor: Actor) -> Connection | None:
+def shared_connection(name: str, actor: Actor) -> Connection | None:
     connection = visible_connection(name, actor)
     return connection if connection and not connection.vault.is_personal else None
 
@@ -105,7 +105,7 @@ def _shared_connection(name: str, actor: Actor) -> Connection | None:
 def usable_connection(name: str, capability: str, actor: Actor) -> Connection:
     """Ask it when the step runs, too: a connection may have left the shared vaults."""
     kinds = kinds_with(capability)
-    if (connection := _shared_connection(name, actor)) and connection.kind in kinds:
+    if (connection := shared_connection(name, actor)) and connection.kind in kinds:
         return connection
     usable = Connection.objects.visible_to(actor).filter(vault__owner=None, kind__in=kinds)
     names = listed(usable.values_list("name", flat=True))
@@ -120,7 +120,7 @@ def _vaults(found: QuerySet[Any]) -> Iterable[int]:
 
 
 def _of_connection(name: str, actor: Actor) -> Iterable[int]:
-    connection = _shared_connection(name, actor)
+    connection = shared_connection(name, actor)
     return [connection.vault_id] if connection else []
 
 

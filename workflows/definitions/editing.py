@@ -17,7 +17,7 @@ from core.background import wake_triggers
 from core.inserting import insert
 from core.models import Event
 from vaults import policy
-from vaults.models import Connection, Vault, visible_connection
+from vaults.models import Connection, Vault
 from workflows.access import called_by, require_to_manage, vaults_named
 from workflows.definitions.schema import (
     RUN_WORKFLOW,
@@ -47,7 +47,7 @@ from workflows.models import (
     WorkflowState,
     midnight,
 )
-from workflows.references import CONNECTION, MAILBOX, SENDER, WORKFLOW, Ref
+from workflows.references import CONNECTION, MAILBOX, SENDER, WORKFLOW, Ref, shared_connection
 from workflows.registry import ACTIONS, TRIGGERS
 from workflows.reviews.events import announce_changed_approvals
 
@@ -266,11 +266,13 @@ def _note_connections(definition: Definition, author: Actor) -> None:
     ]
     if not named:
         return
-    found = [visible_connection(name, author) for name in {each.name for each in named}]
+    found = [shared_connection(name, author) for name in {each.name for each in named}]
     if any(each.ref is SENDER and not each.name for each in named):
-        found += Connection.objects.visible_to(author).filter(is_default_sender=True)
+        found += Connection.objects.visible_to(author).filter(
+            is_default_sender=True, vault__owner=None
+        )
     vaults = vaults_named(definition, author)
-    for connection in {each for each in found if each and not each.vault.is_personal}:
+    for connection in set(filter(None, found)):
         connection.serves.add(*vaults)
 
 

@@ -83,12 +83,18 @@ def test_a_changed_row_leaves_the_other_batches_as_they_were():
     assert len(before) > 15 and len(set(rows.batches_of(Label, 2000)) - before) <= 6
 
 
-def test_what_was_deleted_leaves_the_folder_with_the_last_backup_that_had_it(inbox, root):
-    gone = root / "files" / receive(inbox, "Zebra", b"secret")
+def backed_up_and_deleted(inbox, root, content):
+    """Gives the folder's copy of the file. Another email stays."""
+    gone = root / "files" / receive(inbox, "Zebra", content)
     receive(inbox, "Stays", b"stays")
     add(root)
     delete_email(SavedEmail.objects.get(subject="Zebra"), SYSTEM)
     tasks.tidy()
+    return gone
+
+
+def test_what_was_deleted_leaves_the_folder_with_the_last_backup_that_had_it(inbox, root):
+    gone = backed_up_and_deleted(inbox, root, b"secret")
 
     def has_traces():
         batches = (gzip.decompress(each.read_bytes()) for each in root.glob("rows/??/*"))
@@ -129,11 +135,7 @@ def test_parts_that_rot_without_a_sign_are_found_by_a_check_or_in_their_turn(
 
 
 def test_on_a_full_disk_keeping_fewer_makes_room(inbox, root):
-    gone = root / "files" / receive(inbox, "Zebra", b"large")
-    receive(inbox, "Stays", b"stays")
-    add(root)
-    delete_email(SavedEmail.objects.get(subject="Zebra"), SYSTEM)
-    tasks.tidy()
+    gone = backed_up_and_deleted(inbox, root, b"large")
     add(root)
 
     with (
